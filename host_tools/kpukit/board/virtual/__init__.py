@@ -1,0 +1,1 @@
+"""A Maixduino in software, behind a real serial port."""

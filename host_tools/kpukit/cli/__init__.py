@@ -1,0 +1,71 @@
+"""The `kpukit` command. Each subcommand is the `command` of the module named after it.
+
+Those modules import heavy libraries inside their functions, because `--help` imports them all.
+"""
+
+import sys
+from importlib import import_module
+
+import click
+
+from kpukit.errors import KpukitError
+
+COMMANDS = (
+    "demo",
+    "setup",
+    "collect",
+    "label",
+    "synth",
+    "check",
+    "convert",
+    "train",
+    "compile",
+    "eval",
+    "predict",
+    "inspect",
+    "card",
+    "simulate",
+    "pack",
+    "flash",
+    "deploy",
+    "monitor",
+    "act",
+    "virtual-board",
+    "doctor",
+)
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        return import_module(f"kpukit.cli.{cmd_name.replace('-', '_')}").command
+
+    def invoke(self, ctx: click.Context) -> object:
+        """The one error boundary: expected failures become a message, and bugs keep their traceback."""
+        try:
+            return super().invoke(ctx)
+        except KpukitError as error:
+            raise click.ClickException(str(error)) from error
+        except BrokenPipeError:
+            raise  # click ends quietly when the reader of a pipe has gone
+        except OSError as error:
+            where = f"{error.filename}: " if error.filename else ""
+            raise click.ClickException(
+                f"{where}{error.strerror or error}. Check the path, its permissions and the free disk space."
+            ) from error
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(package_name="kpukit")
+def cli() -> None:
+    """From labelled pictures to a Maixduino that recognises your things. Start with: kpukit demo"""
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):  # labels come in any script, and Windows pipes default to a code page
+        stream.reconfigure(encoding="utf-8", errors="replace")  # type: ignore[union-attr]
+    cli(prog_name="kpukit")

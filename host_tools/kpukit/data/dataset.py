@@ -1,0 +1,42 @@
+"""The one type that every label format is read into."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+Task = Literal["detector", "classifier"]
+SPLITS = ("train", "val", "test")
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """One picture and its labels. Sizes and boxes are in pixels of the upright picture."""
+
+    path: Path
+    size: tuple[int, int]  # width, height
+    boxes: NDArray[np.float32] = field(default_factory=lambda: np.zeros((0, 4), np.float32))  # x1, y1, x2, y2
+    classes: NDArray[np.int64] = field(default_factory=lambda: np.zeros(0, np.int64))  # one for each box
+    ignored: NDArray[np.bool_] = field(default_factory=lambda: np.zeros(0, bool))  # difficult or crowd boxes
+    label: int | None = None  # the class of the whole picture, for a classifier
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Something wrong with a data set, and what was done about it."""
+
+    kind: str
+    path: Path | None
+    message: str
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    task: Task
+    format: str
+    root: Path
+    labels: tuple[str, ...]
+    splits: dict[str, list[Sample]]  # keys from SPLITS; a split that the data lacks is absent
+    problems: tuple[Problem, ...] = ()

@@ -1,0 +1,1 @@
+"""Scores, plots and the report. Takes predictions, never a Keras model."""

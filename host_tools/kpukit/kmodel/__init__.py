@@ -1,0 +1,1 @@
+"""The kmodel v3 format, its card, and what a model costs on the board."""

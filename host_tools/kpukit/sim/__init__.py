@@ -1,0 +1,1 @@
+"""The KPU in software."""

@@ -1,0 +1,1 @@
+"""MaixPy's modules in software, as strict as the board's."""

@@ -1,0 +1,1 @@
+"""The KPU-shaped networks and how they are trained."""

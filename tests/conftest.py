@@ -1,0 +1,27 @@
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+from hypothesis import HealthCheck, settings
+
+from kpukit.cli import cli
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, max_examples=50, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """Public data sets and models, kept beside the checkout because they are not ours to ship."""
+    folder = Path(__file__).resolve().parents[2] / "shared"
+    if not folder.is_dir():
+        pytest.skip("needs the public data in ../shared")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def run_cli():
+    """Run `kpukit ARGS...` in this process. A traceback fails the test; an expected failure is in the result."""
+    return lambda *args, **options: CliRunner().invoke(cli, [str(a) for a in args], catch_exceptions=False, **options)

@@ -1,0 +1,111 @@
+"""What every format reads into, before pictures are opened and boxes are checked."""
+
+import math
+import unicodedata
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from kpukit.data.dataset import Problem
+
+MAX_LABEL_BYTES = 500 * 10**6
+Corners = tuple[float, float, float, float]
+
+
+class BadLabels(Exception):
+    """Why a label file cannot be used. Its picture is left out, since it may show objects that have no box."""
+
+
+class Shape(NamedTuple):
+    name: str
+    corners: Corners
+    ignored: bool = False
+    rotated: bool = False
+
+
+@dataclass
+class Annotation:
+    """What one file says about one picture."""
+
+    source: Path
+    pictures: list[Path]  # those that it may mean; it is used only if there is exactly one
+    shapes: list[Shape] = field(default_factory=list)
+    size: tuple[float, float] | None = None  # of the picture, as the file states it
+    normalised: bool = False
+    split: str | None = None
+    fault: str | None = None
+    wanted: str = ""  # the picture's name, where the file's own name does not give it
+
+
+@dataclass
+class Labelling:
+    """All of a data set's labels in one format."""
+
+    format: str
+    annotations: list[Annotation] = field(default_factory=list)
+    names: list[str] = field(default_factory=list)  # in the order that the format declares, if it does
+    problems: list[Problem] = field(default_factory=list)
+
+
+@contextmanager
+def noting_faults(annotation: Annotation) -> Iterator[None]:
+    try:
+        yield
+    except BadLabels as error:
+        annotation.fault = str(error)
+
+
+def read_bytes(path: Path) -> bytes:
+    try:
+        if path.stat().st_size > MAX_LABEL_BYTES:
+            raise BadLabels(f"it is over the limit of {MAX_LABEL_BYTES // 10**6} MB")
+        return path.read_bytes()
+    except OSError as error:
+        raise BadLabels(str(error.strerror)) from error
+
+
+def read_lines(path: Path) -> list[str]:
+    try:
+        return [line.strip() for line in read_bytes(path).decode("utf-8-sig").splitlines()]
+    except UnicodeDecodeError as error:
+        raise BadLabels("it is not UTF-8 text; save it again as UTF-8") from error
+
+
+def class_name(value: Any) -> str:
+    """A name without the differences that nobody can see."""
+    if not isinstance(value, str | int) or not str(value).strip():
+        raise BadLabels("a class has no name")
+    return unicodedata.normalize("NFC", str(value).strip())
+
+
+def number(value: Any, what: str) -> float:
+    try:
+        result = float(value)
+    except (TypeError, ValueError, OverflowError):
+        result = math.nan
+    if not math.isfinite(result):
+        raise BadLabels(f"{what} is missing" if value is None else f"{what} is {value!r:.40}, not a number like 12.5")
+    return result
+
+
+def stated_size(width: Any, height: Any) -> tuple[float, float] | None:
+    """A picture's size as a file gives it. Tools write 0 or nothing when they do not know."""
+    try:
+        size = number(width, "width"), number(height, "height")
+    except BadLabels:
+        return None
+    return size if min(size) > 0 else None
+
+
+def enclosing(xs: Sequence[float], ys: Sequence[float]) -> Corners:
+    return min(xs), min(ys), max(xs), max(ys)
+
+
+def turned(name: str, centre: Sequence[float], size: Sequence[float], radians: float, ignored: bool) -> Shape:
+    """The upright box around a rectangle that is turned about its centre."""
+    cos, sin = abs(math.cos(radians)), abs(math.sin(radians))
+    (x, y), (width, height) = centre, map(abs, size)
+    dx, dy = (width * cos + height * sin) / 2, (width * sin + height * cos) / 2
+    return Shape(name, (x - dx, y - dy, x + dx, y + dy), ignored, rotated=min(cos, sin) > 1e-3)

@@ -1,0 +1,88 @@
+"""YOLO's data.yaml: class names, and where each split's pictures are."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from kpukit.data.dataset import SPLITS, Problem
+from kpukit.data.formats.base import BadLabels, class_name, read_bytes
+from kpukit.data.layout import split_named
+from kpukit.data.tree import Tree, path_parts
+from kpukit.errors import KpukitError
+
+SUFFIXES = (".yaml", ".yml")
+MAX_BYTES = 10**6
+
+
+@dataclass(frozen=True)
+class DataYaml:
+    path: Path
+    names: dict[int, str]
+    places: list[tuple[str, Path]]  # a split, and a folder or list file of its pictures
+    keypoints: bool
+    problems: list[Problem]
+
+
+def find(tree: Tree) -> DataYaml | None:
+    """The data set's own YAML file. Those of other programs, which name no classes, are passed over."""
+    paths = [
+        path
+        for path in tree.files(*SUFFIXES)
+        if path.stem.lower() in ("data", "dataset") or (path.is_file() and b"\nnames" in b"\n" + path.read_bytes())
+    ]
+    if len(paths) > 1:
+        paths = [path for path in paths if path.stem.lower() == "data"] or paths
+    if len(paths) > 1:
+        raise KpukitError(
+            f"{tree.root} holds both {paths[0]} and {paths[1]}. Give the one to use instead of the folder."
+        )
+    return read(paths[0]) if paths else None
+
+
+def read(path: Path) -> DataYaml:
+    try:
+        if len(content := read_bytes(path)) > MAX_BYTES:
+            raise BadLabels(f"it is over the limit of {MAX_BYTES // 10**6} MB")
+        settings = yaml.load(content, yaml.BaseLoader)  # all text, so that classes named no, on or 010 stay so
+        if not isinstance(settings, dict):
+            raise BadLabels("it has no `names:`, `train:` or `val:`")
+        names = _names(settings)
+    except (BadLabels, yaml.YAMLError, RecursionError) as error:
+        raise KpukitError(
+            f"{path} cannot be read: {' '.join(str(error).split())}. Correct it and try again."
+        ) from error
+    places, problems = [], []
+    base = settings["path"] if isinstance(settings.get("path"), str) else ""
+    for key, value in settings.items():
+        if (split := split_named(key)) not in SPLITS:
+            continue
+        for entry in value if isinstance(value, list) else [value]:
+            if not isinstance(entry, str) or entry in ("", "null", "~"):
+                continue
+            if place := _locate(path.parent, base, entry):
+                places.append((split, place))
+            else:
+                problems.append(Problem("missing-split", path, f"`{key}: {entry}` is not there; correct the path"))
+    return DataYaml(path, names, places, "kpt_shape" in settings, problems)
+
+
+def _names(settings: dict[str, Any]) -> dict[int, str]:
+    names = settings.get("names", [])
+    if isinstance(names, list):
+        return {index: class_name(name) for index, name in enumerate(names)}
+    if isinstance(names, dict) and all(key.isdecimal() for key in names):
+        return dict(sorted((int(key), class_name(name)) for key, name in names.items()))
+    raise BadLabels("`names:` must be a list such as [cat, dog], or a map such as {0: cat, 1: dog}")
+
+
+def _locate(folder: Path, base: str, entry: str) -> Path | None:
+    """Find a path that may have been written for another machine, or one folder too high as Roboflow does."""
+    base, entry = base.replace("\\", "/"), entry.replace("\\", "/")
+    parts = [part for part in path_parts(entry) if part != ".."]
+    tails = [folder.joinpath(*parts[start:]) for start in range(len(parts))]
+    guesses = [folder / base / entry] if base else []
+    guesses += [*tails[:1], folder / entry, Path(base, entry) if base else folder / entry, *tails[1:]]
+    return next((Path(os.path.abspath(guess)) for guess in guesses if os.path.exists(guess)), None)

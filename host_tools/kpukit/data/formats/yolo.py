@@ -1,0 +1,95 @@
+"""YOLO: a text file for each picture, with a row of fractions for each box, polygon or oriented box."""
+
+from functools import cache
+from pathlib import Path
+
+from kpukit.data.dataset import Problem
+from kpukit.data.formats.base import (
+    Annotation,
+    BadLabels,
+    Labelling,
+    Shape,
+    class_name,
+    enclosing,
+    noting_faults,
+    number,
+    read_lines,
+)
+from kpukit.data.formats.data_yaml import DataYaml
+from kpukit.data.layout import split_named
+from kpukit.data.tree import Tree, closeness
+from kpukit.errors import KpukitError
+
+_NAME_LISTS = ("classes.txt", "_classes.txt", "labels.txt")
+_MAX_FRACTION = 2  # a box may hang over the edge, but anything past this is in pixels
+
+
+def read(tree: Tree, settings: DataYaml | None) -> Labelling:
+    name_lists = tree.files(".names", ".labels") + [p for p in tree.files(".txt") if p.name.lower() in _NAME_LISTS]
+    paired = {path: tree.beside(path) for path in tree.files(".txt") if path not in name_lists}
+    label_folders = {path.parent for path, pictures in paired.items() if pictures}
+
+    @cache
+    def names_in(folder: Path) -> dict[int, str]:
+        if settings and settings.names:
+            return settings.names
+        # labelImg writes a classes.txt into each folder, and their orders may differ.
+        return _read_names(max(name_lists, key=lambda path: closeness(path, folder / "_"))) if name_lists else {}
+
+    labelling = Labelling("yolo")
+    for path, pictures in paired.items():
+        if not pictures and (path.parent not in label_folders or split_named(path.stem)):
+            continue
+        annotation = Annotation(path, pictures, normalised=True)
+        with noting_faults(annotation):
+            annotation.shapes = parse(read_lines(path), names_in(path.parent), bool(settings and settings.keypoints))
+        if pictures or not annotation.fault:  # other text is a README or the like
+            labelling.annotations.append(annotation)
+    labelling.names = [name for folder in sorted(label_folders) for name in names_in(folder).values()]
+    if not labelling.names:
+        message = "the classes have numbers but no names; list them in a classes.txt, one to a line"
+        labelling.problems.append(Problem("no-names", None, message))
+    return labelling
+
+
+def parse(lines: list[str], names: dict[int, str], keypoints: bool = False) -> list[Shape]:
+    shapes = []
+    for line_number, line in enumerate(lines, 1):
+        if fields := line.partition("#")[0].split():
+            try:
+                shapes.append(_shape(fields[:5] if keypoints else fields, names))
+            except BadLabels as error:
+                raise BadLabels(f"line {line_number}: {error}") from error
+    return shapes
+
+
+def _shape(fields: list[str], names: dict[int, str]) -> Shape:
+    if len(fields) == 6:
+        fields = fields[:5]  # the sixth is a prediction's score or a track's id
+    if len(fields) < 5 or len(fields) % 2 == 0:
+        raise BadLabels("a row must be `class x y width height` or `class x1 y1 x2 y2 x3 y3 ...`, with spaces between")
+    name = _class(fields[0], names)
+    values = [number(field, "a coordinate") for field in fields[1:]]
+    if (largest := max(map(abs, values))) > _MAX_FRACTION:
+        raise BadLabels(f"{largest:g} looks like pixels, but YOLO's coordinates are fractions of the picture, 0 to 1")
+    if len(values) == 4:
+        x, y, width, height = values
+        return Shape(name, enclosing((x - width / 2, x + width / 2), (y - height / 2, y + height / 2)))
+    xs, ys = values[0::2], values[1::2]
+    return Shape(name, enclosing(xs, ys), rotated=len(xs) == 4 and max(len(set(xs)), len(set(ys))) > 2)
+
+
+def _class(field: str, names: dict[int, str]) -> str:
+    index = number(field, "the class")
+    if index < 0 or not index.is_integer():
+        raise BadLabels(f"the class is {field}, not a whole number from 0")
+    if names and index not in names:
+        raise BadLabels(f"class {field} has no name, as the names run from {min(names)} to {max(names)}")
+    return names.get(int(index), str(int(index)))
+
+
+def _read_names(path: Path) -> dict[int, str]:
+    try:
+        return dict(enumerate(class_name(line) for line in read_lines(path) if line))
+    except BadLabels as error:
+        raise KpukitError(f"{path} cannot be read: {error}.") from error

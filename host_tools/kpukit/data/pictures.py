@@ -1,0 +1,113 @@
+"""Reading any picture as upright RGB, and writing one."""
+
+import os
+import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pillow_heif
+from numpy.typing import NDArray
+from PIL import ExifTags, Image, ImageOps
+
+from kpukit.errors import KpukitError
+from kpukit.files import replacing
+
+Picture = NDArray[np.uint8]  # height, width, RGB
+Size = tuple[int, int]  # width, height
+
+SUFFIXES = frozenset(
+    {".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".ppm", ".pgm"}
+    | {".webp", ".heic", ".heif", ".avif"}
+)
+MAX_PIXELS = 120_000_000
+_END_MARKERS = {"JPEG": b"\xff\xd9", "MPO": b"\xff\xd9", "PNG": b"IEND\xaeB`\x82"}
+
+pillow_heif.register_heif_opener()
+
+
+class UnreadablePicture(KpukitError):
+    def __init__(self, path: Path, cause: str) -> None:
+        super().__init__(f"{path} cannot be read as a picture ({cause}). Save it again as JPEG or PNG, or remove it.")
+        self.cause = cause
+
+
+@dataclass(frozen=True)
+class Header:
+    size: Size  # when upright
+    orientation: int  # EXIF's: 1 is stored upright, and 5 to 8 are stored on their side
+
+
+def read_header(path: Path) -> Header:
+    """Measure a picture without decoding it, unless it looks cut short."""
+    with _opened(path) as image:
+        header = _header(image)
+        if not _ends_properly(path, _END_MARKERS.get(image.format or "", b"")):
+            image.draft(None, (1, 1))
+            image.load()
+        return header
+
+
+def read_picture(path: str | Path, at_least: Size | None = None) -> Picture:
+    """Decode a picture as it is meant to be seen. With `at_least` it may come smaller, but still fills that frame."""
+    with _opened(Path(path)) as image:
+        if at_least:
+            width, height = _header(image).size
+            scale = min(at_least[0] / width, at_least[1] / height)
+            image.draft(None, (int(np.ceil(image.width * scale)), int(np.ceil(image.height * scale))))
+        ImageOps.exif_transpose(image, in_place=True)
+        return np.array(_on_white(_eight_bit(image)))
+
+
+def read_cutout(path: Path) -> Image.Image:
+    """Decode a picture as upright RGBA, keeping its transparency."""
+    with _opened(path) as image:
+        return _eight_bit(ImageOps.exif_transpose(image)).convert("RGBA")
+
+
+def write_picture(path: Path, picture: Picture) -> None:
+    with replacing(path) as scratch:
+        Image.fromarray(picture).save(scratch, quality=92)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Image.Image]:
+    try:
+        with Image.open(path) as image:
+            if image.width * image.height > MAX_PIXELS:
+                raise Image.DecompressionBombError
+            yield image
+    except Image.DecompressionBombError as error:
+        raise UnreadablePicture(path, f"over the limit of {MAX_PIXELS // 10**6} megapixels") from error
+    except Image.UnidentifiedImageError as error:
+        raise UnreadablePicture(path, "empty, damaged or not a picture") from error
+    except (OSError, ValueError, SyntaxError, EOFError, struct.error) as error:  # Pillow's decoders raise all of these
+        raise UnreadablePicture(path, getattr(error, "strerror", None) or str(error).strip()) from error
+
+
+def _header(image: Image.Image) -> Header:
+    # A PNG's getexif() decodes every pixel, so ask only where the header has EXIF or XMP.
+    has_exif = "exif" in image.info or "xmp" in image.info
+    orientation = image.getexif().get(ExifTags.Base.Orientation, 1) if has_exif else 1
+    if orientation not in range(1, 9):
+        orientation = 1
+    return Header((image.height, image.width) if orientation >= 5 else image.size, orientation)
+
+
+def _ends_properly(path: Path, marker: bytes) -> bool:
+    with path.open("rb") as file:
+        file.seek(-len(marker), os.SEEK_END)
+        return file.read() == marker
+
+
+def _eight_bit(image: Image.Image) -> Image.Image:
+    """Scale 16-bit grey down, which Pillow's own conversion would clip to white."""
+    return Image.fromarray((np.asarray(image) >> 8).astype(np.uint8)) if image.mode.startswith("I") else image
+
+
+def _on_white(image: Image.Image) -> Image.Image:
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return image if image.mode == "RGB" else image.convert("RGB")

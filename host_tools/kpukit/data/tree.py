@@ -1,0 +1,158 @@
+"""The files of a data set, and which picture a name or a label file means."""
+
+import os
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
+from itertools import takewhile
+from pathlib import Path
+
+from kpukit.data.pictures import SUFFIXES
+from kpukit.errors import KpukitError
+
+MAX_FILES = 1_000_000
+MAX_DEPTH = 32
+_CLUTTER = {"__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN", "SegmentationClass", "SegmentationObject"}
+
+
+def is_clutter(name: str) -> bool:
+    """Hidden files, what operating systems leave behind, and VOC's masks."""
+    return name.startswith(".") or name in _CLUTTER
+
+
+def natural_order(name: str) -> list[str | int]:
+    """A sort key that puts frame2 before frame10."""
+    return [int(piece) if index % 2 else piece for index, piece in enumerate(re.split(r"([0-9]+)", name))]
+
+
+def walk(*folders: Path) -> Iterator[Path]:
+    """Every file under these folders, once and in natural order. Links are followed."""
+    seen: set[str] = set()
+    count = 0
+
+    def visit(folder: Path, depth: int) -> Iterator[Path]:
+        nonlocal count
+        if (real := os.path.realpath(folder)) in seen:
+            return
+        seen.add(real)
+        entries = [entry for entry in os.scandir(folder) if not is_clutter(entry.name)]
+        count += len(entries)
+        if count > MAX_FILES or depth > MAX_DEPTH:
+            raise KpukitError(
+                f"{folder} is past the limit of {MAX_FILES:,} files or {MAX_DEPTH} levels of folders. "
+                "Give the data set's own folder."
+            )
+        for entry in sorted(entries, key=lambda entry: (natural_order(entry.name), entry.name)):
+            if entry.is_dir():
+                yield from visit(folder / entry.name, depth + 1)
+            elif entry.is_file() or entry.is_symlink():
+                yield folder / entry.name
+
+    for folder in folders:
+        yield from visit(folder, 0)
+
+
+def pictures_under(folder: Path) -> list[Path]:
+    return [path for path in walk(folder) if path.suffix.lower() in SUFFIXES]
+
+
+def path_parts(written: str) -> list[str]:
+    """The folders and name in a path that was written on any system."""
+    return [part for part in re.split(r"[\\/]", written.strip()) if part not in ("", ".")]
+
+
+def common_depth(paths: Iterable[tuple[str, ...]]) -> int:
+    """How many leading folder names all of these have in common."""
+    return sum(1 for _ in takewhile(lambda names: len(set(names)) == 1, zip(*paths, strict=False)))
+
+
+def closeness(one: Path, other: Path) -> int:
+    """How many folder names two files share: labels/train/ is closer to images/train/ than to images/val/."""
+    return _shared(one.parts[:-1], other.parts[:-1])
+
+
+class Tree:
+    """An index of everything under `root`, or under `folders` where a data.yaml names them."""
+
+    def __init__(self, root: Path, folders: Sequence[Path] = ()) -> None:
+        self.root = root
+        self.pictures: list[Path] = []
+        self._others: dict[str, list[Path]] = defaultdict(list)
+        self._by_stem: dict[str, list[Path]] = defaultdict(list)
+        self._folders: dict[str, set[tuple[str, ...]]] = defaultdict(set)  # by suffix; pictures are under "*"
+        self._best: dict[tuple[tuple[str, ...], str], int] = {}
+        for path in walk(*(folders or [root])):
+            kind = path.suffix.lower()
+            if kind in SUFFIXES:
+                kind = "*"
+                self.pictures.append(path)
+                self._by_stem[_folded(path.stem)].append(path)
+            else:
+                self._others[kind].append(path)
+            self._folders[kind].add(path.parts[:-1])
+
+    def files(self, *suffixes: str) -> list[Path]:
+        return [path for suffix in suffixes for path in self._others.get(suffix, ())]
+
+    def folders_of(self, path: Path) -> tuple[str, ...]:
+        """The names of the folders between the root and a file."""
+        return path.parts[len(self.root.parts) : -1]
+
+    def named(self, written: str, near: Path, hints: Iterable[str] = ()) -> list[Path]:
+        """The pictures best fitting a name, id or path that the file `near` gives. More than one is a tie."""
+        *folders, name = path_parts(written) or [""]
+        candidates = self._by_stem.get(_folded(_stem(name)), [])
+        return _closest(candidates, (*near.parts[:-1], *folders, *hints), name)
+
+    def beside(self, label_file: Path, written: str = "") -> list[Path]:
+        """The pictures best fitting a label file's own name. The name `written` inside it only settles ties."""
+        candidates = self._by_stem.get(_folded(_stem(label_file.stem)), [])
+        name = label_file.stem + os.path.splitext(written)[1]
+        closest = _closest(candidates, label_file.parts[:-1], name)
+        return [picture for picture in closest if not self._strangers(label_file, picture)]
+
+    def _strangers(self, label_file: Path, picture: Path) -> bool:
+        """Whether both have closer partners, as train/labels/1.txt and val/images/1.jpg do."""
+        shared = closeness(label_file, picture)
+        return shared < self._nearest(label_file, "*") and shared < self._nearest(picture, label_file.suffix.lower())
+
+    def _nearest(self, path: Path, kind: str) -> int:
+        folder = path.parts[:-1]
+        if (folder, kind) not in self._best:
+            others = self._folders[kind]
+            self._best[folder, kind] = max(
+                _shared(folder, other) for other in ([folder] if folder in others else others)
+            )
+        return self._best[folder, kind]
+
+
+def _closest(candidates: list[Path], folders: tuple[str, ...], name: str) -> list[Path]:
+    if len(candidates) < 2:
+        return candidates
+    shared = [_shared(folders, path.parts[:-1]) for path in candidates]
+    most = max(shared)
+    ranks = {
+        path: (-len(path.parts), path.name == name, _folded(path.name) == _folded(name), path.stem == _stem(name))
+        for path, count in zip(candidates, shared, strict=True)
+        if count == most
+    }
+    best = max(ranks.values())
+    return [path for path, rank in ranks.items() if rank == best]
+
+
+@lru_cache(maxsize=1 << 16)
+def _shared(one: tuple[str, ...], other: tuple[str, ...]) -> int:
+    common = common_depth([one, other])
+    return common + len({name.casefold() for name in one[common:]} & {name.casefold() for name in other[common:]})
+
+
+def _stem(name: str) -> str:
+    stem, suffix = os.path.splitext(name)
+    return stem if suffix.lower() in SUFFIXES else name
+
+
+def _folded(name: str) -> str:
+    """A name as Windows and macOS compare it."""
+    return unicodedata.normalize("NFC", name).casefold()

@@ -3,7 +3,10 @@
 from functools import cache
 from pathlib import Path
 
-from kpukit.data.dataset import Problem
+import yaml
+
+from kpukit.data.boxes import convert_boxes
+from kpukit.data.dataset import Dataset, Problem
 from kpukit.data.formats.base import (
     Annotation,
     BadLabels,
@@ -18,6 +21,7 @@ from kpukit.data.formats.base import (
 from kpukit.data.formats.data_yaml import DataYaml
 from kpukit.data.layout import split_named
 from kpukit.data.tree import Tree, closeness
+from kpukit.data.writing import write_text
 from kpukit.errors import KpukitError
 
 _NAME_LISTS = ("classes.txt", "_classes.txt", "labels.txt")
@@ -93,3 +97,21 @@ def _read_names(path: Path) -> dict[int, str]:
         return dict(enumerate(class_name(line) for line in read_lines(path) if line))
     except BadLabels as error:
         raise KpukitError(f"{path} cannot be read: {error}.") from error
+
+
+def picture_folder(split: str) -> Path:
+    return Path("images", split)
+
+
+def write(dataset: Dataset, out: Path) -> None:
+    for split, samples in dataset.splits.items():
+        for sample in samples:
+            boxes = convert_boxes(sample.boxes, "voc", "yolo", sample.size)
+            rows = [
+                f"{index} {x:.8f} {y:.8f} {w:.8f} {h:.8f}\n"
+                for index, (x, y, w, h) in zip(sample.classes, boxes, strict=True)
+            ]
+            write_text(out / "labels" / split / f"{sample.path.stem}.txt", "".join(rows))
+    settings = {split: picture_folder(split).as_posix() for split in dataset.splits}
+    names = {"nc": len(dataset.labels), "names": dict(enumerate(dataset.labels))}
+    write_text(out / "data.yaml", yaml.safe_dump(settings | names, allow_unicode=True, sort_keys=False))

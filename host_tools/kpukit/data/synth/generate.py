@@ -1,0 +1,73 @@
+"""A whole data set of scenes."""
+
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from kpukit.data.dataset import SPLITS, Dataset, Sample
+from kpukit.data.formats import yolo
+from kpukit.data.pictures import Picture, read_picture
+from kpukit.data.synth.backdrop import HEIGHT, WIDTH
+from kpukit.data.synth.cards import read_cards, write_sheet
+from kpukit.data.synth.scenes import scene
+from kpukit.data.tree import pictures_under
+from kpukit.data.writing import new_folder
+from kpukit.errors import KpukitError
+from kpukit.progress import SILENT, Reporter
+
+SHEET = "cards.pdf"
+MAX_PHOTOGRAPHS = 500
+
+
+def synthesise(
+    cards: Path,
+    out: Path,
+    count: int | None = None,
+    seed: int = 0,
+    *,
+    backgrounds: Path | None = None,
+    turn: float = 20,
+    reporter: Reporter = SILENT,
+) -> Dataset:
+    """Write `count` scenes of the cards as a YOLO data set, a tenth each for val and test, and a sheet to print.
+
+    By default there are 200 scenes for each class, and at least 1,000.
+    """
+    deck = read_cards(cards)
+    count = max(1000, 200 * len(deck)) if count is None else count
+    if count < 10:
+        raise KpukitError(f"{count} scenes are too few to split into train, val and test. Ask for at least 10.")
+    splits: dict[str, list[Sample]] = {split: [] for split in SPLITS}
+    with new_folder(out, cards), reporter.task("Drawing scenes", count) as advance:
+        photographs = _photographs(backgrounds, reporter) if backgrounds else []
+        for split in SPLITS:
+            (out / yolo.picture_folder(split)).mkdir(parents=True)
+        for index in range(count):
+            rng = np.random.default_rng([seed, index])
+            # Some backdrops stay drawn, so that a handful of photographs is not learnt by heart.
+            picture, boxes, classes = scene(deck, rng, photographs if rng.random() < 0.75 else (), turn)
+            split = {8: "val", 9: "test"}.get(index % 10, "train")
+            path = out / yolo.picture_folder(split) / f"scene_{index:05d}.jpg"
+            Image.fromarray(picture).save(path, quality=int(rng.integers(65, 95)))
+            splits[split].append(Sample(path, (WIDTH, HEIGHT), boxes, classes, np.zeros(len(boxes), bool)))
+            advance(index + 1)
+        dataset = Dataset("detector", "yolo", out, tuple(deck), splits)
+        yolo.write(dataset, out)
+        write_sheet(deck, out / SHEET)
+    return dataset
+
+
+def _photographs(folder: Path, reporter: Reporter) -> list[Picture]:
+    paths = pictures_under(folder) if folder.is_dir() else []
+    if not paths:
+        raise KpukitError(f"{folder} is not a folder of pictures. Give photographs of the place, without the cards.")
+    if len(paths) > MAX_PHOTOGRAPHS:
+        reporter.say(f"Using {MAX_PHOTOGRAPHS} of the {len(paths):,} backgrounds, evenly spaced.")
+        paths = [paths[index * len(paths) // MAX_PHOTOGRAPHS] for index in range(MAX_PHOTOGRAPHS)]
+    photographs = []
+    for path in paths:
+        image = Image.fromarray(read_picture(path, (2 * WIDTH, 2 * WIDTH)))
+        image.thumbnail((2 * WIDTH, 2 * WIDTH))
+        photographs.append(np.asarray(image))
+    return photographs

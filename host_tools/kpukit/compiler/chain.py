@@ -1,0 +1,108 @@
+"""A float network in the chip's own terms: KPU layers one for one, then a tail of CPU layers."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+
+from kpukit.errors import KpukitError
+from kpukit.kmodel.shapes import ConvShape, Pool, Shape
+
+
+class Unsupported(KpukitError):
+    """A layer that the K210 cannot run."""
+
+    def __init__(self, layer: str, reason: str, instead: str) -> None:
+        super().__init__(f"Layer '{layer}' cannot run on the K210: {reason}. {instead}.")
+
+
+STRIDE_2 = Pool.TOP_LEFT_2
+MEANS = (Pool.MEAN_2, Pool.MEAN_4, Pool.MEAN_2_STRIDE_1)
+
+
+@dataclass
+class Stage:
+    """One KPU layer: a 1×1 or 3×3 convolution that keeps the map's size, an activation, and perhaps a pool."""
+
+    name: str
+    weights: np.ndarray  # out, in (1 if depthwise), row, column
+    bias: np.ndarray
+    depthwise: bool = False
+    slope: float = 1.0  # of the activation below zero: 1 is none, 0 is ReLU
+    floor: float = -math.inf  # bounds that are applied before the slope
+    ceiling: float = math.inf
+    pool: Pool = Pool.NONE
+
+    @property
+    def kernel(self) -> int:
+        return self.weights.shape[-1]
+
+    @property
+    def linear(self) -> bool:
+        return self.slope == 1
+
+    def rescale_inputs(self, scale: np.ndarray) -> None:
+        """Take in a multiplication of each input channel."""
+        self.weights = self.weights * scale.reshape((-1, 1, 1, 1) if self.depthwise else (1, -1, 1, 1))
+
+    def rescale_outputs(self, scale: np.ndarray, shift: np.ndarray | float = 0.0) -> None:
+        """Multiply and shift each output channel, before the activation."""
+        self.weights = self.weights * scale[:, None, None, None]
+        self.bias = self.bias * scale + shift
+
+    def convolve(self, maps: np.ndarray) -> np.ndarray:
+        """One picture's CHW maps before the activation, already strided."""
+        step, edge = 2 if self.pool == STRIDE_2 else 1, self.kernel // 2
+        padded = np.pad(maps, ((0, 0), (edge, edge), (edge, edge))) if edge else maps
+        windows = np.lib.stride_tricks.sliding_window_view(padded, (self.kernel, self.kernel), axis=(1, 2))
+        columns = windows[:, ::step, ::step].transpose(0, 3, 4, 1, 2)
+        groups, channels, size = len(maps) if self.depthwise else 1, len(self.bias), columns.shape[-2:]
+        weights = self.weights.astype(np.float32).reshape(groups, channels // groups, -1)
+        sums = (weights @ columns.reshape(groups, -1, math.prod(size))).reshape(channels, *size)
+        return sums + self.bias.astype(np.float32)[:, None, None]
+
+    def finish(self, sums: np.ndarray) -> np.ndarray:
+        """The activation and the pool, on what `convolve` gave."""
+        maps = np.clip(sums, self.floor if self.slope else 0, self.ceiling)
+        if 0 < self.slope < 1:
+            maps = np.maximum(maps, maps * self.slope)
+        if self.pool in (Pool.NONE, STRIDE_2):
+            return maps
+        size, stride = self.pool.window, self.pool.stride
+        height, width = (side // stride * stride for side in maps.shape[1:])
+        if stride == 1:
+            maps = np.pad(maps, ((0, 0), (0, 1), (0, 1)), "edge")
+        taps = [maps[:, y : y + height : stride, x : x + width : stride] for y, x in np.ndindex(size, size)]
+        return np.mean(taps, axis=0) if self.pool in MEANS else np.max(taps, axis=0)
+
+
+@dataclass
+class Dense:
+    """A fully connected CPU layer."""
+
+    name: str
+    weights: np.ndarray  # out, in
+    bias: np.ndarray
+    activation: Literal["none", "relu", "relu6"] = "none"
+
+
+@dataclass
+class Chain:
+    """Takes pixels / 255. The tail's parts run in the order of these fields."""
+
+    input: Shape
+    stages: list[Stage] = field(default_factory=list)
+    average: float | None = None  # a global average pool, times this
+    dense: list[Dense] = field(default_factory=list)
+    softmax: bool = False
+
+    def shapes(self) -> list[ConvShape]:
+        shapes, source = [], self.input
+        for stage in self.stages:
+            depthwise = stage.depthwise or stage.weights.shape[:2] == (1, 1)  # as nncase sees it
+            shapes.append(
+                ConvShape(source, len(stage.bias), stage.kernel, depthwise, stage.pool, name=f"'{stage.name}'")
+            )
+            source = shapes[-1].output
+        return shapes

@@ -1,0 +1,103 @@
+"""nncase 1.9 in the cache: installed once, under a lock, and tested before it is relied on.
+
+The packages lie in a plain folder and not in a virtual environment, so that the cache can be moved.
+"""
+
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import filelock
+
+from kpukit.compiler import worker
+from kpukit.compiler.interpreter import download_python, find_python
+from kpukit.compiler.programs import CompilerUnavailable, complaint, run
+from kpukit.files import cache_dir
+from kpukit.progress import SILENT, Reporter
+
+__all__ = ["CompilerUnavailable", "compiler_dir", "ensure_compiler", "make_portable", "run_worker"]
+
+REQUIREMENTS = ("nncase==1.9.0.20230322", "numpy==2.2.6")
+
+# The host's own platform may differ from the compiler's: an Arm Mac runs it under Rosetta.
+_PLATFORM = {"win32": ["--platform=win_amd64"], "darwin": ["--platform=macosx_11_0_x86_64"]}.get(sys.platform, [])
+
+_LIBRARY_ADVICE = {
+    "libgomp": "Install GNU OpenMP (`sudo apt install libgomp1` or `sudo dnf install libgomp`)",
+    "DLL load failed": (
+        "Install Microsoft's Visual C++ Redistributable (x64), and copy libomp140.x86_64.dll, "
+        "which comes with Visual Studio's C++ build tools, into {packages}"
+    ),
+}
+
+
+def compiler_dir() -> Path:
+    return cache_dir().absolute() / "compiler"
+
+
+def ensure_compiler(reporter: Reporter = SILENT) -> Path:
+    """Return a Python 3.10 in which nncase's K210 target has just been seen to load, fetching what is missing."""
+    with _locked():
+        python = find_python(compiler_dir() / "python", reporter)
+        result = run_worker(python, "probe")
+        if result.returncode == worker.NOT_INSTALLED:
+            _install(reporter)
+            result = run_worker(python, "probe")
+    if result.returncode:
+        advice = next((text for sign, text in _LIBRARY_ADVICE.items() if sign in result.stderr), "Delete {packages}")
+        raise CompilerUnavailable(
+            f"The compiler, nncase, does not start in {python}: {complaint(result)}. "
+            f"{advice.format(packages=_packages())}, then run `kpukit setup`."
+        )
+    return python
+
+
+def make_portable(reporter: Reporter = SILENT) -> None:
+    """Put all that the compiler needs into the cache, even what this computer has elsewhere."""
+    with _locked():
+        download_python(compiler_dir() / "python", reporter)
+        if not _packages().is_dir():
+            _install(reporter)
+
+
+def run_worker(python: Path, *job: str | Path) -> subprocess.CompletedProcess[str]:
+    # One thread: OpenMP's waiting threads spin, which is many times slower whenever a core is busy.
+    return run(python, "-I", worker.__file__, _packages(), *job, OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
+
+
+def _packages() -> Path:
+    return compiler_dir() / f"nncase-1.9-{sys.platform}"
+
+
+@contextmanager
+def _locked() -> Iterator[None]:
+    """Let one process at a time set the compiler up."""
+    try:
+        compiler_dir().mkdir(parents=True, exist_ok=True)
+        with filelock.FileLock(compiler_dir().with_suffix(".lock")):
+            yield
+    except OSError as error:
+        raise CompilerUnavailable(
+            f"The compiler cannot be kept in {compiler_dir()}: {error.strerror or error}. "
+            "Set KPUKIT_CACHE to a folder that you can write to, with 300 MB free."
+        ) from error
+
+
+def _install(reporter: Reporter) -> None:
+    """pip does this and not uv, because pip honours a school's mirror in pip.conf."""
+    with reporter.task("Installing the compiler, nncase 1.9"), tempfile.TemporaryDirectory(dir=compiler_dir()) as temp:
+        fresh = Path(temp, "packages")
+        wheels = ("--python-version=3.10", "--only-binary=:all:", *_PLATFORM, *REQUIREMENTS)
+        options = ("--disable-pip-version-check", "--no-input", "--no-user", "--no-compile", "--no-deps")
+        result = run(sys.executable, "-m", "pip", "install", *options, "--target", fresh, *wheels, timeout=1800)
+        if result.returncode:
+            raise CompilerUnavailable(
+                f"Installing the compiler, nncase 1.9, failed: {complaint(result)}. Check the connection to PyPI "
+                "(pip's own settings apply), or bring an archive from another computer: see `kpukit setup --help`."
+            )
+        shutil.rmtree(_packages(), ignore_errors=True)
+        fresh.rename(_packages())

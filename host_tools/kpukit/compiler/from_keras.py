@@ -1,0 +1,127 @@
+"""Reads a Keras model."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from kpukit.compiler.backend import keras
+from kpukit.compiler.builder import Builder
+from kpukit.compiler.chain import Unsupported
+from kpukit.compiler.networks import Network, maps_first
+
+layers = keras.layers
+
+# Layers that do nothing once training is over. Keras's augmentation layers, named Random..., are such too.
+_IDLE = (layers.InputLayer, layers.Identity, layers.Dropout, layers.GaussianNoise, layers.GaussianDropout)
+
+
+def _in_order(model: Any, builder: Builder) -> Iterator[Any]:
+    """The layers, those of nested models among them, if each takes only the result of the one before."""
+    if isinstance(model, keras.Sequential):
+        steps = model.layers
+    else:
+        nodes = [node for _, level in sorted(model._nodes_by_depth.items(), reverse=True) for node in level]
+        joins = [node for node in nodes if len(node.input_tensors) > 1]
+        if joins or len(model.outputs) > 1:
+            builder.layer = (joins[0] if joins else nodes[-1]).operation.name
+            raise builder.branched()
+        steps = [node.operation for node in nodes]
+    for step in steps:
+        yield from _in_order(step, builder) if isinstance(step, keras.Sequential | keras.Function) else [step]
+
+
+def _activate(builder: Builder, function: Any) -> None:
+    if isinstance(function, layers.Layer):
+        return _add(builder, function)
+    match name := getattr(function, "__name__", type(function).__name__):
+        case "linear":
+            pass
+        case "relu" | "relu6":
+            builder.relu(ceiling=6 if name == "relu6" else math.inf)
+        case "leaky_relu":
+            builder.relu(slope=0.2)
+        case "softmax":
+            builder.softmax()
+        case "sigmoid":
+            builder.sigmoid()
+        case _:
+            raise builder.unknown(f"{name} activation")
+
+
+def _array(variable: Any, absent: float = 0.0) -> np.ndarray:
+    return np.array(absent if variable is None else keras.ops.convert_to_numpy(variable), np.float64)
+
+
+def _depthwise(builder: Builder, layer: Any, kernel: Any, bias: Any) -> None:
+    weights = _array(kernel).reshape(*layer.kernel_size, 1, -1).transpose(3, 2, 0, 1)
+    builder.convolution(weights, _array(bias), layer.strides, layer.padding, builder.channels, layer.dilation_rate)
+
+
+def _add(builder: Builder, layer: Any) -> None:
+    if getattr(layer, "data_format", None) == "channels_first":
+        raise builder.refuse("it has its channels first", "Use data_format='channels_last'")
+    match layer:
+        case layers.Conv2D():
+            weights, bias = _array(layer.kernel).transpose(3, 2, 0, 1), _array(layer.bias)
+            builder.convolution(weights, bias, layer.strides, layer.padding, layer.groups, layer.dilation_rate)
+        case layers.DepthwiseConv2D():
+            _depthwise(builder, layer, layer.kernel, layer.bias)
+        case layers.SeparableConv2D():
+            _depthwise(builder, layer, layer.depthwise_kernel, None)
+            builder.dense(_array(layer.pointwise_kernel)[0, 0].T, _array(layer.bias))
+        case layers.Dense():
+            builder.dense(_array(layer.kernel).T, _array(layer.bias))
+        case layers.BatchNormalization() if layer.axis in (-1, 1 if builder.flat else 3):
+            variance = _array(layer.moving_variance) + layer.epsilon
+            builder.batch_norm(_array(layer.gamma, 1), _array(layer.beta), _array(layer.moving_mean), variance)
+        case layers.Normalization() if not layer.invert:
+            builder.batch_norm(1, 0, _array(layer.mean), np.maximum(_array(layer.variance), 1e-14))
+        case layers.Rescaling():
+            builder.affine(layer.scale, layer.offset)
+        case layers.ZeroPadding2D():
+            (top, bottom), (left, right) = layer.padding
+            builder.pad(top, left, bottom, right)
+        case layers.ReLU() if not layer.threshold:
+            builder.relu(float(layer.negative_slope), float(layer.max_value or math.inf))
+        case layers.LeakyReLU():
+            builder.relu(float(layer.negative_slope))
+        case layers.MaxPooling2D():
+            builder.pool("max", layer.pool_size, layer.strides, layer.padding)
+        case layers.AveragePooling2D():
+            builder.pool("mean", layer.pool_size, layer.strides, layer.padding)
+        case layers.GlobalAveragePooling2D():
+            builder.global_average()
+        case layers.Flatten():
+            builder.flatten(channels_last=True)
+        case layers.Reshape() if builder.flat or len(layer.target_shape) == 1:
+            builder.flatten(channels_last=True)
+        case layers.Reshape() if tuple(layer.target_shape[:2]) == tuple(builder.size):
+            pass  # a YOLO head's channels told apart by anchor
+        case layers.Softmax():
+            builder.softmax()
+        case layers.Activation():
+            pass
+        case _ if not (isinstance(layer, _IDLE) or type(layer).__name__.startswith("Random")):
+            raise builder.unknown(f"{type(layer).__name__} layer")
+    if activation := getattr(layer, "activation", None):
+        _activate(builder, activation)
+
+
+class KerasNetwork(Network):
+    def __init__(self, model: Any) -> None:
+        inputs = getattr(model, "inputs", None)
+        if not inputs:
+            raise Unsupported(model.name, "its layers are joined by Python code", "Build it from a keras.Input")
+        shape = inputs[0].shape
+        super().__init__((shape[-1], *shape[1:-1]))
+        self._model = model
+
+    def describe(self, builder: Builder) -> None:
+        for layer in _in_order(self._model, builder):
+            builder.layer = layer.name
+            _add(builder, layer)
+
+    def run(self, batch: np.ndarray) -> np.ndarray:
+        return maps_first(np.asarray(self._model(batch.transpose(0, 2, 3, 1), training=False)))

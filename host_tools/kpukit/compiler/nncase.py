@@ -1,0 +1,44 @@
+"""nncase's compiler and simulator, each run in the worker process."""
+
+import tempfile
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from kpukit.compiler.environment import ensure_compiler, run_worker
+from kpukit.compiler.programs import complaint
+from kpukit.errors import KpukitError
+from kpukit.progress import SILENT, Reporter
+
+
+class Simulated(NamedTuple):
+    outputs: np.ndarray  # float32, one for each picture
+    seconds: np.ndarray  # CPU time for each picture on one thread, without starting up or loading the model
+
+
+def compile_v5(onnx_model: bytes, pictures: np.ndarray, reporter: Reporter = SILENT) -> bytes:
+    """Compile a network that takes NCHW pixels / 255, calibrating on uint8 NCHW `pictures`."""
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "network.onnx").write_bytes(onnx_model)
+        _work("compile", Path(folder), pictures, reporter)
+        return Path(folder, "model.kmodel").read_bytes()
+
+
+def simulate_v5(kmodel: bytes, pictures: np.ndarray, reporter: Reporter = SILENT) -> Simulated:
+    """Run and time nncase's own simulator on a v5 file and uint8 NCHW `pictures`."""
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "model.kmodel").write_bytes(kmodel)
+        _work("simulate", Path(folder), pictures, reporter)
+        with np.load(Path(folder, "results.npz")) as results:
+            return Simulated(results["outputs"], results["seconds"])
+
+
+def _work(job: str, folder: Path, pictures: np.ndarray, reporter: Reporter) -> None:
+    np.save(folder / "pictures.npy", pictures)
+    result = run_worker(ensure_compiler(reporter), job, folder)
+    if result.returncode:
+        raise KpukitError(
+            f"nncase could not {job} this network: {complaint(result)}. "
+            "Check the compiler with `kpukit doctor`; if it is sound, report this with the network."
+        )

@@ -1,0 +1,33 @@
+"""Running the outside programs that the compiler needs: Python 3.10, pip and uv."""
+
+import os
+import subprocess
+from pathlib import Path
+
+from kpukit.errors import KpukitError
+
+
+class CompilerUnavailable(KpukitError):
+    """nncase cannot run on this computer as it is now."""
+
+
+def run(*command: str | Path, timeout: float | None = None, **variables: str) -> subprocess.CompletedProcess[str]:
+    """Run a program with extra environment variables. One that cannot start, or hangs, counts as one that failed."""
+    try:
+        return subprocess.run(
+            command,
+            env=os.environ | variables,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            errors="replace",
+            timeout=timeout,
+        )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        return subprocess.CompletedProcess(command, 1, "", str(error))
+
+
+def complaint(result: subprocess.CompletedProcess[str]) -> str:
+    """The last thing that a failed program said."""
+    lines = result.stderr.strip().splitlines()
+    return lines[-1].strip().rstrip(".") if lines else f"exit status {result.returncode}"

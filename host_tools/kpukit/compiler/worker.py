@@ -1,0 +1,72 @@
+"""Runs in Python 3.10, where nncase lives, so it imports nothing from kpukit.
+
+Usage: worker.py PACKAGES JOB [FOLDER]. A job reads and writes files in FOLDER, since nncase prints to standard output.
+"""
+
+import sys
+import time
+from pathlib import Path
+
+NOT_INSTALLED = 3  # the exit status that asks for nncase to be installed
+
+
+def probe() -> None:
+    from importlib import metadata
+
+    if not any(found.version.startswith("1.9.") for found in metadata.distributions(name="nncase")):
+        sys.exit(NOT_INSTALLED)
+    import nncase
+
+    if not nncase.test_target("k210"):
+        sys.exit("nncase cannot load its K210 target")
+
+
+def compile_graph(folder: Path) -> None:
+    """network.onnx, which takes pixels / 255, and pictures.npy -> model.kmodel"""
+    import nncase
+    import numpy as np
+
+    pictures = np.load(folder / "pictures.npy")
+    options = nncase.CompileOptions()
+    options.target = "k210"
+    options.preprocess = True
+    options.input_type = "uint8"
+    options.input_shape = [1, *pictures.shape[1:]]
+    options.input_range = [0, 1]
+    options.mean, options.std = [0, 0, 0], [1, 1, 1]
+    options.input_layout = options.output_layout = "NCHW"
+    calibration = nncase.PTQTensorOptions()
+    calibration.calibrate_method = "no_clip"
+    calibration.samples_count = len(pictures)
+    calibration.set_tensor_data(pictures.tobytes())
+
+    compiler = nncase.Compiler(options)
+    compiler.import_onnx((folder / "network.onnx").read_bytes(), nncase.ImportOptions())
+    compiler.use_ptq(calibration)
+    compiler.compile()
+    (folder / "model.kmodel").write_bytes(compiler.gencode_tobytes())
+
+
+def simulate(folder: Path) -> None:
+    """model.kmodel and pictures.npy -> results.npz, with each picture's output and CPU time"""
+    import nncase
+    import numpy as np
+
+    simulator = nncase.Simulator()
+    simulator.load_model((folder / "model.kmodel").read_bytes())
+    outputs, seconds = [], []
+    for picture in np.load(folder / "pictures.npy"):
+        start = time.process_time()
+        simulator.set_input_tensor(0, nncase.RuntimeTensor.from_numpy(np.ascontiguousarray(picture[None])))
+        simulator.run()
+        outputs.append(simulator.get_output_tensor(0).to_numpy()[0].copy())
+        seconds.append(time.process_time() - start)
+    np.savez(folder / "results.npz", outputs=outputs, seconds=seconds)
+
+
+if __name__ == "__main__":
+    sys.path.insert(0, sys.argv[1])
+    if sys.argv[2] == "probe":
+        probe()
+    else:
+        {"compile": compile_graph, "simulate": simulate}[sys.argv[2]](Path(sys.argv[3]))

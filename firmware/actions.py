@@ -1,27 +1,28 @@
 """From what is seen to what a robot is told. The board and `kpukit act` both decide with this file."""
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    from kpukit.kmodel.settings import Settings
+
 NO_TARGET = (0, 0, 0)
 
 
+def lowest_score(settings: "Settings", models_own: float) -> float:
+    """The score that a box needs to be reported: never so high that it hides one that should give a command."""
+    threshold = models_own if settings.threshold is None else settings.threshold
+    return min(threshold, settings.sure) if settings.on else threshold
+
+
 class Pilot:
-    """Gives a class's command once that class has been sure for `hold` frames running, and `idle` otherwise.
+    """Gives a class's command once that class has been sure for `hold` frames running, and the idle one otherwise."""
 
-    `rules` are (label, command) pairs, and the first that applies wins. `sure` is a score from 0 to 1.
-    """
-
-    def __init__(
-        self,
-        labels: "list[str] | tuple[str, ...]",
-        rules: "tuple[tuple[str, str], ...]",
-        idle: str,
-        sure: float,
-        hold: int,
-    ) -> None:
-        self.rules = [(labels.index(label), command) for label, command in rules]
-        self.streaks = [0] * len(rules)
-        self.idle = idle
-        self.sure_percent = round(sure * 100)
-        self.hold = hold
+    def __init__(self, labels: "Sequence[str]", settings: "Settings") -> None:
+        self.rules = [(labels.index(label), command) for label, command in settings.on]
+        self.idle, self.hold = settings.idle, settings.hold
+        self.sure_percent = round(settings.sure * 100)
+        self.forget()
 
     def decide(self, seen: "list[tuple[int, ...]]") -> "tuple[str, tuple[int, int, int]]":
         """Take one frame's boxes, or a classifier's [(class, percent)], and give (command, target)."""

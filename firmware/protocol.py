@@ -5,6 +5,10 @@ The board writes these lines and the PC reads them, both with this file. docs/ua
 
 from collections import namedtuple
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
 PROTOCOL_VERSION = 1
 LABELS_LINE_BYTES = 512  # a longer list of labels is spread over several lines
 
@@ -39,7 +43,7 @@ def hello_line(task: str, model_crc: int) -> str:
     return seal("HELLO,%d,%s,%08X" % (PROTOCOL_VERSION, task, model_crc))
 
 
-def label_lines(labels: "list[str] | tuple[str, ...]") -> "list[str]":
+def label_lines(labels: "Sequence[str]") -> "list[str]":
     bodies = []  # type: list[str]
     for index, label in enumerate(labels):
         field = "," + escape(label)

@@ -61,14 +61,14 @@ class Settings:
                 known = ", ".join(map(repr, labels[:20])) + (" ..." if len(labels) > 20 else "")
                 raise KpukitError(f"--on names {label!r}, which this model does not know. Use one of: {known}.")
         commanding = {label for label, command in self.on if command != self.idle}
-        advice = nothing_advice(labels) if task == "classify" and commanding >= set(labels) else None
+        advice = nothing_advice(labels) if task == "classifier" and commanding >= set(labels) else None
         return [advice] if advice else []
 
     def _check_commands(self) -> None:
         for command in (self.idle, *(command for _, command in self.on)):
             if not (0 < len(command) <= MAX_COMMAND_LENGTH and command.isprintable()):
                 raise KpukitError(
-                    f"{command!r} cannot be a command. Use 1 to {MAX_COMMAND_LENGTH} printable characters, such as LEFT."
+                    f"{command!r} cannot be a command. Use 1 to {MAX_COMMAND_LENGTH} printable characters."
                 )
         for label, count in Counter(label for label, _ in self.on).items():
             if count > 1:

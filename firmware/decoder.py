@@ -1,0 +1,197 @@
+"""YOLO2 decoding straight from the KPU's uint8 output. It imports no board module.
+
+Each float that MicroPython makes is a new block on its heap, and the stock run_yolo2 corrupts memory at the
+eleventh box. So this works in integers, from tables made once, and takes a softmax only for a box that may be kept.
+"""
+
+from array import array
+from heapq import heapify, heappop, heappush
+from math import exp
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Sequence
+
+MAX_CANDIDATES = 600  # cells examined in a frame, the likeliest first, which bounds its time and memory
+PIXEL = 4096  # positions and sizes are in this fraction of a camera pixel
+CERTAIN = 65536  # a score of 1
+LOGIT = 1 << 32  # a class logit of 1
+LOGIT_CUT = 15 * LOGIT  # a class this far under the best adds nothing to the softmax
+
+
+def sigmoid(x: float) -> float:
+    return 1 / (1 + exp(min(-x, 80)))  # exp raises an error where it would overflow
+
+
+class Anchor:
+    """One anchor's planes of the output, and what each byte in them stands for."""
+
+    def __init__(
+        self,
+        planes: "list[memoryview]",
+        scales: "list[tuple[float, float]]",
+        size: "tuple[float, float]",
+        cell: "tuple[float, float]",
+        threshold: float,
+    ) -> None:
+        def table(channel: int, meaning: "Callable[[float], float]") -> "array[int]":
+            scale, bias = scales[channel]
+            return array("i", (int(meaning(byte * scale + bias)) for byte in range(256)))
+
+        self.planes = planes[:4]
+        self.tables = (  # the centre within its cell, then half the width and height
+            table(0, lambda x: sigmoid(x) * cell[0]),
+            table(1, lambda x: sigmoid(x) * cell[1]),
+            table(2, lambda x: min(exp(min(x, 20)) * size[0] * cell[0] / 2, 1 << 30)),
+            table(3, lambda x: min(exp(min(x, 20)) * size[1] * cell[1] / 2, 1 << 30)),
+        )
+        self.classes = [
+            (plane, int(scale * LOGIT), int(bias * LOGIT)) for plane, (scale, bias) in zip(planes[5:], scales[5:])
+        ]
+        self.plane = planes[4]
+        self.scale, self.bias = scales[4]
+        self.bounds = table(4, lambda x: min(sigmoid(x) * CERTAIN, CERTAIN - 1))  # no score exceeds its objectness
+        self.gate = sum(bound < int(threshold * CERTAIN) for bound in self.bounds) & ~1  # lower bytes cannot pass
+        self.ones = int.from_bytes(b"\x00" + b"\x01" * len(self.plane), "little")
+        self.lift = (self.ones >> 8) * (256 - self.gate)
+        self.busy = False
+
+    def cells(self) -> "Sequence[int]":
+        """The cells whose objectness reaches the gate, found with no Python loop over the plane.
+
+        The plane is read as one long integer. Adding 256 - gate to each byte makes just those cells carry into the
+        next byte, and as that number is even, a carry shows as a change in the next byte's lowest bit.
+        """
+        if not self.busy and max(self.plane) < self.gate:  # slower than the sum below, but it allocates nothing
+            return ()
+        if not self.gate:
+            return range(len(self.plane))
+        number = int.from_bytes(self.plane, "little")
+        find = (((number + self.lift) ^ number) & self.ones).to_bytes(len(self.plane) + 1, "little").find
+        cells = []
+        at = find(b"\x01")
+        while at > 0:
+            cells.append(at - 1)
+            at = find(b"\x01", at + 1)
+        self.busy = bool(cells)
+        return cells
+
+    def score(self, cell: int, logits: "list[int]", best: int) -> float:
+        total, cut = 0.0, best - LOGIT_CUT
+        for logit in logits:
+            if logit > cut:
+                total += exp((logit - best) / LOGIT)
+        return sigmoid(self.plane[cell] * self.scale + self.bias) / total
+
+
+class Detector:
+    """Decodes `output`, which the KPU overwrites each frame. `scales` holds each channel's (scale, bias)."""
+
+    def __init__(
+        self,
+        output: memoryview,
+        scales: "list[tuple[float, float]]",
+        grid: "tuple[int, int]",
+        anchors: "Sequence[tuple[float, float]]",
+        crop: "tuple[int, int, int, int]",
+        threshold: float,
+        iou: float,
+    ) -> None:
+        cells, each = grid[0] * grid[1], len(scales) // len(anchors)
+        planes = [output[channel * cells : (channel + 1) * cells] for channel in range(len(scales))]
+        cell = crop[2] * PIXEL / grid[0], crop[3] * PIXEL / grid[1]
+        self.anchors = [
+            Anchor(planes[n * each : (n + 1) * each], scales[n * each : (n + 1) * each], size, cell, threshold)
+            for n, size in enumerate(anchors)
+        ]
+        self.lefts = [crop[0] * PIXEL + int(column * cell[0]) for column in range(grid[0])]
+        self.tops = [crop[1] * PIXEL + int(row * cell[1]) for row in range(grid[1])]
+        self.edges = crop[0] * PIXEL, crop[1] * PIXEL, (crop[0] + crop[2]) * PIXEL, (crop[1] + crop[3]) * PIXEL
+        self.threshold = threshold
+        self.overlap = int(iou / (1 + iou) * CERTAIN)  # the same limit, as a share of the two areas' sum
+
+    def decode(self) -> "list[tuple[int, ...]]":
+        """This frame's boxes, best first, as (class, percent, x, y, w, h) in camera pixels."""
+        queue = []  # of (doubt, anchor, cell) packed in one integer, so that the least is the likeliest
+        index = 0
+        for anchor in self.anchors:
+            bounds, plane = anchor.bounds, anchor.plane
+            for cell in anchor.cells():
+                queue.append((CERTAIN - bounds[plane[cell]]) << 24 | index | cell)
+            index += 1 << 16
+        if not queue:
+            return []
+        heapify(queue)
+        if len(queue) > MAX_CANDIDATES:
+            queue = [heappop(queue) for _ in range(MAX_CANDIDATES)]
+        return self.select(queue)
+
+    def select(self, queue: "list[int]") -> "list[tuple[int, ...]]":
+        """Non-maximum suppression within each class.
+
+        A cell first leaves the queue by its objectness. Every box kept by then scores higher, so most duplicates go
+        with no softmax. Any other is scored, and waits in the queue again unless it is still the likeliest.
+        """
+        boxes = []
+        kept = [[] for _ in self.anchors[0].classes]  # type: list[list[tuple[int, ...]]]
+        waiting = {}  # type: dict[int, tuple[int, float, tuple[int, ...]]]
+        while queue:
+            place = heappop(queue) & 0xFFFFFF
+            if place in waiting:
+                class_id, score, box = waiting[place]
+                if overlaps(box, kept[class_id], self.overlap):
+                    continue
+            else:
+                anchor, cell = self.anchors[place >> 16], place & 0xFFFF
+                logits = [plane[cell] * scale + bias for plane, scale, bias in anchor.classes]
+                best = max(logits)
+                class_id, box = logits.index(best), self.corners(anchor, cell)
+                if overlaps(box, kept[class_id], self.overlap):
+                    continue
+                score = anchor.score(cell, logits, best)
+                if score <= self.threshold:
+                    continue
+                key = max(CERTAIN - int(score * CERTAIN), 1) << 24 | place
+                if queue and queue[0] < key:
+                    waiting[place] = class_id, score, box
+                    heappush(queue, key)
+                    continue
+            kept[class_id].append(box)
+            boxes.append(self.in_pixels(class_id, score, box))
+        return boxes
+
+    def corners(self, anchor: Anchor, cell: int) -> "tuple[int, ...]":
+        """Left, top, right, bottom and area."""
+        xs, ys, ws, hs = anchor.planes
+        across, down, half_widths, half_heights = anchor.tables
+        columns = len(self.lefts)
+        x, w = self.lefts[cell % columns] + across[xs[cell]], half_widths[ws[cell]]
+        y, h = self.tops[cell // columns] + down[ys[cell]], half_heights[hs[cell]]
+        return x - w, y - h, x + w, y + h, 4 * w * h
+
+    def in_pixels(self, class_id: int, score: float, box: "tuple[int, ...]") -> "tuple[int, ...]":
+        left, top, right, bottom = self.edges
+        x, w = _span(box[0], box[2], left, right)
+        y, h = _span(box[1], box[3], top, bottom)
+        return class_id, int(score * 100 + 0.5), x, y, w, h
+
+
+def overlaps(box: "tuple[int, ...]", others: "list[tuple[int, ...]]", limit: int) -> bool:
+    left, top, right, bottom, area = box
+    for x1, y1, x2, y2, other_area in others:
+        if x1 < right and left < x2 and y1 < bottom and top < y2:
+            width = (x2 if x2 < right else right) - (x1 if x1 > left else left)  # min and max are slower
+            height = (y2 if y2 < bottom else bottom) - (y1 if y1 > top else top)
+            if width * height * CERTAIN > (area + other_area) * limit:
+                return True
+    return False
+
+
+def _span(start: int, end: int, low: int, high: int) -> "tuple[int, int]":
+    """Start and length in whole pixels, clipped to lie between `low` and `high`."""
+    if start < low:
+        start = low
+    first = (start + PIXEL // 2) // PIXEL
+    if end > high - PIXEL:  # near the edge, rounding the length could step over it
+        return first, ((end if end < high else high) + PIXEL // 2) // PIXEL - first
+    return first, (end - start + PIXEL // 2) // PIXEL

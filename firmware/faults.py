@@ -1,0 +1,23 @@
+"""What can stop the firmware, each in words that give the fix."""
+
+FIXES = {
+    "old-maixpy": "This MaixPy is too old. Flash v0.5.1 or later with kpukit flash.",
+    "no-model": "No kmodel v3 is at %s. Run kpukit deploy MODEL.",
+    "no-card": "The model at %s has no card or is cut short. Run kpukit deploy MODEL, after kpukit card if it asks.",
+    "bad-card": "The card of the model at %s is unusable (%s). Run kpukit deploy MODEL again.",
+    "bad-model": "The model at %s is damaged. Run kpukit deploy MODEL again.",
+    "unsupported": "This detector does not end in a convolution and a dequantize. Use a script with run_yolo2.",
+    "bad-rule": "A rule names '%s' but the model has no such label. Correct --on and deploy again.",
+    "memory": "Too little memory for this model. Flash a minimum build of MaixPy or train with --size s.",
+    "no-camera": "No camera answers. Unplug the board and push the camera's ribbon fully into its socket.",
+    "camera-timeout": "The camera sent no picture. Trying again. If this lasts check its ribbon.",
+    "error": "Unexpected %s. Check any edits to main.py or run kpukit deploy MODEL again.",
+}
+
+
+class Failure(Exception):
+    """Its arguments are a code and the text for the user."""
+
+
+def failure(code: str, *details: object) -> Failure:
+    return Failure(code, FIXES[code] % details)

@@ -12,7 +12,8 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kpukit.compiler.chain import MEANS, STRIDE_2, Chain, Dense, Stage, Unsupported
+from kpukit.compiler.chain import MEANS, STRIDE_2, Chain, Dense, Stage, Unsupported, Window
+from kpukit.kmodel.limits import MIN_SIDE
 from kpukit.kmodel.shapes import Pool, Shape
 
 Pair = tuple[int, int]  # rows, columns
@@ -161,40 +162,43 @@ class Builder:
     def global_average(self) -> None:
         self._expect_more()
         if not self.flat:
-            self._sweep()
-            self._chain.average = float(self._held.prod() / self.size.prod())
-            self._order, self.size, self._held = np.arange(self.channels), np.ones(2, int), np.ones(2, int)
+            self._leave_kpu()
+            self._chain.average, self._order, self.size = True, np.arange(self.channels), np.ones(2, int)
 
     def flatten(self, channels_last: bool) -> None:
         if self.flat:
             return
         self._expect_more()
-        places = np.arange(self.channels * self._held.prod()).reshape(self.channels, *self._held)
-        places = places[:, : self.size[0], : self.size[1]]
+        self._leave_kpu()
+        places = np.arange(self.channels * self.size.prod()).reshape(self.channels, *self.size)
         self._order = (places.transpose(1, 2, 0) if channels_last else places).ravel()
-        self.channels = len(self._order)
         if self._affine:
-            channel = self._order // self._held.prod()
+            channel = self._order // self.size.prod()
             self._affine = self._affine[0][channel], self._affine[1][channel]
+        self.channels, self.size = places.size, np.ones(2, int)
+
+    def reshape(self, sides: tuple[int, ...], channels_last: bool) -> None:
+        """`sides` leave out the batch. A YOLO head that only splits its channels by anchor changes nothing."""
+        if self.flat or len(sides) == 1 or self.size.prod() == 1:
+            self.flatten(channels_last)
+        elif tuple(sides[:2] if channels_last else sides[-2:]) != tuple(self.size):
+            raise self.refuse("it moves values across the map", "Use Flatten, or leave the map as it is")
 
     def dense(self, weights: np.ndarray, bias: ArrayLike) -> None:
         """`weights` are out, in."""
         self._expect_more()
         if self._order is None:
             return self.convolution(weights[:, :, None, None], bias, (1, 1), "valid", 1, (1, 1))
-        if not self._chain.stages:
-            raise self.refuse("no convolution comes before it", "Start the network with a Conv2D")
         bias = np.zeros(len(weights)) + bias
         if self._affine:
             weights, bias, self._affine = weights * self._affine[0], bias + weights @ self._affine[1], None
-        spread = np.zeros((len(weights), self.channels // self.size.prod() * self._held.prod()), np.float32)
-        spread[:, self._order] = weights
-        self._chain.dense.append(Dense(self.layer, spread, bias))
+        self._chain.dense.append(Dense(self.layer, weights[:, self._order.argsort()], bias))
         self.channels, self._order = len(weights), np.arange(len(weights))
-        self.size, self._held = np.ones(2, int), np.ones(2, int)
 
     def softmax(self) -> None:
         self._expect_more()
+        if self.size.prod() == 1:
+            self.flatten(channels_last=True)
         if not self.flat:
             raise self.refuse("it takes the softmax of a map", "Put GlobalAveragePooling2D or Flatten before it")
         self._settle()
@@ -214,14 +218,22 @@ class Builder:
 
     def finish(self) -> Chain:
         self._settle()
-        if not self._chain.stages:
-            raise self.refuse("the network ends with no convolution in it", "Start the network with a Conv2D")
-        if self._padding.any() or (self.size != self._held).any() or (self.flat and self.size.prod() > 1):
-            raise self.refuse(
-                "the board cannot crop, pad or reorder a network's output",
-                "Use padding='same' in a detector's stride-1 layers, and end it with the convolution",
-            )
+        if self._padding.any() or (self._order is not None and (np.diff(self._order) != 1).any()):
+            raise self.refuse("the board cannot pad or reorder an output", "End the network at the layer before")
+        if not self.flat:
+            self._leave_kpu()
         return replace(self._chain, stages=_pool_in_dense_layers(_with_moves(self._chain.stages, self._moves)))
+
+    def _leave_kpu(self) -> None:
+        """Have the CPU crop the litter away, and do a last max pool or stride that is too small for the KPU."""
+        if not (last := self._last()):
+            raise self.refuse("no convolution comes before it", "Start the network with a Conv2D")
+        output = Shape(self.channels, *map(int, self.size))
+        if self._held.min() < MIN_SIDE and last.pool in (STRIDE_2, Pool.MAX_2, Pool.MAX_4):
+            self._chain.window = Window(output, 1 if last.pool == STRIDE_2 else last.pool.window, last.pool.stride)
+            last.pool = Pool.NONE
+        elif (self.size != self._held).any():
+            self._chain.window = Window(output)
 
     def _last(self) -> Stage | None:
         return self._chain.stages[-1] if self._chain.stages and not self.flat else None
@@ -304,6 +316,7 @@ _PLAIN = "Use 3×3 and 1×1 convolutions, batch normalisation, ReLU, 2×2 pools,
 _INSTEAD = (
     (("activation", "elu", "tanh", "swish", "silu", "mish", "softplus"), "Use ReLU, ReLU6 or LeakyReLU"),
     (("sampl", "resiz", "transpose"), "Take the output at the size it has, or use fewer strides"),
+    (("divide", "multiply", "subtract", "lambda"), "Use Rescaling for arithmetic on the pixels"),
     (("normalization",), "Use BatchNormalization"),
     (("globalmax", "reducemax", "reduce_max"), "Use GlobalAveragePooling2D or Flatten"),
     (("quantize",), "Export the float network, since kpukit quantises it"),

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -77,6 +77,14 @@ class Stage:
         return np.mean(taps, axis=0) if self.pool in MEANS else np.max(taps, axis=0)
 
 
+class Window(NamedTuple):
+    """A max pool on the CPU that stops at `output`. With a size of 1 it is a crop."""
+
+    output: Shape
+    size: int = 1
+    stride: int = 1
+
+
 @dataclass
 class Dense:
     """A fully connected CPU layer."""
@@ -93,7 +101,8 @@ class Chain:
 
     input: Shape
     stages: list[Stage] = field(default_factory=list)
-    average: float | None = None  # a global average pool, times this
+    window: Window | None = None
+    average: bool = False  # a global average pool
     dense: list[Dense] = field(default_factory=list)
     softmax: bool = False
 

@@ -2,19 +2,28 @@
 
 import math
 from collections.abc import Iterator
-from typing import Any
+from pathlib import Path
+from typing import Any, Self
 
 import numpy as np
 
 from kpukit.compiler.backend import keras
 from kpukit.compiler.builder import Builder
 from kpukit.compiler.chain import Unsupported
-from kpukit.compiler.networks import Network, maps_first
+from kpukit.compiler.networks import ARITHMETIC, Network, maps_first
 
 layers = keras.layers
 
 # Layers that do nothing once training is over. Keras's augmentation layers, named Random..., are such too.
 _IDLE = (layers.InputLayer, layers.Identity, layers.Dropout, layers.GaussianNoise, layers.GaussianDropout)
+
+
+def _as_layer(node: Any) -> Any:
+    """A node's layer. Arithmetic with a constant, as in MobileNet's `preprocess_input`, becomes a Rescaling."""
+    kind, arguments = type(node.operation).__name__.lower().removeprefix("true")[:3], node.arguments.args
+    if kind in ARITHMETIC and len(arguments) == 2 and not keras.backend.is_keras_tensor(arguments[1]):
+        return layers.Rescaling(*ARITHMETIC[kind](_array(arguments[1])), name=node.operation.name)
+    return node.operation
 
 
 def _in_order(model: Any, builder: Builder) -> Iterator[Any]:
@@ -27,7 +36,7 @@ def _in_order(model: Any, builder: Builder) -> Iterator[Any]:
         if joins or len(model.outputs) > 1:
             builder.layer = (joins[0] if joins else nodes[-1]).operation.name
             raise builder.branched()
-        steps = [node.operation for node in nodes]
+        steps = [_as_layer(node) for node in nodes]
     for step in steps:
         yield from _in_order(step, builder) if isinstance(step, keras.Sequential | keras.Function) else [step]
 
@@ -95,10 +104,8 @@ def _add(builder: Builder, layer: Any) -> None:
             builder.global_average()
         case layers.Flatten():
             builder.flatten(channels_last=True)
-        case layers.Reshape() if builder.flat or len(layer.target_shape) == 1:
-            builder.flatten(channels_last=True)
-        case layers.Reshape() if tuple(layer.target_shape[:2]) == tuple(builder.size):
-            pass  # a YOLO head's channels told apart by anchor
+        case layers.Reshape():
+            builder.reshape(layer.target_shape, channels_last=True)
         case layers.Softmax():
             builder.softmax()
         case layers.Activation():
@@ -117,6 +124,10 @@ class KerasNetwork(Network):
         shape = inputs[0].shape
         super().__init__((shape[-1], *shape[1:-1]))
         self._model = model
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        return cls(keras.models.load_model(path, compile=False, safe_mode=True))
 
     def describe(self, builder: Builder) -> None:
         for layer in _in_order(self._model, builder):

@@ -1,16 +1,33 @@
 """A user's float network, whichever framework saved it."""
 
+import textwrap
 from abc import ABC, abstractmethod
+from collections.abc import Callable
+from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from kpukit.compiler.builder import Builder
 from kpukit.compiler.chain import Chain, Unsupported
+from kpukit.errors import KpukitError
 from kpukit.kmodel import limits
 from kpukit.kmodel.shapes import Shape
+
+MAX_FILE_BYTES = 256 << 20
+
+# The scale and the shift that each operation with a constant comes to.
+ARITHMETIC: dict[str, Callable[[np.ndarray], tuple[ArrayLike, ArrayLike]]] = {
+    "add": lambda constant: (1, constant),
+    "sub": lambda constant: (1, -constant),
+    "mul": lambda constant: (constant, 0),
+    "div": lambda constant: (1 / constant, 0),
+}
+
+_KINDS = {".keras": "Keras", ".h5": "Keras", ".hdf5": "Keras", ".tflite": "TFLite", ".onnx": "ONNX"}
+_SUFFIXES = ".keras, .h5, .tflite or .onnx"
 
 
 class Network(ABC):
@@ -21,6 +38,10 @@ class Network(ABC):
                 "input", "it is not a picture of one fixed size", "Give it a height, a width and 1 or 3 channels"
             )
         self.input = Shape(*map(int, sides))
+
+    @classmethod
+    @abstractmethod
+    def load(cls, path: Path) -> Self: ...
 
     @abstractmethod
     def describe(self, builder: Builder) -> None:
@@ -46,8 +67,30 @@ def maps_first(outputs: np.ndarray) -> np.ndarray:
 
 
 def open_network(source: Any) -> Network:
-    """From a Keras model, or the path of a Keras file."""
-    from kpukit.compiler.backend import keras
-    from kpukit.compiler.from_keras import KerasNetwork
+    """From a Keras model or the path of a file. Only the framework that it needs is loaded."""
+    kind = _kind(source) if isinstance(source, Path) else "Keras"
+    reader = getattr(import_module(f"kpukit.compiler.from_{kind.lower()}"), f"{kind}Network")
+    if not isinstance(source, Path):
+        return reader(source)
+    try:
+        return reader.load(source)
+    except (KpukitError, PermissionError):
+        raise
+    except Exception as error:  # each framework raises whatever its parser met
+        cause = textwrap.shorten(str(error).strip().partition("\n")[0], 200).rstrip(".") or type(error).__name__
+        raise KpukitError(
+            f"{source} cannot be read as a network in {kind} format: {cause}. "
+            "Save the whole network again, not only its weights, and with no custom or Lambda layers."
+        ) from error
 
-    return KerasNetwork(keras.models.load_model(source, compile=False) if isinstance(source, Path) else source)
+
+def _kind(path: Path) -> str:
+    if not path.exists():
+        raise KpukitError(f"{path} does not exist. Give a run folder, or a {_SUFFIXES} file.")
+    suffix = path.suffix.lower()
+    if suffix not in _KINDS or not path.is_file():
+        advice = "Export it with torch.onnx.export" if suffix in (".pt", ".pth") else f"Give a {_SUFFIXES} file"
+        raise KpukitError(f"{path} is not a network that kpukit compiles. {advice}.")
+    if path.stat().st_size > MAX_FILE_BYTES:
+        raise KpukitError(f"{path} is over {MAX_FILE_BYTES >> 20} MB, and the K210 has 6. Use a far smaller network.")
+    return _KINDS[suffix]

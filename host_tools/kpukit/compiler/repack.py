@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 from itertools import zip_longest
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from kpukit.compiler.chain import Chain, Unsupported
 from kpukit.compiler.v5 import read_v5
@@ -13,7 +13,7 @@ from kpukit.kmodel.v3 import parse
 from kpukit.kmodel.writer import write, write_chain
 
 
-def repack(v5: bytes, chain: Chain, scale: ArrayLike = 1.0, shift: ArrayLike = 0.0) -> bytes:
+def repack(v5: bytes, chain: Chain, scale: np.ndarray, shift: np.ndarray) -> bytes:
     """The v3 file for `chain`, whose stages nncase compiled. Their result is multiplied and shifted by channel."""
     program, shapes = read_v5(v5), chain.shapes()
     lost = [
@@ -30,29 +30,34 @@ def repack(v5: bytes, chain: Chain, scale: ArrayLike = 1.0, shift: ArrayLike = 0
     for shape, layer in zip(shapes, program.convolutions, strict=True):
         limits.check_arithmetic(layer, shape.name)
     step, zero = program.output
-    gain = chain.average or 1
-    front = write_chain(
-        program.convolutions, gain * step * np.asarray(scale), gain * (zero * np.asarray(scale) + shift)
-    )
-    return write(_with_tail([*parse(front).layers], chain))
+    front = write_chain(program.convolutions, step * scale, zero * scale + shift)
+    *convolutions, dequantize = parse(front).layers
+    return write(_with_tail(convolutions, dequantize, chain))
 
 
-def _with_tail(model: list[layers.Layer], chain: Chain) -> list[layers.Layer]:
-    def addresses(floats: int) -> tuple[int, int]:
-        """The last result's, and that of room below or else above it."""
+def _with_tail(model: list[layers.Layer], dequantize: Any, chain: Chain) -> list[layers.Layer]:
+    def add(layer: Any) -> None:
+        """Append a layer that reads the last result, and writes below it if there is room and else above."""
         source = model[-1].writes()
         assert source
         end = source.address + source.nbytes
-        return source.address, 0 if 4 * floats <= source.address else end + -end % 8
+        target = 0 if layer.writes().nbytes <= source.address else end + -end % 8
+        model.append(replace(layer, source=source.address, target=target))
 
-    channels, height, width = chain.shapes()[-1].output
+    shape = chain.shapes()[-1].output
+    if chain.window:
+        (output, size, stride), sizes = chain.window, (*shape[::-1], *chain.window.output[::-1])
+        add(layers.QuantizedMaxPool(0, 0, *sizes, size, size, stride, stride, 0, 0))
+        shape = output
+    channels, area = shape.channels, shape.height * shape.width
+    add(replace(dequantize, channel_size=area))
     if chain.average:
-        model.append(layers.GlobalAveragePool(*addresses(channels), height * width, channels))
+        add(layers.GlobalAveragePool(0, 0, area, channels))
     for dense in chain.dense:
         channels, inputs = dense.weights.shape
         activation = ("none", "relu", "relu6").index(dense.activation)
         numbers = np.append(dense.weights, dense.bias).astype(layers.F32).tobytes()
-        model.append(layers.FullyConnected(*addresses(channels), inputs, channels, activation, numbers))
+        add(layers.FullyConnected(0, 0, inputs, channels, activation, numbers))
     if chain.softmax:
-        model.append(layers.Softmax(*addresses(channels), channels))
+        add(layers.Softmax(0, 0, channels if chain.average or chain.dense else shape.size))
     return model

@@ -89,7 +89,7 @@ def _least(low: np.ndarray) -> np.ndarray:
 
 
 def _spare_peaks(weights: np.ndarray) -> np.ndarray:
-    """nncase puts a channel's largest weight on step 127.5, and stores a positive one as 127. Ask for that much more."""
+    """nncase puts a channel's largest weight on step 127.5, and stores a positive one as 127. So ask for more."""
     return np.where(weights == np.abs(weights).max(axis=(1, 2, 3), keepdims=True), weights * 127.5 / 127, weights)
 
 

@@ -1,0 +1,146 @@
+"""The card: what a kmodel's numbers mean, appended to the file so that nobody copies labels or anchors by hand."""
+
+import json
+import math
+import struct
+import zlib
+from dataclasses import asdict, dataclass, field, fields
+from typing import Literal
+
+from kpukit.errors import KpukitError
+from kpukit.kmodel.layers import F32, Logistic, Softmax
+from kpukit.kmodel.v3 import Kmodel, parse
+from kpukit.onboard import cardreader
+
+FRAME_SIZE = (320, 240)
+WHOLE_FRAME = (0, 0, *FRAME_SIZE)
+BOX_VALUES = 5  # x, y, w, h and objectness come before each anchor's classes
+STOCK_ANCHORS = 5
+STOCK_MAX_ENTRIES = 1500  # run_yolo2 keeps 16 bytes of stack for each anchor of each cell
+
+
+@dataclass(frozen=True)
+class Card:
+    task: Literal["detector", "classifier"]
+    labels: tuple[str, ...]
+    input_size: tuple[int, int] = FRAME_SIZE  # width, height
+    anchors: tuple[tuple[float, float], ...] = ()  # width, height in grid cells
+    threshold: float = 0.5
+    iou: float = 0.3
+    crop: tuple[int, int, int, int] = WHOLE_FRAME  # x, y, w, h of the camera frame
+    scores: dict[str, float] = field(default_factory=dict)
+    grey: bool = False  # the input has one channel
+    invert: bool = False  # the model knows light marks on a dark ground, as MNIST has them
+
+    def __post_init__(self) -> None:
+        """Lists and NumPy numbers become plain tuples, so that a card equals itself read back."""
+        plain = {
+            "labels": tuple(self.labels),
+            "input_size": tuple(map(int, self.input_size)),
+            "anchors": tuple((float(w), float(h)) for w, h in self.anchors),
+            "threshold": float(self.threshold),
+            "iou": float(self.iou),
+            "crop": tuple(map(int, self.crop)),
+            "scores": {name: float(score) for name, score in dict(self.scores).items()},
+        }
+        for name, value in plain.items():
+            object.__setattr__(self, name, value)
+        self._check()
+
+    def _check(self) -> None:
+        x, y, w, h = self.crop
+        if self.task not in ("detector", "classifier") or (self.task == "detector") != bool(self.anchors):
+            raise KpukitError("A card is for a detector, which needs anchors, or for a classifier, which has none.")
+        if not self.labels or not all(isinstance(label, str) and label.strip() for label in self.labels):
+            raise KpukitError("A label is empty. Give each class a name.")
+        if not all(0 < side < math.inf for anchor in self.anchors for side in anchor):
+            raise KpukitError("Anchors are widths and heights in grid cells. Give numbers above zero.")
+        if not (0 <= self.threshold <= 1 and 0 <= self.iou <= 1):
+            raise KpukitError("The threshold and the IoU limit are fractions. Give numbers from 0 to 1.")
+        if min(x, y) < 0 or min(w, h) < 1 or x + w > FRAME_SIZE[0] or y + h > FRAME_SIZE[1]:
+            raise KpukitError(f"The crop {x},{y},{w},{h} leaves the camera frame. Keep it within 320x240.")
+
+    @property
+    def takes_frame(self) -> bool:
+        """Whether the KPU reads the camera's own 8-bit planes, with no work on the CPU between."""
+        return self.crop == WHOLE_FRAME and self.input_size == FRAME_SIZE and not (self.grey or self.invert)
+
+
+def centre_crop(input_size: tuple[int, int]) -> tuple[int, int, int, int]:
+    """The largest middle part of the camera frame that has the input's proportions."""
+    scale = min(frame / side for frame, side in zip(FRAME_SIZE, input_size, strict=True))
+    w, h = (round(side * scale) for side in input_size)
+    return (FRAME_SIZE[0] - w) // 2, (FRAME_SIZE[1] - h) // 2, w, h
+
+
+def gives_probabilities(model: Kmodel) -> bool:
+    """Whether a classifier's output can be shown as it is. If not, its reader takes the softmax."""
+    return isinstance(model.layers[-1], Softmax | Logistic)
+
+
+def check_fit(card: Card, model: Kmodel) -> None:
+    """Raise `KpukitError` unless the card describes this model's input and output."""
+    if not model.takes_pictures or model.input_shape.channels not in (1, 3):
+        raise KpukitError("This model does not take a picture, so it can have no card. Run it with kpukit.load().run.")
+    if model.input_shape != (1 if card.grey else 3, *card.input_size[::-1]):
+        raise KpukitError(f"The card is for another input than this model's {model.input_shape}. Give it a new card.")
+    if model.outputs[0].dtype != F32:
+        raise KpukitError("This model ends in bytes of unknown scale. Compile it again with a float output.")
+    shape, labels, anchors = model.outputs[0].shape, len(card.labels), len(card.anchors)
+    if card.task == "classifier" and shape.size != labels:
+        advice = f"Give {shape.size} labels" if shape.size == shape.channels else "It may be a detector: give --anchors"
+        raise KpukitError(f"The model's output is {shape}, not a score for each of {labels} labels. {advice}.")
+    if card.task == "detector" and shape.size == shape.channels:
+        raise KpukitError(f"The model gives {shape.size} scores and no grid, so it is a classifier. Give no anchors.")
+    if card.task == "detector" and shape.channels != anchors * (BOX_VALUES + labels):
+        fits = [
+            f"{count} anchors with {shape.channels // count - BOX_VALUES} labels"
+            for count in range(min(9, shape.channels // (BOX_VALUES + 1)), 0, -1)
+            if shape.channels % count == 0
+        ]
+        raise KpukitError(
+            f"{anchors} anchors with {labels} labels need {anchors * (BOX_VALUES + labels)} output channels, but the "
+            f"model has {shape.channels}. " + (f"Give {', or '.join(fits)}." if fits else "It is no YOLO detector.")
+        )
+
+
+def stock_decoder_fault(card: Card, model: Kmodel) -> str | None:
+    """Why MaixPy's own `run_yolo2` cannot decode this detector, if it cannot."""
+    channels, height, width = model.outputs[0].shape
+    if channels != STOCK_ANCHORS * (BOX_VALUES + len(card.labels)):
+        return f"it assumes {STOCK_ANCHORS} anchors' worth of channels and this model has {len(card.anchors)}"
+    if width * height * STOCK_ANCHORS > STOCK_MAX_ENTRIES:
+        return f"the {width}x{height} grid is too fine for its stack, which is known to hold 20x15"
+    return None
+
+
+def with_card(kmodel: bytes, card: Card) -> bytes:
+    """The model followed by `card`, in place of any card that it had."""
+    model = parse(kmodel)
+    check_fit(card, model)
+    bare = kmodel[: model.length].ljust(model.length, b"\0")
+    content = asdict(card) | {"output": model.outputs[0].shape, "model_crc": zlib.crc32(bare)}
+    text = json.dumps(content, ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode()
+    if len(text) > cardreader.MAX_CARD_BYTES:
+        raise KpukitError(f"The card takes {len(text):,} bytes, of {cardreader.MAX_CARD_BYTES:,}. Shorten the labels.")
+    head = cardreader.CARD_MAGIC, cardreader.CARD_VERSION, len(text), zlib.crc32(text)
+    return bare + struct.pack(cardreader.CARD_HEAD, *head) + text
+
+
+def read_card(data: bytes, model: Kmodel, name: str = "The model") -> Card | None:
+    """The card that follows `model` in `data`, if any. It also vouches for the model's own bytes."""
+    try:
+        content = cardreader.read_card(lambda offset, count: data[offset : offset + count])
+        if content is None:
+            return None
+        intact = content["model_crc"] == zlib.crc32(data[: model.length])
+        card = Card(**{f.name: content[f.name] for f in fields(Card) if f.name in content})
+        check_fit(card, model)
+    except (cardreader.CardError, KpukitError, ValueError, TypeError, KeyError, RecursionError) as fault:
+        raise KpukitError(
+            f"{name} has a card that cannot be used ({str(fault).rstrip('.')}). Copy the file again, update kpukit "
+            "if a newer one wrote it, or write a new card with `kpukit card`."
+        ) from None
+    if not intact:
+        raise KpukitError(f"{name} is damaged: it fails the checksum in its card. Copy or download it again.")
+    return card

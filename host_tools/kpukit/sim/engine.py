@@ -1,0 +1,72 @@
+"""Runs a model's layers over the chip's two memories, at the addresses that the file gives."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kpukit.kmodel import layers as kinds
+from kpukit.kmodel.layers import Convolution, Layer, Tensor
+from kpukit.kmodel.shapes import KPU_LINES, LINE_BYTES, Shape
+from kpukit.kmodel.v3 import Kmodel
+from kpukit.sim import cpu, exact
+
+Array = NDArray[Any]
+
+
+class Engine:
+    """One simulated chip with one model loaded. Like the chip it keeps its memory between runs: one thread each."""
+
+    def __init__(self, model: Kmodel) -> None:
+        self.model = model
+        self.main = np.zeros(model.main_bytes, np.uint8)
+        self._kpu_ram = np.zeros((KPU_LINES, LINE_BYTES), np.uint8)
+
+    def run(self, source: Array, layers: int | None = None) -> Array:
+        """Run all layers, or the first few, and give the last one's output as CHW. A later run may overwrite it."""
+        first = self.model.layers[0]
+        if isinstance(first, Convolution):
+            self._upload(first.registers.source_line, source)
+        else:
+            self.view(first.reads()[0]).flat = source
+        for layer in self.model.layers[:layers]:
+            result = self._step(layer)
+        return result.reshape(self.model.shapes[:layers][-1])
+
+    def view(self, tensor: Tensor) -> Array:
+        """A part of main memory, such as one of `model.outputs`, with no copy."""
+        return self.main[tensor.address : tensor.address + tensor.nbytes].view(tensor.dtype).reshape(tensor.shape)
+
+    def _step(self, layer: Layer) -> Array:
+        inputs = [self.view(tensor) for tensor in layer.reads()]
+        if isinstance(layer, Convolution):
+            result = exact.convolve(layer, self._download(layer.registers.source_line, layer.shape.input))
+            self._upload(layer.registers.target_line, result)
+        elif isinstance(layer, kinds.Upload):
+            result = inputs[0]
+            self._upload(layer.line, result)
+        elif isinstance(layer, kinds.AddPadding):
+            result = self._download(layer.line, layer.output)
+            result[:, :1, :1] = inputs[0]
+            self._upload(layer.line, result)
+        else:
+            result = cpu.compute(layer, inputs)
+        if written := layer.writes():
+            self.view(written)[:] = result.reshape(written.shape)
+        return result
+
+    def _maps(self, line: int, shape: Shape) -> Array:
+        """KPU RAM as (channel // pack, channel % pack, row, column), with no copy."""
+        lines = self._kpu_ram[line : line + shape.lines]
+        rows = lines.reshape(-1, shape.height, shape.pack, shape.row_lines * LINE_BYTES // shape.pack)
+        return rows.transpose(0, 2, 1, 3)[..., : shape.width]
+
+    def _download(self, line: int, shape: Shape) -> Array:
+        return self._maps(line, shape).reshape(-1, shape.height, shape.width)[: shape.channels]
+
+    def _upload(self, line: int, values: Array) -> None:
+        shape = Shape(*values.shape)
+        maps = self._maps(line, shape)
+        for place in range(shape.pack):
+            channels = values[place :: shape.pack]
+            maps[: len(channels), place] = channels

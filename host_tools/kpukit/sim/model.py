@@ -1,0 +1,114 @@
+"""A kmodel that runs on the PC: what `kpukit.load` gives."""
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from threadpoolctl import threadpool_limits
+
+from kpukit.data.pictures import Picture, read_picture
+from kpukit.detection.capture import boxes_from_frame, capture, to_frame
+from kpukit.detection.decode import decode, softmax
+from kpukit.detection.results import Classification, Detections, Prediction
+from kpukit.errors import KpukitError
+from kpukit.kmodel.card import Card, gives_probabilities
+from kpukit.kmodel.files import ModelFile, read_model
+from kpukit.sim.engine import Engine
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+class Model:
+    """Computes what the KPU would, integer for integer. Several threads may use one model at once."""
+
+    def __init__(self, source: bytes | ModelFile) -> None:
+        self.file = source if isinstance(source, ModelFile) else ModelFile.from_bytes(source)
+        self.kmodel = self.file.kmodel
+        self._local = threading.local()
+
+    @property
+    def card(self) -> Card:
+        """Raises `KpukitError`, saying how to add one, if the model has none."""
+        return self.file.require_card()
+
+    def run(self, source: ArrayLike) -> NDArray[np.float32]:
+        """From uint8 CHW pixels, of exactly the model's input shape, to its first output as float32 CHW."""
+        return self.run_all(source)[0].astype(np.float32, copy=False)
+
+    def run_all(self, source: ArrayLike) -> list[NDArray[Any]]:
+        """Every output of the model, each as the float32 or uint8 that it is."""
+        if not hasattr(self._local, "engine"):
+            self._local.engine = Engine(self.kmodel)
+        engine: Engine = self._local.engine
+        engine.run(self._checked(np.asarray(source)))
+        return [engine.view(output).copy() for output in self.kmodel.outputs]
+
+    def predict(
+        self, picture: Picture | str | Path, threshold: float | None = None, iou: float | None = None
+    ) -> Prediction:
+        """What the board would report for a picture file or an RGB array, with boxes in that picture's pixels."""
+        pixels = _as_picture(picture)
+        prediction = self.predict_frame(to_frame(pixels), threshold, iou)
+        if isinstance(prediction, Classification):
+            return prediction
+        boxes = boxes_from_frame(prediction.boxes, (pixels.shape[1], pixels.shape[0]))
+        seen = (boxes[:, 2:] > boxes[:, :2]).all(axis=1)  # not wholly in the letterbox's grey bars
+        return Detections(boxes[seen], prediction.scores[seen], prediction.classes[seen], prediction.labels)
+
+    def predict_frame(self, frame: Picture, threshold: float | None = None, iou: float | None = None) -> Prediction:
+        """As `predict`, for a 320x240 camera frame. Boxes may reach past its edges."""
+        card = self.card
+        output = self.run(capture(frame, card))
+        if card.task == "detector":
+            return decode(output, card, threshold, iou)
+        scores = output.ravel()
+        return Classification(scores if gives_probabilities(self.kmodel) else softmax(scores), card.labels)
+
+    def _checked(self, source: NDArray[Any]) -> NDArray[Any]:
+        shape = self.kmodel.input_shape
+        if self.kmodel.takes_pictures and (source.dtype != np.uint8 or source.shape != shape):
+            raise KpukitError(
+                f"The model takes uint8 of shape {tuple(shape)}, channels first, not {source.dtype} of shape "
+                f"{source.shape}. For a picture of any size, use `predict`."
+            )
+        if source.size != shape.size:
+            raise KpukitError(f"The model takes {shape.size} numbers, not {source.size}.")
+        return source
+
+
+def _as_picture(picture: Picture | str | Path) -> Picture:
+    if isinstance(picture, str | Path):
+        return read_picture(picture)
+    pixels = np.asarray(picture)
+    if pixels.ndim == 2:
+        pixels = np.dstack([pixels] * 3)
+    if pixels.dtype != np.uint8 or pixels.shape[2:] != (3,) or not pixels.size:
+        raise KpukitError(
+            f"A picture is a path or a uint8 array of height x width x RGB, not {pixels.dtype} of shape {pixels.shape}."
+        )
+    return pixels
+
+
+def load(model: str | Path) -> Model:
+    """Open a .kmodel, a .kfpkg that holds one, a run folder, or a ready-made model by its name."""
+    return Model(read_model(model))
+
+
+def on_all_cores(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """`map` on a thread for each core, in order, taking only a few items ahead. Let `work` read the picture too."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    pending: deque[Future[Result]] = deque()
+    with threadpool_limits(1, "blas"), ThreadPoolExecutor(cores) as pool:
+        for item in items:
+            pending.append(pool.submit(work, item))
+            if len(pending) > 2 * cores:
+                yield pending.popleft().result()
+        for future in pending:
+            yield future.result()

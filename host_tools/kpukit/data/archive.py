@@ -8,7 +8,8 @@ from pathlib import Path, PureWindowsPath
 
 from filelock import FileLock
 
-from kpukit.data.tree import MAX_DEPTH, MAX_FILES, is_clutter
+from kpukit.data.names import is_clutter
+from kpukit.data.tree import MAX_DEPTH, MAX_FILES
 from kpukit.errors import KpukitError
 from kpukit.files import cache_dir
 
@@ -20,7 +21,7 @@ FREE_BYTES = 100 * 10**6
 def unpacked(path: Path) -> Path:
     """The folder holding this zip's contents. It is named after them, so a changed zip is unpacked afresh."""
     try:
-        with zipfile.ZipFile(path) as archive:
+        with zipfile.ZipFile(path, metadata_encoding="utf-8") as archive:
             members = _vetted(path, archive.infolist())
             listing = repr([(member.filename, member.CRC, member.file_size) for member in members.values()])
             folder = cache_dir() / "datasets" / hashlib.sha256(listing.encode()).hexdigest()[:16]
@@ -29,7 +30,9 @@ def unpacked(path: Path) -> Path:
                 if not folder.is_dir():
                     _extract(archive, members, folder)
             return folder
-    except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, UnicodeDecodeError) as error:
+    except UnicodeDecodeError as error:
+        raise KpukitError(f"The names in {path} are not UTF-8. Unpack it yourself and give the folder.") from error
+    except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError) as error:
         raise KpukitError(f"{path} cannot be unpacked ({error}). Download it again, or unpack it yourself.") from error
 
 

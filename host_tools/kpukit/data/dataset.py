@@ -22,6 +22,11 @@ class Sample:
     ignored: NDArray[np.bool_] = field(default_factory=lambda: np.zeros(0, bool))  # difficult or crowd boxes
     label: int | None = None  # the class of the whole picture, for a classifier
 
+    @property
+    def shown(self) -> NDArray[np.int64]:
+        """The class of each thing in the picture, for either task."""
+        return self.classes if self.label is None else np.array([self.label], np.int64)
+
 
 @dataclass(frozen=True)
 class Problem:
@@ -40,3 +45,9 @@ class Dataset:
     labels: tuple[str, ...]
     splits: dict[str, list[Sample]]  # keys from SPLITS; a split that the data lacks is absent
     problems: tuple[Problem, ...] = ()
+
+    def __str__(self) -> str:
+        samples = [sample for members in self.splits.values() for sample in members]
+        splits = ", ".join(f"{len(members):,} {name}" for name, members in self.splits.items())
+        boxes = f" with {sum(len(sample.boxes) for sample in samples):,} boxes" if self.task == "detector" else ""
+        return f"{len(samples):,} pictures ({splits}){boxes}"

@@ -35,6 +35,8 @@ def fit(annotation: Annotation, header: Header, shrunk: bool, ids: dict[str, int
     boxes = np.array([shape.corners for shape in shapes], np.float64).reshape(-1, 4)
     if annotation.normalised:
         boxes *= size * 2
+    elif shapes and 0 < boxes.max() <= 1:
+        raise BadLabels("its coordinates are fractions, but this format's are pixels")
     elif shapes and stated and stated != size:
         sizes = f"it says {stated[0]:g}x{stated[1]:g} but the picture is {size[0]}x{size[1]}"
         if shrunk:

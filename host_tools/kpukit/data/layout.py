@@ -2,28 +2,16 @@
 
 import re
 from collections.abc import Iterable
-from functools import cache
 from pathlib import Path
 
 from kpukit.data.dataset import SPLITS, Problem
-from kpukit.data.formats.base import BadLabels, read_lines
+from kpukit.data.formats.base import BadLabels, read_bytes, read_lines
+from kpukit.data.names import split_named
+from kpukit.data.pictures import SUFFIXES
 from kpukit.data.tree import Tree
 from kpukit.errors import KpukitError
 
-_SPLIT_NAME = re.compile(
-    r"(?:(?:obj|seg|instances|annotations?|images?|labels?)[_ -])?"
-    r"(?:(?P<train>train(?:ing|val)?)|(?P<val>val(?:id(?:ation|ate)?)?)|(?P<test>test(?:ing)?))"
-    r"(?:[_ -]?(?:[0-9]+|data|set|images?|labels?|annotations?))*",
-    re.IGNORECASE,
-)
 _OTHER_TASKS = {"Segmentation", "Layout", "Action"}  # their lists sit beside VOC's ImageSets/Main
-
-
-@cache
-def split_named(name: str) -> str | None:
-    """The split that a name such as valid, Training, val2017 or obj_train_data stands for."""
-    match = _SPLIT_NAME.fullmatch(name)
-    return match.lastgroup if match else None
 
 
 def split_by_folder(folders: Iterable[str]) -> str | None:
@@ -36,16 +24,24 @@ def list_files(tree: Tree) -> list[tuple[str, Path]]:
     return [
         (split, path)
         for path in tree.files(".txt")
-        if (split := split_named(path.stem))
-        and path.parent.name not in _OTHER_TASKS
-        and not tree.beside(path)
-        and not re.search(r"[_ -][0-9]+$", path.stem)  # train_001.txt is a label file that has lost its picture
+        if (split := split_named(path.stem)) and path.parent.name not in _OTHER_TASKS and not _holds_boxes(tree, path)
     ]
 
 
+def _holds_boxes(tree: Tree, path: Path) -> bool:
+    """Whether test.txt is the YOLO file of a picture called test, and not a list."""
+    content = read_bytes(path)
+    if not content.strip():
+        return "ImageSets" not in path.parts and bool(tree.beside(path))
+    return bool(re.match(rb"\W*[0-9]+(\s+-?[0-9]*\.[0-9]+){2}", content))
+
+
 def entries(list_file: Path) -> list[str]:
+    """The pictures that a list file names. A data.yaml may also name a picture where a list would be."""
+    if list_file.suffix.lower() in SUFFIXES:
+        return [list_file.name]
     try:
-        return [line for line in read_lines(list_file) if line]
+        return [line for line in read_lines(list_file) if line and not line.startswith("# ")]
     except BadLabels as error:
         raise KpukitError(f"{list_file} cannot be read: {error}.") from error
 

@@ -3,26 +3,40 @@
 import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
 from pathlib import Path
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from kpukit.data.dataset import Problem, Sample
 from kpukit.data.pictures import Picture, UnreadablePicture, read_picture
+from kpukit.progress import SILENT, Reporter
 
 SIDE = 24
 _BLOCK = 512
 
 
-def thumbnails(paths: Sequence[Path]) -> Iterator[Picture | UnreadablePicture]:
-    """Decode every picture, on all cores, to a SIDE x SIDE thumbnail or to the reason why it cannot be."""
+def thumbnails(
+    samples: Sequence[Sample], problems: list[Problem], reporter: Reporter = SILENT
+) -> dict[Sample, Picture]:
+    """Decode every picture, on all cores, to SIDE x SIDE. One that fails goes into `problems` instead."""
+    thumbs = {}
+    batches = (samples[start : start + 32] for start in range(0, len(samples), 32))
     pool = ThreadPoolExecutor(min(8, os.cpu_count() or 1))
     try:
-        for batch in pool.map(_thumbnails, (paths[start : start + 32] for start in range(0, len(paths), 32))):
-            yield from batch
+        results = chain.from_iterable(pool.map(lambda batch: [_thumbnail(s.path) for s in batch], batches))
+        with reporter.task("Reading pictures", len(samples)) as advance:
+            for done, (sample, result) in enumerate(zip(samples, results, strict=True), 1):
+                if isinstance(result, Problem):
+                    problems.append(result)
+                else:
+                    thumbs[sample] = result
+                advance(done)
     finally:
         pool.shutdown(cancel_futures=True)
+    return thumbs
 
 
 def signatures(thumbs: Sequence[Picture]) -> NDArray[np.float32]:
@@ -42,12 +56,9 @@ def nearest_earlier(vectors: NDArray[np.float32], limits: NDArray[np.intp]) -> I
             yield float(row[best]), start + offset, best
 
 
-def _thumbnails(paths: Sequence[Path]) -> list[Picture | UnreadablePicture]:
-    results: list[Picture | UnreadablePicture] = []
-    for path in paths:
-        try:
-            picture = read_picture(path, (2 * SIDE, 2 * SIDE))
-            results.append(np.asarray(cv2.resize(picture, (SIDE, SIDE), interpolation=cv2.INTER_AREA)))
-        except UnreadablePicture as error:
-            results.append(error)
-    return results
+def _thumbnail(path: Path) -> Picture | Problem:
+    try:
+        picture = read_picture(path, (2 * SIDE, 2 * SIDE))
+    except UnreadablePicture as error:
+        return error.problem
+    return np.asarray(cv2.resize(picture, (SIDE, SIDE), interpolation=cv2.INTER_AREA))

@@ -10,11 +10,12 @@ from pathlib import Path
 from kpukit.data import fitting, layout
 from kpukit.data.archive import unpacked
 from kpukit.data.dataset import SPLITS, Dataset, Problem, Sample
-from kpukit.data.formats import data_yaml, folders, voc, yolo
+from kpukit.data.formats import coco, data_yaml, folders, labelme, voc, yolo
 from kpukit.data.formats.base import Annotation, BadLabels, Labelling
+from kpukit.data.names import natural_order
 from kpukit.data.pictures import Header, UnreadablePicture, read_header
 from kpukit.data.problems import summarise
-from kpukit.data.tree import Tree, closeness, natural_order
+from kpukit.data.tree import Tree, closeness
 from kpukit.errors import KpukitError
 
 
@@ -35,7 +36,8 @@ def load_dataset(path: str | Path, *, unlabelled_as_background: bool = False) ->
     found = survey(Path(path))
     if not found.tree.pictures:
         raise _unusable(f"{path} holds no pictures. Give the folder that has both pictures and labels.", found)
-    dataset = _detection_set(found, unlabelled_as_background) if found.annotations else _classification_set(found)
+    has_boxes = any(annotation.shapes or annotation.fault for annotation in found.annotations.values())
+    dataset = _detection_set(found, unlabelled_as_background) if has_boxes else _classification_set(found)
     if not dataset.labels or not dataset.splits:
         raise _unusable(
             f"{path} has no usable labels. It needs Pascal VOC, YOLO, COCO or LabelMe files with boxes, or a folder "
@@ -48,7 +50,7 @@ def load_dataset(path: str | Path, *, unlabelled_as_background: bool = False) ->
 def survey(path: Path) -> Survey:
     """Read the labels in every format. Where formats overlap, the one that covers most pictures wins."""
     tree, settings = _index(path)
-    labellings = [voc.read(tree), yolo.read(tree, settings)]
+    labellings = [voc.read(tree), coco.read(tree), labelme.read(tree), yolo.read(tree, settings)]
     labellings.sort(key=lambda each: -sum(bool(a.pictures and not a.fault) for a in each.annotations))
     found = Survey(tree, settings, {}, [], [], list(settings.problems) if settings else [])
     for labelling in labellings:
@@ -84,8 +86,8 @@ def _folders_named_in(settings: data_yaml.DataYaml) -> list[Path]:
         if place.is_dir():
             found.add(place)
         else:
-            listed = {(place.parent / entry).parent for entry in layout.entries(place)}
-            found |= {place.parent, *(Path(os.path.abspath(folder)) for folder in listed)}
+            listed = (os.path.abspath(place.parent / entry) for entry in layout.entries(place))
+            found |= {place.parent, *(Path(picture).parent for picture in listed if os.path.isfile(picture))}
     found |= {Path(re.sub(r"(.*[\\/])images(?=$|[\\/])", r"\1labels", str(folder))) for folder in found}
     return sorted(filter(os.path.isdir, found))
 
@@ -128,14 +130,14 @@ def _detection_set(found: Survey, unlabelled_as_background: bool) -> Dataset:
             message = "left out: it has no label file; if it shows no objects, use --unlabelled-as-background"
             problems.append(Problem("unlabelled", picture, message))
         elif annotation.fault:
-            problems.append(Problem("bad-labels", annotation.source, f"left out: {annotation.fault}"))
+            problems.append(annotation.rejected(annotation.fault))
         elif lists_training and picture not in listed:
             problems.append(Problem("unlisted", picture, "left out: no split lists it; add it to one"))
         elif header := _header(picture, problems):
             split = listed.get(picture) or annotation.split or _split_by_folder(tree, annotation)
             usable.append((split, annotation, header))
 
-    used = sorted({shape.name for _, annotation, _ in usable for shape in annotation.shapes}, key=_label_order)
+    used = sorted({shape.name for _, annotation, _ in usable for shape in annotation.shapes}, key=natural_order)
     ids = {name: index for index, name in enumerate(dict.fromkeys(found.names + used if used else []))}
     shrunk = fitting.shrunk_sizes((annotation, header) for _, annotation, header in usable)
     samples = []
@@ -145,7 +147,7 @@ def _detection_set(found: Survey, unlabelled_as_background: bool) -> Dataset:
                 (split, fitting.fit(annotation, header, (annotation.size, header.size) in shrunk, ids, problems))
             )
         except BadLabels as error:
-            problems.append(Problem("bad-labels", annotation.source, f"left out: {error}"))
+            problems.append(annotation.rejected(str(error)))
     return Dataset("detector", "+".join(found.formats), tree.root, tuple(ids), _by_split(samples))
 
 
@@ -157,7 +159,7 @@ def _split_by_folder(tree: Tree, annotation: Annotation) -> str:
 
 def _classification_set(found: Survey) -> Dataset:
     placed = folders.read(found.tree)
-    labels = sorted({name for _, name in placed.values()}, key=_label_order)
+    labels = sorted({name for _, name in placed.values()}, key=natural_order)
     ids = {name: index for index, name in enumerate(labels)}
     samples = []
     for picture in found.tree.pictures if placed else ():
@@ -173,17 +175,13 @@ def _header(picture: Path, problems: list[Problem]) -> Header | None:
     try:
         return read_header(picture)
     except UnreadablePicture as error:
-        problems.append(Problem("unreadable", picture, f"left out: {error.cause}"))
+        problems.append(error.problem)
         return None
 
 
 def _by_split(samples: list[tuple[str, Sample]]) -> dict[str, list[Sample]]:
     splits = {name: [sample for split, sample in samples if split == name] for name in SPLITS}
     return {name: members for name, members in splits.items() if members}
-
-
-def _label_order(name: str) -> tuple[list[str | int], str]:
-    return natural_order(name), name
 
 
 def _lookalikes(labels: Iterable[str]) -> list[Problem]:

@@ -1,5 +1,6 @@
 """Reading any picture as upright RGB, and writing one."""
 
+import io
 import os
 import struct
 from collections.abc import Iterator
@@ -12,6 +13,7 @@ import pillow_heif
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageOps
 
+from kpukit.data.dataset import Problem
 from kpukit.errors import KpukitError
 from kpukit.files import replacing
 
@@ -22,6 +24,7 @@ SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".ppm", ".pgm"}
     | {".webp", ".heic", ".heif", ".avif"}
 )
+FRAME = 320, 240  # the board's camera
 MAX_PIXELS = 120_000_000
 _END_MARKERS = {"JPEG": b"\xff\xd9", "MPO": b"\xff\xd9", "PNG": b"IEND\xaeB`\x82"}
 
@@ -32,6 +35,7 @@ class UnreadablePicture(KpukitError):
     def __init__(self, path: Path, cause: str) -> None:
         super().__init__(f"{path} cannot be read as a picture ({cause}). Save it again as JPEG or PNG, or remove it.")
         self.cause = cause
+        self.problem = Problem("unreadable", path, f"left out: {cause}")
 
 
 @dataclass(frozen=True)
@@ -70,6 +74,12 @@ def read_cutout(path: Path) -> Image.Image:
 def write_picture(path: Path, picture: Picture) -> None:
     with replacing(path) as scratch:
         Image.fromarray(picture).save(scratch, quality=92)
+
+
+def encode_jpeg(picture: Picture, quality: int = 95) -> bytes:
+    encoded = io.BytesIO()
+    Image.fromarray(picture).save(encoded, "JPEG", quality=quality)
+    return encoded.getvalue()
 
 
 @contextmanager

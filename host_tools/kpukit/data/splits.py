@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kpukit.data import likeness
-from kpukit.data.dataset import SPLITS, Dataset, Problem, Sample
-from kpukit.data.pictures import Picture, UnreadablePicture
+from kpukit.data.dataset import SPLITS, Dataset, Sample
+from kpukit.data.pictures import Picture
 from kpukit.errors import KpukitError
 
 SHARE = 0.15
@@ -30,14 +30,9 @@ def with_validation(dataset: Dataset, seed: int = 0) -> Dataset:
         raise KpukitError(f"{dataset.root} has no training pictures, only {' and '.join(dataset.splits)}. Add some.")
     if "val" in dataset.splits:
         return dataset
-    thumbs: dict[Sample, Picture] = {}
     problems = list(dataset.problems)
     train = dataset.splits["train"]
-    for sample, thumb in zip(train, likeness.thumbnails([sample.path for sample in train]), strict=True):
-        if isinstance(thumb, UnreadablePicture):
-            problems.append(Problem("unreadable", sample.path, f"left out: {thumb.cause}"))
-        else:
-            thumbs[sample] = thumb
+    thumbs = likeness.thumbnails(train, problems)
     pools = defaultdict(list)  # a classifier's classes are split one by one; a detector's pictures are one pool
     for sample in thumbs:
         pools[sample.label].append(sample)
@@ -55,9 +50,9 @@ def with_validation(dataset: Dataset, seed: int = 0) -> Dataset:
 
 
 def _hold_out(pool: list[Sample], thumbs: list[Picture], target: float, rng: np.random.Generator) -> list[int]:
-    shows = np.zeros((len(pool), 1 + max(sample.classes.max(initial=0) for sample in pool)), np.int32)
+    shows = np.zeros((len(pool), 1 + max(sample.shown.max(initial=0) for sample in pool)), np.int32)
     for row, sample in zip(shows, pool, strict=True):
-        row[sample.classes if sample.label is None else 0] = 1
+        row[sample.shown] = 1
     common = shows.sum(axis=0) >= max(10, len(pool) / 10)
     sequences, links = _sequences(pool), _links(thumbs)
     held: list[int] = []

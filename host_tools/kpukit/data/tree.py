@@ -1,30 +1,18 @@
 """The files of a data set, and which picture a name or a label file means."""
 
 import os
-import re
-import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from itertools import takewhile
 from pathlib import Path
 
+from kpukit.data.names import PICTURE_FOLDERS, folded, is_clutter, natural_order, path_parts, split_named
 from kpukit.data.pictures import SUFFIXES
 from kpukit.errors import KpukitError
 
 MAX_FILES = 1_000_000
 MAX_DEPTH = 32
-_CLUTTER = {"__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN", "SegmentationClass", "SegmentationObject"}
-
-
-def is_clutter(name: str) -> bool:
-    """Hidden files, what operating systems leave behind, and VOC's masks."""
-    return name.startswith(".") or name in _CLUTTER
-
-
-def natural_order(name: str) -> list[str | int]:
-    """A sort key that puts frame2 before frame10."""
-    return [int(piece) if index % 2 else piece for index, piece in enumerate(re.split(r"([0-9]+)", name))]
 
 
 def walk(*folders: Path) -> Iterator[Path]:
@@ -44,7 +32,7 @@ def walk(*folders: Path) -> Iterator[Path]:
                 f"{folder} is past the limit of {MAX_FILES:,} files or {MAX_DEPTH} levels of folders. "
                 "Give the data set's own folder."
             )
-        for entry in sorted(entries, key=lambda entry: (natural_order(entry.name), entry.name)):
+        for entry in sorted(entries, key=lambda entry: natural_order(entry.name)):
             if entry.is_dir():
                 yield from visit(folder / entry.name, depth + 1)
             elif entry.is_file() or entry.is_symlink():
@@ -56,11 +44,6 @@ def walk(*folders: Path) -> Iterator[Path]:
 
 def pictures_under(folder: Path) -> list[Path]:
     return [path for path in walk(folder) if path.suffix.lower() in SUFFIXES]
-
-
-def path_parts(written: str) -> list[str]:
-    """The folders and name in a path that was written on any system."""
-    return [part for part in re.split(r"[\\/]", written.strip()) if part not in ("", ".")]
 
 
 def common_depth(paths: Iterable[tuple[str, ...]]) -> int:
@@ -88,7 +71,7 @@ class Tree:
             if kind in SUFFIXES:
                 kind = "*"
                 self.pictures.append(path)
-                self._by_stem[_folded(path.stem)].append(path)
+                self._by_stem[folded(path.stem)].append(path)
             else:
                 self._others[kind].append(path)
             self._folders[kind].add(path.parts[:-1])
@@ -103,12 +86,12 @@ class Tree:
     def named(self, written: str, near: Path, hints: Iterable[str] = ()) -> list[Path]:
         """The pictures best fitting a name, id or path that the file `near` gives. More than one is a tie."""
         *folders, name = path_parts(written) or [""]
-        candidates = self._by_stem.get(_folded(_stem(name)), [])
+        candidates = self._by_stem.get(folded(_stem(name)), [])
         return _closest(candidates, (*near.parts[:-1], *folders, *hints), name)
 
     def beside(self, label_file: Path, written: str = "") -> list[Path]:
         """The pictures best fitting a label file's own name. The name `written` inside it only settles ties."""
-        candidates = self._by_stem.get(_folded(_stem(label_file.stem)), [])
+        candidates = self._by_stem.get(folded(_stem(label_file.stem)), [])
         name = label_file.stem + os.path.splitext(written)[1]
         closest = _closest(candidates, label_file.parts[:-1], name)
         return [picture for picture in closest if not self._strangers(label_file, picture)]
@@ -133,26 +116,25 @@ def _closest(candidates: list[Path], folders: tuple[str, ...], name: str) -> lis
         return candidates
     shared = [_shared(folders, path.parts[:-1]) for path in candidates]
     most = max(shared)
-    ranks = {
-        path: (-len(path.parts), path.name == name, _folded(path.name) == _folded(name), path.stem == _stem(name))
-        for path, count in zip(candidates, shared, strict=True)
-        if count == most
-    }
+    ranks = {path: _rank(path, name) for path, count in zip(candidates, shared, strict=True) if count == most}
     best = max(ranks.values())
     return [path for path, rank in ranks.items() if rank == best]
+
+
+def _rank(picture: Path, name: str) -> tuple[int, ...]:
+    """Among equally close pictures, prefer the shallowest, one in images/ to one in masks/, then the truest name."""
+    in_images = picture.parent.name.lower() in PICTURE_FOLDERS
+    spelling = picture.name == name, folded(picture.name) == folded(name), picture.stem == _stem(name)
+    return -len(picture.parts), in_images, *spelling
 
 
 @lru_cache(maxsize=1 << 16)
 def _shared(one: tuple[str, ...], other: tuple[str, ...]) -> int:
     common = common_depth([one, other])
-    return common + len({name.casefold() for name in one[common:]} & {name.casefold() for name in other[common:]})
+    mine, theirs = ({split_named(name) or folded(name) for name in names[common:]} for names in (one, other))
+    return common + len(mine & theirs)
 
 
 def _stem(name: str) -> str:
     stem, suffix = os.path.splitext(name)
     return stem if suffix.lower() in SUFFIXES else name
-
-
-def _folded(name: str) -> str:
-    """A name as Windows and macOS compare it."""
-    return unicodedata.normalize("NFC", name).casefold()

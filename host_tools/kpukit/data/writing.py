@@ -1,4 +1,4 @@
-"""What `convert` and `synth` share in writing a new data set."""
+"""Writing new files and folders, never over old ones."""
 
 import shutil
 from collections.abc import Iterator
@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from kpukit.errors import KpukitError
+from kpukit.files import write_atomically
 
 
 @contextmanager
@@ -29,3 +30,18 @@ def new_folder(out: Path, source: Path) -> Iterator[None]:
 def write_text(path: Path, text: str) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(text, encoding="utf-8", newline="\n")
+
+
+def write_new(path: Path, content: bytes) -> bool:
+    """Write a file unless there is one of that name, and say whether it was written."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        path.touch(exist_ok=False)  # claims the name, even against another process
+    except FileExistsError:
+        return False
+    try:
+        write_atomically(path, content)
+    except BaseException:
+        path.unlink()
+        raise
+    return True

@@ -1,6 +1,8 @@
 """What every format reads into, before pictures are opened and boxes are checked."""
 
+import json
 import math
+import re
 import unicodedata
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -9,12 +11,15 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from kpukit.data.dataset import Problem
+from kpukit.data.tree import Tree
+from kpukit.errors import KpukitError
 
 MAX_LABEL_BYTES = 500 * 10**6
+MAX_NAME = 255
 Corners = tuple[float, float, float, float]
 
 
-class BadLabels(Exception):
+class BadLabels(KpukitError):
     """Why a label file cannot be used. Its picture is left out, since it may show objects that have no box."""
 
 
@@ -37,6 +42,15 @@ class Annotation:
     split: str | None = None
     fault: str | None = None
     wanted: str = ""  # the picture's name, where the file's own name does not give it
+
+    def rejected(self, cause: str) -> Problem:
+        return Problem("bad-labels", self.source, f"{self.pictures[0].name} was left out: {cause}")
+
+    def settle(self, tree: Tree, written: str) -> None:
+        """Use the picture name inside a label file, but only if its own name was not enough: files get renamed."""
+        if len(self.pictures) != 1:
+            self.pictures = tree.beside(self.source, written.strip()) or tree.named(written, self.source)
+            self.wanted = written.strip()
 
 
 @dataclass
@@ -73,11 +87,35 @@ def read_lines(path: Path) -> list[str]:
         raise BadLabels("it is not UTF-8 text; save it again as UTF-8") from error
 
 
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(read_bytes(path))
+    except (ValueError, RecursionError) as error:
+        raise BadLabels(f"it is not valid UTF-8 JSON ({error})") from error
+
+
+def records(document: dict[str, Any], key: str) -> list[dict[str, Any]]:
+    found = document[key]
+    if not isinstance(found, list) or not all(isinstance(record, dict) for record in found):
+        raise BadLabels(f'"{key}" is not a list of objects')
+    return found
+
+
+def read_names(path: Path) -> list[str]:
+    """A file with one class on each line."""
+    try:
+        return [class_name(line) for line in read_lines(path) if line]
+    except BadLabels as error:
+        raise KpukitError(f"{path} cannot be read: {error}.") from error
+
+
 def class_name(value: Any) -> str:
     """A name without the differences that nobody can see."""
-    if not isinstance(value, str | int) or not str(value).strip():
+    if not isinstance(value, str | int) or not (name := str(value).strip()):
         raise BadLabels("a class has no name")
-    return unicodedata.normalize("NFC", str(value).strip())
+    if len(name) > MAX_NAME or re.search(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]", name):
+        raise BadLabels(f"the class {name!r:.60} must be one line of up to {MAX_NAME} printable characters")
+    return unicodedata.normalize("NFC", name)
 
 
 def number(value: Any, what: str) -> float:
@@ -101,6 +139,11 @@ def stated_size(width: Any, height: Any) -> tuple[float, float] | None:
 
 def enclosing(xs: Sequence[float], ys: Sequence[float]) -> Corners:
     return min(xs), min(ys), max(xs), max(ys)
+
+
+def tilted(xs: Sequence[float], ys: Sequence[float]) -> bool:
+    """Whether these are the four corners of a box that is not upright."""
+    return len(xs) == 4 and max(len(set(xs)), len(set(ys))) > 2
 
 
 def turned(name: str, centre: Sequence[float], size: Sequence[float], radians: float, ignored: bool) -> Shape:

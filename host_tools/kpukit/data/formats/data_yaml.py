@@ -7,10 +7,10 @@ from typing import Any
 
 import yaml
 
-from kpukit.data.dataset import SPLITS, Problem
+from kpukit.data.dataset import Problem
 from kpukit.data.formats.base import BadLabels, class_name, read_bytes
-from kpukit.data.layout import split_named
-from kpukit.data.tree import Tree, path_parts
+from kpukit.data.names import path_parts, split_named
+from kpukit.data.tree import Tree
 from kpukit.errors import KpukitError
 
 SUFFIXES = (".yaml", ".yml")
@@ -57,7 +57,7 @@ def read(path: Path) -> DataYaml:
     places, problems = [], []
     base = settings["path"] if isinstance(settings.get("path"), str) else ""
     for key, value in settings.items():
-        if (split := split_named(key)) not in SPLITS:
+        if not (split := split_named(key)):
             continue
         for entry in value if isinstance(value, list) else [value]:
             if not isinstance(entry, str) or entry in ("", "null", "~"):

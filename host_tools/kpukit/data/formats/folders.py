@@ -3,10 +3,8 @@
 from pathlib import Path
 
 from kpukit.data.formats.base import class_name
-from kpukit.data.layout import split_named
+from kpukit.data.names import LABEL_FOLDERS, PICTURE_FOLDERS, split_named
 from kpukit.data.tree import Tree, common_depth
-
-_NOT_CLASSES = {"images", "jpegimages", "labels", "annotations"}
 
 
 def read(tree: Tree) -> dict[Path, tuple[str, str]]:
@@ -20,7 +18,7 @@ def read(tree: Tree) -> dict[Path, tuple[str, str]]:
         for path, (split, rest) in found.items()
         if len(rest) > wrapper
     }
-    classes = {name for _, name in placed.values() if name.lower() not in _NOT_CLASSES}
+    classes = {name for _, name in placed.values() if name.lower() not in PICTURE_FOLDERS | LABEL_FOLDERS}
     return placed if len(classes) > 1 and not all(map(split_named, classes)) else {}
 
 

@@ -2,10 +2,12 @@
 
 import math
 from pathlib import Path
-from xml.etree.ElementTree import Element, ParseError
+from xml.etree.ElementTree import Element, ParseError, SubElement, indent, tostring
 
+import numpy as np
 from defusedxml import DefusedXmlException, ElementTree
 
+from kpukit.data.dataset import Dataset
 from kpukit.data.formats import rolabelimg
 from kpukit.data.formats.base import (
     Annotation,
@@ -17,10 +19,12 @@ from kpukit.data.formats.base import (
     noting_faults,
     number,
     read_bytes,
+    read_names,
     stated_size,
     turned,
 )
 from kpukit.data.tree import Tree
+from kpukit.data.writing import write_text
 from kpukit.errors import KpukitError
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
@@ -36,14 +40,14 @@ def read(tree: Tree) -> Labelling:
                 if not annotation.pictures:
                     continue
                 raise BadLabels(f"it holds <{root.tag}>, not Pascal VOC's <annotation>")
-            # Files get renamed and converted, so <filename> counts only where the XML's own name does not settle it.
-            if len(annotation.pictures) != 1:
-                written = (root.findtext("filename") or "").strip()
-                annotation.pictures = tree.beside(path, written) or tree.named(written, path)
-                annotation.wanted = written
+            annotation.settle(tree, root.findtext("filename") or "")
             annotation.size = stated_size(root.findtext("size/width"), root.findtext("size/height"))
             annotation.shapes = [_shape(element) for element in root.findall("object")]
         labelling.annotations.append(annotation)
+    if labelling.annotations and (order := tree.root / "classes.txt").is_file():  # VOC itself has no class order
+        names = read_names(order)
+        if {shape.name for annotation in labelling.annotations for shape in annotation.shapes} <= set(names):
+            labelling.names = names
     return labelling
 
 
@@ -68,3 +72,30 @@ def _shape(element: Element) -> Shape:
         radians = math.radians(number(degrees, "rotation"))
         return turned(name, ((x1 + x2) / 2, (y1 + y2) / 2), (x2 - x1, y2 - y1), radians, difficult)
     return Shape(name, enclosing((x1, x2), (y1, y2)), difficult)
+
+
+def picture_folder(split: str) -> Path:
+    return Path("JPEGImages")
+
+
+def write(dataset: Dataset, out: Path) -> None:
+    write_text(out / "classes.txt", "".join(f"{name}\n" for name in dataset.labels))
+    for split, samples in dataset.splits.items():
+        write_text(out / "ImageSets" / "Main" / f"{split}.txt", "".join(f"{sample.path.stem}\n" for sample in samples))
+        for sample in samples:
+            root = _element("annotation", folder=sample.path.parent.name, filename=sample.path.name)
+            root.append(_element("size", width=sample.size[0], height=sample.size[1], depth=3))
+            for box, index, ignored in zip(sample.boxes, sample.classes, sample.ignored, strict=True):
+                name = dataset.labels[index]
+                root.append(_element("object", name=name, pose="Unspecified", truncated=0, difficult=int(ignored)))
+                corners = (np.format_float_positional(value, precision=3, trim="-") for value in box)
+                root[-1].append(_element("bndbox", **dict(zip(_CORNERS, corners, strict=True))))
+            indent(root, "\t")
+            write_text(out / "Annotations" / f"{sample.path.stem}.xml", tostring(root, "unicode") + "\n")
+
+
+def _element(tag: str, **children: object) -> Element:
+    element = Element(tag)
+    for name, value in children.items():
+        SubElement(element, name).text = str(value)
+    return element

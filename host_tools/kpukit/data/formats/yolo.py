@@ -12,25 +12,26 @@ from kpukit.data.formats.base import (
     BadLabels,
     Labelling,
     Shape,
-    class_name,
     enclosing,
     noting_faults,
     number,
     read_lines,
+    read_names,
+    tilted,
 )
 from kpukit.data.formats.data_yaml import DataYaml
-from kpukit.data.layout import split_named
+from kpukit.data.layout import list_files
 from kpukit.data.tree import Tree, closeness
 from kpukit.data.writing import write_text
-from kpukit.errors import KpukitError
 
-_NAME_LISTS = ("classes.txt", "_classes.txt", "labels.txt")
+NAME_LISTS = ("classes.txt", "_classes.txt", "labels.txt")
 _MAX_FRACTION = 2  # a box may hang over the edge, but anything past this is in pixels
 
 
 def read(tree: Tree, settings: DataYaml | None) -> Labelling:
-    name_lists = tree.files(".names", ".labels") + [p for p in tree.files(".txt") if p.name.lower() in _NAME_LISTS]
-    paired = {path: tree.beside(path) for path in tree.files(".txt") if path not in name_lists}
+    name_lists = tree.files(".names", ".labels") + [p for p in tree.files(".txt") if p.name.lower() in NAME_LISTS]
+    not_labels = {*name_lists, *(path for _, path in list_files(tree))}
+    paired = {path: tree.beside(path) for path in tree.files(".txt") if path not in not_labels}
     label_folders = {path.parent for path, pictures in paired.items() if pictures}
 
     @cache
@@ -38,11 +39,12 @@ def read(tree: Tree, settings: DataYaml | None) -> Labelling:
         if settings and settings.names:
             return settings.names
         # labelImg writes a classes.txt into each folder, and their orders may differ.
-        return _read_names(max(name_lists, key=lambda path: closeness(path, folder / "_"))) if name_lists else {}
+        nearest = max(name_lists, key=lambda path: closeness(path, folder / "_"), default=None)
+        return dict(enumerate(read_names(nearest))) if nearest else {}
 
     labelling = Labelling("yolo")
     for path, pictures in paired.items():
-        if not pictures and (path.parent not in label_folders or split_named(path.stem)):
+        if not pictures and path.parent not in label_folders:
             continue
         annotation = Annotation(path, pictures, normalised=True)
         with noting_faults(annotation):
@@ -80,7 +82,7 @@ def _shape(fields: list[str], names: dict[int, str]) -> Shape:
         x, y, width, height = values
         return Shape(name, enclosing((x - width / 2, x + width / 2), (y - height / 2, y + height / 2)))
     xs, ys = values[0::2], values[1::2]
-    return Shape(name, enclosing(xs, ys), rotated=len(xs) == 4 and max(len(set(xs)), len(set(ys))) > 2)
+    return Shape(name, enclosing(xs, ys), rotated=tilted(xs, ys))
 
 
 def _class(field: str, names: dict[int, str]) -> str:
@@ -90,13 +92,6 @@ def _class(field: str, names: dict[int, str]) -> str:
     if names and index not in names:
         raise BadLabels(f"class {field} has no name, as the names run from {min(names)} to {max(names)}")
     return names.get(int(index), str(int(index)))
-
-
-def _read_names(path: Path) -> dict[int, str]:
-    try:
-        return dict(enumerate(class_name(line) for line in read_lines(path) if line))
-    except BadLabels as error:
-        raise KpukitError(f"{path} cannot be read: {error}.") from error
 
 
 def picture_folder(split: str) -> Path:

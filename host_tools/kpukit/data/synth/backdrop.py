@@ -8,9 +8,9 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from kpukit.data.pictures import Picture
+from kpukit.data.pictures import FRAME, Picture
 
-WIDTH, HEIGHT = 320, 240
+WIDTH, HEIGHT = FRAME
 Colour = tuple[float, ...]
 _LETTERS = list("ABCDEFGHIJKLMNOPRSTUVWXYZabcdeghkmnorstu0123456789  ")
 

@@ -7,7 +7,7 @@ from PIL import Image
 
 from kpukit.data.dataset import SPLITS, Dataset, Sample
 from kpukit.data.formats import yolo
-from kpukit.data.pictures import Picture, read_picture
+from kpukit.data.pictures import Picture, encode_jpeg, read_picture
 from kpukit.data.synth.backdrop import HEIGHT, WIDTH
 from kpukit.data.synth.cards import read_cards, write_sheet
 from kpukit.data.synth.scenes import scene
@@ -49,7 +49,7 @@ def synthesise(
             picture, boxes, classes = scene(deck, rng, photographs if rng.random() < 0.75 else (), turn)
             split = {8: "val", 9: "test"}.get(index % 10, "train")
             path = out / yolo.picture_folder(split) / f"scene_{index:05d}.jpg"
-            Image.fromarray(picture).save(path, quality=int(rng.integers(65, 95)))
+            path.write_bytes(encode_jpeg(picture, int(rng.integers(65, 95))))
             splits[split].append(Sample(path, (WIDTH, HEIGHT), boxes, classes, np.zeros(len(boxes), bool)))
             advance(index + 1)
         dataset = Dataset("detector", "yolo", out, tuple(deck), splits)

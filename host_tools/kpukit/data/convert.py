@@ -1,0 +1,57 @@
+"""Writing a data set in another format."""
+
+import re
+import shutil
+from dataclasses import replace
+from itertools import count
+from pathlib import Path
+
+from kpukit.data.dataset import Dataset, Sample
+from kpukit.data.formats import coco, voc, yolo
+from kpukit.data.names import folded
+from kpukit.data.pictures import read_header, read_picture, write_picture
+from kpukit.data.writing import new_folder
+from kpukit.errors import KpukitError
+from kpukit.progress import SILENT, Reporter
+
+WRITERS = {"voc": voc, "yolo": yolo, "coco": coco}
+
+
+def convert(dataset: Dataset, out: Path, to: str, reporter: Reporter = SILENT) -> Dataset:
+    """Write a copy of the pictures, with their labels and splits, into the new folder `out`."""
+    if to not in WRITERS:
+        raise KpukitError(f"{to!r} is not a format that can be written. Use one of {', '.join(WRITERS)}.")
+    if dataset.task != "detector":
+        raise KpukitError("A folder for each class has no boxes to convert. To draw some, run `kpukit label`.")
+    everything = [(split, sample) for split, samples in dataset.splits.items() for sample in samples]
+    if to == "yolo" and (ignored := sum(int(sample.ignored.sum()) for _, sample in everything)):
+        reporter.warn(f"YOLO cannot mark boxes as difficult or crowds, so {ignored:,} of them become ordinary boxes.")
+    splits: dict[str, list[Sample]] = {split: [] for split in dataset.splits}
+    taken = {Path(name).stem for name in yolo.NAME_LISTS}
+    with new_folder(out, dataset.root), reporter.task("Copying pictures", len(everything)) as advance:
+        for done, (split, sample) in enumerate(everything, 1):
+            copy = _copy(sample.path, out / WRITERS[to].picture_folder(split), _fresh_stem(sample.path.stem, taken))
+            splits[split].append(replace(sample, path=copy))
+            advance(done)
+        written = Dataset("detector", to, out, dataset.labels, splits)
+        WRITERS[to].write(written, out)
+    return written
+
+
+def _fresh_stem(stem: str, taken: set[str]) -> str:
+    """A name that no other picture has, and that survives a list file, XML and Windows."""
+    stem = re.sub(r'[\x00-\x1f\x85\u2028\u2029\ud800-\udfff\\:*?"<>|]|^\s|\s$', "_", stem)
+    fresh = next(name for n in count(1) if folded(name := stem if n == 1 else f"{stem}_{n}") not in taken)
+    taken.add(folded(fresh))
+    return fresh
+
+
+def _copy(picture: Path, folder: Path, stem: str) -> Path:
+    """Copy a picture. One that other tools might not read, or not turn upright, is saved afresh."""
+    folder.mkdir(parents=True, exist_ok=True)
+    suffix = picture.suffix.lower()
+    if suffix in (".jpg", ".jpeg", ".png", ".bmp") and read_header(picture).orientation == 1:
+        return Path(shutil.copyfile(picture, folder / (stem + suffix)))
+    copy = folder / f"{stem}.jpg"
+    write_picture(copy, read_picture(picture))
+    return copy

@@ -1,0 +1,44 @@
+"""What the names of files and folders mean."""
+
+import re
+import unicodedata
+from functools import lru_cache
+
+_CLUTTER = re.compile(
+    r"\..*|__MACOSX|__pycache__|@eaDir|\$RECYCLE\.BIN|Segmentation(Class|Object)\w*|(Annotations)?Visualization"
+)
+PICTURE_FOLDERS = {"images", "jpegimages"}
+LABEL_FOLDERS = {"labels", "annotations"}
+_SPLIT = re.compile(
+    r"(?:(?:obj|seg|annotations?|images?|labels?)[_ -])?"
+    r"(?:(?P<train>train(?:ing|val)?)|(?P<val>val(?:id(?:ation|ate)?)?)|(?P<test>test(?:ing)?))"
+    r"[0-9]*(?:[_ -]?(?:data(?:set)?|set|images?|labels?|annotations?))?",
+    re.IGNORECASE,
+)
+
+
+def is_clutter(name: str) -> bool:
+    """Hidden files, what operating systems leave behind, VOC's masks, and the drawings of LabelMe's exporters."""
+    return bool(_CLUTTER.fullmatch(name))
+
+
+@lru_cache(maxsize=1024)
+def split_named(name: str) -> str | None:
+    """The split that a name such as valid, Training, val2017 or obj_train_data stands for."""
+    match = _SPLIT.fullmatch(name)
+    return match.lastgroup if match else None
+
+
+def natural_order(name: str) -> tuple[list[str | int], str]:
+    """A sort key that puts frame2 before frame10."""
+    return [int(piece) if index % 2 else piece for index, piece in enumerate(re.split(r"([0-9]+)", name))], name
+
+
+def path_parts(written: str) -> list[str]:
+    """The folders and name in a path that was written on any system."""
+    return [part for part in re.split(r"[\\/]", written.strip()) if part not in ("", ".")]
+
+
+def folded(name: str) -> str:
+    """A name as Windows and macOS compare it."""
+    return unicodedata.normalize("NFC", name).casefold()

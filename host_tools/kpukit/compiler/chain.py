@@ -39,6 +39,10 @@ class Stage:
         return self.weights.shape[-1]
 
     @property
+    def groups(self) -> int:
+        return len(self.bias) if self.depthwise else 1
+
+    @property
     def linear(self) -> bool:
         return self.slope == 1
 
@@ -51,16 +55,18 @@ class Stage:
         self.weights = self.weights * scale[:, None, None, None]
         self.bias = self.bias * scale + shift
 
-    def convolve(self, maps: np.ndarray) -> np.ndarray:
-        """One picture's CHW maps before the activation, already strided."""
+    def windows(self, maps: np.ndarray) -> np.ndarray:
+        """A view of one picture's CHW maps by channel, kernel row, kernel column, then row and column of the result."""
         step, edge = 2 if self.pool == STRIDE_2 else 1, self.kernel // 2
         padded = np.pad(maps, ((0, 0), (edge, edge), (edge, edge))) if edge else maps
-        windows = np.lib.stride_tricks.sliding_window_view(padded, (self.kernel, self.kernel), axis=(1, 2))
-        columns = windows[:, ::step, ::step].transpose(0, 3, 4, 1, 2)
-        groups, channels, size = len(maps) if self.depthwise else 1, len(self.bias), columns.shape[-2:]
-        weights = self.weights.astype(np.float32).reshape(groups, channels // groups, -1)
-        sums = (weights @ columns.reshape(groups, -1, math.prod(size))).reshape(channels, *size)
-        return sums + self.bias.astype(np.float32)[:, None, None]
+        return np.lib.stride_tricks.sliding_window_view(padded, maps.shape[1:], axis=(1, 2))[..., ::step, ::step]
+
+    def convolve(self, maps: np.ndarray) -> np.ndarray:
+        """One picture's maps before the activation, already strided."""
+        windows = self.windows(maps)
+        weights = self.weights.astype(np.float32, copy=False).reshape(self.groups, -1, self.weights[0].size)
+        sums = weights @ windows.reshape(self.groups, weights.shape[2], -1)
+        return sums.reshape(-1, *windows.shape[-2:]) + self.bias.astype(np.float32)[:, None, None]
 
     def finish(self, sums: np.ndarray) -> np.ndarray:
         """The activation and the pool, on what `convolve` gave."""

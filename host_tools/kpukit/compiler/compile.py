@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from kpukit.compiler.chain import Chain
 from kpukit.compiler.graph import to_onnx
@@ -41,7 +42,8 @@ def compile_chain(
             f"The calibration pictures are {calibration.dtype} of shape {calibration.shape}. "
             f"Give at least one, as uint8 of shape (N, {', '.join(map(str, chain.input))})."
         )
-    with reporter.task("Compiling for the KPU"):
+    # The products are too small for BLAS's threads to gain, and on a busy computer they wait on each other.
+    with reporter.task("Compiling for the KPU"), threadpool_limits(1, "blas"):
         scaled = fill_ranges(chain.stages, calibration, output_ranges)
         v5 = compile_v5(to_onnx(scaled.stages, chain.input).SerializeToString(), scaled.pictures, reporter)
         return repack(v5, chain, scaled.scale, scaled.shift)

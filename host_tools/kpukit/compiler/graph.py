@@ -27,7 +27,7 @@ def to_onnx(stages: list[Stage], shape: Shape) -> onnx.ModelProto:
             stage.bias,
             pads=[stage.kernel // 2] * 4,
             strides=[2 if stage.pool == STRIDE_2 else 1] * 2,
-            group=len(stage.bias) if stage.depthwise else 1,
+            group=stage.groups,
         )
         add("Clip", stage.floor if stage.slope else 0, stage.ceiling)
         if 0 < stage.slope < 1:

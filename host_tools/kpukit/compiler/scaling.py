@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from kpukit.compiler.chain import Stage
+from kpukit.compiler.rounding import round_weights, sample_windows
 
 HEADROOM = 1.15  # unseen pictures reach a little further than the calibration pictures
 LEAST_REACH = 0.15  # of a ReLU channel's depth below zero, kept above it: one that never fired may yet fire
@@ -34,6 +35,7 @@ def fill_ranges(stages: list[Stage], calibration: np.ndarray, output_ranges: np.
     for index, original in enumerate(stages):
         stage, last = replace(original), index == len(stages) - 1
         stage.rescale_inputs(scale)
+        windows = sample_windows(stage, maps[: len(calibration)])
         for number, picture in enumerate(maps):  # in place, to hold one layer's maps at a time
             maps[number] = stage.convolve(picture)
         seen = np.array([(sums.min(axis=(1, 2)), sums.max(axis=(1, 2))) for sums in maps])
@@ -50,7 +52,7 @@ def fill_ranges(stages: list[Stage], calibration: np.ndarray, output_ranges: np.
             maps[number] = stage.finish(sums * gain + offset)
         seen = np.clip((seen - shift) / scale, stage.floor, 1)
         reaches += [seen[:, 1].max(axis=1), 1 - seen[:, 0].min(axis=1)]
-        scaled.append(replace(stage, weights=_spare_peaks(stage.weights)))
+        scaled.append(round_weights(stage, windows))
     return Scaled(scaled, scale, shift, pictures[_cover(np.array(reaches))])
 
 
@@ -86,11 +88,6 @@ def _window(stage: Stage, low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray
 def _least(low: np.ndarray) -> np.ndarray:
     """A range for a channel that is constant, small enough to lose nothing and large enough to divide by."""
     return np.maximum(1e-3 * np.abs(low), 1e-9)
-
-
-def _spare_peaks(weights: np.ndarray) -> np.ndarray:
-    """nncase puts a channel's largest weight on step 127.5, and stores a positive one as 127. So ask for more."""
-    return np.where(weights == np.abs(weights).max(axis=(1, 2, 3), keepdims=True), weights * 127.5 / 127, weights)
 
 
 def _cover(reaches: np.ndarray) -> list[int]:

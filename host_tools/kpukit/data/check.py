@@ -10,6 +10,7 @@ from kpukit.data import likeness
 from kpukit.data.dataset import Dataset, Problem, Sample
 from kpukit.data.pictures import FRAME, Picture
 from kpukit.data.problems import where
+from kpukit.errors import KpukitError
 from kpukit.progress import SILENT, Reporter
 
 TINY = 8  # camera pixels across; the KPU's detectors seldom find anything narrower
@@ -21,6 +22,8 @@ def checked(dataset: Dataset, reporter: Reporter = SILENT) -> Dataset:
     problems = list(dataset.problems)
     thumbs = likeness.thumbnails([s for samples in dataset.splits.values() for s in samples], problems, reporter)
     splits = {name: kept for name, samples in dataset.splits.items() if (kept := [s for s in samples if s in thumbs])}
+    if not splits:
+        raise KpukitError(f"No picture in {dataset.root} can be decoded. Copy or download the data again.")
     dataset = replace(dataset, splits=splits)
     problems += [*_missing_classes(dataset), *_tiny_classes(dataset), *_duplicates(dataset, thumbs)]
     return replace(dataset, problems=tuple(problems))

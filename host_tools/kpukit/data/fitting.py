@@ -7,13 +7,14 @@ from numpy.typing import NDArray
 
 from kpukit.data.dataset import Problem, Sample
 from kpukit.data.formats.base import Annotation, BadLabels
-from kpukit.data.pictures import Header
+from kpukit.data.pictures import Header, Size
 
+Sizes = tuple[tuple[float, float], Size]  # as stated, and real
 _OVERHANG = 1.1  # a box may reach this far past the edge and still be meant for this picture
 
 
-def shrunk_sizes(pairs: Iterable[tuple[Annotation, Header]]) -> set[tuple[object, object]]:
-    """The (stated, real) sizes of pictures that were shrunk after labelling: same shape, and boxes that overflow."""
+def shrunk_sizes(pairs: Iterable[tuple[Annotation, Header]]) -> set[Sizes]:
+    """The sizes of pictures that were shrunk after labelling: same shape, and boxes that overflow."""
     return {
         (annotation.size, header.size)
         for annotation, header in pairs
@@ -25,7 +26,9 @@ def shrunk_sizes(pairs: Iterable[tuple[Annotation, Header]]) -> set[tuple[object
     }
 
 
-def fit(annotation: Annotation, header: Header, shrunk: bool, ids: dict[str, int], problems: list[Problem]) -> Sample:
+def fit(
+    annotation: Annotation, header: Header, shrunk: set[Sizes], ids: dict[str, int], problems: list[Problem]
+) -> Sample:
     """The sample that an annotation describes. Raises BadLabels if its boxes cannot belong to the picture."""
 
     def note(kind: str, message: str) -> None:
@@ -39,7 +42,7 @@ def fit(annotation: Annotation, header: Header, shrunk: bool, ids: dict[str, int
         raise BadLabels("its coordinates are fractions, but this format's are pixels")
     elif shapes and stated and stated != size:
         sizes = f"it says {stated[0]:g}x{stated[1]:g} but the picture is {size[0]}x{size[1]}"
-        if shrunk:
+        if (stated, size) in shrunk:
             boxes *= np.divide(size * 2, stated * 2)
             note("wrong-size", f"{sizes}, so the boxes were scaled to match")
         elif header.orientation >= 5 and stated == size[::-1] and _fits(annotation, stated):

@@ -1,7 +1,7 @@
 """Which split each picture belongs to, as list files, a data.yaml or folder names say."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Sequence
 from pathlib import Path
 
 from kpukit.data.dataset import SPLITS, Problem
@@ -14,9 +14,9 @@ from kpukit.errors import KpukitError
 _OTHER_TASKS = {"Segmentation", "Layout", "Action"}  # their lists sit beside VOC's ImageSets/Main
 
 
-def split_by_folder(folders: Iterable[str]) -> str | None:
-    """The split of the innermost folder that is named after one."""
-    return next(filter(None, map(split_named, reversed(list(folders)))), None)
+def split_by_folder(folders: Sequence[str]) -> str:
+    """The split of the innermost folder that is named after one, or else train."""
+    return next(filter(None, map(split_named, reversed(folders))), "train")
 
 
 def list_files(tree: Tree) -> list[tuple[str, Path]]:

@@ -10,7 +10,7 @@ from kpukit.data.formats import yolo
 from kpukit.data.pictures import Picture, encode_jpeg, read_picture
 from kpukit.data.synth.backdrop import HEIGHT, WIDTH
 from kpukit.data.synth.cards import read_cards, write_sheet
-from kpukit.data.synth.scenes import scene
+from kpukit.data.synth.scenes import SMALLEST, scene
 from kpukit.data.tree import pictures_under
 from kpukit.data.writing import new_folder
 from kpukit.errors import KpukitError
@@ -28,6 +28,7 @@ def synthesise(
     *,
     backgrounds: Path | None = None,
     turn: float = 20,
+    smallest: float = SMALLEST,
     reporter: Reporter = SILENT,
 ) -> Dataset:
     """Write `count` scenes of the cards as a YOLO data set, a tenth each for val and test, and a sheet to print.
@@ -46,7 +47,9 @@ def synthesise(
         for index in range(count):
             rng = np.random.default_rng([seed, index])
             # Some backdrops stay drawn, so that a handful of photographs is not learnt by heart.
-            picture, boxes, classes = scene(deck, rng, photographs if rng.random() < 0.75 else (), turn)
+            picture, boxes, classes = scene(
+                deck, rng, photographs if rng.random() < 0.75 else (), turn, smallest=smallest
+            )
             split = {8: "val", 9: "test"}.get(index % 10, "train")
             path = out / yolo.picture_folder(split) / f"scene_{index:05d}.jpg"
             path.write_bytes(encode_jpeg(picture, int(rng.integers(65, 95))))

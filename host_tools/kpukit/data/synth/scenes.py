@@ -12,7 +12,7 @@ from kpukit.data.pictures import Picture
 from kpukit.data.synth.backdrop import HEIGHT, WIDTH, anywhere, backdrop, colour, decoy, smooth_noise
 from kpukit.data.synth.cards import Deck, Face
 
-CARD_SIDES = (26, 180)  # pixels along the longer side
+SMALLEST, LARGEST = 26, 180  # pixels along the longer side
 _CARD_COUNTS = (0.1, 0.25, 0.3, 0.22, 0.13)  # how often a scene has 0, 1, 2, 3 and 4 cards
 _SKIN = np.array([(241, 194, 167), (88, 56, 40)])
 _SQUARE = np.array([(0, 0), (1, 0), (1, 1), (0, 1)], np.float32)
@@ -27,7 +27,12 @@ class Scene(NamedTuple):
 
 
 def scene(
-    deck: Deck, rng: Generator, photographs: Sequence[Picture] = (), turn: float = 20, cards: int | None = None
+    deck: Deck,
+    rng: Generator,
+    photographs: Sequence[Picture] = (),
+    turn: float = 20,
+    cards: int | None = None,
+    smallest: float = SMALLEST,
 ) -> Scene:
     """A 320x240 scene with up to `cards` cards (by default none to four), each turned by at most `turn` degrees."""
     classes = list(deck.values())
@@ -36,17 +41,20 @@ def scene(
         index = int(rng.integers(len(classes)))
         return index, classes[index][rng.integers(len(classes[index]))]
 
+    def side() -> float:
+        return smallest * (LARGEST / smallest) ** rng.random()
+
     picture = backdrop(rng, photographs)
     for _ in range(rng.integers(4)):
         decoy(picture, rng, pick()[1].colours)
     if rng.random() < 0.25:  # blank paper and fingers are not cards
-        blank = _pose(rng, pick()[1], _side(rng), turn)
+        blank = _pose(rng, pick()[1], side(), turn)
         _paper(picture, rng, blank)
         _occlude(picture, rng, blank)
     placed: list[tuple[int, Face, Matrix, NDArray[np.float32]]] = []
     for _ in range(rng.choice(len(_CARD_COUNTS), p=_CARD_COUNTS) if cards is None else cards):
         index, face = pick()
-        if found := _free_place(rng, face, turn, [box for *_, box in placed]):
+        if found := _free_place(rng, face, side(), turn, [box for *_, box in placed]):
             placed.append((index, face, *found))
     placed.sort(key=lambda card: -_area(card[3]))  # so that the thumb on a large card hides no small one
     for _, _, pose, _ in placed:  # all paper first, so that it hides no card
@@ -58,10 +66,6 @@ def scene(
             _occlude(picture, rng, pose)
     boxes = np.array([box for *_, box in placed], np.float32).reshape(-1, 4)
     return Scene(_photographed(picture, rng), boxes, np.array([index for index, *_ in placed], np.int64))
-
-
-def _side(rng: Generator) -> float:
-    return float(np.exp(rng.uniform(*np.log(CARD_SIDES))))
 
 
 def _pose(rng: Generator, face: Face, side: float, turn: float) -> Matrix:
@@ -80,10 +84,9 @@ def _project(points: NDArray[np.floating], pose: Matrix) -> NDArray[np.float32]:
 
 
 def _free_place(
-    rng: Generator, face: Face, turn: float, taken: list[NDArray[np.float32]]
+    rng: Generator, face: Face, side: float, turn: float, taken: list[NDArray[np.float32]]
 ) -> tuple[Matrix, NDArray[np.float32]] | None:
     """A pose, and its box, that is nearly all inside the frame and hardly covers another card."""
-    side = _side(rng)
     for _ in range(20):
         pose = _pose(rng, face, side, turn)
         outline = _project(face.outline, pose)

@@ -1,0 +1,64 @@
+"""Checking a data set, and drawing a contact sheet of it."""
+
+from collections import defaultdict
+from itertools import chain, zip_longest
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from kpukit.data.check import checked
+from kpukit.data.dataset import Dataset, Sample
+from kpukit.data.load import load_dataset
+from kpukit.data.pictures import FRAME, Picture, read_picture, write_picture
+from kpukit.detection.capture import boxes_to_frame, to_frame
+from kpukit.detection.draw import draw
+from kpukit.detection.results import Detections
+from kpukit.errors import KpukitError
+from kpukit.progress import SILENT, Reporter
+
+_COLUMNS, _TILES, _GAP, _CAPTION = 6, 36, 4, 18
+
+
+def check(
+    data: str | Path, *, sheet: Path | None = None, unlabelled_as_background: bool = False, reporter: Reporter = SILENT
+) -> Dataset:
+    """Load a data set and decode all of it. Its `problems` are then complete."""
+    if sheet and sheet.suffix.lower() not in (".jpg", ".jpeg", ".png"):
+        raise KpukitError(f"{sheet} is not a picture's name. End it with .jpg or .png.")
+    if sheet and sheet.exists():
+        raise KpukitError(f"{sheet} already exists. Remove it, or give the sheet another name.")
+    dataset = checked(load_dataset(data, unlabelled_as_background=unlabelled_as_background), reporter)
+    if sheet:
+        write_picture(sheet, contact_sheet(dataset))
+        reporter.say(f"The contact sheet is {sheet}")
+    return dataset
+
+
+def contact_sheet(dataset: Dataset) -> Picture:
+    """Some of the pictures as the board's camera would see them, with their labels."""
+    chosen = _varied(dataset)
+    width, height = FRAME[0] + _GAP, FRAME[1] + _CAPTION + _GAP
+    sheet = Image.new("RGB", (width * min(_COLUMNS, len(chosen)), height * -(-len(chosen) // _COLUMNS)))
+    for index, (split, sample) in enumerate(chosen):
+        x, y = index % _COLUMNS * width, index // _COLUMNS * height
+        whole = sample.label is not None
+        boxes = boxes_to_frame(np.array([(0, 0, *sample.size)], float) if whole else sample.boxes, sample.size)
+        truth = Detections(boxes, np.ones(len(boxes), np.float32), sample.shown, dataset.labels)
+        sheet.paste(Image.fromarray(draw(to_frame(read_picture(sample.path, FRAME)), truth, scores=False)), (x, y))
+        caption = f"{split}: {sample.path.name[:38]}"
+        ImageDraw.Draw(sheet).text((x + 2, y + FRAME[1] + 2), caption, "white", ImageFont.load_default(12))
+    return np.asarray(sheet)
+
+
+def _varied(dataset: Dataset) -> list[tuple[str, Sample]]:
+    """Pictures whose labels were doubtful come first, and then the classes take turns."""
+    members = [(split, sample) for split, samples in dataset.splits.items() for sample in samples]
+    doubtful = {problem.path.stem for problem in dataset.problems if problem.path and problem.kind == "wrong-size"}
+    by_class = defaultdict(list)
+    for index in np.random.default_rng(0).permutation(len(members)):
+        for shown in set(members[index][1].shown.tolist()) or {len(dataset.labels)}:
+            by_class[shown].append(members[index])
+    turns = filter(None, chain.from_iterable(zip_longest(*(by_class[key][:_TILES] for key in sorted(by_class)))))
+    first = [member for member in members if member[1].path.stem in doubtful][: _TILES // 2]
+    return list(dict.fromkeys(chain(first, turns)))[:_TILES]

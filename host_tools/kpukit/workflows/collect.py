@@ -1,0 +1,98 @@
+"""Saving pictures from a webcam, a video or the board's camera."""
+
+import math
+import re
+import time
+from collections.abc import Generator
+from contextlib import ExitStack, closing, suppress
+from itertools import count as counting
+from pathlib import Path
+
+from kpukit.data.pictures import Picture, encode_jpeg
+from kpukit.data.preview import NoDisplay, Preview
+from kpukit.data.sources import Source, is_webcam, timed_frames
+from kpukit.data.writing import write_new
+from kpukit.errors import KpukitError
+from kpukit.progress import SILENT, Reporter
+
+BOARD = "board"
+NOTHING = "nothing"
+_WEBCAM_SETTLES = 1.0  # seconds of dark frames while it finds its exposure
+
+
+def collect(
+    folder: Path,
+    source: Source = 0,
+    *,
+    label: str | None = None,
+    every: float | None = None,
+    count: int | None = None,
+    preview: bool = True,
+    port: str | None = None,
+    reporter: Reporter = SILENT,
+) -> list[Path]:
+    """Save a picture on each press of the space bar, and `every` so many seconds. No file is ever replaced.
+
+    `source` is a webcam's number, a video or "board". It ends with the video, at `count` pictures, on Q or on Ctrl-C.
+    """
+    if label is not None and not re.fullmatch(r'[^\s./\\:*?"<>|][^\x00-\x1f/\\:*?"<>|]*(?<![\s.])', label):
+        raise KpukitError(f"{label!r} cannot be a folder's name. Give the class a plain name, such as red_cup.")
+    if every is None and not preview:
+        raise KpukitError("With no preview there is no space bar to press. Add a timer, such as --every 1.")
+    target = folder / label if label else folder
+    session = time.strftime("%Y%m%d-%H%M%S")  # a name shared by one sitting keeps it on one side of a validation split
+    names = (target / f"{session}_{number:04d}.jpg" for number in counting(1))
+    saved: list[Path] = []
+    due = math.inf if every is None else _WEBCAM_SETTLES * is_webcam(source)
+    with suppress(KeyboardInterrupt), ExitStack() as stack:
+        window = _window(stack, str(target), needed=every is None) if preview else None
+        frames = stack.enter_context(closing(_frames(source, port, paced=every is None)))
+        reporter.say(f"Saving into {target}. " + ("Space saves a picture, Q stops." if window else "Ctrl-C stops."))
+        advance = stack.enter_context(reporter.task("Collecting", count))
+        for seconds, picture in frames:
+            keys = window.show(picture, f"{len(saved)} saved.   Space: save   Q: stop") if window else []
+            timer = seconds >= due - 1e-6
+            if timer and every:
+                due += every * (1 + max(0, seconds - due) // every)
+            if timer or "space" in keys:
+                content = encode_jpeg(picture)
+                saved.append(next(path for path in names if write_new(path, content)))
+                advance(len(saved))
+            if len(saved) == count or (window and window.closed):
+                break
+    return saved
+
+
+def next_step(folder: Path, label: str | None) -> str:
+    if label is None:
+        return f'Next, draw the boxes: kpukit label "{folder}"'
+    if not (folder / NOTHING).is_dir():
+        return (
+            "A classifier always names one of its classes. So collect your other classes, and also views with none of "
+            f'them: kpukit collect "{folder}" --class {NOTHING}'
+        )
+    return f'Next, collect another class with --class, or train: kpukit train "{folder}"'
+
+
+def _window(stack: ExitStack, title: str, needed: bool) -> Preview | None:
+    try:
+        return stack.enter_context(Preview(title))
+    except NoDisplay as error:
+        if needed:
+            raise KpukitError(f"{error} Or save on a timer, such as --every 1, which needs no window.") from error
+        return None
+
+
+def _frames(source: Source, port: str | None, paced: bool) -> Generator[tuple[float, Picture]]:
+    """Frames with their times. If `paced`, a video plays at its own speed, so that a person can pick from it."""
+    start = time.monotonic()
+    if source == BOARD:
+        from kpukit.board.camera import board_frames
+
+        with closing(board_frames(port)) as pictures:
+            yield from ((time.monotonic() - start, picture) for picture in pictures)
+        return
+    for seconds, picture in timed_frames(source):
+        if paced:
+            time.sleep(max(0, start + seconds - time.monotonic()))
+        yield seconds, picture

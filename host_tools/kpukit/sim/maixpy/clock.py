@@ -30,6 +30,11 @@ class Clock:
     def uptime(self) -> float:
         return self.now - self.booted
 
+    @property
+    def stopping(self) -> bool:
+        """Whether a halt is waiting for the script's next step."""
+        return isinstance(self._pending, Halt)
+
     def at(self, seconds: float, callback: Callable[[], object]) -> None:
         """Have the world outside do something, such as press a button, when `now` reaches `seconds`."""
         self.set_alarm(object(), seconds - self.now, on_host()(callback))
@@ -52,13 +57,13 @@ class Clock:
 
     def throw(self, error: BaseException) -> None:
         """Raise `error` in the script at its next step. Safe from any thread."""
-        if not isinstance(self._pending, Halt):
+        if not self.stopping:
             self._pending = error
         self._due = 0.0
 
     def forget_interrupt(self) -> None:
         """Drop a Ctrl-C that came too late for the script it was meant for."""
-        if not isinstance(self._pending, Halt):
+        if not self.stopping:
             self._pending = None
 
     def reset(self) -> None:

@@ -5,6 +5,7 @@
 
 import struct
 from dataclasses import astuple, dataclass
+from functools import cached_property
 from math import prod
 from typing import Any, ClassVar, Self
 
@@ -61,7 +62,7 @@ class Convolution:
             Activation.unpack(activation),
         )
 
-    @property
+    @cached_property
     def shape(self) -> ConvShape:
         return _conv_shape(self.registers, self.weights.itemsize)
 

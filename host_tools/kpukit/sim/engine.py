@@ -1,5 +1,6 @@
 """Runs a model's layers over the chip's two memories, at the addresses that the file gives."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,16 +10,23 @@ from kpukit.kmodel import layers as kinds
 from kpukit.kmodel.layers import Convolution, Layer, Tensor
 from kpukit.kmodel.shapes import KPU_LINES, LINE_BYTES, Shape
 from kpukit.kmodel.v3 import Kmodel
-from kpukit.sim import cpu, exact
+from kpukit.sim import cpu, fast
 
 Array = NDArray[Any]
+Convolvers = dict[Convolution, Callable[[Array], Array]]
+
+
+def prepare_all(model: Kmodel) -> Convolvers:
+    return {layer: fast.prepare(layer) for layer in model.convolutions}
 
 
 class Engine:
     """One simulated chip with one model loaded. Like the chip it keeps its memory between runs: one thread each."""
 
-    def __init__(self, model: Kmodel) -> None:
+    def __init__(self, model: Kmodel, convolvers: Convolvers | None = None) -> None:
+        """Engines for the same model may share their `convolvers`, which take a few runs' time to prepare."""
         self.model = model
+        self._convolvers = convolvers or prepare_all(model)
         self.main = np.zeros(model.main_bytes, np.uint8)
         self._kpu_ram = np.zeros((KPU_LINES, LINE_BYTES), np.uint8)
 
@@ -40,7 +48,7 @@ class Engine:
     def _step(self, layer: Layer) -> Array:
         inputs = [self.view(tensor) for tensor in layer.reads()]
         if isinstance(layer, Convolution):
-            result = exact.convolve(layer, self._download(layer.registers.source_line, layer.shape.input))
+            result = self._convolvers[layer](self._download(layer.registers.source_line, layer.shape.input))
             self._upload(layer.registers.target_line, result)
         elif isinstance(layer, kinds.Upload):
             result = inputs[0]

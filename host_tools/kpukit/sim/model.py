@@ -19,7 +19,7 @@ from kpukit.detection.results import Classification, Detections, Prediction
 from kpukit.errors import KpukitError
 from kpukit.kmodel.card import Card, gives_probabilities
 from kpukit.kmodel.files import ModelFile, read_model
-from kpukit.sim.engine import Engine
+from kpukit.sim.engine import Engine, prepare_all
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -31,6 +31,7 @@ class Model:
     def __init__(self, source: bytes | ModelFile) -> None:
         self.file = source if isinstance(source, ModelFile) else ModelFile.from_bytes(source)
         self.kmodel = self.file.kmodel
+        self._convolvers = prepare_all(self.kmodel)
         self._local = threading.local()
 
     @property
@@ -45,7 +46,7 @@ class Model:
     def run_all(self, source: ArrayLike) -> list[NDArray[Any]]:
         """Every output of the model, each as the float32 or uint8 that it is."""
         if not hasattr(self._local, "engine"):
-            self._local.engine = Engine(self.kmodel)
+            self._local.engine = Engine(self.kmodel, self._convolvers)
         engine: Engine = self._local.engine
         engine.run(self._checked(np.asarray(source)))
         return [engine.view(output).copy() for output in self.kmodel.outputs]

@@ -1,19 +1,22 @@
 """The .kfpkg package: a zip of files, with a list that gives each one's address in flash."""
 
+import hashlib
 import io
 import json
 import re
+import struct
 import zipfile
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import combinations
+from pathlib import Path
 
 from kpukit.errors import KpukitError
 from kpukit.kmodel.flashmap import BLOCK, FILES, FIRMWARE, FLASH_SIZE, MODEL_ADDRESS, MODELS, describe, overlap
 
 LIST_NAME = "flash-list.json"
-WRAPPING = 37  # kflash puts a flag and a length before a firmware image, and a SHA-256 after it
 MOST_ENTRIES = 256
 _MOST_LIST_BYTES = 1 << 16
 
@@ -27,9 +30,22 @@ class Entry:
     data: bytes
     wrapped: bool = False
 
+    @cached_property
+    def stored(self) -> bytes:
+        """What lands in flash. kflash puts a flag (dual I/O) and a length before firmware, and a SHA-256 after it."""
+        if not self.wrapped:
+            return self.data
+        headed = struct.pack("<BI", 2, len(self.data)) + self.data
+        return headed + hashlib.sha256(headed).digest()
+
     @property
     def span(self) -> range:
-        return range(self.address, self.address + len(self.data) + WRAPPING * self.wrapped)
+        return range(self.address, self.address + len(self.stored))
+
+    @property
+    def is_model(self) -> bool:
+        """Whether it starts as a kmodel of any version does, even one byte-swapped for `kpu.load_flash`."""
+        return self.data[:4] in (b"\3\0\0\0", b"\0\0\0\3", b"LDMK", b"KMDL")
 
     def __str__(self) -> str:
         return f"{self.name} ({describe(self.span)})"
@@ -45,10 +61,20 @@ def read_package(content: bytes, name: str = "The package") -> list[Entry]:
     try:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
             return _read_entries(archive)
-    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError) as error:
+    except (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError) as error:
         raise KpukitError(
             f"{name} is not a usable .kfpkg: {error}. Download it again, or make one with `kpukit pack`."
         ) from error
+
+
+def read_kmodel(path: Path) -> bytes:
+    """The model in a package. Of several, it is the one where the firmware looks."""
+    models = [entry for entry in read_package(path.read_bytes(), str(path)) if entry.is_model]
+    chosen = [entry for entry in models if entry.address == MODEL_ADDRESS] or models
+    if len(chosen) != 1:
+        held = f"several models ({', '.join(map(str, chosen))})" if chosen else "no kmodel"
+        raise KpukitError(f"{path} holds {held}. Give a .kmodel, or write the whole package with `kpukit flash`.")
+    return chosen[0].data
 
 
 def _read_entries(archive: zipfile.ZipFile) -> list[Entry]:
@@ -62,7 +88,7 @@ def _read_entries(archive: zipfile.ZipFile) -> list[Entry]:
         match row:
             case {"address": int() | str() as address, "bin": str(member), "sha256Prefix": bool(wrapped)}:
                 room = FLASH_SIZE - sum(len(entry.data) for entry in entries)
-                entries.append(Entry(member, int(str(address), 0), _member(archive, member, room), wrapped))
+                entries.append(Entry(_plain(member), int(str(address), 0), _member(archive, member, room), wrapped))
             case _:
                 raise ValueError(f'each file in its {LIST_NAME} needs "address", "bin" and "sha256Prefix"')
     return entries
@@ -93,7 +119,7 @@ def write_package(entries: Sequence[Entry]) -> bytes:
 
 
 def _plain(name: str) -> str:
-    """A member name that every flasher on every system can unpack."""
+    """A name that is safe to print, and that every flasher on every system can unpack."""
     return re.sub(r"[^A-Za-z0-9._-]", "_", re.sub(r"^0x[0-9A-F]{6}_", "", name))[-80:]
 
 

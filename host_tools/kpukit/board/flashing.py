@@ -1,0 +1,122 @@
+"""Writing flash with kflash, under a deadline, and reading the result back."""
+
+import subprocess
+import sys
+import tempfile
+import threading
+import zlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from kpukit.board import agent
+from kpukit.board.kflash import FAILED, WRITTEN
+from kpukit.board.link import Unplugged
+from kpukit.board.ports import PortMissing, find_port, open_port
+from kpukit.board.repl import NoPrompt, Repl, no_answer, open_repl
+from kpukit.errors import KpukitError
+from kpukit.kmodel.flashmap import BLOCK, FILES, overlap
+from kpukit.kmodel.kfpkg import Entry, write_package
+from kpukit.progress import SILENT, Reporter
+
+_START_SECONDS = 60  # for Python itself to start, on a cold and busy PC
+_PIECE = 8 * BLOCK  # read back in one call
+
+
+@dataclass(frozen=True)
+class Attempt:
+    baud: int
+    stall_seconds: float  # the longest that sending and writing one chunk may take
+    slow_rom: bool = True
+
+
+ATTEMPTS = (Attempt(1_500_000, 10, slow_rom=False), Attempt(1_500_000, 10), Attempt(115_200, 20))
+
+
+class _Failed(Exception):
+    """This attempt went wrong, and another may not."""
+
+
+def flash(entries: Sequence[Entry], port: str | None = None, reporter: Reporter = SILENT) -> bool:
+    """Write the entries, and say whether they were read back: that needs MaixPy 0.5.1 or later on the board."""
+    port = find_port(port)
+    open_port(port).close()  # names a missing, busy or forbidden port, which kflash does not
+    with tempfile.TemporaryDirectory() as folder:
+        package = Path(folder, "checked.kfpkg")  # kflash writes a file with any other suffix over the firmware
+        package.write_bytes(write_package(entries))
+        for number, attempt in enumerate(ATTEMPTS, 1):
+            try:
+                with reporter.task("Writing flash", sum(len(entry.stored) for entry in entries)) as progress:
+                    _run_kflash(package, port, attempt, progress)
+                with reporter.task("Reading it back"):
+                    return _read_back(entries, port)
+            except _Failed as failure:
+                cause = str(failure)
+            if number < len(ATTEMPTS):
+                reporter.warn(f"Flashing failed: {cause}. Starting again at {ATTEMPTS[number].baud:,} baud.")
+    raise KpukitError(
+        f"Flashing failed {len(ATTEMPTS)} times; the last time, {cause}. Check that {port} is the K210's port, "
+        "try a shorter cable or another USB socket, and run the same command again: what was written is incomplete."
+    )
+
+
+def _run_kflash(package: Path, port: str, attempt: Attempt, progress: Callable[[float], None]) -> None:
+    options = ["--noansi", "--Board=maixduino", f"--port={port}", f"--baudrate={attempt.baud}"]
+    command = [sys.executable, "-P", "-Xutf8", "-m", "kpukit.board.kflash", *options, *["--Slow"] * attempt.slow_rom]
+    with subprocess.Popen(
+        [*command, str(package)], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, encoding="utf-8", errors="replace"
+    ) as worker:
+        lines = _follow(worker, attempt.stall_seconds, progress)
+    if worker.returncode == 0:
+        return
+    try:
+        open_port(port).close()
+    except PortMissing:
+        raise Unplugged(port) from None
+    if any("Trying to Enter" in line for line in lines) and not any("Greeting Message" in line for line in lines):
+        raise KpukitError(no_answer(port))  # the greeting is always slow, so a slower attempt would not help
+    causes = [line.removeprefix(FAILED) for line in lines if line.startswith(FAILED)]
+    raise _Failed(causes[-1] if causes else f"the board made no progress for {attempt.stall_seconds:g} seconds")
+
+
+def _follow(worker: "subprocess.Popen[str]", stall_seconds: float, progress: Callable[[float], None]) -> list[str]:
+    """kflash's lines. It retries some steps for ever, so it is ended when it has long had nothing new to say."""
+    assert worker.stdout
+    lines: list[str] = []
+    watchdog = threading.Timer(_START_SECONDS, worker.kill)
+    watchdog.start()
+    try:
+        for line in map(str.strip, worker.stdout):
+            if line not in lines:
+                lines.append(line)
+                watchdog.cancel()
+                watchdog = threading.Timer(stall_seconds, worker.kill)
+                watchdog.start()
+            if line.startswith(WRITTEN):
+                progress(int(line.removeprefix(WRITTEN)))
+        worker.wait()
+    finally:
+        watchdog.cancel()
+        worker.kill()
+    return lines
+
+
+def _read_back(entries: Sequence[Entry], port: str) -> bool:
+    lasting = [entry for entry in entries if not overlap(entry.span, FILES)]  # MaixPy changes its files as it starts
+    try:
+        with open_repl(port) as repl:
+            readable = repl.call(agent.can_read_flash)
+            if readable and not all(holds(repl, entry) for entry in lasting):
+                raise _Failed("the flash does not hold what was sent")
+            repl.restart()
+            return readable and len(lasting) == len(entries)
+    except NoPrompt as error:
+        if any(entry.wrapped and b"MaixPy" in entry.data for entry in entries):
+            raise _Failed("the new MaixPy did not start") from error
+        return False
+
+
+def holds(repl: Repl, entry: Entry) -> bool:
+    """Whether the board's flash holds this entry."""
+    pieces = {entry.address + at: entry.stored[at : at + _PIECE] for at in range(0, len(entry.stored), _PIECE)}
+    return all(repl.call(agent.sum_flash, at, len(piece)) == zlib.crc32(piece) for at, piece in pieces.items())

@@ -1,0 +1,38 @@
+import click
+
+from kpukit.cli.output import ConsoleReporter, json_option, print_json
+from kpukit.cli.pack import address
+
+port_option = click.option(
+    "--port",
+    "-p",
+    envvar="KPUKIT_PORT",
+    show_envvar=True,
+    help="The board's port, such as /dev/ttyUSB0, COM3 or socket://127.0.0.1:5000. Unless set, it is found.",
+)
+
+
+@click.command()
+@click.argument("file")
+@port_option
+@click.option("--address", "start", type=address, help="Where a bare model or data file goes. A model's is 0x300000.")
+@click.option(
+    "--force", is_flag=True, help="Allow a model that is not v3, an unknown image, or a package that replaces /flash."
+)
+@json_option
+def command(file: str, port: str | None, start: int | None, force: bool, as_json: bool) -> None:
+    """Write FILE to the board's flash and read it back.
+
+    FILE is a .kfpkg, a kmodel or a MaixPy .bin. To run a model as well, use `kpukit deploy`.
+    """
+    from kpukit.board.flashing import flash
+    from kpukit.board.packing import entries_to_flash
+
+    entries = entries_to_flash(file, start, force)
+    verified = flash(entries, port, ConsoleReporter())
+    if as_json:
+        print_json({"files": [{"name": e.name, "address": e.address} for e in entries], "verified": verified})
+        return
+    click.echo(f"Wrote {', '.join(map(str, entries))}.")
+    unread = "Not read back: that takes MaixPy 0.5.1 or later on the board, and leaves out the file-system area."
+    click.echo("Read back and found correct." if verified else unread)

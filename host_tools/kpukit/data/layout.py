@@ -41,7 +41,7 @@ def entries(list_file: Path) -> list[str]:
     if list_file.suffix.lower() in SUFFIXES:
         return [list_file.name]
     try:
-        return [line for line in read_lines(list_file) if line and not line.startswith("# ")]
+        return [line for line in read_lines(list_file) if line]
     except BadLabels as error:
         raise KpukitError(f"{list_file} cannot be read: {error}.") from error
 
@@ -72,7 +72,7 @@ def _listed(tree: Tree, list_file: Path, problems: list[Problem]) -> list[Path]:
     for entry in entries(list_file):
         # Some lists follow each name with a label file or a flag.
         found = tree.named(entry, list_file) or tree.named(entry.split()[0], list_file)
-        if not found:
+        if not found and not entry.startswith("#"):
             problems.append(Problem("missing-picture", list_file, f"it lists {entry!r:.80}, which is not there"))
         pictures += found
     return pictures

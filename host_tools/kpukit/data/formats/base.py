@@ -77,7 +77,7 @@ def read_bytes(path: Path) -> bytes:
             raise BadLabels(f"it is over the limit of {MAX_LABEL_BYTES // 10**6} MB")
         return path.read_bytes()
     except OSError as error:
-        raise BadLabels(str(error.strerror)) from error
+        raise BadLabels(f"{path.name} cannot be opened ({error.strerror})") from error
 
 
 def read_lines(path: Path) -> list[str]:

@@ -33,8 +33,6 @@ def read(tree: Tree) -> Labelling:
     labelling = Labelling("coco")
     placeholders = set()
     for path in tree.files(".json"):
-        if tree.beside(path) and not split_named(path.stem):
-            continue
         try:
             if document := _document(path):
                 names = {str(c.get("id")): class_name(c.get("name")) for c in _by_id(records(document, "categories"))}

@@ -1,6 +1,7 @@
 """YOLO's data.yaml: class names, and where each split's pictures are."""
 
 import os
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from kpukit.errors import KpukitError
 
 SUFFIXES = (".yaml", ".yml")
 MAX_BYTES = 10**6
+_NAMES_KEY = re.compile(rb"^\W*names\W*:", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,7 @@ def find(tree: Tree) -> DataYaml | None:
     paths = [
         path
         for path in tree.files(*SUFFIXES)
-        if path.stem.lower() in ("data", "dataset") or (path.is_file() and b"\nnames" in b"\n" + path.read_bytes())
+        if path.stem.lower() in ("data", "dataset") or _NAMES_KEY.search(read_bytes(path))
     ]
     if len(paths) > 1:
         paths = [path for path in paths if path.stem.lower() == "data"] or paths

@@ -1,0 +1,107 @@
+import itertools
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+from faster_coco_eval import COCO
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from kpukit import KpukitError
+from kpukit.data.boxes import convert_boxes
+from kpukit.data.convert import convert
+from kpukit.data.dataset import Dataset, Sample
+from kpukit.data.load import load_dataset
+from support.datasets import BOX, SIZE, boxes_of, stems, voc, voc_object, write_files
+
+FORMS = {"voc": BOX, "coco": (20, 10, 100, 50), "yolo": (0.35, 0.35, 0.5, 0.5), "normalised": (0.1, 0.1, 0.6, 0.6)}
+PETS = {"a.jpg": None, "a.xml": voc(voc_object())}
+
+names = st.sampled_from(["no", "010", "a: b", "<b>&", "猫", "# x", "null", "it's", "two words", "=1+1"])
+corners = st.tuples(st.floats(0, 99), st.floats(0, 49), st.floats(100, 200), st.floats(50, 100))
+pictures = st.tuples(
+    st.sampled_from(["train", "val", "test"]),
+    st.sampled_from(["a", "A", "classes", "test", "a.b", "猫 1", " a", "0", "# 1", "a.png", "instances_train"]),
+    st.lists(st.tuples(corners, st.integers(0, 2), st.booleans()), min_size=0, max_size=3),
+)
+
+
+@pytest.mark.parametrize(("source", "target"), list(itertools.product(FORMS, FORMS)))
+def test_boxes_convert_between_all_forms(source, target):
+    assert convert_boxes(FORMS[source], source, target, SIZE) == pytest.approx(FORMS[target])
+    assert convert_boxes([FORMS[source]] * 2, source, target, SIZE) == pytest.approx(np.array([FORMS[target]] * 2))
+    assert convert_boxes([], source, target, SIZE).shape == (0, 4)
+
+
+@pytest.mark.parametrize(
+    ("box", "target", "message"), [(BOX, "yolo", "size="), (BOX, "xywh", "not a box format"), ((1, 2), "coco", "four")]
+)
+def test_a_conversion_that_cannot_be_made(box, target, message):
+    with pytest.raises(KpukitError, match=message):
+        convert_boxes(box, "voc", target)
+
+
+@pytest.mark.parametrize("to", ["voc", "yolo", "coco"])
+@settings(max_examples=30)
+@given(labels=st.lists(names, min_size=3, max_size=3, unique=True), drawn=st.lists(pictures, max_size=4))
+def test_round_trips_keep_every_box_class_and_split(to, labels, drawn):
+    with tempfile.TemporaryDirectory() as scratch:
+        root, splits = Path(scratch, "in"), {}
+        for index, (split, stem, objects) in enumerate([("train", "first", [(BOX, 0, False)]), *drawn]):
+            path = write_files(root / str(index), {f"{stem}.jpg": None}) / f"{stem}.jpg"
+            boxes, classes, ignored = (np.array([each[i] for each in objects], t) for i, t in enumerate("fq?"))
+            splits.setdefault(split, []).append(Sample(path, SIZE, boxes.reshape(-1, 4), classes, ignored))
+        written = convert(Dataset("detector", "", root, tuple(labels), splits), Path(scratch, "out"), to)
+        read = load_dataset(written.root)
+    assert (read.format, read.labels, read.problems, set(read.splits)) == (to, tuple(labels), (), set(splits))
+    for split, samples in written.splits.items():
+        by_path = {sample.path: sample for sample in read.splits[split]}
+        assert len(by_path) == len(samples)
+        for before in samples:
+            after = by_path[before.path]
+            assert after.boxes == pytest.approx(before.boxes, abs=0.002)
+            assert after.classes.tolist() == before.classes.tolist()
+            assert to == "yolo" or after.ignored.tolist() == before.ignored.tolist()
+
+
+def test_cocos_own_reader_takes_what_is_written(tmp_path, run_cli):
+    result = run_cli("convert", write_files(tmp_path / "in", PETS), tmp_path / "out", "--to", "coco")
+    assert "1 pictures (1 train) with 1 boxes" in result.stdout
+    written = COCO(str(tmp_path / "out/annotations/instances_train.json"))
+    assert [(written.cats[a["category_id"]]["name"], a["bbox"]) for a in written.anns.values()] == [
+        ("cat", [20, 10, 100, 50])
+    ]
+
+
+def test_what_is_lost_is_said_and_heic_becomes_jpeg(tmp_path, run_cli):
+    files = {"a.heic": None, "a.xml": voc(voc_object(extra="<difficult>1</difficult>")), "b.jpg": None}
+    result = run_cli("convert", write_files(tmp_path / "in", files), tmp_path / "out", "--to", "yolo")
+    assert "difficult" in result.stderr
+    assert "b.jpg: left out" in result.stderr
+    assert (tmp_path / "out/images/train/a.jpg").read_bytes().startswith(b"\xff\xd8")
+    assert boxes_of(load_dataset(tmp_path / "out")) == [("cat", *BOX)]
+
+
+def test_a_validation_split_can_be_made(tmp_path, run_cli):
+    write_files(tmp_path / "in", PETS | {"b.jpg": None, "b.xml": PETS["a.xml"]})
+    run_cli("convert", tmp_path / "in", tmp_path / "out", "--to", "voc", "--make-val")
+    assert set(stems(load_dataset(tmp_path / "out"))) == {"train", "val"}
+
+
+@pytest.mark.parametrize(("out", "message"), [("in", "is inside"), ("in/new", "is inside"), ("used", "already exists")])
+def test_nothing_is_written_over_or_into_the_data(tmp_path, run_cli, out, message):
+    write_files(tmp_path / "in", PETS)
+    write_files(tmp_path / "used", {"keep.txt": "mine"})
+    before = sorted(tmp_path.rglob("*"))
+    result = run_cli("convert", tmp_path / "in", tmp_path / out, "--to", "voc")
+    assert (result.exit_code, sorted(tmp_path.rglob("*"))) == (1, before)
+    assert message in result.stderr
+
+
+def test_a_failed_conversion_leaves_no_half_set(tmp_path):
+    dataset = load_dataset(write_files(tmp_path / "in", PETS))
+    (tmp_path / "in/a.jpg").unlink()
+    with pytest.raises(KpukitError, match="cannot be read"):
+        convert(dataset, tmp_path / "out", "yolo")
+    assert not (tmp_path / "out").exists()

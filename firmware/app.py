@@ -104,7 +104,7 @@ class Firmware:
         except Failure as fault:
             return fault
         except MemoryError:
-            return failure("memory")
+            return failure("heap")
         except Exception as error:
             if str(error) == IDE_STOP:
                 raise

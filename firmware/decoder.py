@@ -15,8 +15,11 @@ if TYPE_CHECKING:
 MAX_CANDIDATES = 600  # cells examined in a frame, the likeliest first, which bounds its time and memory
 PIXEL = 4096  # positions and sizes are in this fraction of a camera pixel
 CERTAIN = 65536  # a score of 1
-LOGIT = 1 << 32  # a class logit of 1
-LOGIT_CUT = 15 * LOGIT  # a class this far under the best adds nothing to the softmax
+LOGIT = 1 << 46  # a class logit of 1; the lowest 16 bits carry the class
+
+# exp(-x) is COARSE[x's 32nds] * FINE[the rest, in 512ths of that], scaled by 2**54. Past 15 it counts as nothing.
+COARSE = [int(exp(-step / 32) * (1 << 30)) for step in range(15 * 32)]
+FINE = [int(exp(-step / 32 / 512) * (1 << 24)) for step in range(512)]
 
 
 def sigmoid(x: float) -> float:
@@ -38,15 +41,15 @@ class Anchor:
             scale, bias = scales[channel]
             return array("i", (int(meaning(byte * scale + bias)) for byte in range(256)))
 
-        self.planes = planes[:4]
-        self.tables = (  # the centre within its cell, then half the width and height
+        self.geometry = tuple(planes[:4]) + (  # then the centre within its cell, and half the width and height
             table(0, lambda x: sigmoid(x) * cell[0]),
             table(1, lambda x: sigmoid(x) * cell[1]),
             table(2, lambda x: min(exp(min(x, 20)) * size[0] * cell[0] / 2, 1 << 30)),
             table(3, lambda x: min(exp(min(x, 20)) * size[1] * cell[1] / 2, 1 << 30)),
         )
         self.classes = [
-            (plane, int(scale * LOGIT), int(bias * LOGIT)) for plane, (scale, bias) in zip(planes[5:], scales[5:])
+            (planes[5 + n], int(scale * LOGIT) & ~0xFFFF, (int(bias * LOGIT) | 0xFFFF) - n)
+            for n, (scale, bias) in enumerate(scales[5:])
         ]
         self.plane = planes[4]
         self.scale, self.bias = scales[4]
@@ -76,12 +79,14 @@ class Anchor:
         self.busy = bool(cells)
         return cells
 
-    def score(self, cell: int, logits: "list[int]", best: int) -> float:
-        total, cut = 0.0, best - LOGIT_CUT
-        for logit in logits:
-            if logit > cut:
-                total += exp((logit - best) / LOGIT)
-        return sigmoid(self.plane[cell] * self.scale + self.bias) / total
+    def score(self, cell: int, best: int) -> float:
+        """Objectness times the softmax of the best class, whose logit is `best`."""
+        total = 0
+        for plane, scale, bias in self.classes:
+            under = (best - plane[cell] * scale - bias) >> 32
+            if under < 15 << 14:
+                total += COARSE[under >> 9] * FINE[under & 511]
+        return (1 << 54) / total * sigmoid(self.plane[cell] * self.scale + self.bias)
 
 
 class Detector:
@@ -106,7 +111,6 @@ class Detector:
         ]
         self.lefts = [crop[0] * PIXEL + int(column * cell[0]) for column in range(grid[0])]
         self.tops = [crop[1] * PIXEL + int(row * cell[1]) for row in range(grid[1])]
-        self.edges = crop[0] * PIXEL, crop[1] * PIXEL, (crop[0] + crop[2]) * PIXEL, (crop[1] + crop[3]) * PIXEL
         self.threshold = threshold
         self.overlap = int(iou / (1 + iou) * CERTAIN)  # the same limit, as a share of the two areas' sum
 
@@ -135,20 +139,27 @@ class Detector:
         boxes = []
         kept = [[] for _ in self.anchors[0].classes]  # type: list[list[tuple[int, ...]]]
         waiting = {}  # type: dict[int, tuple[int, float, tuple[int, ...]]]
+        lefts, tops, columns = self.lefts, self.tops, len(self.lefts)
         while queue:
             place = heappop(queue) & 0xFFFFFF
             if place in waiting:
                 class_id, score, box = waiting[place]
-                if overlaps(box, kept[class_id], self.overlap):
-                    continue
             else:
-                anchor, cell = self.anchors[place >> 16], place & 0xFFFF
-                logits = [plane[cell] * scale + bias for plane, scale, bias in anchor.classes]
-                best = max(logits)
-                class_id, box = logits.index(best), self.corners(anchor, cell)
-                if overlaps(box, kept[class_id], self.overlap):
-                    continue
-                score = anchor.score(cell, logits, best)
+                anchor, cell, score, best = self.anchors[place >> 16], place & 0xFFFF, 0, -1 << 60
+                for plane, scale, bias in anchor.classes:
+                    logit = plane[cell] * scale + bias
+                    if logit > best:
+                        best = logit
+                class_id = ~best & 0xFFFF
+                xs, ys, ws, hs, across, down, half_widths, half_heights = anchor.geometry
+                x, w = lefts[cell % columns] + across[xs[cell]], half_widths[ws[cell]]
+                y, h = tops[cell // columns] + down[ys[cell]], half_heights[hs[cell]]
+                box = x - w, y - h, x + w, y + h, 4 * w * h
+            rivals = kept[class_id]
+            if rivals and overlaps(box, rivals, self.overlap):
+                continue
+            if not score:
+                score = anchor.score(cell, best)
                 if score <= self.threshold:
                     continue
                 key = max(CERTAIN - int(score * CERTAIN), 1) << 24 | place
@@ -156,24 +167,9 @@ class Detector:
                     waiting[place] = class_id, score, box
                     heappush(queue, key)
                     continue
-            kept[class_id].append(box)
-            boxes.append(self.in_pixels(class_id, score, box))
+            rivals.append(box)
+            boxes.append((class_id, int(score * 100 + 0.5)) + in_pixels(box))
         return boxes
-
-    def corners(self, anchor: Anchor, cell: int) -> "tuple[int, ...]":
-        """Left, top, right, bottom and area."""
-        xs, ys, ws, hs = anchor.planes
-        across, down, half_widths, half_heights = anchor.tables
-        columns = len(self.lefts)
-        x, w = self.lefts[cell % columns] + across[xs[cell]], half_widths[ws[cell]]
-        y, h = self.tops[cell // columns] + down[ys[cell]], half_heights[hs[cell]]
-        return x - w, y - h, x + w, y + h, 4 * w * h
-
-    def in_pixels(self, class_id: int, score: float, box: "tuple[int, ...]") -> "tuple[int, ...]":
-        left, top, right, bottom = self.edges
-        x, w = _span(box[0], box[2], left, right)
-        y, h = _span(box[1], box[3], top, bottom)
-        return class_id, int(score * 100 + 0.5), x, y, w, h
 
 
 def overlaps(box: "tuple[int, ...]", others: "list[tuple[int, ...]]", limit: int) -> bool:
@@ -187,11 +183,16 @@ def overlaps(box: "tuple[int, ...]", others: "list[tuple[int, ...]]", limit: int
     return False
 
 
-def _span(start: int, end: int, low: int, high: int) -> "tuple[int, int]":
-    """Start and length in whole pixels, clipped to lie between `low` and `high`."""
-    if start < low:
-        start = low
+def in_pixels(box: "tuple[int, ...]") -> "tuple[int, int, int, int]":
+    x, w = clipped(box[0], box[2], 320)
+    y, h = clipped(box[1], box[3], 240)
+    return x, y, w, h
+
+
+def clipped(start: int, end: int, size: int) -> "tuple[int, int]":
+    """Start and length in whole pixels, within the frame."""
+    if start < 0:
+        start = 0
     first = (start + PIXEL // 2) // PIXEL
-    if end > high - PIXEL:  # near the edge, rounding the length could step over it
-        return first, ((end if end < high else high) + PIXEL // 2) // PIXEL - first
-    return first, (end - start + PIXEL // 2) // PIXEL
+    length = (end - start + PIXEL // 2) // PIXEL
+    return first, length if first + length < size else size - first

@@ -9,6 +9,7 @@ FIXES = {
     "unsupported": "This detector does not end in a convolution and a dequantize. Use a script with run_yolo2.",
     "bad-rule": "A rule names '%s' but the model has no such label. Correct --on and deploy again.",
     "memory": "Too little memory for this model. Flash a minimum build of MaixPy or train with --size s.",
+    "heap": "Python's heap is full. At the prompt import Maix and call Maix.utils.gc_heap_size(800000). Then reset.",
     "no-camera": "No camera answers. Unplug the board and push the camera's ribbon fully into its socket.",
     "camera-timeout": "The camera sent no picture. Trying again. If this lasts check its ribbon.",
     "error": "Unexpected %s. Check any edits to main.py or run kpukit deploy MODEL again.",

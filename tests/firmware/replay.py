@@ -1,0 +1,90 @@
+"""Runs a main.py on real MicroPython, with the least board that lets it: the KPU replays recorded outputs.
+
+Arguments: a folder with main.py, model and outputs; bytes in an output; frames to run; "B" or "f" for their type.
+After the firmware's own lines it prints the heap in use, and the bytes allocated in one frame, at each 1000th frame.
+"""
+
+import gc
+import sys
+from array import array
+
+folder, size, frames, typecode = sys.argv[1:]
+flash, outputs = open(folder + "/model", "rb"), open(folder + "/outputs", "rb")  # noqa: SIM115
+output = array(typecode, bytes(int(size)))
+in_use, per_frame = array("i", [0] * 16), array("i", [0] * 16)
+
+
+class Picture:
+    """Takes the heap that MaixPy's images do."""
+
+    def __init__(self, width, height):
+        self.size, self.pixels, self.planes = (width, height), bytearray(2 * width * height), None
+
+    def cut(self, x, y, width, height):
+        return Picture(width, height)
+
+    def resize(self, width, height):
+        return Picture(width, height)
+
+    def draw_image(self, other, x, y):
+        pass
+
+    def pix_to_ai(self):
+        self.planes = self.planes or bytearray((self.size[0] + 63 & ~63) * self.size[1] * 3)
+
+
+class Stub:
+    """Takes any call that the firmware makes and needs no answer to."""
+
+    def ignore(self, a=0, b=0, c=0, d=0, color=0, fill=0, thickness=0, scale=0, mono_space=0, dual_buff=0):
+        pass
+
+    init = rotation = display = clear = draw_string = draw_rectangle = set_layers = deinit = ignore
+    reset = run = set_pixformat = set_framesize = set_hmirror = set_vflip = ignore
+    fm = GPIO = UART = WDT = RGB565 = QVGA = WHITE = RED = BLACK = None
+    cut, resize = Picture.cut, Picture.resize
+    taken = 0
+
+    def flash_read(self, address, count):
+        flash.seek(address - 0x300000)
+        return flash.read(count)
+
+    def heap_free(self):
+        return 1 << 20
+
+    def listdir(self):
+        return []
+
+    def width(self):
+        raise SystemExit(1)  # only a fault's message asks for it
+
+    def load(self, source):
+        return source
+
+    def snapshot(self):
+        thousand, rest = divmod(self.taken, 1000)
+        if rest == 10:
+            gc.collect()
+            in_use[thousand] = gc.mem_alloc()
+        elif rest == 11:
+            per_frame[thousand] = gc.mem_alloc() - in_use[thousand]
+        if self.taken == int(frames):
+            raise KeyboardInterrupt
+        self.taken += 1
+        return self
+
+    def forward(self, task, picture):
+        if not outputs.readinto(output):
+            outputs.seek(0)
+            outputs.readinto(output)
+        return output
+
+
+Stub.utils = board = Stub()
+for name in ("KPU", "Maix", "fpioa_manager", "lcd", "machine", "os", "sensor"):
+    sys.modules[name] = board
+sys.path.insert(0, folder)
+try:
+    __import__("main")  # compiled as it is read, as at boot
+except KeyboardInterrupt:
+    print([list(in_use), list(per_frame)])

@@ -1,0 +1,93 @@
+"""`kpukit act`, with a loopback socket for the robot."""
+
+import json
+import signal
+import socket
+
+import cv2
+import pytest
+
+from kpukit.data.pictures import write_picture
+from kpukit.onboard import protocol
+from kpukit.sim.maixpy.board import Board
+from kpukit.workflows import act
+from support import models
+from support.firmware import heard, run_main
+
+RED, GREEN = (models.squares((colour, 96, 32), side=160) for colour in ("red", "green"))
+PICTURES = [RED, RED, models.squares(), GREEN, GREEN]
+FLAGS = ("--on", "red=LEFT", "--on", "green=RIGHT", "--hold", 2)
+
+
+@pytest.fixture
+def robot():
+    """Its port, and a function giving all that it heard."""
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        server.settimeout(5)
+
+        def listen():
+            with server.accept()[0] as link, link.makefile("rb") as stream:
+                return stream.read()
+
+        yield f"socket://127.0.0.1:{server.getsockname()[1]}", listen
+
+
+@pytest.fixture
+def folder(tmp_path):
+    for index, picture in enumerate(PICTURES):
+        write_picture(tmp_path / f"{index}.png", picture)
+    (tmp_path / "classifier.kmodel").write_bytes(models.classifier())
+    (tmp_path / "detector.kmodel").write_bytes(models.detector())
+    return tmp_path
+
+
+@pytest.mark.parametrize("task", ["classifier", "detector"])
+def test_it_commands_and_steers_as_the_board_does(run_cli, robot, folder, task):
+    port, listen = robot
+    model = folder / f"{task}.kmodel"
+    result = run_cli("act", model, "--source", folder, "--port", port, *FLAGS, "--hflip", "--json")
+    board = Board(PICTURES, model=model.read_bytes())
+    run_main(board, on=(("red", "LEFT"), ("green", "RIGHT")), hold=2, hflip=True)
+    sent = [protocol.parse_line(line)[1:] for line in listen().splitlines()]
+    assert sent == [action[1:] for action in heard(board.console, protocol.Action)] + [("STOP", 0, 0, 0)]
+    printed = [json.loads(line)["command"] for line in result.stdout.splitlines()]
+    assert printed == ["STOP", "LEFT", "STOP", "STOP", "RIGHT"]
+
+
+def test_a_video_to_plain_words(run_cli, robot, folder):
+    video = cv2.VideoWriter(str(folder / "clip.avi"), cv2.VideoWriter.fourcc(*"MJPG"), 10, (320, 240))
+    for picture in PICTURES:
+        video.write(picture[..., ::-1].copy())
+    video.release()
+    port, listen = robot
+    arguments = ("--source", folder / "clip.avi", "--port", port, "--plain", "--frames", 2)
+    result = run_cli("act", folder / "classifier.kmodel", *arguments, *FLAGS)
+    assert listen() == b"STOP\nSTOP\nLEFT\nSTOP\n"
+    assert result.stdout == "clip_00000: STOP\nclip_00001: LEFT\n"
+
+
+def test_a_fault_stops_the_robot(run_cli, robot, folder):
+    (folder / "2.png").write_bytes(b"no picture")
+    port, listen = robot
+    result = run_cli("act", folder / "classifier.kmodel", "--source", folder, "--port", port, "--plain", *FLAGS)
+    assert result.exit_code == 1 and "2.png" in result.stderr
+    assert listen().endswith(b"LEFT\nSTOP\n")
+
+
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM])
+def test_being_ended_stops_the_robot(run_cli, robot, folder, monkeypatch, ending):
+    def frames(source):
+        yield from [("red", RED)] * 2
+        signal.raise_signal(ending)
+        yield "green", GREEN
+
+    monkeypatch.setattr(act, "frames", frames)
+    port, listen = robot
+    assert run_cli("act", folder / "classifier.kmodel", "--port", port, "--plain", *FLAGS).exit_code == 0
+    assert listen().endswith(b"LEFT\nSTOP\n")
+
+
+@pytest.mark.parametrize(("flags", "words"), [((), "--on red=LEFT"), (("--on", "Red=GO"), "one of: 'red'")])
+def test_bad_rules_are_explained(run_cli, folder, flags, words):
+    result = run_cli("act", folder / "detector.kmodel", "--source", folder, *flags)
+    assert result.exit_code == 1 and words in result.stderr

@@ -1,0 +1,74 @@
+"""Every firmware file must be MicroPython 1.11, and call only what every MaixPy build has."""
+
+import ast
+import re
+import subprocess
+from pathlib import Path
+
+import mpy_cross
+import pytest
+
+from kpukit.kmodel.bundle import main_py
+from support.micropython import FIRMWARE
+
+FILES = sorted(Path(str(FIRMWARE)).rglob("*.py"))
+SOURCES = {file.name: file.read_text(encoding="utf-8") for file in FILES} | {"main.py": main_py()}
+
+MODULES = {file.stem for file in FILES} | {
+    *("array", "binascii", "collections", "errno", "gc", "heapq", "json", "math", "os", "struct", "sys", "time"),
+    *("KPU", "Maix", "fpioa_manager", "image", "lcd", "machine", "network", "sensor", "uctypes"),
+}
+MISSING = {"cast", "ljust", "rjust", "zfill", "bit_length", "inf", "Struct", "FileNotFoundError", "path", "Pin", "ADC"}
+MISSING_METHODS = {"hex", "typecode", "invert", "binary", "histeq", "get_statistics"}
+
+
+def is_missing(node):
+    match node:
+        case ast.Name(id=name) | ast.Attribute(attr=name) | ast.alias(name=name) if name in MISSING:
+            return True
+        case ast.Import(names=[ast.alias(name=module), *_]) | ast.ImportFrom(module=module):
+            return module not in MODULES
+        case ast.Slice(step=step):
+            return step is not None
+        case ast.Call(func=ast.Name(id="next"), args=[_, _]):
+            return True
+        case ast.Attribute(value=ast.Call(func=ast.Name(id="bytearray")), attr="find"):
+            return True
+        case ast.Call(func=ast.Attribute(value=ast.Name(id="struct")), args=[ast.Constant(value=layout), *_]):
+            return bool(re.search("[x?e]", layout))
+        case ast.Call(func=ast.Attribute(attr=name)):
+            return name in MISSING_METHODS or name.startswith("find_")
+    return False
+
+
+def missing_calls(source):
+    run = [node for node in ast.parse(source).body if not ast.unparse(node).startswith("if TYPE_CHECKING:")]
+    return [ast.unparse(node) for statement in run for node in ast.walk(statement) if is_missing(node)]
+
+
+def compiles(source, folder):
+    (folder / "script.py").write_text(source, encoding="utf-8")
+    return mpy_cross.run(str(folder / "script.py"), stdout=subprocess.DEVNULL).wait() == 0
+
+
+@pytest.mark.parametrize("name", SOURCES)
+def test_the_board_can_run_it(name, tmp_path):
+    assert compiles(SOURCES[name], tmp_path)
+    assert missing_calls(SOURCES[name]) == []
+
+
+def test_the_compiler_is_old_enough_to_refuse_new_syntax(tmp_path):
+    assert not compiles("count: int = 0", tmp_path)
+    assert not compiles("print(f'{1}')", tmp_path)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        *("data[::2]", "view.cast('f')", "data.hex()", "bytearray(4).find(b'a')", "text.ljust(4)", "n.bit_length()"),
+        *("math.inf", "from math import inf", "struct.Struct('<I')", "struct.unpack('<xI', data)", "next(items, None)"),
+        *("raise FileNotFoundError", "import io", "from machine import Pin", "img.find_blobs([])", "img.invert()"),
+    ],
+)
+def test_the_check_notices(source):
+    assert missing_calls(source)

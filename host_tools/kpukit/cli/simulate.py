@@ -86,6 +86,8 @@ def command(model: tuple[str, ...], source: tuple[str, ...], uart: int | None, *
     finally:
         signal.signal(signal.SIGINT, usual)
     run.check()
+    if run.outcome.kind != "stopped":
+        reporter.say("The script ended by itself.")
     for line in _summary(run.board, options["save"]):
         reporter.say(line)
 

@@ -3,13 +3,14 @@
 import os
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import ExitStack
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
 
 from kpukit.data import sources
 from kpukit.data.pictures import write_picture
+from kpukit.data.preview import Preview
 from kpukit.errors import KpukitError
 from kpukit.files import write_atomically
 from kpukit.kmodel import kfpkg
@@ -19,9 +20,10 @@ from kpukit.kmodel.flashmap import MODEL_ADDRESS
 from kpukit.kmodel.settings import Settings
 from kpukit.onboard import protocol
 from kpukit.progress import SILENT, Reporter
-from kpukit.sim.maixpy.board import Board, Outcome
+from kpukit.sim.maixpy.binding import NewerSyntax
+from kpukit.sim.maixpy.board import ASKED_TO_STOP, Board, Outcome
 from kpukit.sim.maixpy.camera import Shot
-from kpukit.sim.maixpy.language import NewerSyntax
+from kpukit.sim.maixpy.halts import time_up
 from kpukit.sim.maixpy.mod_machine import SOFT_RESET
 from kpukit.sim.maixpy.pins import Pins
 from kpukit.sim.maixpy.screen import Frame
@@ -108,11 +110,11 @@ def simulate(
     recorder = _Recorder(board, Path(save) if save else None, keep_frames)
     prepare(board)
     faults = _watch_for_faults(board) if script is None else []
-    with ExitStack() as stack:
-        if show:
-            stack.enter_context(_Window(board, name))
+    with _live_lcd(board, name) if show else nullcontext(lambda: None) as linger:
         outcome = _boot(board, text, name)
         recorder.finish()
+        if faults or outcome.text != ASKED_TO_STOP:
+            linger()
     return Simulation(board, outcome, faults[0] if faults else _failure(outcome, name))
 
 
@@ -190,7 +192,7 @@ def _limit_time(board: Board, shots: Iterator[Shot], seconds: float | None, pati
 
     def give_up() -> None:
         board.note(f"Stopped after {IDLE_SECONDS} s of board time with no snapshot. To run longer, give --seconds.")
-        board.stop()
+        time_up()
 
     def wait_again(shot: Shot = None) -> Shot:
         if seconds is None and not patient:
@@ -200,7 +202,7 @@ def _limit_time(board: Board, shots: Iterator[Shot], seconds: float | None, pati
     wait_again()
     board.camera.show(map(wait_again, shots))
     if seconds is not None:
-        board.clock.at(seconds, board.stop)
+        board.clock.at(seconds, time_up)
 
 
 def _watch_for_faults(board: Board) -> list[str]:
@@ -224,8 +226,8 @@ def _watch_for_faults(board: Board) -> list[str]:
 def _boot(board: Board, text: str, name: str) -> Outcome:
     """Run the script, and again after each `machine.reset()`. Its traceback goes to the console, as on the board."""
     while (outcome := board.run(text, name)).kind == "reset" and board.reset_cause == SOFT_RESET:
+        board.clock.now += BOOT_SECONDS
         board.reset()
-        board.clock.spend(BOOT_SECONDS)
     if outcome.kind == "error":
         board.print(outcome.text)
     return outcome
@@ -272,25 +274,21 @@ class _Recorder:
             write_picture(self._folder / f"{frame.number:04d}_{stem[:200]}.png", frame.pixels)
 
 
-class _Window:
-    """The live LCD. Closing it ends the run; if the run ends first, the last frame stays until it is closed."""
+@contextmanager
+def _live_lcd(board: Board, title: str) -> Iterator[Callable[[], None]]:
+    """A window that follows the LCD, and stops the run if closed. What this yields keeps it open until then."""
 
-    def __init__(self, board: Board, title: str) -> None:
-        from kpukit.data.preview import Preview
+    def refresh() -> None:
+        window.show(board.screen.pixels, f"{board.clock.now:.1f} s. Q stops.")
+        if window.closed:
+            board.stop()
+        board.clock.at(board.clock.now + WINDOW_SECONDS, refresh)
 
-        self._board, self._preview = board, Preview(f"{title} on a simulated Maixduino")
+    def linger() -> None:
+        while not (window.closed or board.clock.stopping):
+            window.show(board.screen.pixels, "The run has ended. Q closes this window.")
+            time.sleep(WINDOW_SECONDS)
 
-    def __enter__(self) -> None:
-        self._refresh()
-
-    def __exit__(self, error_type: object, *_: object) -> None:
-        with self._preview:
-            while not (error_type or self._preview.closed or self._board.clock.stopping):
-                self._preview.show(self._board.screen.pixels, "The run has ended. Q closes this window.")
-                time.sleep(WINDOW_SECONDS)
-
-    def _refresh(self) -> None:
-        self._preview.show(self._board.screen.pixels, f"{self._board.clock.now:.1f} s. Q stops.")
-        if self._preview.closed:
-            self._board.stop()
-        self._board.clock.at(self._board.clock.now + WINDOW_SECONDS, self._refresh)
+    with Preview(f"{title} on a simulated Maixduino") as window:
+        refresh()
+        yield linger

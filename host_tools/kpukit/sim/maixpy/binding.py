@@ -60,6 +60,14 @@ class Record:
         return "{" + ", ".join(f'"{name}":{value}' for name, value in shown.items()) + "}"
 
 
+class NewerSyntax(SyntaxError):
+    """Valid on the PC, but not on the board. `feature` says what."""
+
+    def __init__(self, feature: str, filename: str, line: int) -> None:
+        super().__init__("invalid syntax", (filename, line, None, None))
+        self.feature = feature
+
+
 class BoardOSError(OSError):
     def __str__(self) -> str:
         return f"[Errno {self.args[0]}] {ERROR_NAMES[self.args[0]]}"

@@ -1,7 +1,6 @@
 """The simulated Maixduino: all of its state, and `run`."""
 
 import gc
-import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
@@ -13,7 +12,7 @@ from kpukit.progress import SILENT, Reporter
 from kpukit.sim.maixpy.camera import CAMERA_IDS, Camera, Shot
 from kpukit.sim.maixpy.clock import Clock
 from kpukit.sim.maixpy.filesystem import Filesystem, mount_of
-from kpukit.sim.maixpy.halts import Fault, HostFailure, Reset, Stopped
+from kpukit.sim.maixpy.halts import Fault, HostFailure, Reset, Stopped, time_up
 from kpukit.sim.maixpy.interpreter import Interpreter
 from kpukit.sim.maixpy.memory import AddressSpace, Heap
 from kpukit.sim.maixpy.mod_machine import HARD_RESET
@@ -27,6 +26,7 @@ if TYPE_CHECKING:
     from kpukit.sim.maixpy.task import LoadedModel
 
 LATEST_VERSION = (0, 6, 3)
+ASKED_TO_STOP = "It was asked to stop."
 CTRL_C = 3
 FLASH_BYTES_PER_SECOND = 20e6  # an assumption: no figure is published
 FALLBACK_GC_HEAP_BYTES = 128 << 10  # what the firmware takes if the stored size does not fit
@@ -113,9 +113,8 @@ class Board:
         if fresh:
             self.globals = self.interpreter.new_globals()
             gc.collect()  # so that the board's next collection finds what only the old globals held
-        self.clock.set_alarm(
-            "deadline", math.inf if seconds is None else seconds, lambda: self.stop("The time ran out.")
-        )
+        if seconds is not None:
+            self.clock.set_alarm("deadline", seconds, time_up)
         self._running = True
         try:
             try:
@@ -133,9 +132,9 @@ class Board:
         """Ctrl-C, or another exception, at the script's next step. Safe from any thread."""
         self.clock.throw(error or KeyboardInterrupt())
 
-    def stop(self, why: str = "It was stopped.") -> None:
+    def stop(self) -> None:
         """End the run at the script's next step, with no chance to catch it. Safe from any thread."""
-        self.clock.throw(Stopped(why))
+        self.clock.throw(Stopped(ASKED_TO_STOP))
 
     def store(self, place: int | str, data: bytes) -> None:
         """Put `data` at a flash address, or in a file. A path under /sd inserts the card."""

@@ -37,8 +37,8 @@ def text(
         for code in line:
             if not 32 <= code <= 126:  # each such byte gets a box, and the pen stays
                 inset = round(3 * scale) // 2
-                size = (round(side * scale) - 2 * inset for side in (CELL_HEIGHT, CELL_WIDTH))
-                rectangle(canvas, pen + inset, y + inset, *size, colour, round(scale))
+                width, height = (round(side * scale) - 2 * inset for side in (CELL_HEIGHT, CELL_WIDTH))
+                rectangle(canvas, pen + inset, y + inset, width, height, colour, round(scale))
                 continue
             mask, advance = _glyph(chr(code), scale, mono)
             target = clip(canvas, pen, y, *mask.shape[::-1])

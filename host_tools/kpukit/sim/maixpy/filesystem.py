@@ -77,9 +77,9 @@ class Filesystem:
     def write(self, path: str, data: bytes) -> None:
         path = self.resolve(path)
         mount = mount_of(path)
-        # SPIFFS is flat: there a slash is just part of a name.
         if mount not in self.mounts or self.is_folder(path):
             raise os_error("ENOENT")
+        # SPIFFS is flat: there a slash is just part of a name.
         if mount == "/sd" and not self.is_folder(posixpath.dirname(path)):
             raise os_error("ENOENT")
         if len(data) - len(self._board.files.get(path, b"")) > self.free(mount):
@@ -107,12 +107,11 @@ class Filesystem:
 
 
 class File:
-    """An open file. As on the board, text is UTF-8 with its line ends untouched, and writes last once flushed."""
+    """An open file. As on the board, text is UTF-8 with its line ends untouched. No write is held back."""
 
     def __init__(self, board: "Board", path: str, mode: str) -> None:
         self._board, self._path, self._mode = board, path, mode
         self._stream = io.BytesIO(board.filesystem.read(path))
-        self._changed = False
         if "a" in mode:
             self._stream.seek(0, io.SEEK_END)
 
@@ -131,8 +130,9 @@ class File:
     def write(self, data: object, /) -> int:
         if not set(self._mode) & set("wxa+"):
             raise os_error("EACCES")
-        self._changed = True
-        return self._open_stream().write(buffer_of(data))
+        count = self._open_stream().write(buffer_of(data))
+        self._board.filesystem.write(self._path, self._stream.getvalue())
+        return count
 
     def seek(self, offset: int, whence: int = 0, /) -> int:
         return self._open_stream().seek(integer(offset), whence)
@@ -141,12 +141,9 @@ class File:
         return self._open_stream().tell()
 
     def flush(self) -> None:
-        if self._changed:
-            self._changed = False
-            self._board.filesystem.write(self._path, self._stream.getvalue())
+        self._open_stream()
 
     def close(self) -> None:
-        self.flush()
         self._stream.close()
 
     def __iter__(self) -> Iterator[Any]:

@@ -41,6 +41,10 @@ def on_host() -> Iterator[None]:
         raise HostFailure(error) from None
 
 
+def time_up() -> NoReturn:
+    raise Stopped("The time ran out.")
+
+
 def not_simulated(what: str) -> NoReturn:
     raise Fault(f"{what} is not simulated, though MaixPy has it. Leave it out to simulate the rest of the script.")
 

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 
 from kpukit.sim.maixpy import language
 from kpukit.sim.maixpy.binding import Buffered, borrowed, buffer_of, public, string, unsimulated
-from kpukit.sim.maixpy.halts import Halt
 from kpukit.sim.maixpy.modules import ALIASES, firmware_module
 from kpukit.sim.maixpy.printing import format_exception, repr_of, text_of
 
@@ -39,7 +38,10 @@ class _Bytearray(bytearray):
 
 def _stand_in(kind: type, make: Callable[..., object]) -> type:
     """A class that constructs with `make`, yet passes for `kind` in `isinstance`."""
-    methods = {"__call__": lambda _, *args: make(*args), "__instancecheck__": lambda _, value: isinstance(value, kind)}
+    methods: dict[str, Any] = {
+        "__call__": lambda _, *args: make(*args),
+        "__instancecheck__": lambda _, value: isinstance(value, kind),
+    }
     return type("type", (type,), methods)(kind.__name__, (), {})
 
 
@@ -110,7 +112,7 @@ class Interpreter:
         self.path = ["", ".", *(["/sd"] if board.sd else []), "/flash"]
         self.builtins: dict[str, Any] = borrowed(builtins, _AS_ON_THE_PC) | unsimulated("builtins", "help")
         self.builtins |= public(_Builtins(board, self.builtins))
-        self.builtins |= language.hooks(board.clock.tick, lambda: isinstance(sys.exception(), Halt))
+        self.builtins |= language.hooks(board.clock.tick)
         self.builtins |= {"__import__": self._import, "const": lambda value: value}
 
     def new_globals(self, name: str = "__main__") -> dict[str, Any]:

@@ -4,13 +4,16 @@ import __future__
 
 import array
 import ast
+import sys
 import warnings
 from collections.abc import Callable
 from functools import partial
 from types import CodeType
 from typing import Any
 
+from kpukit.sim.maixpy.binding import NewerSyntax
 from kpukit.sim.maixpy.halts import Halt
+from kpukit.sim.maixpy.printing import text_of
 
 STATEMENT_TIME = 1.5e-6  # a loop of one statement takes about 3 us a turn on the K210
 
@@ -43,14 +46,6 @@ _NEWER_SYNTAX: dict[type, str] = {
 }
 
 
-class NewerSyntax(SyntaxError):
-    """Valid on the PC, but not on the board. `feature` says what."""
-
-    def __init__(self, feature: str, filename: str, line: int) -> None:
-        super().__init__("invalid syntax", (filename, line, None, None))
-        self.feature = feature
-
-
 def compile_script(source: str | bytes, filename: str, mode: str = "exec") -> CodeType:
     with warnings.catch_warnings(action="ignore"):  # such as `is` with a literal, which the board takes quietly
         tree = compile(source, filename, mode, ast.PyCF_ONLY_AST)
@@ -60,9 +55,10 @@ def compile_script(source: str | bytes, filename: str, mode: str = "exec") -> Co
         return compile(tree, filename, mode, __future__.annotations.compiler_flag, dont_inherit=True)
 
 
-def hooks(tick: Callable[[float], bool], halted: Callable[[], bool]) -> dict[str, object]:
+def hooks(tick: Callable[[float], bool]) -> dict[str, object]:
     """The built-in names that compiled scripts call."""
-    return {"__tick__": tick, "__halted__": halted, "__Halt__": Halt, "__attribute__": _attribute, "__step__": _step}
+    checks = {"__attribute__": _attribute, "__step__": _step, "__text__": _text}
+    return checks | {"__tick__": tick, "__Halt__": Halt, "__halted__": lambda: isinstance(sys.exception(), Halt)}
 
 
 def sort(values: list[Any], /, *, key: Callable[[Any], Any] | None = None, reverse: bool = False) -> None:
@@ -92,6 +88,11 @@ def _step(sequence: Any, start: Any, stop: Any, step: Any) -> object:
     if step not in (None, 1) and isinstance(sequence, str | bytes | bytearray | memoryview | tuple | array.array):
         raise NotImplementedError("only slices with step=1 (aka None) are supported")
     return sequence[start:stop:step]
+
+
+def _text(convert: Callable[[object], object], value: object) -> object:
+    """`str(value)`, unless the script has a `str` of its own."""
+    return text_of(value) if convert is str else convert(value)
 
 
 def _newer_feature(node: ast.AST) -> str | None:
@@ -155,6 +156,13 @@ class _Instrumenter(ast.NodeTransformer):
         self.generic_visit(node)
         if node.attr in _WATCHED and isinstance(node.ctx, ast.Load):
             return ast.copy_location(_call("__attribute__", node.value, ast.Constant(node.attr)), node)
+        return node
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        self.generic_visit(node)
+        match node:
+            case ast.Call(ast.Name("str"), [value], []) if not isinstance(value, ast.Starred):
+                return ast.copy_location(_call("__text__", node.func, value), node)
         return node
 
     def visit_Subscript(self, node: ast.Subscript) -> ast.AST:

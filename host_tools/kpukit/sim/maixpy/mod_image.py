@@ -2,16 +2,15 @@
 
 import io
 import posixpath
-from collections.abc import Callable, Sequence
-from functools import wraps
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NoReturn, Self
 
-import cv2
 import numpy as np
 import PIL.Image
 
 from kpukit.sim.maixpy import drawing, pixels
-from kpukit.sim.maixpy.binding import Buffered, buffer_of, integer, integers, items, real, require, string, unsimulated
+from kpukit.sim.maixpy.binding import Buffered, buffer_of, integer, integers, real, require, string, unsimulated
+from kpukit.sim.maixpy.canvas import Canvas, gathered
 from kpukit.sim.maixpy.halts import Fault, Unsimulated, not_simulated
 from kpukit.sim.maixpy.pixels import GREY, RGB565
 from kpukit.sim.maixpy.screen import LCD_SIZE
@@ -20,7 +19,6 @@ if TYPE_CHECKING:
     from kpukit.sim.maixpy.board import Board
 
 FORMAT_RGB565, FORMAT_GRAYSCALE, FORMAT_JPEG = 2, 4, 5
-WHITE = -1
 PIXEL_TIME = 25e-9  # an assumption: ten cycles for each pixel that a conversion writes
 OUT_OF_HEAP = (
     "Out of normal MicroPython Heap Memory! Please reduce the resolution of the image you are running this algorithm "
@@ -43,33 +41,15 @@ _OPENMV_ONLY = """
 """
 
 
-def gathered(count: int, after: int = 0) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    """OpenMV's calling style: `count` arguments may come loose or as one tuple, and the method gets the tuple."""
-
-    def decorate(method: Callable[..., Any]) -> Callable[..., Any]:
-        @wraps(method)
-        def call(self: "Image", *arguments: Any, **options: Any) -> Any:
-            head, rest = arguments[:after], arguments[after:]
-            if rest and isinstance(rest[0], tuple | list):
-                return method(self, *head, items(rest[0], count), *rest[1:], **options)
-            require(len(rest) >= count, "Not enough positional arguments!")
-            return method(self, *head, rest[:count], *rest[count:], **options)
-
-        return call
-
-    return decorate
-
-
-class Image(Buffered):
+class Image(Canvas, Buffered):
     """Unknown keywords are ignored throughout, as on the board."""
 
     def __init__(self, board: "Board", array: np.ndarray, ai: np.ndarray | None = None) -> None:
         """Over memory that is already accounted for, such as the camera's."""
-        self._board, self._array, self._ai = board, array, ai
+        super().__init__(array)
+        self._board, self._ai = board, ai
         self._ai_is_garbage = False
-        self._jpeg: bytes | None = None
         self._blocks: list[object] = []
-        self._texts: list[str] = []
 
     @classmethod
     def _allocated(cls, board: "Board", width: int, height: int, kind: np.dtype, fill: Any = None) -> Self:
@@ -113,75 +93,6 @@ class Image(Buffered):
     def to_bytes(self, **_: object) -> memoryview:
         return self._buffer()
 
-    @gathered(2)
-    def get_pixel(self, point: Sequence[int], /, rgbtuple: bool | None = None, **_: object) -> object:
-        pixel = drawing.clip(self._pixels, *integers(point), 1, 1)
-        if rgbtuple is None:
-            rgbtuple = pixel.dtype == RGB565
-        return None if not pixel.size else tuple(pixels.to_rgb(pixel)[0, 0].tolist()) if rgbtuple else pixel.item()
-
-    @gathered(2)
-    def set_pixel(self, point: Sequence[int], /, color: object = WHITE, **_: object) -> Self:
-        return self.draw_rectangle(*point, 1, 1, color, fill=True)
-
-    def clear(self) -> Self:
-        self._pixels[...] = 0
-        self._texts.clear()
-        return self
-
-    @gathered(4)
-    def draw_rectangle(
-        self, box: Sequence[int], /, color: object = WHITE, thickness: int = 1, fill: bool = False, **_: object
-    ) -> Self:
-        x, y, width, height = integers(box)
-        if integer(fill):
-            drawing.clip(self._pixels, x, y, width, height)[...] = self._colour(color)
-        elif integer(thickness) > 0:
-            drawing.rectangle(self._pixels, x, y, width, height, self._colour(color), thickness)
-        return self
-
-    @gathered(4)
-    def draw_line(self, ends: Sequence[int], /, color: object = WHITE, thickness: int = 1, **_: object) -> Self:
-        if integer(thickness) > 0:
-            cv2.line(self._pixels, integers(ends[:2]), integers(ends[2:]), (self._colour(color),), thickness)
-        return self
-
-    @gathered(3)
-    def draw_circle(
-        self, circle: Sequence[int], /, color: object = WHITE, thickness: int = 1, fill: bool = False, **_: object
-    ) -> Self:
-        x, y, radius = integers(circle)
-        if radius >= 0 and (integer(fill) or integer(thickness) > 0):
-            cv2.circle(self._pixels, (x, y), radius, (self._colour(color),), cv2.FILLED if fill else thickness)
-        return self
-
-    @gathered(2)
-    def draw_cross(
-        self, point: Sequence[int], /, color: object = WHITE, size: int = 5, thickness: int = 1, **_: object
-    ) -> Self:
-        x, y = integers(point)
-        self.draw_line(x - size, y, x + size, y, color, thickness)
-        return self.draw_line(x, y - size, x, y + size, color, thickness)
-
-    @gathered(3)
-    def draw_string(
-        self,
-        placed: Sequence[Any],
-        /,
-        color: object = WHITE,
-        scale: float = 1.0,
-        x_spacing: int = 0,
-        y_spacing: int = 2,
-        mono_space: bool = False,
-        **_: object,
-    ) -> Self:
-        (x, y), text = integers(placed[:2]), string(placed[2])
-        require(real(scale) > 0, "Error: 0 < scale!")
-        spacing = integer(x_spacing), integer(y_spacing)
-        drawing.text(self._pixels, x, y, text, self._colour(color), scale, spacing, bool(integer(mono_space)))
-        self._texts.append(text)
-        return self
-
     @gathered(2, after=1)
     def draw_image(
         self,
@@ -217,7 +128,7 @@ class Image(Buffered):
             not_simulated("copy_to_fb")
         part = _scaled(self._region(roi), x_scale, y_scale)
         require(part.size, "Output image width is 0!")
-        copied = self._allocated(self._board, *part.shape[::-1], part.dtype, part.copy)
+        copied = self._allocated(self._board, part.shape[1], part.shape[0], part.dtype, part.copy)
         copied._ai_is_garbage, copied._texts = True, list(self._texts)
         return copied
 
@@ -287,11 +198,6 @@ class Image(Buffered):
         np.invert(self._pixels, out=self._pixels)
         return self
 
-    @property
-    def _pixels(self) -> np.ndarray:
-        require(self._jpeg is None, "Image format is not supported!")
-        return self._array
-
     def _buffer(self) -> memoryview:
         return memoryview(self._jpeg or self._array.data).cast("B")
 
@@ -313,18 +219,6 @@ class Image(Buffered):
         twin = type(self)(self._board, self._array)
         vars(twin).update(vars(self))
         return twin
-
-    def _region(self, roi: object) -> np.ndarray:
-        if roi is None:
-            return self._pixels
-        x, y, width, height = integers(roi, 4)
-        require(width >= 1 and height >= 1, "Invalid ROI dimensions!")
-        region = drawing.clip(self._pixels, x, y, width, height)
-        require(region.size, "ROI does not overlap on the image!")
-        return region
-
-    def _colour(self, value: object) -> int:
-        return pixels.colour(value, self._pixels.dtype)
 
     def _work(self) -> None:
         self._board.clock.spend(self._array.size * PIXEL_TIME)

@@ -83,7 +83,7 @@ class Os(Part):
         self._files.made_folders.discard(path)
 
     def sync(self) -> None:
-        """There is nothing to wait for: what was flushed is already stored."""
+        """There is nothing to wait for: what was written is already stored."""
 
     def _on_card(self, path: str) -> str:
         if mount_of(path := self._files.resolve(path)) == "/flash":

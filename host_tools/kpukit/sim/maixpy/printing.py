@@ -1,13 +1,14 @@
 """Values and exceptions as MicroPython prints them."""
 
 import traceback
+from types import ModuleType
 
 import numpy as np
 
-from kpukit.sim.maixpy.binding import ERROR_NAMES, BoardOSError
+from kpukit.sim.maixpy.binding import ERROR_NAMES, BoardOSError, NewerSyntax
 
 # CPython's finer exception classes, under the names that the board would give.
-_COARSER = {BoardOSError: OSError, RecursionError: RuntimeError, UnboundLocalError: NameError, TabError: SyntaxError}
+_COARSER = {BoardOSError: OSError, RecursionError: RuntimeError, UnboundLocalError: NameError, NewerSyntax: SyntaxError}
 
 
 def single(value: float) -> float:
@@ -57,6 +58,8 @@ def _message(error: BaseException) -> str:
             return error.msg
         case NameError():
             return str(error).replace("is not defined", "isn't defined")
+        case AttributeError(obj=ModuleType()):
+            return f"'module' object has no attribute '{error.name}'"
         case ZeroDivisionError() if "by zero" in str(error):
             return "divide by zero"
         case OSError(args=(int(number),)) if number in ERROR_NAMES:

@@ -1,8 +1,8 @@
 """The loop, and what happens when it cannot go on."""
 
 import sys
-import time
 
+import utime
 from machine import WDT
 
 from actions import Pilot, lowest_score
@@ -29,10 +29,10 @@ class Firmware:
         self.settings = settings
         self.outputs = Outputs(settings)
         self.sequence = 0
-        self.vision = None  # type: Any
-        self.watchdog = None  # type: Any
+        self.vision = None  # type: Vision | None
+        self.watchdog = None  # type: WDT | None
 
-    def start(self) -> None:
+    def start(self) -> Vision:
         settings = self.settings
         self.outputs.idle(self.sequence)
         start_lcd(settings.rotation)
@@ -52,36 +52,37 @@ class Firmware:
             self.outputs.send(line)
         if settings.watchdog:
             self.watchdog = WDT(id=0, timeout=int(settings.watchdog * 1000))
+        return self.vision
 
-    def loop(self) -> "NoReturn":
-        last_frame = last_labels = time.ticks_ms()
+    def loop(self, vision: Vision) -> "NoReturn":
+        last_frame = last_labels = utime.ticks_ms()
         while True:
             frame = self.camera.take()
             if frame is None:
                 self.pilot.forget()
                 self.announce(failure("camera-timeout"))
                 continue
-            seen = self.vision.see(frame)
+            seen = vision.see(frame)
             shown = seen[: self.settings.max_boxes]
-            status = self.report(seen, shown)
-            now = time.ticks_ms()
-            self.overlay.show(frame, shown, "%d fps%s" % (1000 // max(time.ticks_diff(now, last_frame), 1), status))
+            status = self.report(seen, shown, vision.detects)
+            now = utime.ticks_ms()
+            self.overlay.show(frame, shown, "%d fps%s" % (1000 // max(utime.ticks_diff(now, last_frame), 1), status))
             last_frame = now
-            if time.ticks_diff(now, last_labels) >= REPEAT_MS:
+            if utime.ticks_diff(now, last_labels) >= REPEAT_MS:
                 last_labels = now
                 self.outputs.send(self.label_lines[0])
                 self.label_lines.append(self.label_lines.pop(0))
             if self.watchdog:
                 self.watchdog.feed()
 
-    def report(self, seen: "list[tuple[int, ...]]", shown: "list[tuple[int, ...]]") -> str:
+    def report(self, seen: "list[tuple[int, ...]]", shown: "list[tuple[int, ...]]", are_boxes: bool) -> str:
         """Send the command, which is the more urgent, and then the frame's line. Gives words for the LCD."""
         status = ""
         if self.settings.on:
             command, target = self.pilot.decide(seen)
             self.outputs.command(self.sequence, command, target)
             status = " " + command
-        if self.vision.detects:
+        if are_boxes:
             self.outputs.send(boxes_line(self.sequence, len(seen), shown))
         else:
             self.outputs.send(verdict_line(self.sequence, *seen[0]))
@@ -99,8 +100,7 @@ class Firmware:
 
     def run_until_fault(self) -> Failure:
         try:
-            self.start()
-            self.loop()
+            self.loop(self.start())
         except Failure as fault:
             return fault
         except MemoryError:
@@ -135,7 +135,7 @@ def main(settings: "Settings") -> None:
         firmware.free_kpu()  # which also makes room to draw the message
         firmware.announce(fault)
         while True:  # a watchdog that has started now goes unfed, and restarts the board
-            time.sleep_ms(REPEAT_MS)
+            utime.sleep_ms(REPEAT_MS)
             firmware.send_fault(fault)
     finally:
         firmware.stop()

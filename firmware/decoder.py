@@ -136,7 +136,7 @@ class Detector:
         A cell first leaves the queue by its objectness. Every box kept by then scores higher, so most duplicates go
         with no softmax. Any other is scored, and waits in the queue again unless it is still the likeliest.
         """
-        boxes = []
+        boxes = []  # type: list[tuple[int, ...]]
         kept = [[] for _ in self.anchors[0].classes]  # type: list[list[tuple[int, ...]]]
         waiting = {}  # type: dict[int, tuple[int, float, tuple[int, ...]]]
         lefts, tops, columns = self.lefts, self.tops, len(self.lefts)

@@ -23,6 +23,7 @@ COLOURS = (
 )
 BLACK, WHITE = (0, 0, 0), (255, 255, 255)
 LETTER_WIDTH, LINE_HEIGHT = 8, 12
+CROWD = 8  # boxes
 WHOLE_FRAME = (0, 0, 320, 240)
 
 
@@ -60,15 +61,31 @@ class Overlay:
     def show(self, frame: "Any", seen: "list[tuple[int, ...]]", status: str) -> None:
         if self.crop != WHOLE_FRAME:
             frame.draw_rectangle(self.crop, color=WHITE)
-        for item in reversed(seen):  # the best ends up on top
-            colour, text = COLOURS[item[0] % len(COLOURS)], "%s %d%%" % (self.names[item[0]], item[1])
-            if len(item) == 2:  # a classifier's verdict
-                draw_tag(frame, self.crop[0], self.crop[1], text, colour, 2)
-            else:
-                frame.draw_rectangle(item[2:], color=colour, thickness=2)
-                draw_tag(frame, item[2], item[3] - LINE_HEIGHT, text, colour, 1)
+        if seen and len(seen[0]) == 2:  # a classifier's verdict
+            class_id, score = seen[0]
+            draw_tag(
+                frame, self.crop[0], self.crop[1], "%s %d%%" % (self.names[class_id], score), colour_of(class_id), 2
+            )
+        elif seen:
+            self.draw_boxes(frame, seen)
         draw_tag(frame, 0, 240 - LINE_HEIGHT, status, WHITE, 1)
         lcd.display(frame)
+
+    def draw_boxes(self, frame: "Any", boxes: "list[tuple[int, ...]]") -> None:
+        """In a crowd, names would hide the picture, so only each class's best box has one."""
+        named = {}  # type: dict[object, tuple[int, ...]]
+        for box in reversed(boxes):
+            class_id, score, x, y, w, h = box
+            frame.draw_rectangle(x, y, w, h, color=colour_of(class_id), thickness=2)
+            if len(boxes) > CROWD:
+                draw_tag(frame, x, y - LINE_HEIGHT, str(score), colour_of(class_id), 1)
+            named[class_id if len(boxes) > CROWD else box] = box
+        for class_id, score, x, y, _, _ in named.values():
+            draw_tag(frame, x, y - LINE_HEIGHT, "%s %d%%" % (self.names[class_id], score), colour_of(class_id), 1)
+
+
+def colour_of(class_id: int) -> "tuple[int, int, int]":
+    return COLOURS[class_id % len(COLOURS)]
 
 
 def draw_tag(frame: "Any", x: int, y: int, text: str, colour: "tuple[int, int, int]", scale: int) -> None:

@@ -3,9 +3,8 @@
 The inputs take 3.3 V at most. The ESP32 needs Sipeed's firmware, and shares its SPI pins with the SD card.
 """
 
-import time
-
 import network
+import utime
 from fpioa_manager import fm
 
 io = fm.fpioa
@@ -20,4 +19,4 @@ while True:
         print(" ".join("A%d=%d" % reading for reading in enumerate(esp32.adc())))
     except ValueError:
         print("The ESP32 did not answer. If this lasts, take out the SD card and restart.")
-    time.sleep_ms(200)
+    utime.sleep_ms(200)

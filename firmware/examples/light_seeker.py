@@ -4,9 +4,8 @@ Servo signal on D3, with its own 5 V supply and a shared ground.
 A photoresistor from 3.3 V to A0, and 10k on to ground.
 """
 
-import time
-
 import network
+import utime
 from fpioa_manager import fm
 from machine import PWM, Timer
 
@@ -26,7 +25,7 @@ servo = PWM(Timer(Timer.TIMER0, Timer.CHANNEL0, mode=Timer.MODE_PWM), freq=50, d
 
 def turn(degrees: int, wait_ms: int) -> None:
     servo.duty(2.5 + degrees / 18)  # pulses of 0.5 to 2.5 ms in every 20
-    time.sleep_ms(wait_ms)
+    utime.sleep_ms(wait_ms)
 
 
 def light_at(degrees: int) -> int:

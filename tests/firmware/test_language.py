@@ -15,7 +15,7 @@ FILES = sorted(Path(str(FIRMWARE)).rglob("*.py"))
 SOURCES = {file.name: file.read_text(encoding="utf-8") for file in FILES} | {"main.py": main_py()}
 
 MODULES = {file.stem for file in FILES} | {
-    *("array", "binascii", "collections", "errno", "gc", "heapq", "json", "math", "os", "struct", "sys", "time"),
+    *("array", "binascii", "collections", "errno", "gc", "heapq", "json", "math", "os", "struct", "sys", "utime"),
     *("KPU", "Maix", "fpioa_manager", "image", "lcd", "machine", "network", "sensor", "uctypes"),
 }
 MISSING = {"cast", "ljust", "rjust", "zfill", "bit_length", "inf", "Struct", "FileNotFoundError", "path", "Pin", "ADC"}

@@ -1,0 +1,84 @@
+"""The board's decoder on real MicroPython, against a plain scan of the floats, and the frame time that follows.
+
+    python benchmarks/firmware.py DETECTOR PICTURES
+
+It needs `micropython` on the PATH or in KPUKIT_MICROPYTHON. It times a grey frame and the most crowded picture.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from kpukit.cli.output import print_table
+from kpukit.data.pictures import Picture
+from kpukit.data.sources import frames
+from kpukit.detection.capture import PADDING, capture, to_frame
+from kpukit.detection.decode import decode
+from kpukit.kmodel.estimate import estimate
+from kpukit.onboard import protocol
+from kpukit.sim.engine import Engine
+from kpukit.sim.model import Model, load
+
+BOARD_TURN_US = 3  # of an empty loop: the one published timing of MicroPython on a K210
+BYTE_MS = 10 / 115.2
+LCD_MS = 10.2  # 153,600 bytes on an 8-bit bus at 15 MHz
+
+
+def describe(model: Model) -> dict[str, Any]:
+    """The decoder's arguments."""
+    card, (channels, rows, columns) = model.card, model.kmodel.outputs[0].shape
+    last: Any = model.kmodel.layers[-1]
+    scales = np.frombuffer(last.data, "<f4") if hasattr(last, "data") else np.tile([last.scale, last.bias], channels)
+    grid = {"scales": scales.reshape(-1, 2).tolist(), "grid": (columns, rows)}
+    return grid | {name: getattr(card, name) for name in ("anchors", "crop", "threshold", "iou")}
+
+
+def measure(model: Model, pictures: list[Picture]) -> list[dict[str, Any]]:
+    engine, layers = Engine(model.kmodel), len(model.kmodel.layers)
+    with tempfile.TemporaryDirectory() as folder:
+        description, recording = Path(folder, "model.json"), Path(folder, "outputs")
+        description.write_text(json.dumps(describe(model)))
+        recording.write_bytes(b"".join(engine.run(capture(p, model.card), layers - 1).tobytes() for p in pictures))
+        script = Path(__file__).with_name("firmware_timing.py")
+        printed = subprocess.check_output(
+            [os.environ.get("KPUKIT_MICROPYTHON", "micropython"), script, description, recording],
+            env=os.environ | {"MICROPYPATH": str(resources.files("kpukit.firmware"))},
+        )
+    return [json.loads(line) for line in printed.splitlines()]
+
+
+def column(model: Model, result: dict[str, Any]) -> dict[str, str]:
+    boxes = [tuple(box) for box in result["boxes"]]
+    parts = {
+        "KPU": estimate(model.kmodel).total_ms,
+        "decoding": result["us"] / result["turn_us"] * BOARD_TURN_US / 1000,
+        "serial line": (len(protocol.boxes_line(1000, len(boxes), boxes)) + 2) * BYTE_MS,
+        "LCD": LCD_MS,
+    }
+    return {
+        "boxes (plain scan's)": f"{len(boxes)} ({result['plain_boxes']})",
+        "speed, in plain scans": f"{result['plain_us'] / result['us']:.1f}x",
+        "bytes allocated": f"{result['bytes']:,}",
+        **{f"board ms, estimated: {name}": f"{ms:.1f}" for name, ms in (parts | {"sum": sum(parts.values())}).items()},
+    }
+
+
+def main(detector: str, source: str) -> None:
+    model = load(detector)
+    crowded = max(
+        (to_frame(picture) for _, picture in frames(source)),
+        key=lambda frame: len(decode(model.run(capture(frame, model.card)), model.card)),
+    )
+    empty, busy = (column(model, result) for result in measure(model, [np.full_like(crowded, PADDING), crowded]))
+    print_table(("", "empty", "crowded"), [(name, empty[name], busy[name]) for name in empty])
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -57,9 +57,11 @@ def command(
 def _termination_as_ctrl_c() -> Iterator[None]:
     """So that `kill` and a closed terminal also stop the robot."""
     numbers = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP", "SIGBREAK") if hasattr(signal, name)]
-    earlier = {number: signal.signal(number, signal.default_int_handler) for number in numbers}
+    fatal = [number for number in numbers if signal.getsignal(number) == signal.SIG_DFL]  # nohup keeps its effect
+    for number in fatal:
+        signal.signal(number, signal.default_int_handler)
     try:
         yield
     finally:
-        for number, handler in earlier.items():
-            signal.signal(number, handler)
+        for number in fatal:
+            signal.signal(number, signal.SIG_DFL)

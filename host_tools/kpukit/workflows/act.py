@@ -43,9 +43,11 @@ class _Robot:
         self._next_time = 0.0
         link.write_timeout = WRITE_SECONDS
 
-    def tell(self, command: str, target: tuple[int, int, int] = actions.NO_TARGET) -> None:
+    def wait_for_turn(self) -> None:
         time.sleep(max(0.0, self._next_time - time.monotonic()))
         self._next_time = time.monotonic() + FRAME_SECONDS
+
+    def tell(self, command: str, target: tuple[int, int, int] = actions.NO_TARGET) -> None:
         line = f"{command}\n" if self._plain else protocol.action_line(self._sequence, command, target) + "\r\n"
         self._sequence = protocol.next_sequence(self._sequence)
         try:
@@ -90,6 +92,7 @@ def act(
             prediction = model.predict_frame(frame, threshold, settings.iou)
             command, target = pilot.decide(_seen(prediction))
             if robot:
+                robot.wait_for_turn()
                 robot.tell(command, target)
             yield Decision(name, frame, prediction, command, target)
 

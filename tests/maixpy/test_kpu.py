@@ -95,6 +95,7 @@ def test_the_vendors_detectors_give_their_known_boxes(shared, model, picture, an
         ("kpu.load(0)", "ValueError: [MAIXPY]kpu: model_addr must > 0"),
         ("kpu.load(1.5)", "TypeError: [MAIXPY]kpu: only accept int or string"),
         ("kpu.load('m.bin')", "ValueError: [MAIXPY]kpu: model format don't match"),
+        ("open('m.kmodel', 'w'); kpu.load('m.kmodel')", "ValueError: [MAIXPY]kpu: load error:2005"),
         ("kpu.load('/sd/m.kmodel')", "ValueError: [MAIXPY]kpu: load error:2005"),
         (
             "kpu.load(0x500000)",

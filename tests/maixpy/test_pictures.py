@@ -130,6 +130,13 @@ def test_display_centres_and_crops_but_never_scales():
     assert np.array_equal(board.screen.pixels, expected)
 
 
+@pytest.mark.parametrize("turn", ["lcd.mirror(1)", "lcd.direction(lcd.YX_RLUD)"])
+def test_the_lcd_can_be_mirrored(turn):
+    board = Board([NOISE])
+    variables(board, CAMERA, "lcd.init()", turn, "lcd.display(sensor.snapshot())")
+    assert np.array_equal(board.screen.pixels, through_565(NOISE[:, ::-1]))
+
+
 def test_images_save_load_and_compress():
     board = Board([squares(("red", 16, 16))])
     steps = "sensor.snapshot().save('a.bmp'); jpeg = bytes(image.Image('a.bmp').compress(quality=90).to_bytes())"

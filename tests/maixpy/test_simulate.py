@@ -154,6 +154,7 @@ def test_a_second_uart_and_written_files_can_be_had(run_cli):
         ("pass", "--model m.kmodel@/usb/m.kmodel", "under /flash or /sd"),
         ("pass", "--sd absent", "absent is not a folder"),
         ("x = 1\nprint(f'{x}')", "", "main.py, line 2, uses f-strings"),
+        ("print(1", "", "line 1, is not valid Python: '(' was never closed"),
         ("[][0]", "", "IndexError"),
         ("import machine\nmachine.I2C(0)", "", "machine.I2C is not simulated"),
         ("import machine, time\nmachine.WDT()\ntime.sleep(9)", "", "watchdog"),
@@ -173,7 +174,7 @@ def test_a_fault_of_the_firmware_ends_the_run_with_its_screen():
 
 
 def test_a_script_that_takes_no_pictures_is_stopped():
-    main = script("import time\nwhile True:\n time.sleep(1)\n print('.')")
+    main = script("while True:\n time.sleep(1)\n print('.')")
     idle, timed = workflow.simulate(main), workflow.simulate(main, seconds=60.5)
     assert (len(idle.lines), len(timed.lines), idle.failure) == (9, 60, None)
     assert "--seconds" in idle.board.notes[0]

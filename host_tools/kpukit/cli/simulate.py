@@ -88,11 +88,11 @@ def command(model: tuple[str, ...], source: tuple[str, ...], uart: int | None, *
     run.check()
     if run.outcome.kind != "stopped":
         reporter.say("The script ended by itself.")
-    for line in _summary(run.board, options["save"]):
+    for line in _summary(run.board, options["save"], options["show"]):
         reporter.say(line)
 
 
-def _summary(board: "Board", save: Path | None) -> list[str]:
+def _summary(board: "Board", save: Path | None, show: bool) -> list[str]:
     count = board.camera.taken
     lines = [f"{count} picture{'s' * (count != 1)} in {board.clock.now:.2f} s of the board's time, as estimated."]
     lines += [
@@ -100,4 +100,8 @@ def _summary(board: "Board", save: Path | None) -> list[str]:
         for number, port in enumerate(board.uarts, 1)
         if port.sent
     ]
-    return [*lines, f"The LCD's frames are in {save}" if save else "To see the LCD, add --show or --save DIR."]
+    if save:
+        lines.append(f"The LCD's frames are in {save}")
+    elif board.screen.pixels.any() and not show:
+        lines.append("To see the LCD, add --show or --save DIR.")
+    return lines

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
 
+import numpy as np
+
 from kpukit.data import sources
 from kpukit.data.pictures import write_picture
 from kpukit.data.preview import Preview
@@ -175,8 +177,8 @@ def _insert_card(board: Board, folder: Path) -> None:
 def _shots(source: Pictures | None) -> Iterator[Shot]:
     if source is None:
         return _no_pictures()
-    if isinstance(source, sources.Source):
-        return sources.frames(source)
+    if isinstance(source, sources.Source | np.ndarray):
+        source = [source]
     if isinstance(source, list | tuple) and all(isinstance(each, sources.Source) for each in source):
         return sources.frames(source)  # which checks them all first
     return chain.from_iterable(sources.frames(each) if isinstance(each, sources.Source) else [each] for each in source)
@@ -225,7 +227,12 @@ def _watch_for_faults(board: Board) -> list[str]:
 
 def _boot(board: Board, text: str, name: str) -> Outcome:
     """Run the script, and again after each `machine.reset()`. Its traceback goes to the console, as on the board."""
-    while (outcome := board.run(text, name)).kind == "reset" and board.reset_cause == SOFT_RESET:
+    while True:
+        # MaixPy's own start-up leaves these among the globals, and some scripts lean on that.
+        board.globals |= {module: board.interpreter.load(module) for module in ("os", "sys", "time")}
+        outcome = board.run(text, name)
+        if outcome.kind != "reset" or board.reset_cause != SOFT_RESET:
+            break
         board.clock.now += BOOT_SECONDS
         board.reset()
     if outcome.kind == "error":
@@ -236,6 +243,8 @@ def _boot(board: Board, text: str, name: str) -> Outcome:
 def _failure(outcome: Outcome, name: str) -> str | None:
     if isinstance(error := outcome.error, NewerSyntax):
         return f"{error.filename}, line {error.lineno}, uses {error.feature}, which MicroPython 1.11 lacks. Rewrite it."
+    if isinstance(error, SyntaxError) and error.lineno:
+        return f"{error.filename}, line {error.lineno}, is not valid Python: {error.msg}. Correct it."
     if outcome.kind == "error":
         return f"{name} ended with an error that it did not catch:\n{outcome.text.strip()}"
     return outcome.text.strip() if outcome.kind in ("fault", "reset") else None

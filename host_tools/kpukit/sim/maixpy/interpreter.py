@@ -142,36 +142,37 @@ class Interpreter:
 
         return self._board.clock.schedule(protected)
 
+    def load(self, name: str) -> Any:
+        """The module of this name: the firmware's own, else a file's, else the firmware's with a "u" before it."""
+        if name in self.modules:
+            return self.modules[name]
+        if module := self._firmware_modules.get(name) or firmware_module(name, self._board):
+            return self._firmware_modules.setdefault(name, module)
+        parent, _, leaf = name.rpartition(".")
+        folders = getattr(self.load(parent), "__path__", []) if parent else self.path
+        for path in (f"{folder or '.'}/{leaf}" for folder in folders):
+            if self._board.filesystem.is_folder(path) or self._board.filesystem.is_file(f"{path}.py"):
+                module = self._load_file(name, path)
+                if parent:
+                    setattr(self.load(parent), leaf, module)
+                return module
+        if name in ALIASES:
+            return self._firmware_modules.setdefault(name, self.load(f"u{name}"))
+        raise ImportError(f"no module named '{name}'")
+
     def _import(
         self, name: str, names: Any = None, local_names: Any = None, wanted: Sequence[str] | None = (), level: int = 0
     ) -> object:
         if level:
             package = names["__name__"].split(".") + ["__init__"] * ("__path__" in names)
             name = ".".join(filter(None, [*package[:-level], name]))
-        module = self._load(name)
+        module = self.load(name)
         for member in wanted or ():
             if member != "*" and not hasattr(module, member):
                 if not hasattr(module, "__path__"):
                     raise ImportError(f"cannot import name {member}")
-                self._load(f"{name}.{member}")
-        return module if wanted else self._load(name.partition(".")[0])
-
-    def _load(self, name: str) -> Any:
-        if name in self.modules:
-            return self.modules[name]
-        if module := self._firmware_modules.get(name) or firmware_module(name, self._board):
-            return self._firmware_modules.setdefault(name, module)
-        parent, _, leaf = name.rpartition(".")
-        folders = getattr(self._load(parent), "__path__", []) if parent else self.path
-        for path in (f"{folder or '.'}/{leaf}" for folder in folders):
-            if self._board.filesystem.is_folder(path) or self._board.filesystem.is_file(f"{path}.py"):
-                module = self._load_file(name, path)
-                if parent:
-                    setattr(self._load(parent), leaf, module)
-                return module
-        if name in ALIASES:
-            return self._firmware_modules.setdefault(name, self._load(f"u{name}"))
-        raise ImportError(f"no module named '{name}'")
+                self.load(f"{name}.{member}")
+        return module if wanted else self.load(name.partition(".")[0])
 
     def _load_file(self, name: str, path: str) -> ModuleType:
         filesystem = self._board.filesystem

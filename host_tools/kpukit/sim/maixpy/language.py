@@ -48,11 +48,18 @@ _NEWER_SYNTAX: dict[type, str] = {
 
 def compile_script(source: str | bytes, filename: str, mode: str = "exec") -> CodeType:
     with warnings.catch_warnings(action="ignore"):  # such as `is` with a literal, which the board takes quietly
-        tree = compile(source, filename, mode, ast.PyCF_ONLY_AST)
+        tree = _parse(source, filename, mode)
         _refuse_newer_syntax(tree, filename)
         tree = ast.fix_missing_locations(_Instrumenter().visit(tree))
         # MicroPython parses a function's annotations and never evaluates them.
         return compile(tree, filename, mode, __future__.annotations.compiler_flag, dont_inherit=True)
+
+
+def _parse(source: str | bytes, filename: str, mode: str) -> ast.AST:
+    try:
+        return ast.parse(source, filename, mode)
+    except TabError:  # the board lets tabs and spaces mix, with a tab stop every eight
+        return ast.parse(source.expandtabs(), filename, mode)
 
 
 def hooks(tick: Callable[[float], bool]) -> dict[str, object]:

@@ -1,5 +1,6 @@
 """`KPU`."""
 
+import struct
 from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -147,7 +148,7 @@ class Kpu(Part):
         if not self._board.filesystem.is_file(source):
             raise self._load_error(UNREADABLE)
         data = self._board.filesystem.read(source)
-        return lambda offset, count: data[offset : offset + count].ljust(min(count, 8 * cardreader.MAX_LAYERS), b"\0")
+        return lambda offset, count: data[offset : offset + count]
 
     def _bring_model(self, place: int | str) -> None:
         """Put the board's movable model, if it has one, where the script first looks for one."""
@@ -167,6 +168,8 @@ class Kpu(Part):
             table = cardreader.layer_table(read)
         except cardreader.CardError:
             raise self._load_error(BAD_VERSION) from None
+        except struct.error:  # a file that ends inside its header
+            raise self._load_error(UNREADABLE) from None
         if not all(0 < size < 2**31 for _, _, size in table):
             raise self._load_error(BAD_FORMAT)
         return cardreader.model_length(read), v3.HEADER.unpack(read(0, v3.HEADER.size))[5]

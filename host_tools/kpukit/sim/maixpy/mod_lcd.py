@@ -21,6 +21,11 @@ COLOURS = {
     "PINK": 0x1FF8,
 }  # fmt: skip
 BUS_HERTZ = 15_000_000  # a byte each
+# What `direction` takes, as the rotation and mirroring that each stands for.
+DIRECTIONS = {
+    "YX_RLDU": (0xA0, 0, False), "XY_RLUD": (0x00, 1, False), "YX_LRUD": (0x60, 2, False), "XY_LRDU": (0xC0, 3, False),
+    "YX_RLUD": (0x20, 0, True), "XY_LRUD": (0x40, 1, True), "YX_LRDU": (0xE0, 2, True), "XY_RLDU": (0x80, 3, True),
+}  # fmt: skip
 WIRING = {36: "SPI0_SS3", 37: "GPIOHS30", 38: "GPIOHS31", 39: "SPI0_SCLK"}
 
 
@@ -88,6 +93,11 @@ class Lcd(Part):
         if mirrored is not None:
             self._mirrored = bool(mirrored)
         return int(self._mirrored)
+
+    def direction(self, code: int, /) -> None:
+        self._require_driver("direction")
+        ways = {way[0]: way[1:] for way in DIRECTIONS.values()}
+        self._screen.rotation, self._mirrored = ways[integer(code) & 0xE0]
 
     def clear(self, colour: object = 0, /, **ignored: object) -> None:
         if self._ready("clear"):
@@ -161,5 +171,5 @@ class Lcd(Part):
 
 
 def members(board: "Board") -> dict[str, Any]:
-    rest = "direction bgr_to_rgb register XY_RLUD YX_RLUD XY_LRUD YX_LRUD XY_RLDU YX_RLDU XY_LRDU YX_LRDU"
-    return public(Lcd(board)) | COLOURS | unsimulated("lcd", rest)
+    directions = {name: way[0] for name, way in DIRECTIONS.items()}
+    return public(Lcd(board)) | COLOURS | directions | unsimulated("lcd", "bgr_to_rgb register")

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 FLASH_READ_SINCE = (0, 5, 1)
 CONFIG_FILE = "/flash/config.json"
 ANALOG_CHANNELS = 6
+ESP32_VERSION = "1.4.0"  # of Sipeed's firmware for it
 ESP32_CONTROL_PINS = {"cs": 25, "rdy": 9}
 ESP32_BUS_PINS = {"mosi": (28, "SPI1_D0"), "miso": (26, "SPI1_D1"), "sclk": (27, "SPI1_SCLK")}
 
@@ -69,7 +70,7 @@ def board_members(board: "Board") -> dict[str, Any]:
 class ESP32_SPI(Device):
     """The ESP32 beside the K210, which owns A0 to A5. It answers only on the pins that it is wired to."""
 
-    vars().update(unsimulated("ESP32_SPI", "version scan connect disconnect isconnected ifconfig ping"))
+    vars().update(unsimulated("ESP32_SPI", "scan connect disconnect isconnected ifconfig ping"))
 
     def __init__(
         self,
@@ -88,6 +89,9 @@ class ESP32_SPI(Device):
         self._board.print(f"[esp32_spi] use hard spi({spi})\n" if spi > 0 else "[esp32_spi] use soft spi\n")
         for (line, (pin, hardware)), given in zip(ESP32_BUS_PINS.items(), (mosi, miso, sclk), strict=True):
             self._wiring[pin] = hardware if spi > 0 else self._gpiohs(line, given)
+
+    def version(self) -> str:
+        return ESP32_VERSION
 
     def adc(self, channels: Any = tuple(range(ANALOG_CHANNELS)), /) -> tuple[int, ...]:
         if not all(0 <= channel < ANALOG_CHANNELS for channel in integers(channels)):

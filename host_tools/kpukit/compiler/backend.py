@@ -1,6 +1,9 @@
 """TensorFlow and Keras, imported quietly and set up for speed. Import them from here."""
 
 import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from kpukit.errors import KpukitError
 
@@ -8,10 +11,26 @@ os.environ["KERAS_BACKEND"] = "tensorflow"
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")  # off by default on AMD and older Intel, where it also helps
 
-try:
-    import tensorflow as tf
 
-    import keras  # isort: skip
+@contextmanager
+def _hushed() -> Iterator[None]:
+    """TensorFlow's libraries write notices to standard error as they load, before they heed any log level."""
+    sys.stderr.flush()
+    kept = os.dup(2)
+    with open(os.devnull, "wb") as nowhere:
+        os.dup2(nowhere.fileno(), 2)
+    try:
+        yield
+    finally:
+        os.dup2(kept, 2)
+        os.close(kept)
+
+
+try:
+    with _hushed():
+        import tensorflow as tf
+
+        import keras  # isort: skip
 except ImportError as error:
     raise KpukitError(
         f"Training and compiling need TensorFlow, which cannot be loaded here ({error}). It exists for Python "

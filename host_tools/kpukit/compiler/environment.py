@@ -3,7 +3,6 @@
 The packages lie in a plain folder and not in a virtual environment, so that the cache can be moved.
 """
 
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -14,12 +13,10 @@ from pathlib import Path
 import filelock
 
 from kpukit.compiler import worker
-from kpukit.compiler.interpreter import download_python, find_python
+from kpukit.compiler.interpreter import find_python
 from kpukit.compiler.programs import CompilerUnavailable, complaint, run
 from kpukit.files import cache_dir
 from kpukit.progress import SILENT, Reporter
-
-__all__ = ["CompilerUnavailable", "compiler_dir", "ensure_compiler", "make_portable", "run_worker"]
 
 REQUIREMENTS = ("nncase==1.9.0.20230322", "numpy==2.2.6")
 
@@ -35,69 +32,62 @@ _LIBRARY_ADVICE = {
 }
 
 
-def compiler_dir() -> Path:
-    return cache_dir().absolute() / "compiler"
+def packages() -> Path:
+    return cache_dir().absolute() / "compiler" / f"nncase-1.9-{sys.platform}"
+
+
+def python_downloads() -> Path:
+    return packages().with_name("python")
 
 
 def ensure_compiler(reporter: Reporter = SILENT) -> Path:
     """Return a Python 3.10 in which nncase's K210 target has just been seen to load, fetching what is missing."""
-    with _locked():
-        python = find_python(compiler_dir() / "python", reporter)
+    python = find_python(python_downloads(), reporter)
+    result = run_worker(python, "probe")
+    if result.returncode == worker.NOT_INSTALLED:
+        install_packages(reporter)
         result = run_worker(python, "probe")
-        if result.returncode == worker.NOT_INSTALLED:
-            _install(reporter)
-            result = run_worker(python, "probe")
     if result.returncode:
         advice = next((text for sign, text in _LIBRARY_ADVICE.items() if sign in result.stderr), "Delete {packages}")
         raise CompilerUnavailable(
             f"The compiler, nncase, does not start in {python}: {complaint(result)}. "
-            f"{advice.format(packages=_packages())}, then run `kpukit setup`."
+            f"{advice.format(packages=packages())}, then run `kpukit setup`."
         )
     return python
 
 
-def make_portable(reporter: Reporter = SILENT) -> None:
-    """Put all that the compiler needs into the cache, even what this computer has elsewhere."""
-    with _locked():
-        download_python(compiler_dir() / "python", reporter)
-        if not _packages().is_dir():
-            _install(reporter)
-
-
 def run_worker(python: Path, *job: str | Path) -> subprocess.CompletedProcess[str]:
     # One thread: OpenMP's waiting threads spin, which is many times slower whenever a core is busy.
-    return run(python, "-I", worker.__file__, _packages(), *job, OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
-
-
-def _packages() -> Path:
-    return compiler_dir() / f"nncase-1.9-{sys.platform}"
+    return run(python, "-IXutf8", worker.__file__, packages(), *job, OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
 
 
 @contextmanager
-def _locked() -> Iterator[None]:
-    """Let one process at a time set the compiler up."""
+def staging() -> Iterator[Path]:
+    """A scratch folder in the cache, for one process at a time, from which finished folders are renamed into place."""
+    folder = packages().parent
     try:
-        compiler_dir().mkdir(parents=True, exist_ok=True)
-        with filelock.FileLock(compiler_dir().with_suffix(".lock")):
-            yield
+        folder.mkdir(parents=True, exist_ok=True)
+        with filelock.FileLock(folder / "lock"), tempfile.TemporaryDirectory(dir=folder) as scratch:
+            yield Path(scratch)
     except OSError as error:
         raise CompilerUnavailable(
-            f"The compiler cannot be kept in {compiler_dir()}: {error.strerror or error}. "
+            f"The compiler cannot be kept in {folder}: {error.strerror or error}. "
             "Set KPUKIT_CACHE to a folder that you can write to, with 300 MB free."
         ) from error
 
 
-def _install(reporter: Reporter) -> None:
+def install_packages(reporter: Reporter = SILENT) -> None:
     """pip does this and not uv, because pip honours a school's mirror in pip.conf."""
-    with reporter.task("Installing the compiler, nncase 1.9"), tempfile.TemporaryDirectory(dir=compiler_dir()) as temp:
-        fresh = Path(temp, "packages")
-        wheels = ("--python-version=3.10", "--only-binary=:all:", *_PLATFORM, *REQUIREMENTS)
-        options = ("--disable-pip-version-check", "--no-input", "--no-user", "--no-compile", "--no-deps")
+    with reporter.task("Installing the compiler, nncase 1.9"), staging() as scratch:
+        if packages().is_dir():  # another process has just done it
+            return
+        fresh = scratch / "packages"
+        wheels = ("--python-version=3.10", "--only-binary=:all:", *_PLATFORM, "--no-deps", *REQUIREMENTS)
+        options = ("--disable-pip-version-check", "--no-input", "--no-user", "--no-compile", "--retries=2")
         result = run(sys.executable, "-m", "pip", "install", *options, "--target", fresh, *wheels, timeout=1800)
         if result.returncode:
             raise CompilerUnavailable(
                 f"Installing the compiler, nncase 1.9, failed: {complaint(result)}. Check the connection to PyPI "
                 "(pip's own settings apply), or bring an archive from another computer: see `kpukit setup --help`."
             )
-        shutil.rmtree(_packages(), ignore_errors=True)
-        fresh.rename(_packages())
+        fresh.rename(packages())

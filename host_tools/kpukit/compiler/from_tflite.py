@@ -47,7 +47,9 @@ class TFLiteNetwork(Network):
                 raise builder.branched()
             tensors = [constants[index] for index in operator.inputs if index in constants]
             if any(tensor.type not in _TYPES for tensor in (*tensors, self._graph.tensors[taken[0]])):
-                raise builder.unknown("use for values that TensorFlow has quantized")
+                raise builder.refuse(
+                    "it is quantised already", "Convert the network with no `optimizations`, as floats"
+                )
             if kind in ("SUB", "DIV") and operator.inputs[0] != taken[0]:
                 raise builder.unknown(f"{kind} of a constant by a map")
             values = [np.frombuffer(self._data(t), _TYPES[t.type]).reshape(_shape(t)).astype(float) for t in tensors]

@@ -26,7 +26,7 @@ print(sys.executable)
 def find_python(downloads: Path, reporter: Reporter) -> Path:
     """The interpreter that the user names, else one in `downloads`, else one of this computer's, else a new one."""
     if named := os.environ.get(VARIABLE):
-        result = run(os.path.expanduser(named), "-Ic", _IDENTIFY, timeout=60)
+        result = run(os.path.expanduser(named), "-IXutf8", "-c", _IDENTIFY, timeout=60)
         if result.returncode:
             raise CompilerUnavailable(
                 f"{VARIABLE} names {named}, which cannot run the compiler: {complaint(result)}. "
@@ -82,5 +82,5 @@ def _installed() -> Iterator[list[str]]:
 
 
 def _first_working(commands: Iterator[list[str]]) -> Path | None:
-    results = (run(*command, "-Ic", _IDENTIFY, timeout=60) for command in commands)
+    results = (run(*command, "-IXutf8", "-c", _IDENTIFY, timeout=60) for command in commands)
     return next((Path(result.stdout.strip()) for result in results if result.returncode == 0), None)

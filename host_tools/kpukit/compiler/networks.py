@@ -11,10 +11,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from kpukit.compiler.builder import Builder
-from kpukit.compiler.chain import Chain, Unsupported
+from kpukit.compiler.chain import Chain, Dense, Stage, Unsupported
 from kpukit.errors import KpukitError
 from kpukit.kmodel import limits
 from kpukit.kmodel.shapes import Shape
+from kpukit.kmodel.v3 import MAX_MAIN_BYTES
 
 MAX_FILE_BYTES = 256 << 20
 
@@ -58,7 +59,23 @@ class Network(ABC):
         self.describe(builder)
         chain = builder.finish()
         limits.check(chain.shapes())
+        _check_numbers(chain)
         return chain
+
+
+def _check_numbers(chain: Chain) -> None:
+    layers: list[tuple[int, Stage | Dense]] = [(stage.weights.size, stage) for stage in chain.stages]
+    layers += [(4 * dense.weights.size, dense) for dense in chain.dense]
+    for _, layer in layers:
+        if not (np.isfinite(layer.weights).all() and np.isfinite(layer.bias).all()):
+            raise Unsupported(layer.name, "some of its weights are NaN or infinite", "Train with a lower learning rate")
+    if (total := sum(size for size, _ in layers) + 5 * chain.shapes()[-1].output.size) > MAX_MAIN_BYTES:
+        size, largest = max(layers, key=lambda pair: pair[0])
+        raise Unsupported(
+            largest.name,
+            f"it takes {size / 2**20:.1f} of the network's {total / 2**20:.1f} MB, and the chip has 6",
+            "Use fewer channels or a smaller output, and GlobalAveragePooling2D in place of Flatten",
+        )
 
 
 def maps_first(outputs: np.ndarray) -> np.ndarray:

@@ -19,7 +19,7 @@ def run(*command: str | Path, timeout: float | None = None, **variables: str) ->
             env=os.environ | variables,
             stdin=subprocess.DEVNULL,
             capture_output=True,
-            text=True,
+            encoding="utf-8",
             errors="replace",
             timeout=timeout,
         )

@@ -42,7 +42,7 @@ def fill_ranges(stages: list[Stage], calibration: np.ndarray, output_ranges: np.
         low, high = _range(stage, seen[: len(calibration)], floor)
         if last and stage.linear:
             low, high = (low, high) if output_ranges is None else np.transpose(output_ranges)
-            scale, shift, stage.floor = np.maximum(high - low, _least(low)), low, 0.0
+            scale, shift, stage.floor = np.maximum(high - low, _least(stage)), low, 0.0
         else:
             (scale, stage.floor), shift = _window(stage, low, high), np.zeros(len(low))
         stage.rescale_outputs(1 / scale, -shift / scale)
@@ -78,16 +78,16 @@ def _range(stage: Stage, seen: np.ndarray, input_floor: float) -> tuple[np.ndarr
 
 def _window(stage: Stage, low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, float]:
     """Each channel's divisor, and the floor that all share once divided. Zero stays zero, as padding needs."""
-    depth, high = np.maximum(-low, 0), np.maximum(high, _least(low))
+    depth, high = np.maximum(-low, 0), np.maximum(high, _least(stage))
     if stage.slope == 0 or not depth.any():
         return np.minimum(np.maximum(high, LEAST_REACH * depth), stage.ceiling), 0.0
     ratio = float(np.clip(np.median(depth / high), 0.05, 4))
     return np.maximum(high, depth / ratio), -ratio
 
 
-def _least(low: np.ndarray) -> np.ndarray:
-    """A range for a channel that is constant, small enough to lose nothing and large enough to divide by."""
-    return np.maximum(1e-3 * np.abs(low), 1e-9)
+def _least(stage: Stage) -> np.ndarray:
+    """The narrowest range worth having. A dead channel stretched any more would coarsen the sums of its whole layer."""
+    return 0.01 * abs(stage.weights).sum(axis=(1, 2, 3)) + 1e-4 * abs(stage.bias) + 1e-20
 
 
 def _cover(reaches: np.ndarray) -> list[int]:

@@ -14,6 +14,7 @@ def probe() -> None:
     from importlib import metadata
 
     if not any(found.version.startswith("1.9.") for found in metadata.distributions(name="nncase")):
+        print("it is not installed", file=sys.stderr)
         sys.exit(NOT_INSTALLED)
     import nncase
 

@@ -1,0 +1,137 @@
+"""A chain must compute what the Keras network does, and a layer that cannot run must be named."""
+
+import numpy as np
+import pytest
+from hypothesis import assume, given
+from hypothesis import strategies as st
+
+from kpukit.compiler.networks import open_network
+from kpukit.errors import KpukitError
+from kpukit.kmodel.shapes import Pool
+from support.networks import chain_output, keras, network, noise
+
+L = keras.layers
+
+BODIES = {
+    "same": lambda: [L.Conv2D(4, 3, padding="same")],
+    "valid": lambda: [L.Conv2D(3, 3, activation="relu")],
+    "1x1": lambda: [L.Conv2D(5, 1, use_bias=False)],
+    "2x2": lambda: [L.Conv2D(3, 2, padding="same")],
+    "1x3": lambda: [L.Conv2D(3, (1, 3))],
+    "padded stride": lambda: [L.ZeroPadding2D(1), L.Conv2D(4, 3, 2)],
+    "same stride": lambda: [L.Conv2D(4, 3, 2, "same")],
+    "valid stride": lambda: [L.Conv2D(4, 3, 2)],
+    "depthwise stride": lambda: [L.ZeroPadding2D(1), L.DepthwiseConv2D(3, 2)],
+    "separable": lambda: [L.SeparableConv2D(4, 3, padding="same")],
+    "norm": lambda: [L.BatchNormalization()],
+    "rescale": lambda: [L.Rescaling(2, -1)],
+    "relu6": lambda: [L.ReLU(6)],
+    "leaky": lambda: [L.LeakyReLU(0.1)],
+    "max": lambda: [L.MaxPooling2D()],
+    "mean": lambda: [L.AveragePooling2D(2)],
+    "max stride 1": lambda: [L.MaxPooling2D(2, 1, "same")],
+    "mean stride 1": lambda: [L.AveragePooling2D(2, 1)],
+    "idle": lambda: [L.SpatialDropout2D(0.5), L.RandomFlip()],
+}
+TAILS = {
+    "none": lambda: [],
+    "flatten": lambda: [L.Flatten(), L.Dense(6, "relu"), L.BatchNormalization(), L.Dense(3, "softmax")],
+    "flat norm": lambda: [L.Flatten(), L.BatchNormalization(), L.Dense(3)],
+    "average": lambda: [L.GlobalAveragePooling2D(), L.Softmax()],
+    "mobilenet top": lambda: [L.GlobalAveragePooling2D(keepdims=True), L.Conv2D(3, 1), L.Reshape((3,)), L.Softmax()],
+}
+
+
+def assert_same(model):
+    source = open_network(model)
+    picture = noise(source.input, 1) / np.float32(255)
+    np.testing.assert_allclose(chain_output(source.chain(), picture[0]), source.run(picture).ravel(), 1e-3, 1e-4)
+
+
+@given(
+    st.lists(st.sampled_from(list(BODIES)), min_size=2, max_size=5),
+    st.sampled_from(list(TAILS)),
+    st.sampled_from([(64, 48, 3), (64, 64, 1)]),
+)
+def test_random_networks_keep_their_meaning(bodies, tail, shape):
+    halvings = sum(("stride" in name and name[-1] != "1") or name in ("max", "mean") for name in bodies)
+    assume(
+        halvings <= 3
+        and not ("max stride 1" in bodies and {"valid", "1x3", "valid stride", "mean stride 1"} & {*bodies})
+    )
+    layers = [layer for name in bodies for layer in BODIES[name]()]
+    assert_same(network(shape, L.Conv2D(3, 1), *layers, *TAILS[tail]()))
+
+
+@pytest.mark.parametrize(
+    "layers",
+    [
+        lambda: [L.Conv2D(4, 3), L.Conv2D(4, 3), L.Conv2D(4, 3, padding="same")],
+        lambda: [L.Rescaling(2, -1), L.Conv2D(4, 3, padding="same")],
+        lambda: [L.Normalization(mean=[0.4, 0.5, 0.6], variance=[0.1, 0.2, 0.3]), L.Conv2D(4, 3)],
+        lambda: [L.AveragePooling2D(4), L.Conv2D(4, 1)],
+        lambda: [L.Conv2D(4, 1), L.MaxPooling2D(4), L.Conv2D(4, 1), L.MaxPooling2D(), L.Flatten(), L.Dense(2)],
+        lambda: [L.Conv2D(4, 1), L.MaxPooling2D(4), L.Conv2D(4, 3, 2, "same")],
+        lambda: [keras.Sequential([L.Conv2D(12, 1), L.ReLU()]), L.Reshape((16, 16, 2, 6))],
+    ],
+)
+def test_awkward_networks_keep_their_meaning(layers):
+    assert_same(network((16, 16, 3), *layers()))
+
+
+def test_preprocessing_written_as_arithmetic():
+    inputs = keras.Input((8, 8, 3))
+    assert_same(keras.Model(inputs, L.Conv2D(2, 3)(keras.applications.mobilenet.preprocess_input(inputs * 255))))
+
+
+def test_a_last_sigmoid_scores_both_classes():
+    source = open_network(network((8, 8, 3), L.Conv2D(2, 1), L.Flatten(), L.Dense(1, "sigmoid")))
+    picture = noise(source.input, 1) / np.float32(255)
+    score = source.run(picture).item()
+    np.testing.assert_allclose(chain_output(source.chain(), picture[0]), [1 - score, score], 1e-4)
+
+
+def test_a_depthwise_stride_costs_no_extra_layer():
+    model = network((16, 16, 3), L.ZeroPadding2D(1), L.DepthwiseConv2D(3, 2), L.ReLU(), L.Conv2D(4, 1))
+    assert [shape.pool for shape in open_network(model).chain().shapes()] == [Pool.NONE, Pool.TOP_LEFT_2]
+
+
+@pytest.mark.parametrize(
+    ("shape", "layers", "advice"),
+    [
+        ((8, 8, 3), lambda **n: [L.Conv2D(4, 5, **n)], "two 3×3 layers"),
+        ((8, 8, 3), lambda **n: [L.Conv2D(4, 3, dilation_rate=2, **n)], "dilated"),
+        ((8, 8, 3), lambda **n: [L.DepthwiseConv2D(3, depth_multiplier=2, **n)], "multiplier 1"),
+        ((8, 8, 3), lambda **n: [L.Conv2D(4, 3, activation="tanh", **n)], "Use ReLU"),
+        ((8, 8, 3), lambda **n: [L.Conv2D(4, 3, activation="sigmoid", **n)], "Use ReLU"),
+        ((9, 8, 3), lambda **n: [L.Conv2D(4, 3, 2, "same", **n)], "MaxPooling2D"),
+        ((9, 9, 3), lambda **n: [L.Conv2D(4, 1), L.MaxPooling2D(padding="same", **n)], "padding='valid'"),
+        ((12, 12, 3), lambda **n: [L.Conv2D(4, 1), L.MaxPooling2D(3, **n)], "2×2 or 4×4"),
+        ((8, 8, 3), lambda **n: [L.ZeroPadding2D(2), L.Conv2D(4, 3, **n)], "at most 1"),
+        ((8, 8, 3), lambda **n: [L.Conv2D(4, 1), L.UpSampling2D(**n)], "fewer strides"),
+        ((8, 8, 3), lambda **n: [L.Conv2D(4, 1), L.GlobalMaxPooling2D(**n)], "GlobalAveragePooling2D"),
+        ((8, 8, 3), lambda **n: [L.Conv2D(4, 1), L.Softmax(**n)], "Flatten before it"),
+        ((8, 8, 3), lambda **n: [L.Flatten(**n), L.Dense(2)], "Conv2D"),
+        ((8, 8, 3), lambda **n: [L.Conv2D(4, 1, **n), L.MaxPooling2D(4), L.Conv2D(4, 1)], "4x4"),
+        ((4, 4, 3), lambda **n: [L.Conv2D(512, 1), L.Conv2D(512, 3, padding="same", **n)], "86 loads"),
+        ((240, 320, 3), lambda **n: [L.Conv2D(4, 1, **n)], "stride 2"),
+        ((64, 64, 3), lambda **n: [L.Conv2D(8, 1), L.Flatten(), L.Dense(64, **n)], "GlobalAveragePooling2D"),
+        ((8, 8, 3), lambda **n: [L.Conv2D(4, 1, bias_initializer=keras.initializers.Constant(np.nan), **n)], "NaN"),
+    ],
+)
+def test_a_refusal_names_the_layer_and_what_to_use(shape, layers, advice):
+    with pytest.raises(KpukitError, match=f"'culprit'.*{advice}"):
+        open_network(keras.Sequential([keras.Input(shape), *layers(name="culprit")])).chain()
+
+
+def test_a_skip_connection_is_refused():
+    inputs = keras.Input((8, 8, 3))
+    model = keras.Model(inputs, L.Add(name="culprit")([inputs, L.Conv2D(3, 1)(inputs)]))
+    with pytest.raises(KpukitError, match=r"'culprit'.*plain chain"):
+        open_network(model).chain()
+
+
+@pytest.mark.parametrize("shape", [(None, None, 3), (784,), (8, 8, 4)])
+def test_the_input_must_be_a_picture(shape):
+    with pytest.raises(KpukitError, match="'input'"):
+        open_network(keras.Sequential([keras.Input(shape), L.Dense(2)])).chain()

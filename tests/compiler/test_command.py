@@ -1,0 +1,78 @@
+import json
+
+import numpy as np
+import pytest
+
+import kpukit
+from kpukit.data.pictures import write_picture
+from support.networks import keras, lenet, network
+
+L = keras.layers
+
+
+@pytest.fixture(scope="module")
+def greys(tmp_path_factory):
+    """Dark pictures in folder 2 and bright ones in folder 10, which Keras numbers first."""
+    folder, random = tmp_path_factory.mktemp("greys"), np.random.default_rng(0)
+    for name, level in (("2", 40), ("10", 170)):
+        for number in range(10):
+            write_picture(folder / name / f"{number}.png", random.integers(level, level + 50, (16, 16, 3), np.uint8))
+    return folder
+
+
+def brightness_network(path, middle, bright_class):
+    """Says `bright_class` where its input is above `middle`."""
+    layers = L.Conv2D(2, 1), L.GlobalAveragePooling2D(), L.Softmax()
+    model, signs = network((16, 16, 3), *layers), np.array([-1, 1] if bright_class else [1, -1])
+    model.set_weights([np.ones((1, 1, 3, 2)) * signs, -3 * middle * signs])
+    model.save(path)
+    return path
+
+
+@pytest.mark.parametrize(
+    ("middle", "bright_class", "pixels", "labels"),
+    [(0.5, 0, "0..1", ["10", "2"]), (128, 0, "0..255", ["10", "2"]), (0, 1, "-1..1", ["2", "10"])],
+)
+def test_pixel_scale_and_class_order_are_found(run_cli, tmp_path, greys, middle, bright_class, pixels, labels):
+    net = brightness_network(tmp_path / "net.keras", middle, bright_class)
+    said = json.loads(run_cli("compile", net, "--data", greys, "--json").stdout)
+    assert (said["pixels"], said["labels"]) == (pixels, labels)
+    assert said["float"] == said["kmodel"] == {"accuracy": 1}
+    assert kpukit.load(tmp_path / "net.kmodel").predict(greys / "10" / "0.png").label == "10"
+
+
+def test_a_grey_lenet_on_unlabelled_pictures(run_cli, tmp_path, greys):
+    lenet(classes=3).save(tmp_path / "net.keras")
+    out = tmp_path / "new" / "digits.kmodel"
+    result = run_cli("compile", tmp_path / "net.keras", "--data", greys / "10", "--out", out, "--labels", "a,b,c")
+    assert "same class  100.0%" in result.stdout
+    card = kpukit.load(out).card
+    assert (card.labels, card.grey, card.crop) == (("a", "b", "c"), True, (40, 0, 240, 240))
+
+
+def test_a_detector_gets_a_card_only_with_anchors_that_fit(run_cli, tmp_path, greys):
+    network((12, 16, 3), L.Rescaling(1 / 255), L.Conv2D(12, 1)).save(tmp_path / "net.keras")
+    arguments = "compile", tmp_path / "net.keras", "--data", greys / "2", "--out", tmp_path / "a.kmodel"
+    result = run_cli(*arguments)
+    assert "--anchors" in result.stderr and "0..255" in result.stdout
+    assert "2 anchors with 1 label" in run_cli(*arguments, "--labels", "cat", "--anchors", "1,2").stderr
+    assert run_cli(*arguments, "--labels", "cat", "--anchors", "1,2,3,4").exit_code == 0
+    assert kpukit.load(tmp_path / "a.kmodel").card.anchors == ((1, 2), (3, 4))
+
+
+@pytest.mark.parametrize(
+    ("options", "advice"),
+    [
+        ((), "Give --data"),
+        (("--data", "missing", "--out", "new.kmodel"), "missing"),
+        (("--data", ".", "--out", "net.keras"), "ends in .kmodel"),
+        (("--data", "."), "exists already"),
+    ],
+)
+def test_mistakes_are_explained_and_lose_nothing(run_cli, tmp_path, monkeypatch, options, advice):
+    monkeypatch.chdir(tmp_path)
+    for name in ("net.keras", "net.kmodel"):
+        (tmp_path / name).write_text("mine")
+    result = run_cli("compile", "net.keras", *options)
+    assert result.exit_code and advice in result.stderr
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["mine", "mine"]

@@ -8,7 +8,8 @@ from kpukit import KpukitError
 from kpukit.data.pictures import read_picture
 from kpukit.data.sources import frames
 from kpukit.workflows import collect as collecting
-from support.datasets import write_files
+from support.board import virtual_board
+from support.datasets import pattern, write_files
 
 
 @pytest.fixture
@@ -57,6 +58,14 @@ def test_a_video_is_sampled_by_its_own_clock(tmp_path, run_cli, video, options, 
     assert (saved_frames(tmp_path / "out"), "kpukit label" in result.stdout) == (expected, True)
 
 
+def test_pictures_come_from_the_boards_camera(tmp_path, run_cli):
+    view = np.asarray(pattern(1, (320, 240)))
+    with virtual_board([view]) as board:
+        run_cli("collect", tmp_path, "--port", board.port, "--every", 0, "--count", 2)
+    errors = [np.abs(read_picture(path) - view.astype(int)).mean() for path in tmp_path.iterdir()]
+    assert (len(errors), max(errors) < 6) == (2, True)
+
+
 def test_nothing_is_overwritten_and_a_nothing_class_is_advised(tmp_path, run_cli, video, monkeypatch):
     monkeypatch.setattr(time, "strftime", lambda *_: "now")
     mine = write_files(tmp_path / "out/cup", {"now_0002.jpg": b"mine"}) / "now_0002.jpg"
@@ -79,7 +88,7 @@ def test_the_space_bar_saves_the_frame_on_show(tmp_path, video, monkeypatch, end
 
     monkeypatch.setattr(collecting, "_window", lambda *_, **__: Window())
     assert len(collecting.collect(tmp_path / "out", video)) == 2
-    assert saved_frames(tmp_path / "out") == [1, 3]
+    assert saved_frames(tmp_path / "out") == [0, 2]
 
 
 @pytest.mark.parametrize(

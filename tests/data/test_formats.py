@@ -94,6 +94,7 @@ def test_every_form_gives_the_clean_files_box(tmp_path, form):
     [
         ({"a.xml": voc(voc_object(box=(-5, -1, 250, 101)))}, [("cat", 0, 0, 200, 100)], []),
         ({"a.xml": voc(voc_object("猫", (1.5, 2.25, 9, 9)))}, [("猫", 1.5, 2.25, 9, 9)], []),
+        ({"a.xml": voc(voc_object("big\xa0cat"))}, [("big cat", *BOX)], []),
         ({"a.xml": voc(voc_object(), voc_object(box=(5, 5, 5, 9)))}, [CAT], ["empty-box"]),
         ({"a.xml": voc(voc_object(), rotated(math.pi / 2))}, [CAT, ("ship", 90, 20, 110, 80)], []),
         ({"a.xml": voc(rotated(math.pi * 5 / 6))}, [("ship", 69.02, 26.34, 130.98, 73.66)], ["rotated-box"]),
@@ -189,6 +190,7 @@ def test_formats_may_be_mixed(tmp_path):
         ({"a.jpg": None, "a.xml": XML[:60]}, "a.xml: a.jpg was left out"),
         ({"a.jpg": None, "a.png": None, "a.txt": YOLO_ROW}, "could be for a.jpg or a.png"),
         ({"a.jpg": None, "all.json": json.dumps(coco())[:-9]}, "all.json cannot be read as COCO"),
+        ({"a.jpg": None, "_annotations.coco.json": ""}, "coco.json cannot be read as COCO"),
         ({"a.jpg": None, "data.yaml": "names: [cat"}, "data.yaml cannot be read"),
         ({"a.jpg": None, "data.yaml": "names: " + "[" * 5000}, "data.yaml cannot be read"),
         ({"a.jpg": None, "x/data.yaml": "names: [a]", "y/data.yaml": "names: [b]"}, "Give the one to use"),

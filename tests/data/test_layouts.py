@@ -111,6 +111,10 @@ def test_only_an_empty_label_file_means_background(tmp_path, boxed, empty):
     ("pictures", "expected"),
     [
         (["bus/a", "train/b"], {"train": ["bus", "train"]}),
+        (["train/bus/a", "train/train/b", "val/train/c"], {"train": ["bus", "train"], "val": ["train"]}),
+        (["seg_train/seg_train/x/a", "seg_train/seg_train/y/b", "seg_pred/c"], {"train": ["x", "y"]}),
+        (["x/train/a", "x/test/b", "y/train/c"], {"train": ["x", "y"], "test": ["x"]}),
+        (["x/a", "y/b", "test/x/c", "test/y/d"], {"train": ["x", "y"], "test": ["x", "y"]}),
         (["top/10/a", "top/9/day1/b"], {"train": ["9", "10"]}),
         (
             ["top/train/cat/a", "top/train/dog/b", "top/valid/dog/c", "top/test/d"],

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from kpukit.data import likeness
 from kpukit.data.dataset import Dataset, Problem, Sample
-from kpukit.data.pictures import FRAME, Picture
+from kpukit.data.pictures import FRAME_SIZE, Picture
 from kpukit.data.problems import where
 from kpukit.errors import KpukitError
 from kpukit.progress import SILENT, Reporter
@@ -71,7 +71,9 @@ def class_counts(dataset: Dataset) -> dict[str, NDArray[np.intp]]:
 def camera_sizes(dataset: Dataset) -> list[NDArray[np.float64]]:
     """For each class, its boxes' widths and heights once their pictures are letterboxed into the camera's frame."""
     samples = [sample for members in dataset.splits.values() for sample in members if len(sample.boxes)]
-    scaled = [(s.boxes[:, 2:] - s.boxes[:, :2]) * min(FRAME[0] / s.size[0], FRAME[1] / s.size[1]) for s in samples]
+    scaled = [
+        (s.boxes[:, 2:] - s.boxes[:, :2]) * min(FRAME_SIZE[0] / s.size[0], FRAME_SIZE[1] / s.size[1]) for s in samples
+    ]
     sizes = np.concatenate([np.zeros((0, 2)), *scaled])
     classes = np.concatenate([np.zeros(0, int), *(sample.classes for sample in samples)])
     return [sizes[classes == index] for index in range(len(dataset.labels))]
@@ -101,7 +103,7 @@ def _tiny_classes(dataset: Dataset) -> list[Problem]:
             "tiny-boxes",
             None,
             f"{tiny:,} of {len(sizes):,} {label!r} boxes are under {TINY} pixels across in the camera's "
-            f"{FRAME[0]}x{FRAME[1]} frame, and will often be missed; take the pictures from closer",
+            f"{FRAME_SIZE[0]}x{FRAME_SIZE[1]} frame, and will often be missed; take the pictures from closer",
         )
         for label, sizes in zip(dataset.labels, camera_sizes(dataset), strict=True)
         if (tiny := int((sizes.min(axis=1) < TINY).sum())) > len(sizes) / 10

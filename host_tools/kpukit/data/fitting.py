@@ -52,8 +52,8 @@ def fit(
             note("wrong-size", f"{sizes}; the boxes were taken as they stand, so look at them with `check --sheet`")
         else:
             raise BadLabels(f"{sizes}, and the boxes do not fit it; label it again")
-    boxes = boxes.clip(0, size * 2).astype(np.float32)
-    kept = (boxes[:, 2:] > boxes[:, :2]).all(axis=1)
+    inside = boxes.clip(0, size * 2).astype(np.float32)
+    kept = (inside[:, 2] > inside[:, 0]) & (inside[:, 3] > inside[:, 1])
     for shape, keep in zip(shapes, kept, strict=True):
         if not keep:
             note("empty-box", f"a {shape.name!r} box has no area inside the picture and was left out")
@@ -63,7 +63,7 @@ def fit(
         raise BadLabels("none of its boxes has any area inside the picture")
     classes = np.array([ids[shape.name] for shape in shapes], np.int64)
     ignored = np.array([shape.ignored for shape in shapes], bool)
-    return Sample(annotation.pictures[0], size, boxes[kept], classes[kept], ignored[kept])
+    return Sample(annotation.pictures[0], size, inside[kept], classes[kept], ignored[kept])
 
 
 def _fits(annotation: Annotation, size: tuple[float, float]) -> bool:

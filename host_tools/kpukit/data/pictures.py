@@ -24,7 +24,7 @@ SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".ppm", ".pgm"}
     | {".webp", ".heic", ".heif", ".avif"}
 )
-FRAME = 320, 240  # the board's camera
+FRAME_SIZE = 320, 240  # the board's camera
 MAX_PIXELS = 120_000_000
 _END_MARKERS = {"JPEG": b"\xff\xd9", "MPO": b"\xff\xd9", "PNG": b"IEND\xaeB`\x82"}
 
@@ -34,7 +34,6 @@ pillow_heif.register_heif_opener()
 class UnreadablePicture(KpukitError):
     def __init__(self, path: Path, cause: str) -> None:
         super().__init__(f"{path} cannot be read as a picture ({cause}). Save it again as JPEG or PNG, or remove it.")
-        self.cause = cause
         self.problem = Problem("unreadable", path, f"left out: {cause}")
 
 
@@ -57,11 +56,13 @@ def read_header(path: Path) -> Header:
 def read_picture(path: str | Path, at_least: Size | None = None) -> Picture:
     """Decode a picture as it is meant to be seen. With `at_least` it may come smaller, but still fills that frame."""
     with _opened(Path(path)) as image:
+        header = _header(image)
         if at_least:
-            width, height = _header(image).size
+            width, height = header.size
             scale = min(at_least[0] / width, at_least[1] / height)
             image.draft(None, (int(np.ceil(image.width * scale)), int(np.ceil(image.height * scale))))
-        ImageOps.exif_transpose(image, in_place=True)
+        if header.orientation != 1:
+            ImageOps.exif_transpose(image, in_place=True)
         return np.array(_on_white(_eight_bit(image)))
 
 
@@ -73,7 +74,7 @@ def read_cutout(path: Path) -> Image.Image:
 
 def write_picture(path: Path, picture: Picture) -> None:
     with replacing(path) as scratch:
-        Image.fromarray(picture).save(scratch, quality=92)
+        Image.fromarray(picture).save(scratch, quality=92, compress_level=1)  # each format takes its own
 
 
 def encode_jpeg(picture: Picture, quality: int = 95) -> bytes:

@@ -33,7 +33,7 @@ def frames(sources: Source | Iterable[Source]) -> Generator[tuple[str, Picture]]
 def timed_frames(source: Source) -> Generator[tuple[float, Picture]]:
     """The frames of a video or webcam, upright, each with its time in seconds from the start."""
     live = is_webcam(source)
-    capture = _open(int(str(source)) if live else os.path.abspath(source))
+    capture = _open(int(str(source)) if live else os.path.abspath(str(source)))
     start = time.monotonic()
     try:
         for index in count():

@@ -58,7 +58,7 @@ def _hold_out(pool: list[Sample], thumbs: list[Picture], target: float, rng: np.
     held: list[int] = []
     for limit in _GROUP_LIMITS:
         held = _choose(_groups(len(pool), sequences, links, limit * len(pool)), shows, target, rng)
-        if len(held) >= target / 2 and shows[held].any(axis=0)[common].all():
+        if len(held) >= target / 2 and shows[held].sum(axis=0)[common].all():
             break
     return held
 

@@ -10,7 +10,7 @@ from PIL import Image, ImageDraw, ImageFont
 from kpukit.data.check import checked
 from kpukit.data.dataset import Dataset, Sample
 from kpukit.data.load import load_dataset
-from kpukit.data.pictures import FRAME, Picture, read_picture, write_picture
+from kpukit.data.pictures import FRAME_SIZE, Picture, read_picture, write_picture
 from kpukit.detection.capture import boxes_to_frame, to_frame
 from kpukit.detection.draw import draw
 from kpukit.detection.results import Detections
@@ -38,16 +38,16 @@ def check(
 def contact_sheet(dataset: Dataset) -> Picture:
     """Some of the pictures as the board's camera would see them, with their labels."""
     chosen = _varied(dataset)
-    width, height = FRAME[0] + _GAP, FRAME[1] + _CAPTION + _GAP
+    width, height = FRAME_SIZE[0] + _GAP, FRAME_SIZE[1] + _CAPTION + _GAP
     sheet = Image.new("RGB", (width * min(_COLUMNS, len(chosen)), height * -(-len(chosen) // _COLUMNS)))
     for index, (split, sample) in enumerate(chosen):
         x, y = index % _COLUMNS * width, index // _COLUMNS * height
         whole = sample.label is not None
         boxes = boxes_to_frame(np.array([(0, 0, *sample.size)], float) if whole else sample.boxes, sample.size)
         truth = Detections(boxes, np.ones(len(boxes), np.float32), sample.shown, dataset.labels)
-        sheet.paste(Image.fromarray(draw(to_frame(read_picture(sample.path, FRAME)), truth, scores=False)), (x, y))
+        sheet.paste(Image.fromarray(draw(to_frame(read_picture(sample.path, FRAME_SIZE)), truth, scores=False)), (x, y))
         caption = f"{split}: {sample.path.name[:38]}"
-        ImageDraw.Draw(sheet).text((x + 2, y + FRAME[1] + 2), caption, "white", ImageFont.load_default(12))
+        ImageDraw.Draw(sheet).text((x + 2, y + FRAME_SIZE[1] + 2), caption, "white", ImageFont.load_default(12))
     return np.asarray(sheet)
 
 

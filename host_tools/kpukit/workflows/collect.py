@@ -8,15 +8,16 @@ from contextlib import ExitStack, closing, suppress
 from itertools import count as counting
 from pathlib import Path
 
+from kpukit.board.camera import board_frames
 from kpukit.data.pictures import Picture, encode_jpeg
 from kpukit.data.preview import NoDisplay, Preview
 from kpukit.data.sources import Source, is_webcam, timed_frames
 from kpukit.data.writing import write_new
 from kpukit.errors import KpukitError
+from kpukit.kmodel.settings import NOTHING
 from kpukit.progress import SILENT, Reporter
 
 BOARD = "board"
-NOTHING = "nothing"
 _WEBCAM_SETTLES = 1.0  # seconds of dark frames while it finds its exposure
 
 
@@ -43,6 +44,7 @@ def collect(
     session = time.strftime("%Y%m%d-%H%M%S")  # a name shared by one sitting keeps it on one side of a validation split
     names = (target / f"{session}_{number:04d}.jpg" for number in counting(1))
     saved: list[Path] = []
+    on_show: Picture | None = None
     due = math.inf if every is None else _WEBCAM_SETTLES * is_webcam(source)
     with suppress(KeyboardInterrupt), ExitStack() as stack:
         window = _window(stack, str(target), needed=every is None) if preview else None
@@ -51,11 +53,13 @@ def collect(
         advance = stack.enter_context(reporter.task("Collecting", count))
         for seconds, picture in frames:
             keys = window.show(picture, f"{len(saved)} saved.   Space: save   Q: stop") if window else []
-            timer = seconds >= due - 1e-6
-            if timer and every:
-                due += every * (1 + max(0, seconds - due) // every)
-            if timer or "space" in keys:
-                content = encode_jpeg(picture)
+            chosen = on_show if "space" in keys else None  # the key came before this frame, by seconds on a board
+            if chosen is None and seconds >= due - 1e-6:
+                chosen = picture
+                due += every * (1 + max(0, seconds - due) // every) if every else 0
+            on_show = picture
+            if chosen is not None:
+                content = encode_jpeg(chosen)
                 saved.append(next(path for path in names if write_new(path, content)))
                 advance(len(saved))
             if len(saved) == count or (window and window.closed):
@@ -87,8 +91,6 @@ def _frames(source: Source, port: str | None, paced: bool) -> Generator[tuple[fl
     """Frames with their times. If `paced`, a video plays at its own speed, so that a person can pick from it."""
     start = time.monotonic()
     if source == BOARD:
-        from kpukit.board.camera import board_frames
-
         with closing(board_frames(port)) as pictures:
             yield from ((time.monotonic() - start, picture) for picture in pictures)
         return

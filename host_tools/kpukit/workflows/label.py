@@ -59,6 +59,10 @@ def _data_set_around(folder: Path) -> Path:
 
 
 def _pre_label(pictures: list[Path], model: Model, threshold: float | None, reporter: Reporter) -> list[Path]:
+    if not pictures:
+        reporter.say("Every picture has labels already, so the model has nothing to add.")
+        return []
+
     def label_file(path: Path) -> bytes | UnreadablePicture | None:
         try:
             picture = read_picture(path)
@@ -106,5 +110,5 @@ def _run_labelme(folder: Path, classes: list[str], reporter: Reporter) -> None:
     if ended.returncode:
         said = " ".join(ended.stderr.split())[-400:]
         raise KpukitError(
-            f"LabelMe stopped with code {ended.returncode}. It needs a desktop to run on. It said: {said}"
+            f"LabelMe stopped with code {ended.returncode}. Run it on a desktop, with Qt's libraries. It said: {said}"
         )

@@ -115,7 +115,7 @@ def class_name(value: Any) -> str:
         raise BadLabels("a class has no name")
     if len(name) > MAX_NAME or re.search(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]", name):
         raise BadLabels(f"the class {name!r:.60} must be one line of up to {MAX_NAME} printable characters")
-    return unicodedata.normalize("NFC", name)
+    return unicodedata.normalize("NFC", re.sub(r"\s", " ", name))
 
 
 def number(value: Any, what: str) -> float:

@@ -28,6 +28,8 @@ from kpukit.data.tree import Tree
 from kpukit.data.writing import write_text
 from kpukit.errors import KpukitError
 
+_USUAL_NAME = re.compile(r"instances_|.*\.coco\.")
+
 
 def read(tree: Tree) -> Labelling:
     labelling = Labelling("coco")
@@ -52,7 +54,7 @@ def _document(path: Path) -> dict[str, Any] | None:
     try:
         document = read_json(path)
     except BadLabels:
-        if re.search(rb'"(images|annotations|categories)"', read_bytes(path)):
+        if re.search(rb'"(images|annotations|categories)"', read_bytes(path)) or _USUAL_NAME.match(path.name):
             raise
         return None
     if not isinstance(document, dict) or not {"images", "annotations", "categories"} <= set(document):

@@ -77,7 +77,7 @@ def _points(points: Any, kind: Any) -> tuple[list[float], list[float]]:
 
 def document(picture: Path, size: Size, shapes: Iterable[Shape]) -> bytes:
     """The file that LabelMe would save beside `picture` for these boxes."""
-    rectangles = [
+    rectangles: list[dict[str, Any]] = [
         {"label": name, "points": [box[:2], box[2:]], "group_id": None, "shape_type": "rectangle", "flags": {}}
         for name, box, *_ in shapes
     ]

@@ -8,16 +8,16 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from kpukit.data.pictures import FRAME, Picture
+from kpukit.data.pictures import FRAME_SIZE, Picture
 
-WIDTH, HEIGHT = FRAME
+WIDTH, HEIGHT = FRAME_SIZE
 Colour = tuple[float, ...]
 _LETTERS = list("ABCDEFGHIJKLMNOPRSTUVWXYZabcdeghkmnorstu0123456789  ")
 
 
 def backdrop(rng: Generator, photographs: Sequence[Picture]) -> Picture:
     if photographs:
-        return _view_of(photographs[rng.integers(len(photographs))], rng)
+        return _view_of(photographs[int(rng.integers(len(photographs)))], rng)
     picture = _surface(rng)
     for _ in range(rng.integers(3)):  # walls, floors and tables meet along straight edges
         mask = np.zeros((HEIGHT, WIDTH), np.uint8)

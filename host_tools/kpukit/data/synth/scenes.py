@@ -148,7 +148,7 @@ def _occlude(picture: Picture, rng: Generator, pose: Matrix) -> None:
 
 def _photographed(picture: Picture, rng: Generator) -> Picture:
     """Uneven light, a wrong white balance and exposure, blur and sensor noise."""
-    light = smooth_noise(rng, *rng.integers(2, 6, 2), low=int(rng.integers(110, 240)))
+    light = smooth_noise(rng, *rng.integers((2, 2, 110), (6, 6, 240)).tolist())
     lit = cv2.multiply(picture, cv2.cvtColor(light, cv2.COLOR_GRAY2RGB), scale=1 / float(light[::8, ::8].mean()))
     gains = rng.triangular(0.4, 1, 1.3) * rng.triangular(0.82, 1, 1.18, 3)
     curve = (np.linspace(0, 1, 256)[:, None] * gains).clip(0, 1) ** np.exp(rng.normal(0, 0.15))

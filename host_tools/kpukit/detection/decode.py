@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from kpukit.detection.capture import Boxes, Size, boxes_from_input
-from kpukit.detection.results import Detections
+from kpukit.detection.capture import Boxes, Size, boxes_from_frame, boxes_from_input
+from kpukit.detection.results import Classification, Detections, Prediction
 from kpukit.kmodel.card import BOX_VALUES, Card
 
 Floats = NDArray[np.floating]
@@ -88,3 +88,17 @@ def decode(
     found = np.flatnonzero(scores > (card.threshold if threshold is None else threshold))
     kept = found[suppress(boxes[found], scores[found], classes[found], card.iou if iou is None else iou, limit)]
     return Detections(boxes_from_input(boxes[kept], card), scores[kept], classes[kept], card.labels)
+
+
+def interpret(
+    output: Floats, card: Card, threshold: float | None = None, iou: float | None = None, *, size: Size | None = None
+) -> Prediction:
+    """A classifier's probabilities or a detector's head. With `size`, boxes are in that picture's own pixels."""
+    if card.task == "classifier":
+        return Classification(output.ravel(), card.labels)
+    found = decode(output, card, threshold, iou)
+    if size is None:
+        return found
+    boxes = boxes_from_frame(found.boxes, size)
+    seen = (boxes[:, 2:] > boxes[:, :2]).all(axis=1)  # not wholly in the letterbox's grey bars
+    return Detections(boxes[seen], found.scores[seen], found.classes[seen], found.labels)

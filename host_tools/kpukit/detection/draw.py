@@ -2,6 +2,7 @@
 
 import colorsys
 from functools import cache
+from importlib.metadata import distribution
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
@@ -11,6 +12,8 @@ from kpukit.detection.results import Classification, Prediction
 
 Colour = tuple[int, int, int]
 
+_FONT = "matplotlib/mpl-data/fonts/ttf/DejaVuSans.ttf"
+
 
 def class_colour(index: int) -> Colour:
     """Bright enough for black text, and far in hue from the classes next to it."""
@@ -19,8 +22,9 @@ def class_colour(index: int) -> Colour:
 
 
 @cache
-def _font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
-    return ImageFont.load_default(size)
+def _font(size: int) -> ImageFont.FreeTypeFont:
+    """Matplotlib's, which has accents, Greek and Cyrillic. It is found without the time that importing takes."""
+    return ImageFont.truetype(str(distribution("matplotlib").locate_file(_FONT)), size)
 
 
 def draw(picture: Pixels, prediction: Prediction, *, scores: bool = True) -> Pixels:
@@ -40,7 +44,7 @@ def draw(picture: Pixels, prediction: Prediction, *, scores: bool = True) -> Pix
 
 def _tag(image: Image.Image, corner: tuple[float, float], text: str, colour: Colour) -> None:
     """Text on a patch of colour just above `corner`, moved as needed to stay in the picture."""
-    size = max(11, max(image.size) // 60)
+    size = max(10, max(image.size) // 60)
     pen, font, text = ImageDraw.Draw(image), _font(size), " ".join(text.split())
     width, height = pen.textlength(text, font) + 4, round(size * 1.25)
     x, y = max(0, min(corner[0], image.width - width)), max(0, corner[1] - height)

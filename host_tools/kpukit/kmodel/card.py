@@ -4,6 +4,7 @@ import json
 import math
 import struct
 import zlib
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, fields
 from typing import Literal
 
@@ -17,6 +18,11 @@ WHOLE_FRAME = (0, 0, *FRAME_SIZE)
 BOX_VALUES = 5  # x, y, w, h and objectness come before each anchor's classes
 STOCK_ANCHORS = 5
 STOCK_MAX_ENTRIES = 1500  # run_yolo2 keeps 16 bytes of stack for each anchor of each cell
+_WIDEST_ANCHOR = 4  # in grids; the 20-class model's largest is 1.7
+
+
+class UnusableCard(KpukitError):
+    """The card is at fault, and the model before it may be sound."""
 
 
 @dataclass(frozen=True)
@@ -73,6 +79,28 @@ def centre_crop(input_size: tuple[int, int]) -> tuple[int, int, int, int]:
     return (FRAME_SIZE[0] - w) // 2, (FRAME_SIZE[1] - h) // 2, w, h
 
 
+def new_card(model: Kmodel, labels: Sequence[str], anchors: Sequence[tuple[float, float]] = ()) -> Card:
+    """The card for a model of which only the labels and anchors are known."""
+    _check_takes_picture(model)
+    channels, height, width = model.input_shape
+    task: Literal["detector", "classifier"] = "detector" if anchors else "classifier"
+    crop = centre_crop((width, height))
+    card = Card(task, tuple(labels), (width, height), tuple(anchors), crop=crop, grey=channels == 1)
+    check_fit(card, model)
+    _, rows, columns = model.outputs[0].shape
+    if any(w > _WIDEST_ANCHOR * columns or h > _WIDEST_ANCHOR * rows for w, h in anchors):
+        raise KpukitError(
+            f"These anchors are far larger than the model's {columns}x{rows} grid, so they seem to be in pixels. "
+            f"Give them in grid cells: divide each by {width / columns:g}."
+        )
+    return card
+
+
+def _check_takes_picture(model: Kmodel) -> None:
+    if not model.takes_pictures or model.input_shape.channels not in (1, 3):
+        raise KpukitError("This model does not take a picture, so it can have no card. Run it with kpukit.load().run.")
+
+
 def gives_probabilities(model: Kmodel) -> bool:
     """Whether a classifier's output can be shown as it is. If not, its reader takes the softmax."""
     return isinstance(model.layers[-1], Softmax | Logistic)
@@ -80,8 +108,7 @@ def gives_probabilities(model: Kmodel) -> bool:
 
 def check_fit(card: Card, model: Kmodel) -> None:
     """Raise `KpukitError` unless the card describes this model's input and output."""
-    if not model.takes_pictures or model.input_shape.channels not in (1, 3):
-        raise KpukitError("This model does not take a picture, so it can have no card. Run it with kpukit.load().run.")
+    _check_takes_picture(model)
     if model.input_shape != (1 if card.grey else 3, *card.input_size[::-1]):
         raise KpukitError(f"The card is for another input than this model's {model.input_shape}. Give it a new card.")
     if model.outputs[0].dtype != F32:
@@ -89,19 +116,24 @@ def check_fit(card: Card, model: Kmodel) -> None:
     shape, labels, anchors = model.outputs[0].shape, len(card.labels), len(card.anchors)
     if card.task == "classifier" and shape.size != labels:
         advice = f"Give {shape.size} labels" if shape.size == shape.channels else "It may be a detector: give --anchors"
-        raise KpukitError(f"The model's output is {shape}, not a score for each of {labels} labels. {advice}.")
+        raise KpukitError(f"The model's output is {shape}, not one score for each label. {advice}.")
     if card.task == "detector" and shape.size == shape.channels:
         raise KpukitError(f"The model gives {shape.size} scores and no grid, so it is a classifier. Give no anchors.")
     if card.task == "detector" and shape.channels != anchors * (BOX_VALUES + labels):
         fits = [
-            f"{count} anchors with {shape.channels // count - BOX_VALUES} labels"
+            _anchors_with_labels(count, shape.channels // count - BOX_VALUES)
             for count in range(min(9, shape.channels // (BOX_VALUES + 1)), 0, -1)
             if shape.channels % count == 0
         ]
         raise KpukitError(
-            f"{anchors} anchors with {labels} labels need {anchors * (BOX_VALUES + labels)} output channels, but the "
-            f"model has {shape.channels}. " + (f"Give {', or '.join(fits)}." if fits else "It is no YOLO detector.")
+            f"The model has {shape.channels} output channels, not the {anchors * (BOX_VALUES + labels)} of "
+            f"{_anchors_with_labels(anchors, labels)}. "
+            + (f"Give {', or '.join(fits)}." if fits else "It is no YOLO detector.")
         )
+
+
+def _anchors_with_labels(anchors: int, labels: int) -> str:
+    return f"{anchors} anchor{'s' * (anchors != 1)} with {labels} label{'s' * (labels != 1)}"
 
 
 def stock_decoder_fault(card: Card, model: Kmodel) -> str | None:
@@ -137,7 +169,7 @@ def read_card(data: bytes, model: Kmodel, name: str = "The model") -> Card | Non
         card = Card(**{f.name: content[f.name] for f in fields(Card) if f.name in content})
         check_fit(card, model)
     except (cardreader.CardError, KpukitError, ValueError, TypeError, KeyError, RecursionError) as fault:
-        raise KpukitError(
+        raise UnusableCard(
             f"{name} has a card that cannot be used ({str(fault).rstrip('.')}). Copy the file again, update kpukit "
             "if a newer one wrote it, or write a new card with `kpukit card`."
         ) from None

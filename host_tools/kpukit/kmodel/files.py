@@ -23,15 +23,16 @@ class ModelFile:
     data: bytes  # ready to flash: the whole model, then its card if it has one
     kmodel: Kmodel
     card: Card | None
+    stored_bytes: int  # before any padding or card was added here
 
     @classmethod
     def from_bytes(cls, data: bytes, name: str = "The model") -> Self:
-        kmodel = parse(data, name)
+        kmodel, stored_bytes = parse(data, name), len(data)
         card = read_card(data, kmodel, name)
         if card is None and hashlib.sha256(data[: kmodel.length]).hexdigest() == _STOCK_FACE_SHA256:
             card = Card("detector", ("face",), anchors=_STOCK_FACE_ANCHORS)
             data = with_card(data, card)
-        return cls(name, data.ljust(kmodel.length, b"\0"), kmodel, card)
+        return cls(name, data.ljust(kmodel.length, b"\0"), kmodel, card, stored_bytes)
 
     def require_card(self) -> Card:
         if self.card is None:

@@ -152,6 +152,8 @@ def _parse_layer(kind: int, body: bytes, offset: int, weight_bytes: int) -> Laye
 
 
 def _check_layer(layer: Layer, main_bytes: int) -> None:
+    if isinstance(layer, kinds.Concat) and layer.count > cardreader.MAX_LAYERS:
+        raise ValueError(f"it joins {layer.count:,} inputs")
     for tensor in filter(None, (*layer.reads(), layer.writes())):
         _check_tensor(tensor, main_bytes)
     if isinstance(layer, Convolution):
@@ -201,6 +203,8 @@ def _check_pool(p: kinds.WindowPool) -> None:
         (p.width, p.out_width, p.kernel_width, p.stride_width, p.padding_width),
         (p.height, p.out_height, p.kernel_height, p.stride_height, p.padding_height),
     )
-    windows_fit = all(stride and pad < kernel and (out - 1) * stride - pad < n for n, out, kernel, stride, pad in axes)
+    windows_fit = all(
+        stride and pad < min(kernel, n + 1) and (out - 1) * stride - pad < n for n, out, kernel, stride, pad in axes
+    )
     if not windows_fit or p.out_channels != p.channels:
         raise ValueError("its windows lie outside its input")

@@ -1,10 +1,12 @@
 """Runs a model's layers over the chip's two memories, at the addresses that the file gives."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from threadpoolctl import ThreadpoolController
 
 from kpukit.kmodel import layers as kinds
 from kpukit.kmodel.layers import Convolution, Layer, Tensor
@@ -14,6 +16,13 @@ from kpukit.sim import cpu, fast
 
 Array = NDArray[Any]
 Convolvers = dict[Convolution, Callable[[Array], Array]]
+
+_THREAD_POOLS = ThreadpoolController()
+
+
+def one_blas_thread() -> AbstractContextManager[object]:
+    """These products are too small to share out, and on a busy computer BLAS's threads wait on each other."""
+    return _THREAD_POOLS.limit(limits=1, user_api="blas")
 
 
 def prepare_all(model: Kmodel) -> Convolvers:
@@ -28,17 +37,18 @@ class Engine:
         self.model = model
         self._convolvers = convolvers or prepare_all(model)
         self.main = np.zeros(model.main_bytes, np.uint8)
-        self._kpu_ram = np.zeros((KPU_LINES, LINE_BYTES), np.uint8)
+        self._kpu_ram = _LastMap() if _is_chain(model) else _KpuRam()
 
     def run(self, source: Array, layers: int | None = None) -> Array:
         """Run all layers, or the first few, and give the last one's output as CHW. A later run may overwrite it."""
         first = self.model.layers[0]
         if isinstance(first, Convolution):
-            self._upload(first.registers.source_line, source)
+            self._kpu_ram.write(first.registers.source_line, source)
         else:
             self.view(first.reads()[0]).flat = source
-        for layer in self.model.layers[:layers]:
-            result = self._step(layer)
+        with one_blas_thread():
+            for layer in self.model.layers[:layers]:
+                result = self._step(layer)
         return result.reshape(self.model.shapes[:layers][-1])
 
     def view(self, tensor: Tensor) -> Array:
@@ -48,33 +58,60 @@ class Engine:
     def _step(self, layer: Layer) -> Array:
         inputs = [self.view(tensor) for tensor in layer.reads()]
         if isinstance(layer, Convolution):
-            result = self._convolvers[layer](self._download(layer.registers.source_line, layer.shape.input))
-            self._upload(layer.registers.target_line, result)
+            result = self._convolvers[layer](self._kpu_ram.read(layer.registers.source_line, layer.shape.input))
+            self._kpu_ram.write(layer.registers.target_line, result)
         elif isinstance(layer, kinds.Upload):
-            result = inputs[0]
-            self._upload(layer.line, result)
-        elif isinstance(layer, kinds.AddPadding):
-            result = self._download(layer.line, layer.output)
-            result[:, :1, :1] = inputs[0]
-            self._upload(layer.line, result)
+            result = inputs[0].copy()
+            self._kpu_ram.write(layer.line, result)
+        elif isinstance(layer, kinds.AddPadding):  # the rest of each map is whatever was there, and is never used
+            result = np.pad(inputs[0], ((0, 0), (0, 3), (0, 3)))
+            self._kpu_ram.write(layer.line, result)
         else:
             result = cpu.compute(layer, inputs)
         if written := layer.writes():
             self.view(written)[:] = result.reshape(written.shape)
         return result
 
-    def _maps(self, line: int, shape: Shape) -> Array:
-        """KPU RAM as (channel // pack, channel % pack, row, column), with no copy."""
-        lines = self._kpu_ram[line : line + shape.lines]
-        rows = lines.reshape(-1, shape.height, shape.pack, shape.row_lines * LINE_BYTES // shape.pack)
-        return rows.transpose(0, 2, 1, 3)[..., : shape.width]
 
-    def _download(self, line: int, shape: Shape) -> Array:
+class _KpuRam:
+    def __init__(self) -> None:
+        self._lines = np.zeros((KPU_LINES, LINE_BYTES), np.uint8)
+
+    def read(self, line: int, shape: Shape) -> Array:
         return self._maps(line, shape).reshape(-1, shape.height, shape.width)[: shape.channels]
 
-    def _upload(self, line: int, values: Array) -> None:
+    def write(self, line: int, values: Array) -> None:
         shape = Shape(*values.shape)
         maps = self._maps(line, shape)
         for place in range(shape.pack):
             channels = values[place :: shape.pack]
             maps[: len(channels), place] = channels
+
+    def _maps(self, line: int, shape: Shape) -> Array:
+        """As (channel // pack, channel % pack, row, column), with no copy."""
+        lines = self._lines[line : line + shape.lines]
+        rows = lines.reshape(-1, shape.height, shape.pack, shape.row_lines * LINE_BYTES // shape.pack)
+        return rows.transpose(0, 2, 1, 3)[..., : shape.width]
+
+
+class _LastMap:
+    """Stands in for KPU RAM in a chain, and saves copying each map in and out."""
+
+    def read(self, line: int, shape: Shape) -> Array:
+        return self._values
+
+    def write(self, line: int, values: Array) -> None:
+        self._values = values
+
+
+def _is_chain(model: Kmodel) -> bool:
+    """Whether each convolution reads just what was last written to KPU RAM."""
+    last = None
+    for layer in model.layers:
+        if isinstance(layer, Convolution):
+            if last and last != (layer.registers.source_line, layer.shape.input):
+                return False
+            last = layer.registers.target_line, layer.shape.output
+        elif isinstance(layer, kinds.ToKpu):
+            last = layer.line, layer.output
+    return model.takes_pictures

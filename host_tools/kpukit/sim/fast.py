@@ -5,14 +5,16 @@ then only has to choose a bucket of the activation's staircase. The few sums who
 within rounding error of one, are done again in integers.
 """
 
+import threading
 from collections.abc import Callable
 from functools import partial
+from math import prod
 from typing import Any
 
 import cv2
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from kpukit.kmodel import limits
 from kpukit.kmodel.layers import Convolution
@@ -26,6 +28,8 @@ Floats = NDArray[np.floating[Any]]
 _BUCKETS = 1 << 16
 _UNSURE = 251  # marks a bucket; an output that really is 251 is only computed twice
 _TILE = 1 << 17  # values that are worked on together, to stay in the processor's cache
+
+_buffers = threading.local()
 
 
 def prepare(layer: Convolution) -> Callable[[Bytes], Bytes]:
@@ -74,6 +78,7 @@ class _FastConvolution:
         self.height, self.width = r.in_height // self.stride, r.in_width // self.stride
         self.edge = self.shape.kernel // 2
         self.pitch = self.width + self.edge
+        self.places = self.height * self.pitch
 
     def _make_buckets(self) -> None:
         """Bucket `int(sum * gain + offset)` holds the output. The first and the last reach to infinity."""
@@ -90,8 +95,8 @@ class _FastConvolution:
             self.buckets[start : end + 1] = _UNSURE
 
     def __call__(self, source: Bytes) -> Bytes:
-        phases = self._phases(source)
-        sums = self._depthwise_sums(phases[0, 0]) if self.shape.depthwise else self._dense_sums(phases)
+        sums = _scratch("sums", (len(self.weights), self.places), self.weights.dtype)
+        (self._depthwise_sums if self.shape.depthwise else self._dense_sums)(self._phases(source), sums)
         maps = self._activate(sums).reshape(-1, self.height, self.pitch)[:, :, : self.width]
         return exact.pool(maps, self.late_pool)
 
@@ -102,45 +107,48 @@ class _FastConvolution:
         """
         stride, edge = self.stride, self.edge
         shape = (stride, stride, len(source), self.height + 3 * edge, self.pitch)
-        phases = np.full(shape, self.pad_value, self.weights.dtype) if edge else np.empty(shape, self.weights.dtype)
+        phases = _scratch("phases", shape, np.uint8)
+        phases.fill(self.pad_value)
         for y, x in np.ndindex(stride, stride) if edge else self.offsets:
             target = phases[(y + edge) % stride, (x + edge) % stride, :, (y + edge) // stride :, (x + edge) // stride :]
             part = source[:, y::stride, x::stride][:, : target.shape[1], : target.shape[2]]
             target[:, : part.shape[1], : part.shape[2]] = part
-        return phases.reshape(*shape[:3], -1)
+        return _copied("inputs", phases.reshape(*shape[:3], -1), self.weights.dtype)
 
     def _columns(self, phases: Floats, y: int, x: int) -> Floats:
         """What each weight meets at every output, for the window at (y, x) of each pooling block."""
-        taps = []
-        for row, column in np.ndindex(self.shape.kernel, self.shape.kernel):
+        if not self.edge:
+            return phases[y, x]
+        columns = _scratch("columns", (phases.shape[2], 3, 3, self.places), phases.dtype)
+        for row, column in np.ndindex(3, 3):
             (down, y_phase), (across, x_phase) = divmod(y + row, self.stride), divmod(x + column, self.stride)
-            taps.append(phases[y_phase, x_phase, :, down * self.pitch + across :][:, : self.height * self.pitch])
-        return np.stack(taps, 1).reshape(self.weights.shape[1], -1) if self.edge else taps[0]
+            start = down * self.pitch + across
+            columns[:, row, column] = phases[y_phase, x_phase, :, start : start + self.places]
+        return columns.reshape(-1, self.places)
 
-    def _dense_sums(self, phases: Floats) -> Floats:
-        sums = self.weights @ self._columns(phases, *self.offsets[0])
+    def _dense_sums(self, phases: Floats, sums: Floats) -> None:
+        np.matmul(self.weights, self._columns(phases, *self.offsets[0]), out=sums)
         for offset in self.offsets[1:]:
-            np.maximum(sums, self.weights @ self._columns(phases, *offset), out=sums)
-        return sums
+            rival = _scratch("rival", sums.shape, sums.dtype)
+            np.maximum(sums, np.matmul(self.weights, self._columns(phases, *offset), out=rival), out=sums)
 
-    def _depthwise_sums(self, maps: Floats) -> Floats:
-        kernel, places, step = self.shape.kernel, self.height * self.pitch, maps.itemsize
-        windows = as_strided(
-            maps, (len(maps), kernel, kernel, places), (maps.strides[0], self.pitch * step, step, step)
-        )
-        sums = np.empty((len(maps), 1, places), maps.dtype)
-        for tile in _tiles(len(maps), kernel**2 * places):
-            np.matmul(self.weights[tile, None], windows[tile].reshape(-1, kernel**2, places), out=sums[tile])
-        return sums[:, 0]
+    def _depthwise_sums(self, phases: Floats, sums: Floats) -> None:
+        maps, kernel, step = phases[0, 0], self.shape.kernel, phases.itemsize
+        strides = (maps.strides[0], self.pitch * step, step, step)
+        windows = as_strided(maps, (len(maps), kernel, kernel, self.places), strides)
+        for tile in _tiles(len(maps), kernel**2 * self.places):
+            columns = _copied("columns", windows[tile], maps.dtype).reshape(-1, kernel**2, self.places)
+            np.matmul(self.weights[tile, None], columns, out=sums[tile, None])
 
     def _activate(self, sums: Floats) -> Bytes:
         maps = np.empty(sums.shape, np.uint8)
         for tile in _tiles(*sums.shape):
-            places = sums[tile] * self.gain[tile]
-            places += self.offset[tile]
-            cv2.LUT(places.clip(0, _BUCKETS - 1, out=places).astype(np.uint16), self.buckets, maps[tile])
+            bucket = np.multiply(sums[tile], self.gain[tile], out=_scratch("columns", maps[tile].shape, sums.dtype))
+            bucket += self.offset[tile]
+            bucket.clip(0, _BUCKETS - 1, out=bucket)
+            cv2.LUT(_copied("buckets", bucket, np.uint16), self.buckets, maps[tile])
         unsure = np.flatnonzero(maps == _UNSURE)
-        channel = unsure // sums.shape[1]
+        channel = unsure // self.places
         exact_sums = sums.ravel()[unsure].astype(np.int64) + self.constant[channel]
         values = (exact_sums * self.mul[channel] >> self.shift[channel]) + self.add[channel]
         maps.ravel()[unsure] = self.levels[self.steps.searchsorted(values, "right")]
@@ -150,3 +158,17 @@ class _FastConvolution:
 def _tiles(rows: int, row_length: int) -> list[slice]:
     step = max(1, _TILE // row_length)
     return [slice(start, start + step) for start in range(0, rows, step)]
+
+
+def _scratch(name: str, shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
+    """This thread's buffer of that name. Fresh arrays would spend a third of a run on page faults."""
+    size, buffers = prod(shape) * np.dtype(dtype).itemsize, vars(_buffers)
+    if name not in buffers or len(buffers[name]) < size:
+        buffers[name] = np.empty(size, np.uint8)
+    return np.ndarray(shape, dtype, buffers[name])
+
+
+def _copied(name: str, values: NDArray[Any], dtype: DTypeLike) -> NDArray[Any]:
+    copy = _scratch(name, values.shape, dtype)
+    copy[...] = values
+    return copy

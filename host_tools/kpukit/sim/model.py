@@ -10,16 +10,15 @@ from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from threadpoolctl import threadpool_limits
 
 from kpukit.data.pictures import Picture, read_picture
-from kpukit.detection.capture import boxes_from_frame, capture, to_frame
-from kpukit.detection.decode import decode, softmax
-from kpukit.detection.results import Classification, Detections, Prediction
+from kpukit.detection.capture import capture, to_frame
+from kpukit.detection.decode import interpret, softmax
+from kpukit.detection.results import Prediction
 from kpukit.errors import KpukitError
 from kpukit.kmodel.card import Card, gives_probabilities
 from kpukit.kmodel.files import ModelFile, read_model
-from kpukit.sim.engine import Engine, prepare_all
+from kpukit.sim.engine import Engine, one_blas_thread, prepare_all
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -56,21 +55,25 @@ class Model:
     ) -> Prediction:
         """What the board would report for a picture file or an RGB array, with boxes in that picture's pixels."""
         pixels = _as_picture(picture)
-        prediction = self.predict_frame(to_frame(pixels), threshold, iou)
-        if isinstance(prediction, Classification):
-            return prediction
-        boxes = boxes_from_frame(prediction.boxes, (pixels.shape[1], pixels.shape[0]))
-        seen = (boxes[:, 2:] > boxes[:, :2]).all(axis=1)  # not wholly in the letterbox's grey bars
-        return Detections(boxes[seen], prediction.scores[seen], prediction.classes[seen], prediction.labels)
+        return self.predict_frame(to_frame(pixels), threshold, iou, size=(pixels.shape[1], pixels.shape[0]))
 
-    def predict_frame(self, frame: Picture, threshold: float | None = None, iou: float | None = None) -> Prediction:
-        """As `predict`, for a 320x240 camera frame. Boxes may reach past its edges."""
+    def predict_frame(
+        self,
+        frame: Picture,
+        threshold: float | None = None,
+        iou: float | None = None,
+        *,
+        size: tuple[int, int] | None = None,
+    ) -> Prediction:
+        """As `predict`, for a 320x240 camera frame. Boxes may reach past its edges.
+
+        With `size`, boxes are in the pixels of the picture of that size that was letterboxed into the frame.
+        """
         card = self.card
         output = self.run(capture(frame, card))
-        if card.task == "detector":
-            return decode(output, card, threshold, iou)
-        scores = output.ravel()
-        return Classification(scores if gives_probabilities(self.kmodel) else softmax(scores), card.labels)
+        if card.task == "classifier" and not gives_probabilities(self.kmodel):
+            output = softmax(output.ravel())
+        return interpret(output, card, threshold, iou, size=size)
 
     def _checked(self, source: NDArray[Any]) -> NDArray[Any]:
         shape = self.kmodel.input_shape
@@ -106,7 +109,7 @@ def on_all_cores(work: Callable[[Item], Result], items: Iterable[Item]) -> Itera
     """`map` on a thread for each core, in order, taking only a few items ahead. Let `work` read the picture too."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     pending: deque[Future[Result]] = deque()
-    with threadpool_limits(1, "blas"), ThreadPoolExecutor(cores) as pool:
+    with one_blas_thread(), ThreadPoolExecutor(cores) as pool:
         for item in items:
             pending.append(pool.submit(work, item))
             if len(pending) > 2 * cores:

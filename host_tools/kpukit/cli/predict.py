@@ -1,0 +1,88 @@
+import math
+import time
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import click
+
+from kpukit.cli.output import json_option, print_json
+from kpukit.errors import KpukitError
+
+
+def fraction(text: str) -> float:
+    """A click type for numbers from 0 to 1, which `FloatRange` is not, as it lets "nan" through."""
+    try:
+        value = float(text)
+    except ValueError:
+        value = math.nan
+    if not 0 <= value <= 1:
+        raise click.BadParameter(f"{text} is not a number from 0 to 1. Write it like 0.4.")
+    return value
+
+
+@click.command()
+@click.argument("model")
+@click.argument("sources", metavar="PICTURE...", nargs=-1, required=True)
+@click.option("--threshold", type=fraction, help="The score that a box must beat.  [default: the model's]")
+@click.option("--iou", type=fraction, help="Boxes of a class that overlap more are merged.  [default: the model's]")
+@click.option("--save", type=click.Path(file_okay=False, path_type=Path), help="A folder for the pictures, drawn on.")
+@click.option("--show", is_flag=True, help="Show each picture, drawn on, in a window. Q closes it.")
+@click.option("--frames", "limit", type=click.IntRange(1), help="Stop after this many pictures or frames.")
+@json_option
+def command(
+    model: str,
+    sources: tuple[str, ...],
+    threshold: float | None,
+    iou: float | None,
+    save: Path | None,
+    show: bool,
+    limit: int | None,
+    as_json: bool,
+) -> None:
+    """Run MODEL on pictures, as the board would.
+
+    A PICTURE may also be a folder, a video, or a webcam's number (0 is the first). Boxes are x, y, w, h in the
+    picture's own pixels, from its top left corner. With --json there is a line for each picture.
+    """
+    from kpukit.data.preview import Preview
+    from kpukit.detection.draw import draw
+    from kpukit.sim.model import load
+    from kpukit.workflows.predict import predict
+
+    outcomes = predict(load(model), sources, threshold=threshold, iou=iou, save=save, limit=limit)
+    faults, done = [], 0
+    with ExitStack() as stack:
+        window = stack.enter_context(Preview("kpukit predict")) if show else None
+        for outcome in outcomes:
+            if isinstance(outcome, KpukitError):
+                faults.append(str(outcome))
+                continue
+            done += 1
+            _print(outcome.name, outcome.prediction.as_json(), outcome.saved, as_json)
+            if window:
+                last = draw(outcome.picture, outcome.prediction), outcome.name
+                window.show(*last)
+                if window.closed:
+                    break
+        while window and done and not window.closed:
+            window.show(*last)
+            time.sleep(0.05)
+    if save and done:
+        click.echo(f"Saved {done} picture{'s' * (done != 1)} in {save}", err=True)
+    if faults:
+        raise KpukitError("\n".join(faults))
+
+
+def _print(name: str, found: dict[str, Any], saved: Path | None, as_json: bool) -> None:
+    if as_json:
+        print_json({"picture": name, **found} | ({"saved": str(saved)} if saved else {}))
+    elif "boxes" not in found:
+        click.echo(f"{name}: {found['label']} {found['score']:.3f}")
+    else:
+        boxes = found["boxes"]
+        click.echo(f"{name}: {len(boxes) or 'no'} box{'es' * (len(boxes) != 1)}")
+        width = max((len(box["label"]) for box in boxes), default=0)
+        for box in boxes:
+            place = "  ".join(f"{side} {box[side]:6.1f}" for side in "xywh")
+            click.echo(f"  {box['label']:{width}}  {box['score']:.3f}  {place}")

@@ -1,0 +1,122 @@
+import json
+import subprocess
+import sys
+
+import cv2
+import numpy as np
+import pytest
+
+import kpukit
+from kpukit.data.pictures import read_picture, write_picture
+from kpukit.detection.draw import class_colour
+from kpukit.kmodel.v3 import parse
+from kpukit.sim.model import Model, on_all_cores
+from support.models import classifier, detector, squares
+
+
+@pytest.fixture
+def predict(run_cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "m.kmodel").write_bytes(detector())
+    write_picture(tmp_path / "in/a.png", squares(("red", 32, 48)))
+    write_picture(tmp_path / "in/more/a.png", squares())
+    return lambda *args: run_cli("predict", "m.kmodel", *args)
+
+
+def lines(result):
+    return [json.loads(line) for line in result.stdout.splitlines()]
+
+
+def test_boxes_come_in_the_pictures_own_pixels():
+    picture = squares(("green", 48, 96), size=(480, 480), side=32)  # halved, and 40 camera pixels from the left
+    assert [(box.label, *box[2:]) for box in Model(detector()).predict(picture)] == [("green", 48, 96, 32, 32)]
+
+
+def test_boxes_of_a_cropping_model_are_mapped_back():
+    [box] = Model(detector(input_size=(128, 128))).predict(squares(("blue", 70, 60), side=30))
+    assert box[2:] == (70, 60, 30, 30)
+
+
+def test_boxes_wholly_in_the_letterbox_are_left_out():
+    found = Model(detector()).predict(squares(size=(64, 240)), threshold=0)
+    assert len(found)
+    assert all(box.w > 0 and box.x >= 0 and box.x + box.w <= 64 for box in found)
+
+
+@pytest.mark.parametrize("size", [(320, 240), (64, 64)])
+def test_a_classifier_gives_a_label_and_a_score(size):
+    model = Model(classifier(input_size=size))
+    verdict = model.predict(squares(("blue", 100, 60), side=120))
+    assert (verdict.label, model.predict(squares()).label) == ("blue", "nothing")
+    assert verdict.scores.sum() == pytest.approx(1)
+
+
+@pytest.mark.parametrize("wrong", [np.zeros((240, 320, 3), np.uint8), np.zeros((3, 240, 320))], ids=["hwc", "float"])
+def test_run_says_what_it_takes(wrong):
+    with pytest.raises(kpukit.KpukitError, match=r"uint8 of shape \(3, 240, 320\)"):
+        Model(detector()).run(wrong)
+
+
+def test_many_threads_share_one_model():
+    model = Model(detector())
+    places = [(16 * (index % 20), 16 * (index % 15)) for index in range(30)]
+    found = on_all_cores(lambda place: model.predict(squares(("red", *place))), places)
+    assert [tuple(each.boxes[0, :2]) for each in found] == places
+
+
+def test_a_folder_gives_a_line_and_a_saved_picture_for_each(predict):
+    first, second = lines(predict("in", "--json", "--save", "out"))
+    assert first["boxes"] == [{"label": "red", "score": pytest.approx(1, abs=0.01), "x": 32, "y": 48, "w": 16, "h": 16}]
+    assert second["boxes"] == []
+    assert tuple(read_picture("out/a.png")[56, 32]) == class_colour(0)
+    np.testing.assert_array_equal(read_picture("out/a-2.png"), squares())
+
+
+def test_plain_output_and_threshold(predict):
+    assert predict("in/a.png").stdout.split()[1:4] == ["1", "box", "red"]
+    assert "no boxes" in predict("in/a.png", "--threshold", "1").stdout
+
+
+def test_a_video_gives_a_line_a_frame(predict):
+    video = cv2.VideoWriter("clip.avi", cv2.VideoWriter.fourcc(*"MJPG"), 10, (320, 240))
+    for step in range(6):
+        video.write(squares(("green", 16 * step, 64)))
+    video.release()
+    assert [line["boxes"][0]["x"] for line in lines(predict("clip.avi", "--json", "--frames", 4))] == [0, 16, 32, 48]
+
+
+def test_one_bad_picture_does_not_stop_the_rest(predict, tmp_path):
+    (tmp_path / "in/0.jpg").write_text("not a picture")
+    result = predict("in", "--json")
+    assert (result.exit_code, len(lines(result))) == (1, 2)
+    assert "0.jpg cannot be read" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("args", "message"),
+    [
+        (["in", "gone.png"], "gone.png does not exist"),
+        (["in", "--save", "in/more"], "would be drawn over"),
+        (["in", "--iou", "nan"], "from 0 to 1"),
+    ],
+)
+def test_refusals_come_before_any_work(predict, args, message):
+    result = predict(*args)
+    assert result.exit_code != 0
+    assert message in result.stderr
+    assert not result.stdout
+
+
+def test_a_model_with_no_card_says_how_to_get_one(predict, tmp_path):
+    (tmp_path / "m.kmodel").write_bytes(detector()[: parse(detector()).length])
+    assert "kpukit card" in predict("in").stderr
+
+
+@pytest.mark.parametrize(
+    ("args", "unwanted"), [(["inspect", "m.kmodel"], "cv2"), (["predict", "m.kmodel", "in"], "keras")]
+)
+def test_quick_commands_import_nothing_slow(predict, args, unwanted):
+    command = [sys.executable, "-X", "importtime", "-m", "kpukit", *args]
+    imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    assert "numpy" in imports
+    assert not any(name in imports for name in (unwanted, "tensorflow", "matplotlib"))

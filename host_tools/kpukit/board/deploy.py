@@ -24,7 +24,7 @@ from kpukit.kmodel.files import ModelFile, read_model
 from kpukit.progress import SILENT, Reporter
 
 BACKUPS = Path("board-backups")
-GREETING_SECONDS = 20.0
+GREETING_SECONDS = 15.0
 _STARTS = 3
 _DEFAULTS = Settings()
 _SCRIPT, _MODEL_FILE = "main.py", "model.kmodel"
@@ -164,8 +164,8 @@ def _start(repl: Repl, model_crc: int, reporter: Reporter) -> None:
             return
         if reader.hello:
             raise KpukitError("The firmware started, but sends no frames. Check the camera's ribbon and press RESET.")
-        if not running and not _clear_boot_script(repl, reporter):  # if running, noise spoilt the greeting
-            break
+        if not running:  # or else only the greeting was lost, to noise
+            _clear_boot_script(repl, reporter)
     raise KpukitError(
         "The model and main.py are installed, but no greeting came from the firmware. "
         "Press RESET, and see what the board says with `kpukit monitor`."
@@ -180,10 +180,9 @@ def _sends_a_frame(repl: Repl, reader: Reader) -> bool:
     return False
 
 
-def _clear_boot_script(repl: Repl, reporter: Reporter) -> bool:
-    """MaixHub's scripts, among others, are a boot.py that loops for ever. Says whether there was one."""
+def _clear_boot_script(repl: Repl, reporter: Reporter) -> None:
+    """MaixHub's scripts, among others, are a boot.py that loops for ever."""
     repl.enter()
     drive = drives(repl)[-1]
     if new_path := drive.set_aside("boot.py"):
         reporter.warn(f"Renamed {drive.folder}/boot.py to {new_path}, because it kept main.py from starting.")
-    return bool(new_path)

@@ -30,7 +30,7 @@ class Attempt:
     slow_rom: bool = True
 
 
-ATTEMPTS = (Attempt(1_500_000, 10, slow_rom=False), Attempt(1_500_000, 10), Attempt(115_200, 20))
+ATTEMPTS = (Attempt(1_500_000, 10, slow_rom=False), Attempt(1_500_000, 10), *[Attempt(115_200, 20)] * 2)
 
 
 class _Failed(Exception):
@@ -103,15 +103,16 @@ def _follow(worker: "subprocess.Popen[str]", stall_seconds: float, progress: Cal
 
 def _read_back(entries: Sequence[Entry], port: str) -> bool:
     lasting = [entry for entry in entries if not overlap(entry.span, FILES)]  # MaixPy changes its files as it starts
+    new_maixpy = any(entry.wrapped and b"MaixPy" in entry.data for entry in entries)
     try:
-        with open_repl(port) as repl:
+        with open_repl(port, first_boot=new_maixpy or len(lasting) < len(entries)) as repl:
             readable = repl.call(agent.can_read_flash)
             if readable and not all(holds(repl, entry) for entry in lasting):
                 raise _Failed("the flash does not hold what was sent")
             repl.restart()
             return readable and len(lasting) == len(entries)
     except NoPrompt as error:
-        if any(entry.wrapped and b"MaixPy" in entry.data for entry in entries):
+        if new_maixpy:
             raise _Failed("the new MaixPy did not start") from error
         return False
 

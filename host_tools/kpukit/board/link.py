@@ -8,6 +8,7 @@ from kpukit.board.ports import open_port, set_line
 from kpukit.errors import KpukitError
 
 ROM_GREETING = b"\xc0\xc2" + bytes(12) + b"\xc0"
+PROMPT = b">>> "
 CTRL_A, CTRL_B, CTRL_C, CTRL_D = (bytes([code]) for code in range(1, 5))
 _RUN, _RESET, _BOOT_KEY = (False, False), (True, False), (False, True)  # (DTR, RTS) on the Maixduino
 _HOLD_SECONDS = 0.05

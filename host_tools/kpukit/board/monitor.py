@@ -2,9 +2,10 @@
 
 import re
 import time
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
+from contextlib import suppress
 
-from kpukit.board.link import Link, Unplugged
+from kpukit.board.link import CTRL_B, CTRL_D, PROMPT, Link, Unplugged
 from kpukit.board.ports import find_port
 from kpukit.board.stream import BoardFault, Frame, Reader
 from kpukit.errors import KpukitError
@@ -13,32 +14,49 @@ from kpukit.progress import SILENT, Reporter
 __all__ = ["BoardFault", "Frame", "watch"]
 
 _RETRY_SECONDS = 0.25
+_QUIET_SECONDS = 2.0  # the firmware sends something at least once a second
 
 
 def watch(port: str | None = None, timeout: float | None = 20, reporter: Reporter = SILENT) -> Generator[Frame]:
-    """Each frame as it arrives, through restarts of the board and an unplugged cable. Nothing is sent to the board.
+    """Each frame as it arrives, through restarts of the board and an unplugged cable. A running script is left alone.
 
-    Raises `BoardFault` if its script fails, and `KpukitError` after `timeout` seconds without a frame.
+    Raises `BoardFault` if that script fails, and `KpukitError` after `timeout` seconds without a frame.
     """
     patience = timeout or float("inf")
     link = Link(find_port(port))
-    reader = Reader(reporter)
     deadline = time.monotonic() + patience
     try:
-        while time.monotonic() < deadline:
-            try:
-                for frame in reader.feed(link.read()):
-                    yield frame
-                    deadline = time.monotonic() + patience
-            except Unplugged:
-                link.close()
-                link, reader = _reconnect(port, link.port, deadline, reporter), Reader(reporter)
+        while True:
+            reader = Reader(reporter)
+            with suppress(Unplugged):
+                for data in _listen(link, reporter):
+                    for frame in reader.feed(data):
+                        yield frame
+                        deadline = time.monotonic() + patience
+                    if time.monotonic() > deadline:
+                        raise KpukitError(
+                            f"No detections came from {link.port} for {patience:g} seconds. Press the board's RESET "
+                            "button, or put kpukit's firmware on it with `kpukit deploy MODEL`."
+                        )
+            link.close()
+            link = _reconnect(port, link.port, deadline, reporter)
     finally:
         link.close()
-    raise KpukitError(
-        f"No detections came from {link.port} for {patience:g} seconds. Press the board's RESET button, or put "
-        "kpukit's firmware on it with `kpukit deploy MODEL`."
-    )
+
+
+def _listen(link: Link, reporter: Reporter) -> Iterator[bytes]:
+    """What arrives. A board that stands at its prompt is told to run main.py, which may then show why it had ended."""
+    quiet_until = time.monotonic() + _QUIET_SECONDS
+    while not (data := link.read()) and time.monotonic() < quiet_until:
+        yield data
+    if not data:
+        link.write(CTRL_B)  # asks for a prompt, and interrupts nothing
+        if (data := link.read_until(PROMPT, 1)).endswith(PROMPT):
+            reporter.say("No script was running. Starting main.py.")
+            link.write(CTRL_D)
+    while True:
+        yield data
+        data = link.read()
 
 
 def _reconnect(wanted: str | None, lost: str, deadline: float, reporter: Reporter) -> Link:

@@ -15,10 +15,11 @@ from functools import cache
 from itertools import count
 from typing import Any, TypeVar, TypeVarTuple
 
-from kpukit.board.link import CTRL_A, CTRL_B, CTRL_C, CTRL_D, Link, Unplugged, open_link
+from kpukit.board.link import CTRL_A, CTRL_B, CTRL_C, CTRL_D, PROMPT, Link, Unplugged, open_link
 from kpukit.errors import KpukitError
 
 PROMPT_SECONDS = 4.0
+FIRST_BOOT_SECONDS = 60.0  # a new MaixPy may have 3 MiB to format before it says anything
 CALL_SECONDS = 10.0  # loading a large model, or SPIFFS collecting its garbage, can take several
 _TRIES = 4
 _RAW_PROMPT = b"raw REPL; CTRL-B to exit\r\n>"
@@ -71,22 +72,22 @@ class Repl:
         self.link = link
         self._numbers = count()
 
-    def enter(self) -> None:
+    def enter(self, first_boot: bool = False) -> None:
         """Restart the board and stop it before boot.py and main.py, which may never yield or may fill its memory."""
-        for _ in range(2):
+        for seconds in (FIRST_BOOT_SECONDS if first_boot else PROMPT_SECONDS, PROMPT_SECONDS):
             is_k210 = self.link.reset()
-            if self._reach_raw_prompt():
+            if self._reach_raw_prompt(seconds):
                 return
         raise NoPrompt(self.link.port, is_k210)
 
-    def _reach_raw_prompt(self) -> bool:
-        deadline = time.monotonic() + PROMPT_SECONDS
+    def _reach_raw_prompt(self, seconds: float) -> bool:
+        deadline = time.monotonic() + seconds
         heard = b""
         while time.monotonic() < deadline:
             # Ctrl-C must come within a 200 ms pause of the boot. Ctrl-B leaves a raw REPL, which shows no prompt.
             self.link.write(CTRL_C + CTRL_B)
-            heard = heard[-4:] + self.link.read_until(b">>> ", 0.03)
-            if heard.endswith(b">>> "):
+            heard = heard[-4:] + self.link.read_until(PROMPT, 0.03)
+            if heard.endswith(PROMPT):
                 self.link.write(CTRL_A)
                 if self.link.read_until(_RAW_PROMPT, 1).endswith(_RAW_PROMPT):
                     return True
@@ -103,7 +104,7 @@ class Repl:
                     return value
                 case [False, error]:
                     raise BoardError(function.__name__, error)
-            if not self._reach_raw_prompt():
+            if not self._reach_raw_prompt(PROMPT_SECONDS):
                 break
         raise KpukitError(
             f"The board on {self.link.port} stopped giving sound answers. Close any other program that uses the "
@@ -124,11 +125,11 @@ class Repl:
 
 
 @contextmanager
-def open_repl(port: str) -> Iterator[Repl]:
+def open_repl(port: str, first_boot: bool = False) -> Iterator[Repl]:
     """The board at its prompt. If the block fails, the board is restarted, and so goes back to its main.py."""
     with open_link(port) as link:
         repl = Repl(link)
-        repl.enter()
+        repl.enter(first_boot)
         try:
             yield repl
         except BaseException:

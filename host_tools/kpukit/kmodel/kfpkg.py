@@ -11,10 +11,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
-from pathlib import Path
 
 from kpukit.errors import KpukitError
 from kpukit.kmodel.flashmap import BLOCK, FILES, FIRMWARE, FLASH_SIZE, MODEL_ADDRESS, MODELS, describe, overlap
+from kpukit.kmodel.v3 import LATER_MAGIC, V3_MAGIC
 
 LIST_NAME = "flash-list.json"
 MOST_ENTRIES = 256
@@ -45,7 +45,7 @@ class Entry:
     @property
     def is_model(self) -> bool:
         """Whether it starts as a kmodel of any version does, even one byte-swapped for `kpu.load_flash`."""
-        return self.data[:4] in (b"\3\0\0\0", b"\0\0\0\3", b"LDMK", b"KMDL")
+        return not {self.data[:4], self.data[3::-1]}.isdisjoint((V3_MAGIC, LATER_MAGIC))
 
     def __str__(self) -> str:
         return f"{self.name} ({describe(self.span)})"
@@ -65,16 +65,6 @@ def read_package(content: bytes, name: str = "The package") -> list[Entry]:
         raise KpukitError(
             f"{name} is not a usable .kfpkg: {error}. Download it again, or make one with `kpukit pack`."
         ) from error
-
-
-def read_kmodel(path: Path) -> bytes:
-    """The model in a package. Of several, it is the one where the firmware looks."""
-    models = [entry for entry in read_package(path.read_bytes(), str(path)) if entry.is_model]
-    chosen = [entry for entry in models if entry.address == MODEL_ADDRESS] or models
-    if len(chosen) != 1:
-        held = f"several models ({', '.join(map(str, chosen))})" if chosen else "no kmodel"
-        raise KpukitError(f"{path} holds {held}. Give a .kmodel, or write the whole package with `kpukit flash`.")
-    return chosen[0].data
 
 
 def _read_entries(archive: zipfile.ZipFile) -> list[Entry]:

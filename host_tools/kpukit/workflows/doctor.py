@@ -11,7 +11,7 @@ from kpukit.board import ports
 from kpukit.board.camera import NO_FLIPS, start_camera
 from kpukit.board.health import Health, open_maixpy
 from kpukit.board.repl import NoPrompt, Repl
-from kpukit.compiler.environment import compiler_dir, ensure_compiler
+from kpukit.compiler.environment import ensure_compiler, packages
 from kpukit.errors import KpukitError
 from kpukit.kmodel.builds import CAMERA_AND_LCD_BYTES, GC_HEAP_BYTES
 
@@ -32,7 +32,7 @@ class Finding:
 
 
 def examine(port: str | None = None) -> Iterator[Finding]:
-    """Findings as they are made. Downloads nothing and changes no file, but restarts each board that it examines."""
+    """Findings as they are made. Each board is restarted, and nothing on it is changed."""
     yield _training()
     yield _compiler()
     found = [port] if port else ports.board_ports()
@@ -52,7 +52,7 @@ def _training() -> Finding:
 
 
 def _compiler() -> Finding:
-    if not any(compiler_dir().glob("nncase*")):
+    if not packages().is_dir():
         return Finding("compiler", "note", "Not fetched yet. The first training does it, or run `kpukit setup` now.")
     try:
         return Finding("compiler", "ok", f"nncase runs in {ensure_compiler()}.")

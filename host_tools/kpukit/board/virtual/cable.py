@@ -83,7 +83,7 @@ class Cable:
         self._listener.close()
         self._folder.cleanup()
 
-    def unplug(self, seconds: float = _UNPLUGGED_SECONDS) -> None:
+    def unplug(self, seconds: float) -> None:
         with self._lock:
             self._out_until = time.monotonic() + seconds
             self._plugged.clear()
@@ -111,7 +111,7 @@ class Cable:
                 crossed[index] ^= 1 << self._faults.struck["noise"] % 8
             for index in self._faults.strikes_among("unplug", len(data)):
                 del crossed[index:]
-                self.unplug()
+                self.unplug(_UNPLUGGED_SECONDS)
             return bytes(crossed)
 
     def _serve(self) -> None:

@@ -83,7 +83,10 @@ class VirtualBoard:
         self._tail = rest[1 - len(ROM_GREETING) :]
         if greeted:
             self._reset_into_rom()
-            data = greeted + rest
+            self._deliver(greeted)
+        self._deliver(rest if greeted else data)
+
+    def _deliver(self, data: bytes) -> None:
         if self._rom and self._rom.idle and data[:1] in (CTRL_C, b"\r"):
             self.power(True)
         if self._maixpy:

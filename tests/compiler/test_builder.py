@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import assume, given
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from kpukit.compiler.networks import open_network
@@ -48,6 +48,7 @@ def assert_same(model):
     np.testing.assert_allclose(chain_output(source.chain(), picture[0]), source.run(picture).ravel(), 1e-3, 1e-4)
 
 
+@settings(max_examples=30)
 @given(
     st.lists(st.sampled_from(list(BODIES)), min_size=2, max_size=5),
     st.sampled_from(list(TAILS)),

@@ -60,6 +60,22 @@ def test_a_detector_gets_a_card_only_with_anchors_that_fit(run_cli, tmp_path, gr
     assert kpukit.load(tmp_path / "a.kmodel").card.anchors == ((1, 2), (3, 4))
 
 
+def test_a_detector_is_scored_beside_its_float_network(run_cli, tmp_path):
+    for cell in range(6):  # a light square on one cell of an 8×6 grid
+        picture = np.zeros((240, 320, 3), np.uint8)
+        picture[80:120, 40 * cell : 40 * cell + 40] = 200
+        write_picture(tmp_path / "data" / f"{cell}.png", picture)
+        (tmp_path / "data" / f"{cell}.txt").write_text(f"0 {(cell + 0.5) / 8} {2.5 / 6} {1 / 8} {1 / 6}")
+    model = keras.Sequential([keras.Input((24, 32, 3), batch_size=1), L.AveragePooling2D(4), L.Conv2D(6, 1)])
+    objectness = np.eye(6)[4]  # fires only if the pixels run up to 255
+    model.set_weights([np.ones((1, 1, 3, 1)) * objectness * 0.05, -15 * objectness])
+    model.save(tmp_path / "net.keras")
+    result = run_cli("compile", tmp_path / "net.keras", "--data", tmp_path / "data", "--anchors", "1,1", "--json")
+    said = json.loads(result.stdout)
+    assert said["pixels"] == "0..255"
+    assert said["float"]["map50"] == said["kmodel"]["map50"] == pytest.approx(1)
+
+
 @pytest.mark.parametrize(
     ("options", "advice"),
     [

@@ -128,7 +128,7 @@ def test_an_archive_sets_up_a_computer_with_no_internet(computer, run_cli, monke
     computer.offer_nncase()
     (computer.folder / "cäche").mkdir()
     (computer.folder / "cäche" / pretrained.NAME).write_bytes(b"weights")
-    archive = computer.folder / "kpukit.tar.gz"
+    archive = computer.folder / "kpukit.zip"
     assert run_cli("setup", "--save", archive).exit_code == 0
     assert "exists already" in run_cli("setup", "--save", archive).stderr
 

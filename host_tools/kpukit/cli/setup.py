@@ -9,7 +9,7 @@ from kpukit.cli.output import ConsoleReporter, json_option, print_json
 @click.option(
     "--save",
     type=click.Path(dir_okay=False, path_type=Path),
-    help="Also write everything into this new .tar.gz file, for computers with no internet.",
+    help="Also write everything into this new .zip file, for computers with no internet.",
 )
 @click.option(
     "--from",
@@ -22,7 +22,7 @@ def command(save: Path | None, source: Path | None, as_json: bool) -> None:
     """Fetch and test the compiler (nncase 1.9, in a Python 3.10 of its own) and the ImageNet starting weights.
 
     Other commands do this when they first need to. For a classroom with no internet, run
-    `kpukit setup --save kpukit.tar.gz` where there is some, then `kpukit setup --from kpukit.tar.gz` on each computer.
+    `kpukit setup --save kpukit.zip` where there is some, then `kpukit setup --from kpukit.zip` on each computer.
     """
     from kpukit.workflows.setup import setup
 

@@ -2,9 +2,9 @@
 
 import shutil
 import sys
-import tarfile
 import zlib
 from pathlib import Path
+from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile
 
 from kpukit.compiler.environment import install_packages, packages, python_downloads, staging
 from kpukit.compiler.interpreter import download_python
@@ -25,12 +25,14 @@ def save_archive(archive: Path, weights: Path | None, reporter: Reporter) -> Non
     with (
         reporter.task(f"Writing {archive}"),
         replacing(archive) as scratch,
-        tarfile.open(scratch, "w:gz", compresslevel=1) as tar,
+        ZipFile(scratch, "w", ZIP_DEFLATED, strict_timestamps=False) as new,
     ):
-        tar.add(packages(), packages().name)
-        tar.add(home.resolve(), _PYTHON)
+        for name, folder in ((packages().name, packages()), (_PYTHON, home.resolve())):
+            for path in folder.rglob("*"):
+                if not path.is_symlink():  # Python's links are only other names for itself
+                    new.write(path, name / path.relative_to(folder))
         if weights:
-            tar.add(weights.resolve(), _WEIGHTS)
+            new.write(weights, _WEIGHTS)
 
 
 def restore_archive(archive: Path, weights: Path, reporter: Reporter) -> None:
@@ -38,13 +40,12 @@ def restore_archive(archive: Path, weights: Path, reporter: Reporter) -> None:
     advice = "Make one with `kpukit setup --save FILE` on a computer with the same operating system."
     with reporter.task(f"Unpacking {archive}"), archive.open("rb") as file, staging() as scratch:
         try:
-            with tarfile.open(fileobj=file, mode="r|gz") as tar:
-                total = 0
-                for member in tar:
-                    if (total := total + member.size + tarfile.BLOCKSIZE) > MAX_UNPACKED_BYTES:
-                        raise tarfile.ReadError(f"it unpacks to over {MAX_UNPACKED_BYTES >> 30} GB")
-                    tar.extract(member, scratch, filter="data")
-        except (tarfile.TarError, zlib.error) as error:
+            with ZipFile(file) as old:
+                if sum(member.file_size for member in old.infolist()) > MAX_UNPACKED_BYTES:
+                    raise BadZipFile(f"it unpacks to over {MAX_UNPACKED_BYTES >> 30} GB")
+                for member in old.infolist():
+                    Path(old.extract(member, scratch)).chmod(0o755)  # a zip's programs come out unmarked
+        except (BadZipFile, zlib.error, EOFError, RuntimeError) as error:  # RuntimeError: it has a password
             raise KpukitError(f"{archive} is not a whole archive of the compiler: {error}. {advice}") from error
         places = {packages().name: packages(), _PYTHON: python_downloads() / _PYTHON}
         if not all((scratch / name).is_dir() for name in places):

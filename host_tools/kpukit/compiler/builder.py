@@ -10,19 +10,30 @@ from dataclasses import replace
 from typing import Literal
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from kpukit.compiler.chain import MEANS, STRIDE_2, Chain, Dense, Stage, Unsupported, Window
+from kpukit.compiler.lowering import Pair, identity, lower, mover
 from kpukit.kmodel.limits import MIN_SIDE
 from kpukit.kmodel.shapes import Pool, Shape
 
-Pair = tuple[int, int]  # rows, columns
+Values = np.ndarray | float
 Padding = Literal["same", "valid"] | tuple[int, int, int, int]  # top, left, bottom, right
 
 _POOLS = {
-    ("mean" if pool in MEANS else "max", (pool.window,) * 2, (pool.stride,) * 2): pool
+    ("mean" if pool in MEANS else "max", *[pool.window] * 2, *[pool.stride] * 2): pool
     for pool in (Pool.MAX_2, Pool.MAX_4, Pool.MAX_2_STRIDE_1, *MEANS)
 }
+
+_CHAIN = "Use a plain chain of layers, such as MobileNetV1"
+_PLAIN = "Use 3×3 and 1×1 convolutions, batch normalisation, ReLU, 2×2 pools, and last Flatten, Dense and softmax"
+_INSTEAD = (
+    (("activation", "elu", "tanh", "swish", "silu", "mish", "softplus"), "Use ReLU, ReLU6 or LeakyReLU"),
+    (("sampl", "resiz", "transpose"), "Take the output at the size it has, or use fewer strides"),
+    (("divide", "multiply", "subtract", "lambda"), "Use Rescaling for arithmetic on the pixels"),
+    (("normalization",), "Use BatchNormalization"),
+    (("globalmax", "reducemax", "reduce_max"), "Use GlobalAveragePooling2D or Flatten"),
+    (("quantize",), "Export the float network, since kpukit quantises it"),
+)
 
 
 class Builder:
@@ -35,7 +46,7 @@ class Builder:
         self.channels, self.size = channels, np.array(size)
         self._chain = Chain(Shape(channels, *size))
         self._held = np.array(size)  # the size of the map on the chip
-        self._moves: dict[int, Pair] = {}  # by stage: how far its result must move up and left, before its pool
+        self._moves: dict[int, Pair] = {}
         self._padding = np.zeros(4, int)  # zeros waiting for the next convolution
         self._affine: tuple[np.ndarray, np.ndarray] | None = None  # a scale and a shift waiting for a layer
         self._order: np.ndarray | None = None  # once flat: where each of the network's values lies on the board
@@ -60,49 +71,49 @@ class Builder:
         self._padding += (top, left, bottom, right)
 
     def convolution(
-        self, weights: np.ndarray, bias: ArrayLike, strides: Pair, padding: Padding, groups: int, dilation: Pair
+        self, weights: np.ndarray, bias: Values, strides: Pair, padding: Padding, groups: int, dilation: Pair
     ) -> None:
         """`weights` are out, in / groups, row, column."""
         kernel, stride = np.array(weights.shape[2:]), strides[0]
-        if kernel.max() > 3 or max(dilation) > 1:
-            kind = "is dilated" if max(dilation) > 1 else f"is {kernel[0]}×{kernel[1]}"
-            raise self.refuse(f"its kernel {kind}", "Use plain 3×3 or 1×1 kernels; two 3×3 layers see as far as a 5×5")
-        if groups > 1 and not groups == self.channels == len(weights):
-            raise self.refuse("it is a grouped convolution", "Use a plain one, or a depthwise one of multiplier 1")
         if self.flat and kernel.max() == 1 and groups == 1:
             return self.dense(weights[:, :, 0, 0], bias)
-        if tuple(strides) not in ((1, 1), (2, 2)):
-            raise self.refuse(f"its strides are {tuple(strides)}", "Use strides of 1 or 2, alike on both axes")
-        if stride == 2 and (self._held % 2).any():
-            raise self.refuse(
-                f"it has stride 2 on a map of {self._held[1]}×{self._held[0]}, and the KPU strides only even sizes",
-                "Use stride 1 and MaxPooling2D(2) there, or an input size that stays even",
-            )
+        self._check_convolution(weights, strides, groups, dilation)
         edges, self._padding = self._edges(padding, kernel, stride) + self._padding, np.zeros(4, int)
         size = (self.size + edges[:2] + edges[2:] - kernel) // stride + 1
         move = (kernel == 3) - edges[:2]
         overhang = (size - 1) * stride + kernel - edges[:2] - self.size
         if self.flat or move.min() < 0 or (overhang > (kernel > 1)).any() or (size > self._held // stride).any():
             raise self.refuse("its padding makes the map larger", "Pad a 3×3 kernel by at most 1, and a 1×1 not at all")
-
-        if kernel.max() > 1:  # a kernel of 1 or 2 taps starts at the centre of the KPU's 3
-            weights = np.pad(weights, [(0, 0), (0, 0), *((int(k < 3), int(k == 1)) for k in kernel)])
-        stage = Stage(self.layer, weights, np.zeros(len(weights)) + bias, groups > 1)
         if self._affine and self._affine[1].any() and (edges[:2].any() or overhang.max() > 0):
             self._settle()  # a shift does not reach the padding, so it cannot go into the bias
         if overhang.max() > 0:
             self._sweep()
+
+        if kernel.max() > 1:  # a kernel of 1 or 2 taps starts at the centre of the KPU's 3
+            weights = np.pad(weights, [(0, 0), (0, 0), *((int(k < 3), int(k == 1)) for k in kernel)])
+        pool = STRIDE_2 if stride == 2 else Pool.NONE
+        stage = Stage(self.layer, weights, np.zeros(len(weights)) + bias, depthwise=groups > 1, pool=pool)
         if self._affine:
-            (scale, shift), self._affine = self._affine, None
-            taps = weights.sum(axis=(2, 3))
-            stage.bias += taps[:, 0] * shift if stage.depthwise else taps @ shift
-            stage.rescale_inputs(scale)
-        stage.pool = STRIDE_2 if stride == 2 else Pool.NONE
+            stage.rescale_inputs(*self._affine)
         self._moves[len(self._chain.stages)] = (move[0], move[1])
         self._chain.stages.append(stage)
-        self.channels, self.size, self._held = len(weights), size, self._held // stride
+        self.channels, self.size, self._held, self._affine = len(weights), size, self._held // stride, None
 
-    def affine(self, scale: ArrayLike = 1.0, shift: ArrayLike = 0.0) -> None:
+    def _check_convolution(self, weights: np.ndarray, strides: Pair, groups: int, dilation: Pair) -> None:
+        if max(weights.shape[2:]) > 3 or max(dilation) > 1:
+            kind = "dilated" if max(dilation) > 1 else "{}×{}".format(*weights.shape[2:])
+            raise self.refuse(f"its kernel is {kind}", "Use plain 3×3 or 1×1 kernels; two 3×3 layers see as far as 5×5")
+        if groups > 1 and not groups == self.channels == len(weights):
+            raise self.refuse("it is a grouped convolution", "Use a plain one, or a depthwise one of multiplier 1")
+        if tuple(strides) not in ((1, 1), (2, 2)):
+            raise self.refuse(f"its strides are {tuple(strides)}", "Use strides of 1 or 2, alike on both axes")
+        if strides[0] == 2 and (self._held % 2).any():
+            raise self.refuse(
+                f"it has stride 2 on a map of {self._held[1]}×{self._held[0]}, and the KPU strides only even sizes",
+                "Use stride 1 and MaxPooling2D(2) there, or an input size that stays even",
+            )
+
+    def affine(self, scale: Values = 1.0, shift: Values = 0.0) -> None:
         """Multiply and shift each channel, as batch normalisation does."""
         self._expect_more()
         if not {np.size(scale), np.size(shift)} <= {1, self.channels}:
@@ -118,10 +129,10 @@ class Builder:
         elif not (np.allclose(scale, 1) and np.allclose(shift, 0)):
             self._affine = scale, shift
 
-    def batch_norm(self, gamma: ArrayLike, beta: ArrayLike, mean: np.ndarray, variance: np.ndarray) -> None:
+    def batch_norm(self, gamma: Values, beta: Values, mean: np.ndarray, variance: np.ndarray) -> None:
         """`variance` has the layer's epsilon in it."""
-        scale = np.asarray(gamma) / np.sqrt(variance)
-        self.affine(scale, np.asarray(beta) - mean * scale)
+        scale = gamma / np.sqrt(variance)
+        self.affine(scale, beta - mean * scale)
 
     def relu(self, slope: float = 0.0, ceiling: float = math.inf) -> None:
         self._expect_more()
@@ -144,7 +155,7 @@ class Builder:
         if kind == "mean" and tuple(window) == tuple(self.size) and not edges.any():
             return self.global_average()
         size, stride = window[0], strides[0]
-        if self.flat or not (pool := _POOLS.get((kind, tuple(window), tuple(strides)))):
+        if self.flat or not (pool := _POOLS.get((kind, *window, *strides))):
             raise self.refuse(
                 f"it pools {window[0]}×{window[1]} with stride {stride}", "Use a 2×2 or 4×4 pool of that same stride"
             )
@@ -154,7 +165,7 @@ class Builder:
             self._settle()
         last = self._last()
         if not last or last.pool:
-            last = _identity(self.layer, self.channels)
+            last = identity(self.layer, self.channels)
             self._chain.stages.append(last)
         last.pool = pool
         self.size, self._held = (self.size + edges[2:] - size) // stride + 1, self._held // stride
@@ -184,7 +195,7 @@ class Builder:
         elif tuple(sides[:2] if channels_last else sides[-2:]) != tuple(self.size):
             raise self.refuse("it moves values across the map", "Use Flatten, or leave the map as it is")
 
-    def dense(self, weights: np.ndarray, bias: ArrayLike) -> None:
+    def dense(self, weights: np.ndarray, bias: Values) -> None:
         """`weights` are out, in."""
         self._expect_more()
         if self._order is None:
@@ -222,7 +233,7 @@ class Builder:
             raise self.refuse("the board cannot pad or reorder an output", "End the network at the layer before")
         if not self.flat:
             self._leave_kpu()
-        return replace(self._chain, stages=_pool_in_dense_layers(_with_moves(self._chain.stages, self._moves)))
+        return replace(self._chain, stages=lower(self._chain.stages, self._moves))
 
     def _leave_kpu(self) -> None:
         """Have the CPU crop the litter away, and do a last max pool or stride that is too small for the KPU."""
@@ -251,7 +262,7 @@ class Builder:
         return np.zeros(4, int) if padding == "valid" else np.array(padding)
 
     def _copy(self, move: Pair = (0, 0)) -> Stage:
-        self._chain.stages.append(_mover(self.layer, self.channels, move))
+        self._chain.stages.append(mover(self.layer, self.channels, move))
         return self._chain.stages[-1]
 
     def _open_dense(self) -> Dense:
@@ -274,50 +285,3 @@ class Builder:
         for direction in (-1, 1):
             for step in range(litter.max()):
                 self._copy((direction * (litter[0] > step), direction * (litter[1] > step)))
-
-
-def _identity(name: str, channels: int) -> Stage:
-    return Stage(name, np.eye(channels)[:, :, None, None], np.zeros(channels))
-
-
-def _mover(name: str, channels: int, move: Pair) -> Stage:
-    weights = np.zeros((channels, 1, 3, 3))
-    weights[:, 0, 1 + move[0], 1 + move[1]] = 1
-    return Stage(name, weights, np.zeros(channels), depthwise=channels > 1)
-
-
-def _with_moves(stages: list[Stage], moves: dict[int, Pair]) -> list[Stage]:
-    result = []
-    for index, stage in enumerate(stages):
-        if any(move := moves.get(index, (0, 0))):
-            result += [
-                replace(stage, pool=Pool.NONE),
-                replace(_mover(stage.name, len(stage.bias), move), pool=stage.pool),
-            ]
-        else:
-            result.append(stage)
-    return result
-
-
-def _pool_in_dense_layers(stages: list[Stage]) -> list[Stage]:
-    """A depthwise layer cannot pool. It leaves a stride to the 1×1 layer after it, and any other pool to a new one."""
-    result = []
-    for stage, after in zip(stages, [*stages[1:], None], strict=True):
-        result.append(stage)
-        if stage.depthwise and stage.pool:
-            if not (stage.pool == STRIDE_2 and after and after.kernel == 1 and not (after.depthwise or after.pool)):
-                result.append(after := _identity(stage.name, len(stage.bias)))
-            after.pool, stage.pool = stage.pool, Pool.NONE
-    return result
-
-
-_CHAIN = "Use a plain chain of layers, such as MobileNetV1"
-_PLAIN = "Use 3×3 and 1×1 convolutions, batch normalisation, ReLU, 2×2 pools, and last Flatten, Dense and softmax"
-_INSTEAD = (
-    (("activation", "elu", "tanh", "swish", "silu", "mish", "softplus"), "Use ReLU, ReLU6 or LeakyReLU"),
-    (("sampl", "resiz", "transpose"), "Take the output at the size it has, or use fewer strides"),
-    (("divide", "multiply", "subtract", "lambda"), "Use Rescaling for arithmetic on the pixels"),
-    (("normalization",), "Use BatchNormalization"),
-    (("globalmax", "reducemax", "reduce_max"), "Use GlobalAveragePooling2D or Flatten"),
-    (("quantize",), "Export the float network, since kpukit quantises it"),
-)

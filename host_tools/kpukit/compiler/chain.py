@@ -46,9 +46,11 @@ class Stage:
     def linear(self) -> bool:
         return self.slope == 1
 
-    def rescale_inputs(self, scale: np.ndarray) -> None:
-        """Take in a multiplication of each input channel."""
-        self.weights = self.weights * scale.reshape((-1, 1, 1, 1) if self.depthwise else (1, -1, 1, 1))
+    def rescale_inputs(self, scale: np.ndarray, shift: np.ndarray | float = 0.0) -> None:
+        """Take in a multiplication and a shift of each input channel. The shift is wrong where padding is read."""
+        by_input = (-1, 1, 1, 1) if self.depthwise else (1, -1, 1, 1)
+        self.bias = self.bias + (self.weights * np.reshape(shift, by_input)).sum(axis=(1, 2, 3))
+        self.weights = self.weights * scale.reshape(by_input)
 
     def rescale_outputs(self, scale: np.ndarray, shift: np.ndarray | float = 0.0) -> None:
         """Multiply and shift each output channel, before the activation."""

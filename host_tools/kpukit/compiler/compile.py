@@ -42,8 +42,10 @@ def compile_chain(
             f"The calibration pictures are {calibration.dtype} of shape {calibration.shape}. "
             f"Give at least one, as uint8 of shape (N, {', '.join(map(str, chain.input))})."
         )
+    if output_ranges is not None and np.shape(output_ranges) != (channels := len(chain.stages[-1].bias), 2):
+        raise KpukitError(f"The output ranges do not fit. Give a low and a high for each of {channels} channels.")
     # The products are too small for BLAS's threads to gain, and on a busy computer they wait on each other.
-    with reporter.task("Compiling for the KPU"), threadpool_limits(1, "blas"):
+    with reporter.task("Calibrating"), threadpool_limits(1, "blas"):
         scaled = fill_ranges(chain.stages, calibration, output_ranges)
-        v5 = compile_v5(to_onnx(scaled.stages, chain.input).SerializeToString(), scaled.pictures, reporter)
-        return repack(v5, chain, scaled.scale, scaled.shift)
+    v5 = compile_v5(to_onnx(scaled.stages, chain.input).SerializeToString(), scaled.pictures, reporter)
+    return repack(v5, chain, scaled.scale, scaled.shift)

@@ -11,6 +11,7 @@ from onnx.reference import ReferenceEvaluator
 
 from kpukit.compiler.builder import Builder, Padding
 from kpukit.compiler.networks import ARITHMETIC, Network, maps_first
+from kpukit.errors import KpukitError
 
 _TO_FIRST, _TO_LAST = [0, 3, 1, 2], [0, 2, 3, 1]
 
@@ -34,7 +35,8 @@ class ONNXNetwork(Network):
     def describe(self, builder: Builder) -> None:
         graph = self._model.graph
         opsets = {opset.domain: opset.version for opset in self._model.opset_import}
-        constants = {"": None} | {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in graph.initializer}
+        constants: dict[str, Any] = {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in graph.initializer}
+        constants[""] = None  # an input that is left out
         shapes = {value.name: _sides(value) for value in (*graph.value_info, *graph.output)}
         maps, reader = [self._source], _Reader(builder, self._takes_channels_last)
         for node in graph.node:
@@ -57,11 +59,17 @@ class ONNXNetwork(Network):
             raise builder.branched()
 
     def run(self, batch: np.ndarray) -> np.ndarray:
-        network = cv2.dnn.readNetFromONNX(np.frombuffer(self._model.SerializeToString(), np.uint8))
         outputs = []
-        for picture in batch.transpose(_TO_LAST) if self._takes_channels_last else batch:
-            network.setInput(np.ascontiguousarray(picture[None]))
-            outputs.append(network.forward()[0].copy())
+        try:
+            network = cv2.dnn.readNetFromONNX(np.frombuffer(self._model.SerializeToString(), np.uint8))
+            for picture in batch.transpose(_TO_LAST) if self._takes_channels_last else batch:
+                network.setInput(np.ascontiguousarray(picture[None]))
+                outputs.append(network.forward()[0].copy())
+        except cv2.error as error:
+            raise KpukitError(
+                f"OpenCV cannot run this ONNX file to compare with: {error.err.strip()}. "
+                "Export it again with opset 13 and a batch size of 1."
+            ) from error
         turns = [list(node.attribute[0].ints) for node in self._model.graph.node if node.op_type == "Transpose"]
         return maps_first(np.array(outputs)) if turns[-1:] == [_TO_LAST] else np.array(outputs)
 

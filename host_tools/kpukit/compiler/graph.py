@@ -1,5 +1,7 @@
 """Writes KPU stages as the ONNX graph that nncase turns into exactly those layers."""
 
+from typing import Any
+
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
@@ -12,7 +14,7 @@ def to_onnx(stages: list[Stage], shape: Shape) -> onnx.ModelProto:
     nodes: list[onnx.NodeProto] = []
     constants: list[onnx.TensorProto] = []
 
-    def add(kind: str, *arrays: np.ndarray | float, **attributes: object) -> None:
+    def add(kind: str, *arrays: np.ndarray | float, **attributes: Any) -> None:
         step = len(nodes)
         names = [f"c{step}_{index}" for index in range(len(arrays))]
         constants.extend(

@@ -8,9 +8,8 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from kpukit.compiler.builder import Builder
+from kpukit.compiler.builder import Builder, Values
 from kpukit.compiler.chain import Chain, Dense, Stage, Unsupported
 from kpukit.errors import KpukitError
 from kpukit.kmodel import limits
@@ -20,7 +19,7 @@ from kpukit.kmodel.v3 import MAX_MAIN_BYTES
 MAX_FILE_BYTES = 256 << 20
 
 # The scale and the shift that each operation with a constant comes to.
-ARITHMETIC: dict[str, Callable[[np.ndarray], tuple[ArrayLike, ArrayLike]]] = {
+ARITHMETIC: dict[str, Callable[[np.ndarray], tuple[Values, Values]]] = {
     "add": lambda constant: (1, constant),
     "sub": lambda constant: (1, -constant),
     "mul": lambda constant: (constant, 0),
@@ -52,7 +51,7 @@ class Network(ABC):
     def run(self, batch: np.ndarray) -> np.ndarray:
         """The float outputs for float32 NCHW inputs, from a runtime that is not ours. Maps are NCHW too."""
 
-    def chain(self, scale: ArrayLike = 1.0, shift: ArrayLike = 0.0) -> Chain:
+    def chain(self, scale: Values = 1.0, shift: Values = 0.0) -> Chain:
         """The network for the chip, if it takes `pixels / 255 * scale + shift`. Refuses what the chip cannot run."""
         builder = Builder(self.input.channels, self.input[1:])
         builder.affine(scale, shift)

@@ -36,7 +36,9 @@ def simulate_v5(kmodel: bytes, pictures: np.ndarray, reporter: Reporter = SILENT
 
 def _work(job: str, folder: Path, pictures: np.ndarray, reporter: Reporter) -> None:
     np.save(folder / "pictures.npy", pictures)
-    result = run_worker(ensure_compiler(reporter), job, folder)
+    python = ensure_compiler(reporter)
+    with reporter.task("Running nncase"):
+        result = run_worker(python, job, folder)
     if result.returncode:
         raise KpukitError(
             f"nncase could not {job} this network: {complaint(result)}. "

@@ -13,7 +13,7 @@ import numpy as np
 from kpukit.compiler.chain import Stage
 from kpukit.compiler.rounding import round_weights, sample_windows
 
-HEADROOM = 1.15  # unseen pictures reach a little further than the calibration pictures
+HEADROOM = 255 / 222  # for unseen pictures; a whole level, so that a constant channel is stored exactly
 LEAST_REACH = 0.15  # of a ReLU channel's depth below zero, kept above it: one that never fired may yet fire
 
 

@@ -73,7 +73,7 @@ class _Pictures:
             return None
         numbers = np.array([card.labels.index(name) for name in names])
         if card.task == "classifier":
-            return score_classifier([numbers[sample.label] for sample in self.samples], outputs, card.labels)
+            return score_classifier(numbers[[sample.label for sample in self.samples]].tolist(), outputs, card.labels)
         samples = [replace(sample, classes=numbers[sample.classes]) for sample in self.samples]
         found = [decode(output, card, FLOOR) for output in outputs]
         found = [replace(f, boxes=boxes_from_frame(f.boxes, s.size)) for f, s in zip(found, samples, strict=True)]
@@ -214,14 +214,19 @@ def _best_reading(
     network: Network, pictures: _Pictures, scalings: list[str], cards: list[Card]
 ) -> tuple[str, Card | None]:
     """The scaling and the card under which the float network does best, if labels can tell."""
-    best, lead = (scalings[0], cards[0] if cards else None), -1.0
+    best, bar = (scalings[0], cards[0] if cards else None), -1.0
+    if cards and cards[0].anchors:  # each picture has many boxes to judge by, and decoding nonsense is slow
+        step = -(-len(pictures.samples) // 16)
+        pictures = replace(pictures, samples=pictures.samples[::step], inputs=pictures.inputs[::step])
     for pixels in scalings if len(scalings) * len(cards) > 1 else ():
         outputs = _float_outputs(network, pictures.inputs, pixels)
         for card in cards:
             if (scores := pictures.score(outputs, card)) is None:
                 return best
-            if (figure := next(iter(scores.headline.values()))) > lead:
-                best, lead = (pixels, card), figure + _CLEAR_GAIN * (lead < 0)
+            if (figure := scores.accuracy or scores.map50 or 0) > bar:
+                best, bar = (pixels, card), figure + (_CLEAR_GAIN if bar < 0 else 0)
+        if bar >= 1:
+            break
     return best
 
 

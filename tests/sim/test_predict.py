@@ -9,7 +9,9 @@ import pytest
 import kpukit
 from kpukit.data.pictures import read_picture, write_picture
 from kpukit.detection.draw import class_colour
+from kpukit.kmodel.card import with_card
 from kpukit.kmodel.v3 import parse
+from kpukit.kmodel.writer import write, write_chain
 from kpukit.sim.model import Model, on_all_cores
 from support.models import classifier, detector, squares
 
@@ -49,6 +51,14 @@ def test_a_classifier_gives_a_label_and_a_score(size):
     verdict = model.predict(squares(("blue", 100, 60), side=120))
     assert (verdict.label, model.predict(squares()).label) == ("blue", "nothing")
     assert verdict.scores.sum() == pytest.approx(1)
+
+
+@pytest.mark.parametrize(("softmax", "bias", "score"), [(False, 0, 0.25), (True, -500, 0)])
+def test_bare_logits_get_a_softmax_and_one_that_underflows_gives_zero(softmax, bias, score):
+    sound = Model(classifier())
+    layers = parse(write_chain(sound.kmodel.convolutions, 0, bias, classifier=True)).layers
+    model = Model(with_card(write(layers if softmax else layers[:-1]), sound.card))
+    assert model.predict(squares()).as_json() == {"label": "red", "score": score}
 
 
 @pytest.mark.parametrize("wrong", [np.zeros((240, 320, 3), np.uint8), np.zeros((3, 240, 320))], ids=["hwc", "float"])

@@ -68,7 +68,7 @@ def _box_average(grey: Pixels, size: tuple[int, int]) -> Pixels:
     return ((left[:, xs[1:] + 1] - left[:, xs[:-1]]) // np.outer(np.diff(ys) + 1, np.diff(xs) + 1)).astype(np.uint8)
 
 
-def _neighbours(source: int, target: int) -> tuple[NDArray[np.intp], NDArray[np.intp], NDArray[np.float32]]:
+def _neighbours(source: int, target: int) -> tuple[NDArray[np.intp], NDArray[np.intp], NDArray[np.floating]]:
     """For each new row or column, the two old ones that it lies between, and the second one's weight."""
     place = (np.arange(target, dtype=np.float32) + 0.5) * _ratio(source, target) - 0.5
     first = place.astype(np.intp)

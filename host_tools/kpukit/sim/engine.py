@@ -45,7 +45,7 @@ class Engine:
         if isinstance(first, Convolution):
             self._kpu_ram.write(first.registers.source_line, source)
         else:
-            self.view(first.reads()[0]).flat = source
+            self.view(first.reads()[0]).flat[:] = source.ravel()
         with one_blas_thread():
             for layer in self.model.layers[:layers]:
                 result = self._step(layer)

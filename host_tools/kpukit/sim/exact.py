@@ -1,5 +1,7 @@
 """The KPU's arithmetic for one convolution, written plainly in 64-bit integers. This is the specification."""
 
+from functools import reduce
+
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
@@ -58,7 +60,7 @@ def pool(maps: Bytes, kind: Pool) -> Bytes:
     offsets = range(kind.window)
     parts = [maps[:, y::stride, x::stride][:, :height, :width] for y in offsets for x in offsets]
     if kind in MAX_POOLS:
-        return np.max(parts, axis=0)
+        return reduce(np.maximum, parts)
     if kind in MEAN_POOLS:
         return (np.sum(parts, axis=0, dtype=np.uint16) // len(parts)).astype(np.uint8)
     return parts[kind == Pool.TOP_RIGHT_2]

@@ -54,7 +54,7 @@ class Model:
         self, picture: Picture | str | Path, threshold: float | None = None, iou: float | None = None
     ) -> Prediction:
         """What the board would report for a picture file or an RGB array, with boxes in that picture's pixels."""
-        pixels = _as_picture(picture)
+        pixels = as_picture(picture)
         return self.predict_frame(to_frame(pixels), threshold, iou, size=(pixels.shape[1], pixels.shape[0]))
 
     def predict_frame(
@@ -70,7 +70,7 @@ class Model:
         With `size`, boxes are in the pixels of the picture of that size that was letterboxed into the frame.
         """
         card = self.card
-        output = self.run(capture(frame, card))
+        output = np.nan_to_num(self.run(capture(frame, card)))  # the runtime's softmax can underflow to 0 / 0
         if card.task == "classifier" and not gives_probabilities(self.kmodel):
             output = softmax(output.ravel())
         return interpret(output, card, threshold, iou, size=size)
@@ -87,7 +87,7 @@ class Model:
         return source
 
 
-def _as_picture(picture: Picture | str | Path) -> Picture:
+def as_picture(picture: Picture | str | Path) -> Picture:
     if isinstance(picture, str | Path):
         return read_picture(picture)
     pixels = np.asarray(picture)

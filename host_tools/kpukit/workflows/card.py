@@ -24,7 +24,7 @@ def give_card(model: str | Path, out: Path, **changes: Any) -> Card:
         old = ModelFile.from_bytes(data, str(model)).card
     if not old and "labels" not in changes:
         raise KpukitError(f"{model} has no labels yet. Give --labels A,B, and for a detector --anchors too.")
-    known = {"labels": old.labels, "anchors": old.anchors} | changes if old else changes
+    known: dict[str, Any] = {"labels": old.labels, "anchors": old.anchors} | changes if old else changes
     fresh = new_card(kmodel, known["labels"], known.get("anchors", ()))
     card = replace(old or fresh, task=fresh.task, **changes)
     if old and not changes.keys() <= _KEEP_SCORES:

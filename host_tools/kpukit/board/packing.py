@@ -65,7 +65,7 @@ def entries_to_flash(file: str | Path, address: int | None = None, force: bool =
         return _checked_package(read_package(bare.data, str(path)), force)
     is_model = bare.is_model or path.suffix.lower().endswith("model")  # .smodel and .emodel are encrypted
     if is_model and not force:
-        return [model_entry(read_model(path), bare.address)]
+        return [model_entry(_sound_model(path), bare.address)]
     if is_model or address not in (None, FIRMWARE.start):
         check_model_area(bare)
         check_fit([bare])
@@ -78,6 +78,13 @@ def entries_to_flash(file: str | Path, address: int | None = None, force: bool =
             "to write it over the firmware all the same, give --force."
         )
     return [entry]
+
+
+def _sound_model(path: Path) -> ModelFile:
+    try:
+        return read_model(path)
+    except KpukitError as error:
+        raise KpukitError(f"{error}\nTo write it as it is, for a script of your own, give --force.") from error
 
 
 def _checked_package(entries: list[Entry], force: bool) -> list[Entry]:

@@ -93,7 +93,7 @@ def _explain(port: str, error: Exception) -> KpukitError:
         )
     if code in (errno.EACCES, errno.EPERM):
         return PortForbidden(f"You have no permission to open {port}. {_permission_advice()}")
-    if code in (errno.ENOENT, errno.ENODEV, errno.ENXIO) or re.search("FileNotFoundError|refused", str(error)):
+    if code in (errno.ENOENT, errno.ENODEV, errno.ENXIO) or re.search("FileNotFoundError|refused|10061", str(error)):
         found = board_ports()
         advice = f"There is a board on {', '.join(found)}" if found else CABLE_ADVICE
         return PortMissing(f"The port {port} does not exist. {advice}.")

@@ -62,8 +62,9 @@ def read_package(content: bytes, name: str = "The package") -> list[Entry]:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
             return _read_entries(archive)
     except (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError) as error:
+        where = f" in its {LIST_NAME}" if isinstance(error, json.JSONDecodeError | UnicodeError) else ""
         raise KpukitError(
-            f"{name} is not a usable .kfpkg: {error}. Download it again, or make one with `kpukit pack`."
+            f"{name} is not a usable .kfpkg: {error}{where}. Download it again, or make one with `kpukit pack`."
         ) from error
 
 
@@ -80,7 +81,7 @@ def _read_entries(archive: zipfile.ZipFile) -> list[Entry]:
                 room = FLASH_SIZE - sum(len(entry.data) for entry in entries)
                 entries.append(Entry(_plain(member), int(str(address), 0), _member(archive, member, room), wrapped))
             case _:
-                raise ValueError(f'each file in its {LIST_NAME} needs "address", "bin" and "sha256Prefix"')
+                raise ValueError(f'each file in its {LIST_NAME} needs a whole "address", a "bin" and a "sha256Prefix"')
     return entries
 
 

@@ -62,5 +62,5 @@ def pool(maps: Bytes, kind: Pool) -> Bytes:
     if kind in MAX_POOLS:
         return reduce(np.maximum, parts)
     if kind in MEAN_POOLS:
-        return (np.sum(parts, axis=0, dtype=np.uint16) // len(parts)).astype(np.uint8)
+        return (reduce(np.add, parts[1:], parts[0].astype(np.uint16)) // len(parts)).astype(np.uint8)
     return parts[kind == Pool.TOP_RIGHT_2]

@@ -7,6 +7,7 @@ import pytest
 
 from kpukit.data.pictures import read_picture, write_picture
 from kpukit.detection.capture import boxes_to_frame
+from kpukit.errors import KpukitError
 from kpukit.kmodel.kfpkg import Entry, write_package
 from kpukit.onboard import protocol
 from kpukit.sim.model import Model
@@ -178,6 +179,13 @@ def test_a_script_that_takes_no_pictures_is_stopped():
     idle, timed = workflow.simulate(main), workflow.simulate(main, seconds=60.5)
     assert (len(idle.lines), len(timed.lines), idle.failure) == (9, 60, None)
     assert "--seconds" in idle.board.notes[0]
+
+
+def test_arrays_are_checked_as_predict_checks_them():
+    main = script(CAMERA, "print(sensor.snapshot().get_pixel(0, 0))")
+    assert workflow.simulate(main, source=np.full((240, 320), 255, np.uint8)).lines[-1] == "(255, 255, 255)"
+    with pytest.raises(KpukitError, match="uint8"):
+        workflow.simulate(main, source=[np.zeros((240, 320, 3))])
 
 
 def test_machine_reset_boots_the_script_again():

@@ -29,6 +29,7 @@ from kpukit.sim.maixpy.halts import time_up
 from kpukit.sim.maixpy.mod_machine import SOFT_RESET
 from kpukit.sim.maixpy.pins import Pins
 from kpukit.sim.maixpy.screen import Frame
+from kpukit.sim.model import as_picture
 
 IDLE_SECONDS = 10  # of board time without a snapshot, after which a run with no time limit ends
 BOOT_SECONDS = 1
@@ -181,7 +182,15 @@ def _shots(source: Pictures | None) -> Iterator[Shot]:
         source = [source]
     if isinstance(source, list | tuple) and all(isinstance(each, sources.Source) for each in source):
         return sources.frames(source)  # which checks them all first
-    return chain.from_iterable(sources.frames(each) if isinstance(each, sources.Source) else [each] for each in source)
+    return chain.from_iterable(map(_shots_of, source))
+
+
+def _shots_of(item: sources.Source | Shot) -> Iterable[Shot]:
+    if isinstance(item, sources.Source):
+        return sources.frames(item)
+    if isinstance(item, tuple):
+        return [(item[0], as_picture(item[1]))]
+    return [None if item is None else as_picture(item)]
 
 
 def _no_pictures() -> Iterator[Shot]:

@@ -2,8 +2,11 @@
 
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
 
 from kpukit.errors import KpukitError
 
@@ -37,4 +40,9 @@ except ImportError as error:
         "3.11-3.13 on Linux, Windows (x86-64) and Apple silicon: install kpukit there, and copy the kmodel back."
     ) from error
 
-__all__ = ["keras", "tf"]
+__all__ = ["infer", "keras", "tf"]
+
+
+def infer(function: Callable[[Any], Any], batch: np.ndarray) -> np.ndarray:
+    """Run a network on a batch. A lone picture goes in twice, as oneDNN convolves a batch of one 1,000 times slower."""
+    return np.asarray(function(batch if len(batch) > 1 else batch.repeat(2, 0)))[: len(batch)]

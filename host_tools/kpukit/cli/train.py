@@ -1,0 +1,70 @@
+"""`kpukit train`"""
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from kpukit.cli.check import background_option
+from kpukit.cli.eval import show_scores
+from kpukit.cli.output import ConsoleReporter, json_option, print_json
+
+if TYPE_CHECKING:
+    from kpukit.workflows.train import Trained
+
+
+@click.command()
+@click.argument("data")
+@click.option("--out", metavar="RUN", help="The run folder.  [default: runs/NAME, numbered if that is taken]")
+@click.option("--epochs", type=int, help="Passes over the data.  [default: an amount of work that suits the data]")
+@click.option("--minutes", type=float, help="Fit the whole job into about this time instead.")
+@click.option("--img", "--imgsz", metavar="WxH", help="The size that the network works at, up to 320x240.")
+@click.option("--batch", type=int, help="Pictures in each step.")
+@click.option(
+    "--size",
+    type=click.Choice(["s", "m", "l"], case_sensitive=False),
+    default="m",
+    show_default=True,
+    help="A smaller network is quicker to train and to run; a larger one learns more.",
+)
+@click.option(
+    "--weights", metavar="W", help="An earlier run to fine-tune, or imagenet, or none.  [default: by the data]"
+)
+@click.option("--resume", is_flag=True, help="Carry on with an interrupted run: --out, or the latest on this DATA.")
+@click.option("--overwrite", is_flag=True, help="Replace the run that --out already holds.")
+@click.option("--seed", type=int, default=0, show_default=True, help="The same seed and data give the same model.")
+@background_option
+@json_option
+def command(as_json: bool, **options: Any) -> None:
+    """Train a detector or classifier, and compile it for the board.
+
+    DATA is a folder, zip or data.yaml of labelled boxes, or has a folder of pictures for each class.
+    """
+    from kpukit.workflows.train import train
+
+    show(train(reporter=ConsoleReporter(), **options), as_json)
+
+
+def summary(trained: "Trained") -> dict[str, Any]:
+    from kpukit.kmodel.estimate import estimate
+
+    cost = {"bytes": len(trained.model.file.data), "kpu_ms": round(estimate(trained.model.kmodel).total_ms, 2)}
+    return {"run": str(trained.folder), "model": str(trained.path)} | cost | trained.scores.as_json()
+
+
+def show(trained: "Trained", as_json: bool) -> None:
+    from kpukit.kmodel.card import stock_decoder_fault
+    from kpukit.training.run import REPORT
+
+    facts, model = summary(trained), trained.model
+    if as_json:
+        print_json(facts)
+        return
+    click.echo()
+    show_scores(trained.scores)
+    click.echo(f"{trained.path}: {facts['bytes'] / 1000:,.0f} KB, about {facts['kpu_ms']:.1f} ms on the KPU")
+    if model.card.anchors and (fault := stock_decoder_fault(model.card, model.kmodel)):
+        click.echo(f"Only kpukit's firmware decodes it, not MaixPy's run_yolo2: {fault}.")
+    path = f'"{trained.path}"' if " " in str(trained.path) else trained.path
+    click.echo(f"Report: {trained.folder / REPORT}\n")
+    click.echo(f"Next, on the board: kpukit deploy {path}")
+    click.echo(f"Or with no board:   kpukit simulate --model {path} --source PICTURES --save out")

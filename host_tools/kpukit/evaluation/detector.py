@@ -1,0 +1,102 @@
+"""Scores a detector: mAP by the COCO method, and the counts at one threshold that the board will live by."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from faster_coco_eval import COCO, COCOeval_faster
+from numpy.typing import NDArray
+
+from kpukit.data.dataset import Sample
+from kpukit.detection.decode import MAX_BOXES, overlaps
+from kpukit.detection.results import Detections
+from kpukit.evaluation.scores import ClassScore, Scores
+
+FLOOR = 0.005  # mAP needs the doubtful boxes too, so decode at this threshold
+MATCH_IOU = 0.5
+_THRESHOLDS = np.arange(0.15, 0.8, 0.01)
+
+
+def score_detector(samples: Sequence[Sample], found: Sequence[Detections], threshold: float | None = None) -> Scores:
+    """`found` is in each sample's own pixels. With no threshold, the best for these pictures is chosen."""
+    labels = found[0].labels
+    if threshold is None:
+        threshold = _best_threshold(samples, found)
+    background = len(labels)
+    confusion = np.zeros((background + 1, background + 1), np.int64)
+    faults = []
+    for sample, boxes in zip(samples, found, strict=True):
+        truth, said, _ = _pairs(sample, boxes, threshold)
+        np.add.at(confusion, (truth, said), 1)
+        faults.append((truth != said).sum() / np.sqrt(max(len(truth), 1)))
+
+    precision = _coco_precision(samples, found, len(labels))
+    pictures = np.bincount(np.concatenate([np.unique(s.classes[~s.ignored]) for s in samples]), minlength=background)
+    present = np.flatnonzero(pictures)
+    classes = tuple(
+        ClassScore(
+            labels[index],
+            int(pictures[index]),
+            int(confusion[index].sum()),
+            float(confusion[index, index] / max(confusion[:, index].sum(), 1)),
+            float(confusion[index, index] / confusion[index].sum()),
+            float(precision[0, :, index].mean()),
+            float(precision[:, :, index].mean()),
+        )
+        for index in present
+    )
+    curves = {labels[index]: precision[0, :, index] for index in present}
+    return Scores(labels, classes, confusion, np.array(faults), threshold, curves=curves)
+
+
+def _pairs(sample: Sample, found: Detections, threshold: float) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
+    """True class, said class and score of each match, false box and miss. -1 is background."""
+    sure = found.scores > threshold
+    classes = found.classes[sure]
+    iou = overlaps(found.boxes[sure], sample.boxes)
+    # Best box first, each takes the free object that suits it most: of its own class if there is one.
+    suitability = np.where(iou >= MATCH_IOU, iou + (classes[:, None] == sample.classes), 0) * ~sample.ignored
+    truth, missed = np.full(len(classes), -1), ~sample.ignored
+    for index in np.flatnonzero(suitability.any(1)):
+        best = (suitability[index] * missed).argmax()
+        if missed[best] and suitability[index, best]:
+            truth[index], missed[best] = sample.classes[best], False
+    counted = (truth >= 0) | ~(iou[:, sample.ignored] >= MATCH_IOU).any(1)
+    return (
+        np.concatenate([truth[counted], sample.classes[missed]]),
+        np.concatenate([classes[counted], np.full(missed.sum(), -1)]),
+        np.concatenate([found.scores[sure][counted], np.zeros(missed.sum())]),
+    )
+
+
+def _best_threshold(samples: Sequence[Sample], found: Sequence[Detections]) -> float:
+    """The middle of the thresholds whose F1 is about the best: the very best is luck when pictures are few."""
+    pairs = (_pairs(sample, boxes, _THRESHOLDS[0]) for sample, boxes in zip(samples, found, strict=True))
+    truth, said, scores = map(np.concatenate, zip(*pairs, strict=True))
+    kept = scores > _THRESHOLDS[:, None]
+    f1 = 2 * (kept & (truth == said)).sum(1) / np.maximum(kept.sum(1) + (truth >= 0).sum(), 1)
+    good = _THRESHOLDS[f1 >= f1.max() - 0.005]
+    return round(float(good[len(good) // 2]), 2)
+
+
+def _coco_precision(samples: Sequence[Sample], found: Sequence[Detections], classes: int) -> NDArray[np.float64]:
+    """Precision by IoU (0.5 to 0.95), recall (0 to 1) and class."""
+    truth = _coco([(s.boxes, s.classes, np.ones(len(s.boxes)), s.ignored) for s in samples], classes)
+    said = _coco([(d.boxes, d.classes, d.scores, np.zeros(len(d), bool)) for d in found], classes)
+    judge = COCOeval_faster(truth, said, "bbox", ranges={"any": [0, 1e10]}, print_function=lambda *_: None)
+    judge.params.maxDets = [MAX_BOXES]
+    judge.evaluate()
+    judge.accumulate()
+    return np.maximum(judge.eval["precision"][..., 0, 0], 0)
+
+
+def _coco(pictures: list[tuple[NDArray[Any], ...]], classes: int) -> COCO:
+    annotations: list[dict[str, Any]] = []
+    for picture, columns in enumerate(pictures):
+        for (x1, y1, x2, y2), label, score, ignored in zip(*(column.tolist() for column in columns), strict=True):
+            place = {"image_id": picture, "bbox": [x1, y1, x2 - x1, y2 - y1], "area": (x2 - x1) * (y2 - y1)}
+            annotations.append(
+                place | {"id": len(annotations) + 1, "category_id": label, "score": score, "iscrowd": int(ignored)}
+            )
+    images, categories = ([{"id": index} for index in range(count)] for count in (len(pictures), classes))
+    return COCO({"images": images, "categories": categories, "annotations": annotations})

@@ -1,0 +1,88 @@
+"""report.html: one file, with no scripts and nothing to fetch, that says how good a model is and where it fails."""
+
+import base64
+from collections.abc import Iterable, Mapping, Sequence
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import numpy as np
+from PIL import Image, ImageDraw
+
+from kpukit.data.dataset import Sample
+from kpukit.data.pictures import Picture, encode_jpeg, read_picture
+from kpukit.detection.capture import Boxes, boxes_to_frame, to_frame
+from kpukit.detection.draw import draw
+from kpukit.evaluation.plots import history_charts, precision_chart
+from kpukit.evaluation.scores import Scores, in_words
+from kpukit.files import write_atomically
+from kpukit.kmodel.card import FRAME_SIZE, stock_decoder_fault
+from kpukit.kmodel.estimate import estimate
+from kpukit.sim.model import Model
+
+WORST = 8
+MOST_CONFUSED = 50  # classes in the confusion matrix
+
+
+def write_report(
+    path: Path,
+    model: Model,
+    scores: Scores,
+    samples: Sequence[Sample],
+    float_scores: dict[str, float],
+    history: Sequence[Mapping[str, float]],
+    augmented: Iterable[tuple[Picture, Boxes]],
+) -> None:
+    card = model.card
+    charts = [*history_charts(history), *([precision_chart(scores.curves)] if scores.curves else [])]
+    worst = [samples[i] for i in np.argsort(-scores.faults, kind="stable")[:WORST] if scores.faults[i]]
+    template = resources.files("kpukit.evaluation").joinpath("report.html").read_text("utf-8")
+    page = jinja2.Template(template, autoescape=True, trim_blocks=True).render(
+        name=path.resolve().parent.name,
+        card=card,
+        scores=scores,
+        in_words=in_words,
+        compared={"float network": float_scores, "kmodel": scores.headline}
+        | {f"kmodel, {name}": figures for name, figures in scores.conditions.items()},
+        cost=estimate(model.kmodel),
+        stock_fault=card.anchors and stock_decoder_fault(card, model.kmodel),
+        charts=[_data_url("svg+xml", chart) for chart in charts],
+        confusion=_confusion(scores),
+        worst=[_mistake(model, sample) for sample in worst],
+        augmented=[_jpeg(_outlined(*example)) for example in augmented],
+    )
+    write_atomically(path, page.encode(errors="replace"))
+
+
+def _confusion(scores: Scores) -> dict[str, Any]:
+    """The classes that occur; of very many, those with the most mistakes."""
+    names, matrix = [*scores.labels, "background"], scores.confusion
+    involved = matrix.sum(0) + matrix.sum(1)
+    most_wrong = np.argsort(2 * matrix.diagonal() - involved, kind="stable")
+    shown = np.sort(most_wrong[involved[most_wrong] > 0][:MOST_CONFUSED])
+    return {"names": [names[i] for i in shown], "rows": matrix[np.ix_(shown, shown)].tolist()}
+
+
+def _mistake(model: Model, sample: Sample) -> dict[str, str]:
+    frame = to_frame(read_picture(sample.path, FRAME_SIZE))
+    classes = sample.classes if sample.label is None else [sample.label]
+    truth = ", ".join(dict.fromkeys(model.card.labels[index] for index in classes)) if len(classes) < 4 else ""
+    drawn = draw(_outlined(frame, boxes_to_frame(sample.boxes, sample.size)), model.predict_frame(frame))
+    return {"picture": _jpeg(drawn), "name": sample.path.name, "truth": truth}
+
+
+def _outlined(picture: Picture, boxes: Boxes) -> Picture:
+    image = Image.fromarray(picture)
+    for x1, y1, x2, y2 in boxes.tolist():
+        ImageDraw.Draw(image).rectangle((x1 - 1, y1 - 1, x2 + 1, y2 + 1), outline="black")
+        ImageDraw.Draw(image).rectangle((x1, y1, x2, y2), outline="white")
+    return np.array(image)
+
+
+def _jpeg(picture: Picture) -> str:
+    return _data_url("jpeg", encode_jpeg(picture, 88))
+
+
+def _data_url(kind: str, content: bytes) -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"

@@ -1,0 +1,188 @@
+"""Makes each training picture anew from the examples: placed, zoomed, flipped where safe, and badly photographed."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from kpukit.data.dataset import Sample
+from kpukit.detection.capture import PADDING
+from kpukit.evaluation.conditions import Picture, blurred, exposed, noisy
+from kpukit.progress import SILENT
+from kpukit.training.examples import Example, Examples
+from kpukit.training.plan import Plan
+from kpukit.training.symmetry import Flips
+
+MOSAIC_SHARE = 0.7
+ZOOM = 1.4
+STRETCH = 1.1
+TILT = 4.0  # degrees; more would loosen upright boxes
+SMALLEST_TILE = 56  # pixels
+CONTEXT = 1.5  # a tile is at least this many times its object's size
+VISIBLE = 0.45  # a box with less than this showing is neither object nor background
+BALANCE = 0.5
+CAMERA = 1.0
+CLS_TILT = 12
+CLS_ZOOM = 1.2
+CLS_SHIFT = 0.08
+ERASE = 0.25
+
+Region = tuple[int, int, int, int]  # x, y, width, height
+
+
+class _Subject(NamedTuple):
+    """An example, the box of it to show (None for a patch of anything), its zoom, and the room that it then needs."""
+
+    number: int
+    box: list[float] | None
+    zoom: float
+    room: tuple[float, float]
+
+
+class Augmenter:
+    def __init__(self, examples: Examples, plan: Plan) -> None:
+        self._examples = examples
+        self._size = plan.working_size
+        self._detector = plan.card.task == "detector"
+        self._rarity = np.maximum(np.bincount(np.concatenate(examples.classes), minlength=1), 1.0) ** -BALANCE
+        # A picture is drawn as often as its rarest class deserves, within bounds that keep a stray label harmless.
+        odds = np.array([self._rarity[c].max() if len(c) else np.nan for c in examples.classes])
+        usual = np.nanmedian(odds) if any(map(len, examples.classes)) else 1.0
+        odds = np.clip(np.nan_to_num(odds, nan=usual), None, 4 * usual)
+        self._ladder = np.cumsum(odds)[:-1] / odds.sum()
+
+    def draw(self, rng: np.random.Generator, flips: Flips, strength: float) -> Example:
+        """One picture. `strength` runs from 1 down to near 0, as training ends on pictures like the real ones."""
+        if not self._detector:
+            scene = _flipped(self._turned(self._examples[self._pick(rng)], rng, strength), rng, flips)
+        elif rng.random() < MOSAIC_SHARE * strength:
+            scene = self._mosaic(rng, flips)
+        else:
+            scene = _flipped(self._whole(self._examples[self._pick(rng)], rng, strength), rng, flips)
+        return scene._replace(picture=_photographed(scene.picture, rng))
+
+    def _pick(self, rng: np.random.Generator) -> int:
+        return int(self._ladder.searchsorted(rng.random()))
+
+    def _whole(self, example: Example, rng: np.random.Generator, strength: float) -> Example:
+        size = np.array(self._size)
+        zoom = ZOOM ** (rng.uniform(-1, 1) * (0.4 + 0.6 * strength))
+        place = size * (0.5 + rng.uniform(-0.15, 0.15, 2) * (0.4 + 0.6 * strength))
+        return _warped(example, _transform(example.size / 2, place, zoom, TILT * strength, rng), self._size)
+
+    def _turned(self, example: Example, rng: np.random.Generator, strength: float) -> Example:
+        amount = 0.5 + 0.5 * strength
+        place = example.size * (0.5 + rng.uniform(-CLS_SHIFT, CLS_SHIFT, 2) * amount)
+        matrix = _transform(example.size / 2, place, CLS_ZOOM ** (rng.uniform(-1, 1) * amount), CLS_TILT * amount, rng)
+        # Reflecting the border would show a mirror image of the object.
+        picture = cv2.warpAffine(example.picture, matrix, self._size, borderMode=cv2.BORDER_REPLICATE)
+        if rng.random() < ERASE * strength:
+            width, height = (example.size * rng.uniform(0.1, 0.35, 2)).astype(int)
+            x, y = rng.integers(example.size - (width, height))
+            picture[y : y + height, x : x + width] = rng.integers(256)
+        return example._replace(picture=np.asarray(picture))
+
+    def _mosaic(self, rng: np.random.Generator, flips: Flips) -> Example:
+        """Tiles cut round objects, as small as those allow, so that a step's arithmetic is not spent on sky."""
+        canvas = np.empty((self._size[1], self._size[0], 3), np.uint8)
+        tiles = []
+        for (x, y, width, height), subject in self._tiles((0, 0, *self._size), self._subject(rng), rng):
+            tile = _flipped(self._tile(subject, (width, height), rng), rng, flips)
+            canvas[y : y + height, x : x + width] = tile.picture
+            tiles.append((tile.boxes + np.array((x, y, x, y), np.float32), tile.classes, tile.ignored))
+        return Example(canvas, *map(np.concatenate, zip(*tiles, strict=True)))
+
+    def _tile(self, subject: _Subject, size: tuple[int, int], rng: np.random.Generator) -> Example:
+        example, tile = self._examples[subject.number], np.array(size)
+        focus = np.add(subject.box[:2], subject.box[2:]) / 2 if subject.box else rng.random(2) * example.size
+        slack = np.maximum(tile - np.divide(subject.room, CONTEXT), 0.2 * tile)
+        corner = tile / 2 + (rng.random(2) - 0.5) * slack - focus * subject.zoom
+        spare = tile - example.size * subject.zoom
+        corner = corner.clip(np.minimum(spare, 0), np.maximum(spare, 0))  # slide to cover the tile, where it can
+        return _warped(example, _transform(focus, corner + focus * subject.zoom, subject.zoom, TILT, rng), size)
+
+    def _tiles(self, region: Region, subject: _Subject, rng: np.random.Generator) -> list[tuple[Region, _Subject]]:
+        x, y, width, height = region
+        axis = int(height > width)
+        length = (width, height)[axis]
+        for _ in range(2 * (subject.room[axis] + SMALLEST_TILE <= length)):
+            other = self._subject(rng)
+            first, second = (subject, other) if rng.random() < 0.5 else (other, subject)
+            low, high = first.room[axis], length - second.room[axis]
+            if low <= high and other.room[1 - axis] / CONTEXT <= (width, height)[1 - axis]:
+                cut = int(rng.uniform(low, high))
+                before = (x, y, width, cut) if axis else (x, y, cut, height)
+                after = (x, y + cut, width, height - cut) if axis else (x + cut, y, width - cut, height)
+                return self._tiles(before, first, rng) + self._tiles(after, second, rng)
+        return [(region, subject)]
+
+    def _subject(self, rng: np.random.Generator) -> _Subject:
+        number, zoom = self._pick(rng), ZOOM ** rng.uniform(-1, 1)
+        boxes = self._examples.boxes[number]
+        if not len(boxes) or rng.random() < 0.1:  # background must be learnt too
+            return _Subject(number, None, zoom, (SMALLEST_TILE, SMALLEST_TILE))
+        odds = self._rarity[self._examples.classes[number]].cumsum()
+        x1, y1, x2, y2 = box = boxes[odds[:-1].searchsorted(rng.random() * odds[-1])].tolist()
+        width, height = (max(side * zoom * CONTEXT, SMALLEST_TILE) for side in (x2 - x1, y2 - y1))
+        return _Subject(number, box, zoom, (width, height))
+
+
+def preview(samples: Sequence[Sample], plan: Plan) -> list[Example]:
+    """A few training pictures as the network meets them."""
+    rng = np.random.default_rng(plan.seed)
+    augmenter = Augmenter(Examples([samples[i] for i in rng.permutation(len(samples))[:48]], plan, SILENT), plan)
+    return [augmenter.draw(rng, Flips(), 1.0) for _ in range(8)]
+
+
+def _flipped(example: Example, rng: np.random.Generator, flips: Flips) -> Example:
+    """Flip at random where that is safe. In a mirror, an object of a handed class is taught as a box with no class."""
+    if flips.mirrored and rng.random() < 0.5:
+        safe = [label in flips.mirrored for label in example.classes.tolist()]
+        if 2 * sum(safe) >= len(safe):
+            example = example.flipped(0)._replace(classes=np.where(safe, example.classes, -1))
+    if flips.upside_down and rng.random() < 0.5:
+        example = example.flipped(1)
+    return example
+
+
+def _transform(
+    focus: NDArray[np.floating], place: NDArray[np.floating], zoom: float, tilt: float, rng: np.random.Generator
+) -> NDArray[np.floating]:
+    """The affine map that zooms and tilts about `focus` and puts it at `place`."""
+    stretch = STRETCH ** rng.uniform(-0.5, 0.5)
+    angle = np.radians(rng.uniform(-tilt, tilt))
+    cos, sin = np.cos(angle), np.sin(angle)
+    linear = np.array([[cos, -sin], [sin, cos]]) * (zoom * stretch, zoom / stretch)
+    return np.column_stack([linear, place - linear @ focus])
+
+
+def _warped(example: Example, matrix: NDArray[np.floating], size: tuple[int, int]) -> Example:
+    linear, shift = matrix[:, :2], matrix[:, 2]
+    # Boxes measure from a pixel's corner, and OpenCV from its centre.
+    for_pixels = np.column_stack([linear, shift + linear.sum(1) / 2 - 0.5])
+    picture = cv2.warpAffine(example.picture, for_pixels, size, borderValue=(PADDING,) * 3)
+    centres = (example.boxes[:, :2] + example.boxes[:, 2:]) / 2 @ linear.T + shift
+    # A tilted object's extent, taking it as an ellipse: the box round its tilted box would be too loose.
+    halves = np.sqrt(np.square((example.boxes[:, 2:] - example.boxes[:, :2]) / 2) @ np.square(linear.T))
+    low, high = np.clip(centres - halves, 0, size), np.clip(centres + halves, 0, size)
+    showing = ((high - low) / (2 * halves)).prod(1)
+    kept = showing > 0.15
+    ignored = example.ignored | (showing < VISIBLE) | ((high - low).min(1) < 2)
+    boxes = np.concatenate([low, high], 1).astype(np.float32)
+    return Example(np.asarray(picture), boxes[kept], example.classes[kept], ignored[kept])
+
+
+def _photographed(picture: Picture, rng: np.random.Generator) -> Picture:
+    """Vary light, white balance, focus and noise. Hue is left alone, since it may be all that parts two classes."""
+    if rng.random() < 0.5:
+        saturation = rng.uniform(0.7, 1.25)
+        picture = np.asarray(cv2.transform(picture, saturation * np.eye(3) + (1 - saturation) / 3))
+    if rng.random() < 0.15 * CAMERA:
+        picture = blurred(picture, rng.uniform(0.3, 1) * max(picture.shape[1] / 240, 0.7))
+    light = rng.uniform(0.35, 0.8) if rng.random() < 0.12 * CAMERA else rng.uniform(0.8, 1.2)
+    picture = exposed(picture, light * rng.uniform(0.94, 1.06, 3), 1.2 ** rng.uniform(-1, 1), rng.uniform(-8, 8))
+    if rng.random() < 0.25 * CAMERA:
+        picture = noisy(picture, rng.uniform(1, 10) * min(light, 1), rng)
+    return picture

@@ -1,0 +1,64 @@
+"""The networks, as plain lists of layers that can be checked against the chip before TensorFlow is loaded.
+
+A dense 3x3 convolution costs the KPU no more time than a 1x1, so networks trained from scratch are plain chains of
+them. What bounds their width is the PC's training time, not the board.
+"""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Size = Literal["s", "m", "l"]
+WIDTH = {"s": 0.67, "m": 1.0, "l": 1.5}
+
+# MobileNetV1 at alpha 0.25: output channels and stride of each depthwise and 1x1 pair.
+_MOBILENET = [(16, 1), (32, 2), (32, 1), (64, 2), (64, 1), (128, 2), *[(128, 1)] * 5, (256, 2), (256, 1)]
+
+
+@dataclass(frozen=True)
+class Layer:
+    """A convolution with batch norm and ReLU: one KPU layer."""
+
+    name: str
+    channels: int
+    kernel: int = 3
+    depthwise: bool = False
+    stride: int = 1
+    pool: bool = False  # a 2x2 max pool, the only way that the KPU halves an odd size
+    pretrained: bool = False
+
+
+class Chain:
+    """Lays layers end to end, keeping track of the map's size."""
+
+    def __init__(self, size: tuple[int, int]) -> None:
+        self.layers: list[Layer] = []
+        self.size = size
+        self.channels = 3
+
+    @property
+    def can_halve(self) -> bool:
+        return min(self.size) >= 8  # the KPU needs at least 4x4
+
+    def dense(self, channels: float, *, halve: bool = False) -> None:
+        stride, pool = self._halving(halve)
+        self._add(Layer(f"conv_{len(self.layers) + 1}", 8 * round(channels / 8), stride=stride, pool=pool))
+
+    def mobilenet(self, pairs: int) -> None:
+        """MobileNet's first layer and `pairs` blocks, under Keras's names so that its weights can be found."""
+        stride, pool = self._halving(True)
+        self._add(Layer("conv1", 8, stride=stride, pool=pool, pretrained=True))
+        for number, (channels, step) in enumerate(_MOBILENET[:pairs], 1):
+            stride, pool = self._halving(step == 2)
+            self._add(Layer(f"conv_dw_{number}", self.channels, depthwise=True, stride=stride, pretrained=True))
+            self._add(Layer(f"conv_pw_{number}", channels, kernel=1, pool=pool, pretrained=True))
+
+    def _halving(self, wanted: bool) -> tuple[int, bool]:
+        if not (wanted and self.can_halve):
+            return 1, False
+        odd = bool(self.size[0] % 2 or self.size[1] % 2)
+        self.size = (self.size[0] // 2, self.size[1] // 2)
+        return (1, True) if odd else (2, False)
+
+    def _add(self, layer: Layer) -> None:
+        self.layers.append(layer)
+        self.channels = layer.channels

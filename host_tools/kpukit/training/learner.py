@@ -1,0 +1,84 @@
+"""A network with its objective and optimiser: one training step, and answers about pictures."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kpukit.compiler.backend import infer, keras, tf
+from kpukit.training.examples import Example
+from kpukit.training.network import forward
+from kpukit.training.objectives import Classification, Detection
+from kpukit.training.optimiser import Optimiser, Rule
+from kpukit.training.plan import Plan
+from kpukit.training.symmetry import Opinions
+
+DECAY = 0.1
+PRETRAINED_RATE = 0.25
+FROZEN = 7
+_CHUNK = 16
+
+Batch = tuple[NDArray[Any], ...]
+
+
+class Learner:
+    def __init__(self, network: Any, plan: Plan) -> None:
+        self.network = network
+        self._objective = Detection(plan) if plan.card.task == "detector" else Classification()
+        self.loss_names = self._objective.loss_names
+        self._optimiser = Optimiser(_rules(network, plan))
+        self._step = tf.function(self._update, autograph=False)
+        self._run = tf.function(lambda pictures: forward(network, pictures, False), autograph=False)
+        self._losses = tf.function(self._objective.losses, autograph=False)
+        self._traced: dict[Any, Any] = {}
+
+    @property
+    def state(self) -> list[Any]:
+        """Every variable that a resumed run needs."""
+        return [*self.network.weights, *self._optimiser.state]
+
+    def batch(self, examples: Sequence[Example]) -> Batch:
+        return (np.stack([e.picture for e in examples]), *self._objective.targets(examples))
+
+    def learn(self, batch: Batch, rate: float) -> NDArray[np.float32]:
+        """Take one step, and return the losses before it."""
+        return self._call(self._step, np.array([rate], np.float32), *batch)
+
+    def outputs(self, examples: Sequence[Example]) -> NDArray[np.float32]:
+        run = partial(self._call, self._run)
+        chunks = (examples[start : start + _CHUNK] for start in range(0, len(examples), _CHUNK))
+        return np.concatenate([infer(run, np.stack([e.picture for e in chunk])) for chunk in chunks])
+
+    def losses(self, outputs: NDArray[np.float32], examples: Sequence[Example]) -> NDArray[np.float32]:
+        return self._call(self._losses, outputs, *self._objective.targets(examples))
+
+    def opinions(self, examples: Sequence[Example]) -> Opinions:
+        return self._objective.opinions(self.outputs(examples), examples)
+
+    def _call(self, function: Any, *arrays: NDArray[Any]) -> NDArray[np.float32]:
+        """Trace once for any number of rows, since the number of boxes differs in every batch."""
+        if function not in self._traced:
+            shapes = (tf.TensorSpec((None, *a.shape[1:]), a.dtype) for a in arrays)
+            self._traced[function] = function.get_concrete_function(*shapes)
+        return self._traced[function](*map(tf.constant, arrays)).numpy()
+
+    def _update(self, rate: Any, pictures: Any, *targets: Any) -> Any:
+        with tf.GradientTape() as tape:
+            losses = self._objective.losses(forward(self.network, pictures, True), *targets)
+        self._optimiser.apply(tape.gradient(losses, self._optimiser.variables), rate[0])
+        return losses
+
+
+def _rules(network: Any, plan: Plan) -> list[Rule]:
+    pretrained = [layer.name for layer in plan.layers if layer.pretrained]
+    rules = []
+    for layer in network.layers:
+        name = layer.name.removesuffix("_bn")
+        layer.trainable = name not in pretrained[:FROZEN]
+        rate = PRETRAINED_RATE if name in pretrained else 1.0
+        muon = type(layer) is keras.layers.Conv2D and name != "head"
+        for weight in layer.trainable_weights:
+            rules.append(Rule(weight.value, muon, rate, DECAY if weight.ndim == 4 else 0.0))
+    return rules

@@ -1,0 +1,113 @@
+"""The training loop: its schedule, its supply of batches, and a checkpoint after every epoch."""
+
+import itertools
+import json
+import os
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from kpukit.files import replacing
+from kpukit.progress import Reporter
+from kpukit.training.augment import Augmenter
+from kpukit.training.learner import Batch, Learner
+from kpukit.training.plan import Plan
+from kpukit.training.symmetry import Flips, safe_flips
+
+RATE = 0.01
+WARM_UP, HOLD = 0.03, 0.3  # shares of the run; after them the rate falls in a line to nothing
+CALM = 0.8  # from here, augmentation eases off
+PROBES = (0.1, 0.2, 0.35, 0.55)  # when to look for safe flips
+PROBE_PICTURES = 64
+
+
+@dataclass
+class Progress:
+    """How far a run has come."""
+
+    history: list[dict[str, float]] = field(default_factory=list)  # a row for each finished epoch
+    flips: Flips = field(default_factory=Flips)
+    seconds: float = 0.0
+
+
+def fit(
+    learner: Learner,
+    augmenter: Augmenter,
+    plan: Plan,
+    validate: Callable[[], dict[str, float]],
+    checkpoint: Path,
+    reporter: Reporter,
+    seconds: float | None = None,
+) -> Progress:
+    """Train to the end of the plan, from `checkpoint` if it exists. `seconds` fits the schedule to a time instead."""
+    progress = _restore(learner, checkpoint) if checkpoint.exists() else Progress()
+    began = time.monotonic() - progress.seconds
+    steps = -(-plan.epoch_pictures // plan.batch)
+    with reporter.task("Training", 1.0) as show:
+        for epoch in range(len(progress.history), plan.epochs):
+            start, end = epoch / plan.epochs, (epoch + 1) / plan.epochs
+            strength = 1.0 if (start + end) / 2 < CALM else 0.2
+            losses = []
+            for step, batch in enumerate(_batches(learner, augmenter, plan, epoch, progress.flips, strength)):
+                done = (time.monotonic() - began) / seconds if seconds else (epoch + (step + 0.5) / steps) / plan.epochs
+                if done >= end and losses:
+                    break
+                losses.append(learner.learn(batch, RATE * _rate_share(done)))
+                show(done)
+            if any(start < moment <= end for moment in PROBES):
+                progress.flips = _probe(learner, augmenter, plan, epoch, progress.flips)
+            row = dict(zip(learner.loss_names, np.mean(losses, 0).tolist(), strict=True)) | validate()
+            progress.history.append(row)
+            progress.seconds = time.monotonic() - began
+            _save(learner, progress, checkpoint)
+            figures = "  ".join(f"{name} {value:.3f}" for name, value in row.items())
+            reporter.say(f"Epoch {epoch + 1:>{len(str(plan.epochs))}}/{plan.epochs}  {figures}")
+    return progress
+
+
+def _rate_share(done: float) -> float:
+    return float(np.interp(done, (0, WARM_UP, HOLD, 1), (0.05, 1, 1, 0.01)))
+
+
+def _batches(
+    learner: Learner, augmenter: Augmenter, plan: Plan, epoch: int, flips: Flips, strength: float
+) -> Iterator[Batch]:
+    """Batches without end, made ahead in threads. Each has its own seed, so timing and resuming change nothing."""
+
+    def make(step: int) -> Batch:
+        rng = np.random.default_rng((plan.seed, epoch, step))
+        return learner.batch([augmenter.draw(rng, flips, strength) for _ in range(plan.batch)])
+
+    workers = min(1 + (os.cpu_count() or 1) // 4, 4)
+    with ThreadPoolExecutor(workers) as pool:
+        ahead = deque(pool.submit(make, step) for step in range(workers))
+        for step in itertools.count(workers):
+            ahead.append(pool.submit(make, step))
+            yield ahead.popleft().result()
+
+
+def _probe(learner: Learner, augmenter: Augmenter, plan: Plan, epoch: int, known: Flips) -> Flips:
+    rng = np.random.default_rng((epoch, plan.seed))
+    count = PROBE_PICTURES if plan.card.task == "detector" else max(PROBE_PICTURES, 24 * len(plan.card.labels))
+    plain = [augmenter.draw(rng, Flips(), 1.0) for _ in range(min(count, 1500))]
+    flipped = ([example.flipped(axis) for example in plain] for axis in (0, 1))
+    return safe_flips(known, learner.opinions(plain), *map(learner.opinions, flipped))
+
+
+def _save(learner: Learner, progress: Progress, checkpoint: Path) -> None:
+    with replacing(checkpoint) as scratch:
+        np.savez(scratch, *(v.numpy() for v in learner.state), progress=json.dumps(asdict(progress)))
+
+
+def _restore(learner: Learner, checkpoint: Path) -> Progress:
+    with np.load(checkpoint) as saved:
+        for index, variable in enumerate(learner.state):
+            variable.assign(saved[f"arr_{index}"])
+        state = json.loads(str(saved["progress"]))
+    flips = Flips(tuple(state["flips"]["mirrored"]), state["flips"]["upside_down"])
+    return Progress(state["history"], flips, state["seconds"])

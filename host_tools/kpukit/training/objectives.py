@@ -1,0 +1,88 @@
+"""What each task's network is asked to get right: its targets, its loss and its opinion of a labelled object."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kpukit.compiler.backend import tf
+from kpukit.training.examples import Example
+from kpukit.training.plan import Plan
+from kpukit.training.symmetry import Opinions
+from kpukit.training.targets import assign
+
+BOX_GAIN = 3.0
+CLASS_GAIN = 1.0
+OBJECT_GAIN = 1.0
+
+
+class Detection:
+    loss_names = ("box", "object", "class")
+
+    def __init__(self, plan: Plan) -> None:
+        self._anchors = np.array(plan.card.anchors, np.float32)
+        self._grid = plan.grid
+        self._classes = len(plan.card.labels)
+
+    def targets(self, examples: Sequence[Example]) -> tuple[NDArray[Any], ...]:
+        return tuple(assign(examples, self._anchors, self._grid))
+
+    def losses(self, output: Any, slots: Any, boxes: Any, classes: Any, weights: Any, counted: Any) -> Any:
+        output = self._by_anchor(output)
+        answers = tf.gather_nd(output, slots)
+        centres = tf.cast(tf.stack([slots[:, 2], slots[:, 1]], 1), tf.float32) + tf.sigmoid(answers[:, :2])
+        sizes = tf.exp(tf.clip_by_value(answers[:, 2:4], -5, 5)) * tf.gather(self._anchors, slots[:, 3])
+        iou, distance = _overlap(centres, sizes, boxes[:, :2], boxes[:, 2:])
+        box = tf.reduce_sum(weights * (1 - iou + distance))
+
+        # Objectness learns the box's IoU, so that the best-placed box wins NMS. Easy slots count for little.
+        logits = output[..., 4]
+        wanted = tf.scatter_nd(slots, tf.stop_gradient(iou), tf.shape(logits))
+        importance = tf.tensor_scatter_nd_update(counted[..., None] * tf.ones_like(logits), slots, tf.ones_like(iou))
+        miss = tf.square(tf.sigmoid(logits) - wanted)
+        objectness = tf.reduce_sum(importance * miss * tf.nn.sigmoid_cross_entropy_with_logits(wanted, logits))
+
+        naming = tf.reduce_sum(weights * _cross_entropy(answers[:, 5:], classes, 0.02))
+        total = tf.maximum(tf.reduce_sum(weights), 4.0)
+        return tf.stack([BOX_GAIN * box, OBJECT_GAIN * objectness, CLASS_GAIN * naming]) / total
+
+    def opinions(self, output: NDArray[np.float32], examples: Sequence[Example]) -> Opinions:
+        targets = assign(examples, self._anchors, self._grid)
+        answers = tf.gather_nd(self._by_anchor(output), targets.slots)
+        return Opinions(targets.classes, tf.nn.softmax(answers[:, 5:]).numpy(), tf.sigmoid(answers[:, 4]).numpy())
+
+    def _by_anchor(self, output: Any) -> Any:
+        return tf.reshape(output, (-1, self._grid[1], self._grid[0], len(self._anchors), 5 + self._classes))
+
+
+class Classification:
+    loss_names = ("class",)
+
+    def targets(self, examples: Sequence[Example]) -> tuple[NDArray[Any], ...]:
+        return (np.concatenate([e.classes for e in examples]).astype(np.int32),)
+
+    def losses(self, output: Any, classes: Any) -> Any:
+        return tf.reduce_mean(_cross_entropy(tf.reduce_mean(output, (1, 2)), classes, 0.1))[None]
+
+    def opinions(self, output: NDArray[np.float32], examples: Sequence[Example]) -> Opinions:
+        (classes,) = self.targets(examples)
+        return Opinions(classes, tf.nn.softmax(output.mean((1, 2))).numpy(), np.ones(len(classes), np.float32))
+
+
+def _overlap(centres: Any, sizes: Any, true_centres: Any, true_sizes: Any) -> tuple[Any, Any]:
+    """IoU, and DIoU's distance between centres, which still has a gradient when boxes do not touch."""
+    low, high = centres - sizes / 2, centres + sizes / 2
+    true_low, true_high = true_centres - true_sizes / 2, true_centres + true_sizes / 2
+    shared = tf.nn.relu(tf.minimum(high, true_high) - tf.maximum(low, true_low))
+    area = shared[:, 0] * shared[:, 1]
+    union = sizes[:, 0] * sizes[:, 1] + true_sizes[:, 0] * true_sizes[:, 1] - area
+    hull = tf.maximum(high, true_high) - tf.minimum(low, true_low)
+    return area / union, tf.reduce_sum(tf.square(centres - true_centres), 1) / tf.reduce_sum(tf.square(hull), 1)
+
+
+def _cross_entropy(logits: Any, classes: Any, smoothing: float) -> Any:
+    """Zero where the class is -1. Smoothing keeps logits small, which suits 8 bits."""
+    count = logits.shape[-1]
+    wanted = tf.one_hot(classes, count, 1 - smoothing + smoothing / count, smoothing / count)
+    return -tf.reduce_sum(wanted * tf.nn.log_softmax(logits), 1) * tf.cast(classes >= 0, tf.float32)

@@ -1,0 +1,63 @@
+"""Everything that is decided before training starts. A run folder keeps it, so that the run can be taken up again."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+from kpukit.kmodel.card import BOX_VALUES, Card
+from kpukit.kmodel.shapes import ConvShape, Pool, Shape
+from kpukit.training.layers import Layer
+
+_SHRINK_POOLS = {2: Pool.MEAN_2, 4: Pool.MEAN_4}
+
+
+@dataclass(frozen=True)
+class Plan:
+    card: Card
+    shrink: int  # the KPU averages squares of this many pixels a side before the first trained layer
+    layers: tuple[Layer, ...]
+    batch: int = 8
+    epochs: int = 1
+    epoch_pictures: int = 1
+    seed: int = 0
+
+    @classmethod
+    def from_dict(cls, saved: dict[str, Any]) -> Self:
+        return cls(**saved | {"card": Card(**saved["card"]), "layers": tuple(Layer(**x) for x in saved["layers"])})
+
+    @property
+    def working_size(self) -> tuple[int, int]:
+        return self.card.input_size[0] // self.shrink, self.card.input_size[1] // self.shrink
+
+    @property
+    def pretrained(self) -> bool:
+        return self.layers[0].pretrained
+
+    @property
+    def channels(self) -> list[tuple[int | None, int | str]]:
+        """What each channel of the head means: its anchor, and the number of a box value or the name of a class."""
+        if self.card.task == "classifier":
+            return [(None, label) for label in self.card.labels]
+        values: list[int | str] = [*range(BOX_VALUES), *self.card.labels]
+        return [(anchor, value) for anchor in range(len(self.card.anchors)) for value in values]
+
+    @property
+    def grid(self) -> tuple[int, int]:
+        last = self.shapes[-1].output
+        return last.width, last.height
+
+    @property
+    def shapes(self) -> list[ConvShape]:
+        """The exported network as the KPU will run it."""
+        shapes = []
+        source = Shape(3, *self.card.input_size[::-1])
+        if self.shrink > 1:
+            shapes.append(ConvShape(source, 3, 1, pool=_SHRINK_POOLS[self.shrink], name="shrink"))
+            source = shapes[-1].output
+        owed = False  # a depthwise layer cannot stride on the KPU, so the 1x1 after it does
+        for layer in self.layers:
+            strides = (layer.stride == 2 and not layer.depthwise) or owed
+            owed = layer.stride == 2 and layer.depthwise
+            pool = Pool.MAX_2 if layer.pool else Pool.TOP_LEFT_2 if strides else Pool.NONE
+            shapes.append(ConvShape(source, layer.channels, layer.kernel, layer.depthwise, pool, name=layer.name))
+            source = shapes[-1].output
+        return [*shapes, ConvShape(source, len(self.channels), 1, name="head")]

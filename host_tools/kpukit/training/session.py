@@ -1,0 +1,55 @@
+"""Takes a run from its plan to a trained model.keras."""
+
+import time
+from pathlib import Path
+
+import numpy as np
+
+from kpukit.compiler.backend import keras
+from kpukit.data.dataset import Dataset
+from kpukit.files import replacing
+from kpukit.progress import Reporter
+from kpukit.training import network as networks
+from kpukit.training.augment import Augmenter
+from kpukit.training.examples import Examples
+from kpukit.training.learner import Learner
+from kpukit.training.loop import fit
+from kpukit.training.pretrained import fetch_weights, load_mobilenet
+from kpukit.training.run import CHECKPOINT, NETWORK, Run
+from kpukit.training.validation import Validation
+
+
+def train_network(run: Run, dataset: Dataset, deadline: float | None, reporter: Reporter) -> None:
+    """`deadline` is by `time.monotonic`, less any time that a resumed run has already trained."""
+    plan, checkpoint = run.plan, run.folder / CHECKPOINT
+    augmenter = Augmenter(Examples(dataset.splits["train"], plan, reporter), plan)
+    validation = Validation(dataset.splits["val"], plan)
+    network = networks.build(plan)
+    if checkpoint.exists():
+        pass  # it holds the weights
+    elif run.weights:
+        _inherit(network, run, Run.open(Path(run.weights)))
+    elif plan.pretrained:
+        load_mobilenet(network, fetch_weights(reporter))
+    learner = Learner(network, plan)
+    seconds = deadline and max(deadline - time.monotonic(), 1)
+    progress = fit(learner, augmenter, plan, lambda: validation.figures(learner), checkpoint, reporter, seconds)
+    with replacing(run.folder / NETWORK) as scratch:
+        networks.for_export(network, plan).save(scratch)
+    run.history = progress.history
+    run.save()
+    checkpoint.unlink()
+
+
+def _inherit(network: keras.Model, run: Run, earlier: Run) -> None:
+    """Copy the earlier run's body, and of its head what still has a meaning: the boxes and the classes of the same name."""
+    source = keras.saving.load_model(earlier.folder / NETWORK)
+    for layer in network.layers[1:-1]:
+        layer.set_weights(source.get_layer(layer.name).get_weights())
+    old = {meaning: index for index, meaning in enumerate(earlier.plan.channels)}
+    kept = [(index, old[meaning]) for index, meaning in enumerate(run.plan.channels) if meaning in old]
+    to, start = np.array(kept, int).reshape(-1, 2).T
+    weights = network.get_layer("head").get_weights()
+    for new, learnt in zip(weights, source.get_layer("head").get_weights(), strict=True):
+        new[..., to] = learnt[..., start]
+    network.get_layer("head").set_weights(weights)

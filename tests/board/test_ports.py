@@ -1,6 +1,7 @@
 import errno
 import json
 import sys
+from types import SimpleNamespace
 
 import pytest
 import serial
@@ -54,6 +55,14 @@ def test_a_file_is_not_a_port(run_cli, model):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs a pty")
+def test_a_port_that_is_about_to_come_free_is_waited_for(monkeypatch):
+    with virtual_board() as virtual, ports.open_port(virtual.port) as holder:
+        monkeypatch.setattr(ports, "time", SimpleNamespace(sleep=lambda _: holder.close()))
+        with ports.open_port(virtual.port) as link:
+            assert (link.is_open, holder.is_open) == (True, False)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a pty")
 def test_a_busy_port(run_cli, model):
     with virtual_board() as virtual, ports.open_port(virtual.port):
         assert "is busy" in run_cli("flash", model, "--port", virtual.port).stderr
@@ -73,6 +82,7 @@ def test_each_refusal_of_the_system_is_named(monkeypatch, error, kind):
         raise error
 
     monkeypatch.setattr(serial.Serial, "open", refuse)
+    monkeypatch.setattr(ports, "_BUSY_TRIES", 0)
     with pytest.raises(kind):
         ports.open_port("a-port")
 

@@ -3,6 +3,7 @@
 import errno
 import re
 import sys
+import time
 from collections import defaultdict
 from importlib import resources
 
@@ -14,6 +15,7 @@ from kpukit.errors import KpukitError
 
 USB_ID = (0x0403, 0x6010)  # the Maixduino's USB chip imitates an FTDI FT2232, with a port each for the K210 and ESP32
 REPL_BAUD = 115_200
+_BUSY_TRIES = 10
 CABLE_ADVICE = "Plug the board in with a USB cable that carries data (many only charge)"
 
 
@@ -65,6 +67,15 @@ def find_port(port: str | None = None) -> str:
 
 def open_port(port: str, baud: int = REPL_BAUD, timeout: float = 0.05) -> serial.Serial:
     """Open a device or a socket:// address for this program alone, with the reset lines at rest."""
+    for _ in range(_BUSY_TRIES):  # a port that has just been closed may take a moment to come free
+        try:
+            return _open_once(port, baud, timeout)
+        except PortBusy:
+            time.sleep(0.1)
+    return _open_once(port, baud, timeout)
+
+
+def _open_once(port: str, baud: int, timeout: float) -> serial.Serial:
     try:
         link = serial.serial_for_url(port, baud, do_not_open=True, timeout=timeout, exclusive=True)
         link.dtr = link.rts = False

@@ -57,7 +57,7 @@ def measure(model: Model, pictures: list[Picture]) -> list[dict[str, Any]]:
 def column(model: Model, result: dict[str, Any]) -> dict[str, str]:
     boxes = [tuple(box) for box in result["boxes"]]
     parts = {
-        "KPU": estimate(model.kmodel).total_ms,
+        "KPU": sum(estimate(model.kmodel).layer_ms[:-1]),  # the firmware skips the dequantize
         "decoding": result["us"] / result["turn_us"] * BOARD_TURN_US / 1000,
         "serial line": (len(protocol.boxes_line(1000, len(boxes), boxes)) + 2) * BYTE_MS,
         "LCD": LCD_MS,

@@ -7,21 +7,22 @@ if TYPE_CHECKING:
     from kpukit.kmodel.settings import Settings
 
 NO_TARGET = (0, 0, 0)
+SURE = {"detector": 0.5, "classifier": 0.8}  # a detector's score also falls when its box is loose
 
 
 def lowest_score(settings: "Settings", models_own: float) -> float:
     """The score that a box needs to be reported: never so high that it hides one that should give a command."""
     threshold = models_own if settings.threshold is None else settings.threshold
-    return min(threshold, settings.sure) if settings.on else threshold
+    return min(threshold, settings.sure) if settings.on and settings.sure is not None else threshold
 
 
 class Pilot:
     """Gives a class's command once that class has been sure for `hold` frames running, and the idle one otherwise."""
 
-    def __init__(self, labels: "Sequence[str]", settings: "Settings") -> None:
+    def __init__(self, labels: "Sequence[str]", task: str, settings: "Settings") -> None:
         self.rules = [(labels.index(label), command) for label, command in settings.on]
         self.idle, self.hold = settings.idle, settings.hold
-        self.sure_percent = round(settings.sure * 100)
+        self.sure_percent = round((SURE[task] if settings.sure is None else settings.sure) * 100)
         self.forget()
 
     def decide(self, seen: "list[tuple[int, ...]]") -> "tuple[str, tuple[int, int, int]]":

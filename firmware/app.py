@@ -41,7 +41,7 @@ class Firmware:
         for label, _ in settings.on:
             if label not in card["labels"]:
                 raise failure("bad-rule", label)
-        self.pilot = Pilot(card["labels"], settings)
+        self.pilot = Pilot(card["labels"], card["task"], settings)
         self.overlay = Overlay(card["labels"], tuple(card["crop"]))
         self.camera = Camera(settings.hflip, settings.vflip)
         iou = card["iou"] if settings.iou is None else settings.iou

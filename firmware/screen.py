@@ -23,7 +23,7 @@ COLOURS = (
 )
 BLACK, WHITE = (0, 0, 0), (255, 255, 255)
 LETTER_WIDTH, LINE_HEIGHT = 8, 12
-CROWD = 8  # boxes
+CROWD = 4  # boxes
 WHOLE_FRAME = (0, 0, 320, 240)
 
 
@@ -72,16 +72,15 @@ class Overlay:
         lcd.display(frame)
 
     def draw_boxes(self, frame: "Any", boxes: "list[tuple[int, ...]]") -> None:
-        """In a crowd, names would hide the picture, so only each class's best box has one."""
-        named = {}  # type: dict[object, tuple[int, ...]]
-        for box in reversed(boxes):
-            class_id, score, x, y, w, h = box
+        """In a crowd, a name on each box would hide the picture, so the names go in a legend on the right."""
+        crowded = len(boxes) > CROWD
+        if crowded:
+            for row, class_id in enumerate(sorted({box[0] for box in boxes})):
+                draw_tag(frame, 320, row * LINE_HEIGHT, self.names[class_id], colour_of(class_id), 1)
+        for class_id, score, x, y, w, h in reversed(boxes):  # the best ends up on top
+            text = str(score) if crowded else "%s %d%%" % (self.names[class_id], score)
             frame.draw_rectangle(x, y, w, h, color=colour_of(class_id), thickness=2)
-            if len(boxes) > CROWD:
-                draw_tag(frame, x, y - LINE_HEIGHT, str(score), colour_of(class_id), 1)
-            named[class_id if len(boxes) > CROWD else box] = box
-        for class_id, score, x, y, _, _ in named.values():
-            draw_tag(frame, x, y - LINE_HEIGHT, "%s %d%%" % (self.names[class_id], score), colour_of(class_id), 1)
+            draw_tag(frame, x, y - LINE_HEIGHT, text, colour_of(class_id), 1)
 
 
 def colour_of(class_id: int) -> "tuple[int, int, int]":

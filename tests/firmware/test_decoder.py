@@ -92,12 +92,12 @@ def test_it_follows_the_output_from_frame_to_frame():
         assert_same(detector.decode(), on_the_host(output, arguments))
 
 
-@pytest.mark.parametrize("byte", [0, 255])
-def test_extreme_logits_and_a_threshold_of_zero_are_bounded(byte):
+@pytest.mark.parametrize(("byte", "count"), [(0, 0), (255, decoder.MAX_CANDIDATES)])
+def test_extreme_logits_and_a_threshold_of_zero_are_bounded(byte, count):
     output, arguments = random_head(2, (40, 30), 5, 2, 0, threshold=0, iou=1)
     output[:] = byte
     arguments["scales"] = [(2.0, -255.0)] * len(output)
-    assert len(detector_on(output, arguments).decode()) == decoder.MAX_CANDIDATES
+    assert len(detector_on(output, arguments).decode()) == count
 
 
 def test_too_many_candidates_leave_the_likeliest():

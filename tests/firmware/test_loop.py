@@ -111,10 +111,10 @@ def test_the_lcd_shows_the_picture_with_a_colour_label_and_score_for_each_class(
     assert len({backdrop, first, second}) == 3 and backdrop == pytest.approx((114,) * 3, abs=8)
 
 
-def test_in_a_crowd_each_class_is_named_once_and_each_box_scored():
+def test_in_a_crowd_a_legend_names_each_class_and_each_box_has_its_score():
     board = Board([crowd(32)], model=models.detector())
     run_main(board)
-    assert sorted(board.screen.frames[-1].texts[:-1]) == ["100"] * 32 + ["blue 100%", "green 100%", "red 100%"]
+    assert sorted(board.screen.frames[-1].texts[:-1]) == ["100"] * 32 + ["blue", "green", "red"]
 
 
 def test_a_cropping_classifier_keeps_the_whole_preview_with_an_aiming_frame():

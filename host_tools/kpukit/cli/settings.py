@@ -34,7 +34,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "plain": {"is_flag": True},
     "on": {"type": _pair, "multiple": True, "metavar": "LABEL=COMMAND"},
     "idle": {"metavar": "COMMAND"},
-    "sure": {},
+    "sure": {"type": float},
     "hold": {},
     "pins": {"type": _command_pin, "multiple": True, "metavar": "COMMAND=D3"},
     "watchdog": {"type": int, "metavar": "SECONDS"},

@@ -40,7 +40,9 @@ class Settings:
     plain: bool = _setting(False, "Send that pin only the command word and a newline, each frame.")
     on: tuple[tuple[str, str], ...] = _setting((), "A label and its command. The first that applies wins.")
     idle: str = _setting("STOP", "The command when nothing is sure, and on any fault or exit.")
-    sure: float = _setting(0.7, "Score that a class needs for its command, 0 to 1.", (0, 1))
+    sure: float | None = _setting(
+        None, "Score needed for a command. Unless set, 0.5 (detector) or 0.8 (classifier).", (0, 1)
+    )
     hold: int = _setting(3, "Frames running for which it needs that score.", (1, 1000))
     pins: tuple[tuple[str, int], ...] = _setting((), "A command and a pin that is high while it is in force.")
     watchdog: int | None = _setting(None, "Restart the board if it hangs for about this many seconds.", (2, 60))

@@ -84,7 +84,7 @@ def act(
         raise KpukitError(f"No class has a command. Add one, such as --on {card.labels[0]}=LEFT.")
     for warning in settings.check(card.labels, card.task):
         reporter.warn(warning)
-    pilot = actions.Pilot(card.labels, settings)
+    pilot = actions.Pilot(card.labels, card.task, settings)
     threshold = actions.lowest_score(settings, card.threshold)
     with closing(frames(source)) as pictures, _connected(port, settings) as robot:
         for name, picture in pictures:

@@ -58,6 +58,21 @@ def test_a_channel_that_never_fired_does_not_coarsen_its_neighbours():
     assert relative_error(found[:, :2], wanted[:, :2]).max() < 0.01
 
 
+def test_a_class_missing_from_calibration_can_still_win():
+    model = network((8, 8, 3), L.Conv2D(3, 1), L.GlobalAveragePooling2D(), L.Softmax())
+    model.set_weights([(10 * np.eye(3) + 0.1)[None, None], np.zeros(3)])
+    colours = np.uint8([[255, 0, 0], [0, 255, 0], [0, 0, 255], [128, 128, 255]])
+    pictures = np.tile(colours[:, :, None, None], (8, 8))
+    _, found, _ = outputs(model, pictures[:2], pictures[2:])
+    assert found.argmax(axis=1).tolist() == [2, 2]
+
+
+def test_nncase_leaves_no_file_behind(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    compile_network(network((8, 8, 3), L.Conv2D(2, 1)), noise((3, 8, 8), 1))
+    assert not list(tmp_path.iterdir())
+
+
 def test_output_ranges_get_all_the_levels_and_the_rest_saturates():
     model, pictures = network((16, 16, 3), L.Conv2D(2, 3, padding="same")), noise((3, 16, 16), 16)
     ranges = np.quantile(open_network(model).run(pictures / np.float32(255)), [0.4, 0.6], axis=(0, 2, 3)).T

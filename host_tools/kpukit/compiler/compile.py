@@ -46,6 +46,6 @@ def compile_chain(
         raise KpukitError(f"The output ranges do not fit. Give a low and a high for each of {channels} channels.")
     # The products are too small for BLAS's threads to gain, and on a busy computer they wait on each other.
     with reporter.task("Calibrating"), threadpool_limits(1, "blas"):
-        scaled = fill_ranges(chain.stages, calibration, output_ranges)
+        scaled = fill_ranges(chain.stages, calibration, output_ranges, classes=chain.average and not chain.dense)
     v5 = compile_v5(to_onnx(scaled.stages, chain.input).SerializeToString(), scaled.pictures, reporter)
     return repack(v5, chain, scaled.scale, scaled.shift)

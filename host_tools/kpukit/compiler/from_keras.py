@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
-from kpukit.compiler.backend import keras
+from kpukit.compiler.backend import infer, keras
 from kpukit.compiler.builder import Builder
 from kpukit.compiler.chain import Unsupported
 from kpukit.compiler.networks import ARITHMETIC, Network, maps_first
@@ -135,4 +136,4 @@ class KerasNetwork(Network):
             _add(builder, layer)
 
     def run(self, batch: np.ndarray) -> np.ndarray:
-        return maps_first(np.asarray(self._model(batch.transpose(0, 2, 3, 1), training=False)))
+        return maps_first(infer(partial(self._model, training=False), batch.transpose(0, 2, 3, 1)))

@@ -27,7 +27,10 @@ class Scaled:
     pictures: np.ndarray  # enough for nncase to find every layer's range
 
 
-def fill_ranges(stages: list[Stage], calibration: np.ndarray, output_ranges: np.ndarray | None = None) -> Scaled:
+def fill_ranges(
+    stages: list[Stage], calibration: np.ndarray, output_ranges: np.ndarray | None = None, *, classes: bool = False
+) -> Scaled:
+    """If the last channels are the logits of `classes`, each may go as high as any did, for a class with no picture."""
     pictures = np.concatenate([calibration, _test_patterns(calibration.shape[1:])])
     maps = [picture / np.float32(255) for picture in pictures]
     scale, shift, floor = np.ones(calibration.shape[1]), np.zeros(0), 0.0
@@ -41,6 +44,7 @@ def fill_ranges(stages: list[Stage], calibration: np.ndarray, output_ranges: np.
         seen = np.array([(sums.min(axis=(1, 2)), sums.max(axis=(1, 2))) for sums in maps])
         low, high = _range(stage, seen[: len(calibration)], floor)
         if last and stage.linear:
+            high = np.full_like(high, high.max()) if classes else high
             low, high = (low, high) if output_ranges is None else np.transpose(output_ranges)
             scale, shift, stage.floor = np.maximum(high - low, _least(stage)), low, 0.0
         else:

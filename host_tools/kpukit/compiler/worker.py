@@ -3,6 +3,7 @@
 Usage: worker.py PACKAGES JOB [FOLDER]. A job reads and writes files in FOLDER, since nncase prints to standard output.
 """
 
+import os
 import sys
 import time
 from pathlib import Path
@@ -27,6 +28,7 @@ def compile_graph(folder: Path) -> None:
     import nncase
     import numpy as np
 
+    os.chdir(folder)  # nncase writes a summary wherever it runs
     pictures = np.load(folder / "pictures.npy")
     options = nncase.CompileOptions()
     options.target = "k210"

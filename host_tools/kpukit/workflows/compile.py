@@ -73,7 +73,7 @@ class _Pictures:
             return None
         numbers = np.array([card.labels.index(name) for name in names])
         if card.task == "classifier":
-            return score_classifier(numbers[[sample.label for sample in self.samples]].tolist(), outputs, card.labels)
+            return score_classifier([int(numbers[sample.label]) for sample in self.samples], outputs, card.labels)
         samples = [replace(sample, classes=numbers[sample.classes]) for sample in self.samples]
         found = [decode(output, card, FLOOR) for output in outputs]
         found = [replace(f, boxes=boxes_from_frame(f.boxes, s.size)) for f, s in zip(found, samples, strict=True)]

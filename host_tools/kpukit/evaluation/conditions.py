@@ -7,7 +7,10 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-Picture = NDArray[np.uint8]
+from kpukit.data.pictures import Picture
+
+_LEVELS = np.linspace(0, 1, 256)[:, None]
+_WHITE = np.full(3, 255.0)
 
 
 def blurred(picture: Picture, sigma: float) -> Picture:
@@ -23,7 +26,7 @@ def noisy(picture: Picture, sigma: float, rng: np.random.Generator) -> Picture:
 
 def exposed(picture: Picture, gains: NDArray[np.floating] | float, gamma: float = 1, lift: float = 0) -> Picture:
     """Scale the light, by one gain or by one for each of red, green and blue."""
-    levels = np.linspace(0, 1, 256)[:, None] ** gamma * (255 * np.broadcast_to(gains, 3)) + lift
+    levels = _LEVELS**gamma * (_WHITE * gains) + lift
     return np.asarray(cv2.LUT(picture, levels.round().clip(0, 255).astype(np.uint8)[None]))
 
 

@@ -3,8 +3,6 @@
 import numpy as np
 from numpy.typing import NDArray
 
-COUNT = 5  # what MaixPy's own run_yolo2 assumes
-
 
 def shape_iou(sizes: NDArray[np.floating], anchors: NDArray[np.floating]) -> NDArray[np.floating]:
     """IoU of each (w, h) with each anchor when their centres coincide."""
@@ -12,12 +10,12 @@ def shape_iou(sizes: NDArray[np.floating], anchors: NDArray[np.floating]) -> NDA
     return shared / (sizes.prod(-1)[:, None] + anchors.prod(-1)[None] - shared)
 
 
-def fit_anchors(sizes: NDArray[np.floating]) -> NDArray[np.floating]:
+def fit_anchors(sizes: NDArray[np.floating], count: int) -> NDArray[np.floating]:
     """K-means on log sizes, started from area quantiles so that no seed is needed. Smallest first."""
     # Each box also counts zoomed in and out, as training will show it. That keeps anchors apart on uniform data.
     points = np.log(np.concatenate([sizes * zoom for zoom in (0.8, 1.0, 1.25)]))
     by_area = points[np.argsort(points.sum(1), kind="stable")]
-    centres = by_area[((np.arange(COUNT) + 0.5) / COUNT * len(points)).astype(int)]
+    centres = by_area[((np.arange(count) + 0.5) / count * len(points)).astype(int)]
     for _ in range(30):
         nearest = np.square(points[:, None] - centres[None]).sum(-1).argmin(1)
         for index in np.unique(nearest):

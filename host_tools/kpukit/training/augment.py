@@ -8,26 +8,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kpukit.data.dataset import Sample
+from kpukit.data.pictures import Picture
 from kpukit.detection.capture import PADDING
-from kpukit.evaluation.conditions import Picture, blurred, exposed, noisy
+from kpukit.evaluation.conditions import blurred, exposed, noisy
 from kpukit.progress import SILENT
 from kpukit.training.examples import Example, Examples
 from kpukit.training.plan import Plan
 from kpukit.training.symmetry import Flips
 
 MOSAIC_SHARE = 0.7
-ZOOM = 1.4
-STRETCH = 1.1
-TILT = 4.0  # degrees; more would loosen upright boxes
 SMALLEST_TILE = 56  # pixels
 CONTEXT = 1.5  # a tile is at least this many times its object's size
 VISIBLE = 0.45  # a box with less than this showing is neither object nor background
-BALANCE = 0.5
-CAMERA = 1.0
-CLS_TILT = 12
-CLS_ZOOM = 1.2
-CLS_SHIFT = 0.08
-ERASE = 0.25
+STRETCH = 1.1
+
+# The most zoom, in or out, and the most tilt in degrees. Small objects would vanish, and their boxes loosen, with more.
+SMALL_OBJECTS, LARGE_OBJECTS, WHOLE_PICTURES = (1.4, 3.0), (1.8, 10.0), (1.2, 12.0)
 
 Region = tuple[int, int, int, int]  # x, y, width, height
 
@@ -46,7 +42,9 @@ class Augmenter:
         self._examples = examples
         self._size = plan.working_size
         self._detector = plan.card.task == "detector"
-        self._rarity = np.maximum(np.bincount(np.concatenate(examples.classes), minlength=1), 1.0) ** -BALANCE
+        objects = LARGE_OBJECTS if plan.shrink > 1 else SMALL_OBJECTS
+        self._zoom, self._tilt = objects if self._detector else WHOLE_PICTURES
+        self._rarity = np.maximum(np.bincount(np.concatenate(examples.classes), minlength=1), 1.0) ** -0.5
         # A picture is drawn as often as its rarest class deserves, within bounds that keep a stray label harmless.
         odds = np.array([self._rarity[c].max() if len(c) else np.nan for c in examples.classes])
         usual = np.nanmedian(odds) if any(map(len, examples.classes)) else 1.0
@@ -61,24 +59,26 @@ class Augmenter:
             scene = self._mosaic(rng, flips)
         else:
             scene = _flipped(self._whole(self._examples[self._pick(rng)], rng, strength), rng, flips)
-        return scene._replace(picture=_photographed(scene.picture, rng))
+        return scene._replace(picture=_photographed(scene.picture, rng, strength))
 
     def _pick(self, rng: np.random.Generator) -> int:
         return int(self._ladder.searchsorted(rng.random()))
 
     def _whole(self, example: Example, rng: np.random.Generator, strength: float) -> Example:
         size = np.array(self._size)
-        zoom = ZOOM ** (rng.uniform(-1, 1) * (0.4 + 0.6 * strength))
+        zoom = self._zoom ** (rng.uniform(-1, 1) * (0.4 + 0.6 * strength))
         place = size * (0.5 + rng.uniform(-0.15, 0.15, 2) * (0.4 + 0.6 * strength))
-        return _warped(example, _transform(example.size / 2, place, zoom, TILT * strength, rng), self._size)
+        return _warped(example, _transform(example.size / 2, place, zoom, self._tilt * strength, rng), self._size)
 
     def _turned(self, example: Example, rng: np.random.Generator, strength: float) -> Example:
         amount = 0.5 + 0.5 * strength
-        place = example.size * (0.5 + rng.uniform(-CLS_SHIFT, CLS_SHIFT, 2) * amount)
-        matrix = _transform(example.size / 2, place, CLS_ZOOM ** (rng.uniform(-1, 1) * amount), CLS_TILT * amount, rng)
+        place = example.size * (0.5 + rng.uniform(-0.08, 0.08, 2) * amount)
+        matrix = _transform(
+            example.size / 2, place, self._zoom ** (rng.uniform(-1, 1) * amount), self._tilt * amount, rng
+        )
         # Reflecting the border would show a mirror image of the object.
         picture = cv2.warpAffine(example.picture, matrix, self._size, borderMode=cv2.BORDER_REPLICATE)
-        if rng.random() < ERASE * strength:
+        if rng.random() < 0.25 * strength:
             width, height = (example.size * rng.uniform(0.1, 0.35, 2)).astype(int)
             x, y = rng.integers(example.size - (width, height))
             picture[y : y + height, x : x + width] = rng.integers(256)
@@ -101,7 +101,7 @@ class Augmenter:
         corner = tile / 2 + (rng.random(2) - 0.5) * slack - focus * subject.zoom
         spare = tile - example.size * subject.zoom
         corner = corner.clip(np.minimum(spare, 0), np.maximum(spare, 0))  # slide to cover the tile, where it can
-        return _warped(example, _transform(focus, corner + focus * subject.zoom, subject.zoom, TILT, rng), size)
+        return _warped(example, _transform(focus, corner + focus * subject.zoom, subject.zoom, self._tilt, rng), size)
 
     def _tiles(self, region: Region, subject: _Subject, rng: np.random.Generator) -> list[tuple[Region, _Subject]]:
         x, y, width, height = region
@@ -119,7 +119,7 @@ class Augmenter:
         return [(region, subject)]
 
     def _subject(self, rng: np.random.Generator) -> _Subject:
-        number, zoom = self._pick(rng), ZOOM ** rng.uniform(-1, 1)
+        number, zoom = self._pick(rng), self._zoom ** rng.uniform(-1, 1)
         boxes = self._examples.boxes[number]
         if not len(boxes) or rng.random() < 0.1:  # background must be learnt too
             return _Subject(number, None, zoom, (SMALLEST_TILE, SMALLEST_TILE))
@@ -174,15 +174,16 @@ def _warped(example: Example, matrix: NDArray[np.floating], size: tuple[int, int
     return Example(np.asarray(picture), boxes[kept], example.classes[kept], ignored[kept])
 
 
-def _photographed(picture: Picture, rng: np.random.Generator) -> Picture:
+def _photographed(picture: Picture, rng: np.random.Generator, strength: float) -> Picture:
     """Vary light, white balance, focus and noise. Hue is left alone, since it may be all that parts two classes."""
-    if rng.random() < 0.5:
+    often = 0.5 + 0.5 * strength
+    if rng.random() < 0.5 * often:
         saturation = rng.uniform(0.7, 1.25)
         picture = np.asarray(cv2.transform(picture, saturation * np.eye(3) + (1 - saturation) / 3))
-    if rng.random() < 0.15 * CAMERA:
+    if rng.random() < 0.15 * often:
         picture = blurred(picture, rng.uniform(0.3, 1) * max(picture.shape[1] / 240, 0.7))
-    light = rng.uniform(0.35, 0.8) if rng.random() < 0.12 * CAMERA else rng.uniform(0.8, 1.2)
+    light = rng.uniform(0.35, 0.8) if rng.random() < 0.12 * often else rng.uniform(0.8, 1.2)
     picture = exposed(picture, light * rng.uniform(0.94, 1.06, 3), 1.2 ** rng.uniform(-1, 1), rng.uniform(-8, 8))
-    if rng.random() < 0.25 * CAMERA:
+    if rng.random() < 0.25 * often:
         picture = noisy(picture, rng.uniform(1, 10) * min(light, 1), rng)
     return picture

@@ -57,4 +57,5 @@ def _useful_ranges(model: FloatModel, calibration: NDArray[np.uint8]) -> NDArray
     low, high = candidates.min(0), candidates.max(0)
     ranges = np.stack([low, high], 1) + np.outer(0.1 * (high - low) + 0.5, (-1, 1))
     ranges[4, 0] = min(_BACKGROUND, ranges[4, 0])
+    ranges[5:, 1] = ranges[5:, 1].max()  # a rare class may be in none of the pictures
     return np.tile(ranges, (len(card.anchors), 1))

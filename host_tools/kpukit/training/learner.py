@@ -16,8 +16,7 @@ from kpukit.training.plan import Plan
 from kpukit.training.symmetry import Opinions
 
 DECAY = 0.1
-PRETRAINED_RATE = 0.25
-FROZEN = 7
+PRETRAINED_RATE = 0.15
 _CHUNK = 16
 
 Batch = tuple[NDArray[Any], ...]
@@ -73,12 +72,13 @@ class Learner:
 
 def _rules(network: Any, plan: Plan) -> list[Rule]:
     pretrained = [layer.name for layer in plan.layers if layer.pretrained]
+    frozen = pretrained[: max(7, round(0.4 * len(pretrained)))]  # the costliest to train, and the most general
     rules = []
     for layer in network.layers:
         name = layer.name.removesuffix("_bn")
-        layer.trainable = name not in pretrained[:FROZEN]
+        layer.trainable = name not in frozen
         rate = PRETRAINED_RATE if name in pretrained else 1.0
-        muon = type(layer) is keras.layers.Conv2D and name != "head"
+        muon = type(layer) is keras.layers.Conv2D and name != "head" and name not in pretrained
         for weight in layer.trainable_weights:
             rules.append(Rule(weight.value, muon, rate, DECAY if weight.ndim == 4 else 0.0))
     return rules

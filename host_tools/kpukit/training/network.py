@@ -8,7 +8,6 @@ from kpukit.compiler.backend import keras, tf
 from kpukit.training.plan import Plan
 
 NORM_MOMENTUM = 0.97
-DROPOUT = 0.15
 _OBJECT_PRIOR = -4.6  # the logit of 0.01: nearly every slot is background, so start there
 
 

@@ -12,9 +12,7 @@ from kpukit.training.plan import Plan
 from kpukit.training.symmetry import Opinions
 from kpukit.training.targets import assign
 
-BOX_GAIN = 3.0
-CLASS_GAIN = 1.0
-OBJECT_GAIN = 1.0
+BOX_GAIN = 3.0  # against the objectness and class losses
 
 
 class Detection:
@@ -45,7 +43,7 @@ class Detection:
 
         naming = tf.reduce_sum(weights * _cross_entropy(answers[:, 5:], classes, 0.02))
         total = tf.maximum(tf.reduce_sum(weights), 4.0)
-        return tf.stack([BOX_GAIN * box, OBJECT_GAIN * objectness, CLASS_GAIN * naming]) / total
+        return tf.stack([BOX_GAIN * box, objectness, naming]) / total
 
     def opinions(self, output: NDArray[np.float32], examples: Sequence[Example]) -> Opinions:
         targets = assign(examples, self._anchors, self._grid)

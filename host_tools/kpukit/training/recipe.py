@@ -10,27 +10,32 @@ from numpy.typing import NDArray
 from kpukit.data.dataset import Dataset
 from kpukit.errors import KpukitError
 from kpukit.kmodel import limits
-from kpukit.kmodel.card import FRAME_SIZE, Card, centre_crop
+from kpukit.kmodel.card import FRAME_SIZE, STOCK_ANCHORS, STOCK_MAX_ENTRIES, Card, centre_crop
 from kpukit.kmodel.estimate import estimate_chain
-from kpukit.training.anchors import fit_anchors
+from kpukit.training.anchors import fit_anchors, shape_iou
 from kpukit.training.layers import WIDTH, Chain, Size
 from kpukit.training.plan import Plan
 
 IOU = 0.5  # of NMS
+KPU_MS = 6.0  # the default size's budget, which decides how much of MobileNet is used
 
-# Object sizes are the square root of a box's area, in camera pixels.
+# An object's size is the square root of its box's area, in pixels.
 TINY = 8  # too small to be found reliably
-SMALL = 12  # a tenth of the objects under this: a grid of 8-pixel cells
-LARGE = 64  # nine tenths over this: 32-pixel cells
+SMALL = 22  # a class that has a quarter of its objects under this needs cells of 8 pixels, not 16
+HUGE = 120  # but a network with such cells does not see far enough for objects over this
+LARGE = 64  # where nine tenths are over this, half the camera's size shows them as well, for a quarter of the work
 
-FEW_BOXES = 500  # under this many, a detector starts from ImageNet
+FEW_BOXES = 1000  # under this many, a detector starts from ImageNet
 FEW_PICTURES = 300  # a class; likewise for a classifier
-THUMBNAIL = 64  # a classifier's pictures are this small: they hold too little detail for ImageNet's features
+THUMBNAIL = 64  # pictures this small hold too little detail for ImageNet's features
 
-WORK = 8e12  # multiply-adds of forward passes: about eight minutes of training on two cores
-PICTURE_WORK = 400  # what preparing a picture costs, in multiply-adds for each pixel
-MOST_PASSES, FEWEST_PASSES = 200, 5
+# Work is counted in a forward pass's multiply-adds, with what else a picture costs in the same unit.
+WORK = 9e12  # about nine minutes on two cores
+PICTURE_WORK, PIXEL_WORK = 8e6, 400
+MOST_PASSES = {"detector": 250, "classifier": 100}  # over small data; from ImageNet, two fifths as many
+FEWEST_PASSES = 5
 FEWEST_PICTURES = 3000
+EPOCHS = 20
 
 
 @dataclass(frozen=True)
@@ -73,19 +78,27 @@ def make_plan(dataset: Dataset, wishes: Wishes, pretrained: bool, earlier: Plan 
         capture, shrink = earlier.card.input_size, earlier.shrink
     else:
         capture, shrink = _capture(_parse_img(wishes.img) if wishes.img else _working_size(dataset))
-    crop = centre_crop(capture)
-    chain = Chain((capture[0] // shrink, capture[1] // shrink))
-    if dataset.task == "detector":
-        sizes = object_sizes(dataset) * chain.size[0] / crop[2]
-        _detector(chain, np.percentile(np.sqrt(sizes.prod(1)), 10), WIDTH[wishes.size], pretrained)
-    else:
-        _classifier(chain, WIDTH[wishes.size], pretrained)
-    plan = Plan(Card("classifier", dataset.labels, capture, crop=crop), shrink, (earlier or chain).layers)
-    if dataset.task == "detector":
-        anchors = (fit_anchors(sizes) * plan.grid / plan.working_size).round(3)
-        plan = replace(plan, card=replace(plan.card, task="detector", anchors=anchors, iou=IOU))
+    blank = Plan(Card("classifier", dataset.labels, capture, crop=centre_crop(capture)), shrink, (), seed=wishes.seed)
+    width = WIDTH[wishes.size]
+    most = 11 if min(blank.working_size) >= 128 else 13  # the twelfth block would halve a grid that has room for it
+    for pairs in range(most, 5, -1) if pretrained else [0]:
+        chain = Chain(blank.working_size)
+        if dataset.task == "detector":
+            sizes = object_sizes(dataset) * blank.working_size[0] / blank.card.crop[2]
+            _detector(chain, np.sqrt(sizes.prod(1)), _classes(dataset), width, pairs)
+        else:
+            _classifier(chain, width, pretrained)
+        plan = replace(blank, layers=tuple((earlier or chain).layers))
+        if dataset.task == "detector":
+            plan = _with_anchors(plan, sizes)
+        if estimate_chain(plan.shapes).total_ms <= KPU_MS * width:
+            break
     _check(plan)
     return _scheduled(plan, len(dataset.splits["train"]), wishes)
+
+
+def _classes(dataset: Dataset) -> NDArray[np.int64]:
+    return np.concatenate([sample.classes[~sample.ignored] for sample in dataset.splits["train"]])
 
 
 def _thumbnails(dataset: Dataset) -> bool:
@@ -94,7 +107,7 @@ def _thumbnails(dataset: Dataset) -> bool:
 
 def _working_size(dataset: Dataset) -> tuple[int, int]:
     if dataset.task == "detector":
-        return FRAME_SIZE
+        return (160, 120) if np.percentile(np.sqrt(object_sizes(dataset).prod(1)), 10) >= LARGE else FRAME_SIZE
     if _thumbnails(dataset):
         return 32, 32
     square = np.median([sample.size[0] / sample.size[1] for sample in dataset.splits["train"]]) < 1.15
@@ -124,17 +137,37 @@ def _capture(working: tuple[int, int]) -> tuple[tuple[int, int], int]:
     return (working[0] * shrink, working[1] * shrink), shrink
 
 
-def _detector(chain: Chain, small_object: float, width: float, pretrained: bool) -> None:
-    if pretrained:
-        chain.mobilenet(5 if small_object < SMALL else 11)
-        for number in range(3):
-            chain.dense(96 * width, halve=number == 0 and small_object >= LARGE)
-        return
-    for channels in (16, 24, 48):
-        chain.dense(channels * width, halve=True)
-    chain.dense(48 * width)
-    for number in range(4):
-        chain.dense(96 * width, halve=number == 0 or (number == 2 and small_object >= LARGE))
+def _detector(chain: Chain, sizes: NDArray[np.floating], classes: NDArray[np.int64], width: float, pairs: int) -> None:
+    """`pairs` is how many of MobileNet's blocks may lead the network."""
+    common = np.flatnonzero(np.bincount(classes) >= 0.02 * np.bincount(classes).max())  # a stray label decides nothing
+    largest = np.percentile(sizes, 95)
+    fine = min(np.percentile(sizes[classes == label], 25) for label in common) < SMALL and largest < HUGE
+    if pairs:
+        chain.mobilenet(5 if fine else pairs)
+    else:
+        for channels in (16, 24, 48):
+            chain.dense(channels * width, halve=True)
+    if fine:  # each layer sees 16 pixels farther; more layers are narrower, for the same work
+        depth = max(5, math.ceil(largest / 16))
+        for _ in range(depth - bool(pairs)):
+            chain.dense(48 * math.sqrt(5 / depth) * width)
+    elif pairs:
+        chain.dense(96 * width)
+        chain.dense(96 * width)
+    else:
+        chain.dense(48 * width)
+        for number in range(4):
+            chain.dense(96 * width, halve=number == 0)
+
+
+def _with_anchors(plan: Plan, sizes: NDArray[np.floating]) -> Plan:
+    """Five where MaixPy's run_yolo2 can decode the grid. Elsewhere as few as suit the boxes, for a quicker board."""
+    for count in [STOCK_ANCHORS] if math.prod(plan.grid) * STOCK_ANCHORS <= STOCK_MAX_ENTRIES else [1, 2, 3]:
+        anchors = fit_anchors(sizes, count)
+        if np.percentile(shape_iou(sizes, anchors).max(1), 5) >= 0.4:
+            break
+    in_cells = np.maximum(anchors * plan.grid / plan.working_size, 0.01).round(3)
+    return replace(plan, card=replace(plan.card, task="detector", anchors=tuple(in_cells), iou=IOU))
 
 
 def _classifier(chain: Chain, width: float, pretrained: bool) -> None:
@@ -161,11 +194,12 @@ def _check(plan: Plan) -> None:
 
 def _scheduled(plan: Plan, count: int, wishes: Wishes) -> Plan:
     """`--epochs` counts passes over the data. By default an epoch is a twentieth of the work, whatever the data."""
-    batch = wishes.batch or (8 if plan.card.task == "detector" else 32)
-    plan = replace(plan, batch=batch, seed=wishes.seed)
+    detector = plan.card.task == "detector"
+    batch = wishes.batch or (8 if detector else 32 if max(plan.working_size) <= THUMBNAIL else 16)
     if wishes.epochs:
-        return replace(plan, epochs=wishes.epochs, epoch_pictures=count)
+        return replace(plan, batch=batch, epochs=wishes.epochs, epoch_pictures=count)
     work = sum(math.prod(s.weights) * s.output.height * s.output.width for s in plan.shapes)
-    affordable = WORK * WIDTH[wishes.size] ** 2 / (work + PICTURE_WORK * math.prod(plan.working_size))
-    pictures = max(min(affordable, MOST_PASSES * count), FEWEST_PASSES * count, FEWEST_PICTURES)
-    return replace(plan, epochs=20, epoch_pictures=math.ceil(pictures / 20 / batch) * batch)
+    affordable = WORK * WIDTH[wishes.size] ** 2 / (work + PICTURE_WORK + PIXEL_WORK * math.prod(plan.working_size))
+    passes = MOST_PASSES[plan.card.task] * (0.4 if plan.pretrained else 1)
+    pictures = max(min(affordable, passes * count), FEWEST_PASSES * count, FEWEST_PICTURES)
+    return replace(plan, batch=batch, epochs=EPOCHS, epoch_pictures=math.ceil(pictures / EPOCHS / batch) * batch)

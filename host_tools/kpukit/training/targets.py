@@ -10,6 +10,7 @@ from kpukit.training.anchors import shape_iou
 from kpukit.training.examples import Example
 
 ANCHOR_IOU = 0.45  # an anchor this like a box answers for it, beside the best one
+MOST_ANCHORS = 3  # for a box: each one that fires costs the board decoding time
 CELL_IOU = 0.6  # so does a neighbouring cell, if a box centred inside that cell could match this well
 _NEIGHBOURS = np.array([(x, y) for y in (0, -1, 1) for x in (0, -1, 1)])
 
@@ -42,7 +43,8 @@ def assign(examples: Sequence[Example], anchors: NDArray[np.floating], grid: tup
     shared = np.clip(1 - gap / sizes[:, None], 0, 1).prod(-1)
     reach = shared / (2 - shared) * ((cells >= 0) & (cells < grid)).all(-1)
     likeness = shape_iou(sizes, anchors)
-    fitting = (likeness > ANCHOR_IOU) | (likeness == likeness.max(1, keepdims=True))
+    rank = np.argsort(-likeness, 1, kind="stable").argsort(1)
+    fitting = (rank == 0) | ((rank < MOST_ANCHORS) & (likeness > ANCHOR_IOU))
     box, cell, anchor = np.nonzero((reach > CELL_IOU)[:, :, None] & fitting[:, None])
 
     # Where two boxes want one slot, a box's own cell beats a neighbour's claim, and then the better anchor wins.

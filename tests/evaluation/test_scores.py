@@ -1,0 +1,108 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import kpukit
+from kpukit.data.dataset import Sample
+from kpukit.data.pictures import write_picture
+from kpukit.detection.results import Detections
+from kpukit.evaluation.classifier import score_classifier
+from kpukit.evaluation.detector import score_detector
+from kpukit.evaluation.report import write_report
+from kpukit.sim.model import Model
+from support import models
+from support.datasets import voc, voc_object, write_files
+
+LABELS = ("cat", "dog", "absent")
+HERE, THERE, ELSEWHERE = (0, 0, 100, 100), (150, 0, 250, 100), (0, 120, 100, 220)
+
+
+def truth(*objects, ignored=()):
+    boxes = np.float32([box for _, box in objects]).reshape(-1, 4)
+    classes = np.array([label for label, _ in objects], np.int64)
+    return Sample(Path("a.jpg"), (320, 240), boxes, classes, np.isin(np.arange(len(objects)), ignored))
+
+
+def said(*objects):
+    labels, boxes, scores = zip(*objects, strict=True) if objects else ((), (), ())
+    return Detections(np.reshape(boxes, (-1, 4)).astype(float), np.array(scores), np.array(labels, int), LABELS)
+
+
+@pytest.mark.parametrize(
+    ("found", "map50", "map50_95", "precision", "recall"),
+    [
+        (said(), 0, 0, 0, 0),
+        (said((0, HERE, 0.9), (0, THERE, 0.8)), 1, 1, 1, 1),
+        (said((0, HERE, 0.9)), 51 / 101, 51 / 101, 1, 0.5),
+        (said((0, HERE, 0.9), (0, THERE, 0.1)), 1, 1, 1, 0.5),
+        (said((0, ELSEWHERE, 0.9), (0, HERE, 0.8), (0, THERE, 0.7)), 2 / 3, 2 / 3, 2 / 3, 1),
+        (said((0, (0, 0, 100, 72), 0.9), (0, (150, 0, 250, 72), 0.8)), 1, 0.5, 1, 1),
+        (said((1, HERE, 0.9), (1, THERE, 0.8)), 0, 0, 0, 0),
+    ],
+)
+def test_figures_worked_out_by_hand(found, map50, map50_95, precision, recall):
+    (row,) = score_detector([truth((0, HERE), (0, THERE))], [found], 0.5).classes
+    assert (row.map50, row.map50_95, row.precision, row.recall) == pytest.approx((map50, map50_95, precision, recall))
+
+
+def test_a_difficult_object_counts_neither_way():
+    sample = truth((0, HERE), (0, THERE), ignored=[1])
+    for found in (said((0, HERE, 0.8)), said((0, THERE, 0.9), (0, HERE, 0.8))):
+        overall = score_detector([sample], [found], 0.5).overall
+        assert (overall.instances, overall.map50, overall.f1) == (1, 1, 1)
+
+
+def test_the_threshold_falls_between_the_true_and_the_false():
+    assert score_detector([truth((0, HERE))], [said((0, HERE, 0.7), (0, THERE, 0.5))]).threshold == pytest.approx(
+        0.6, abs=0.011
+    )
+
+
+objects = st.tuples(st.integers(0, 1), st.sampled_from([HERE, THERE, ELSEWHERE]))
+
+
+@given(st.lists(st.tuples(st.lists(objects, max_size=4), st.lists(objects, max_size=4)), min_size=1, max_size=3))
+def test_the_confusion_matrix_counts_each_object_and_each_box_once(pictures):
+    samples = [truth(*real) for real, _ in pictures]
+    confusion = score_detector(samples, [said(*((*o, 0.9) for o in found)) for _, found in pictures], 0.5).confusion
+    for label in (0, 1):
+        assert confusion[label].sum() == sum(o[0] == label for real, _ in pictures for o in real)
+        assert confusion[:, label].sum() == sum(o[0] == label for _, found in pictures for o in found)
+
+
+def test_a_classifier():
+    scores = score_classifier([0, 0, 0, 1], np.eye(3)[[0, 0, 1, 1]], LABELS)
+    assert scores.headline == {"accuracy": 0.75}
+    assert [(row.label, row.precision, row.recall) for row in scores.classes] == [("cat", 1, 2 / 3), ("dog", 0.5, 1)]
+
+
+def square_set(root, name):
+    write_picture(root / "a.png", models.squares(("red", 32, 48)))
+    return write_files(root, {"a.xml": voc(voc_object(name, (32, 48, 48, 64)), filename="a.png", size=(320, 240))})
+
+
+def test_eval_matches_classes_by_name(tmp_path):
+    model = Model(models.detector())
+    assert kpukit.evaluate(model, square_set(tmp_path / "same", "RED"), conditions=True).map50 == 1
+    with pytest.raises(kpukit.KpukitError, match="none of the model's classes"):
+        kpukit.evaluate(model, square_set(tmp_path / "other", "cat"))
+    with pytest.raises(kpukit.KpukitError, match="no split 'test'"):
+        kpukit.evaluate(model, tmp_path / "same", "test")
+    with pytest.raises(kpukit.KpukitError, match="is a classifier"):
+        kpukit.evaluate(Model(models.classifier()), tmp_path / "same")
+
+
+def test_labels_stay_text_in_the_report(tmp_path):
+    label = "<script>$\\x$ 猫"
+    model = Model(models.detector(labels=(label, "green", "blue")))
+    data = square_set(tmp_path / "data", label.replace("<", "&lt;"))
+    scores, history = kpukit.evaluate(model, data), [{"box": 1, "val_loss": 1, "map50": 1}]
+    write_report(
+        tmp_path / "r.html", model, scores, kpukit.load_dataset(data).splits["train"], scores.headline, history, []
+    )
+    page = (tmp_path / "r.html").read_text("utf-8")
+    assert "&lt;script&gt;$\\x$ 猫" in page
+    assert "<script" not in page

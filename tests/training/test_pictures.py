@@ -1,0 +1,127 @@
+"""What the network is shown and taught: augmentation, anchors and targets."""
+
+import cv2
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from kpukit import load_dataset
+from kpukit.detection.decode import overlaps
+from kpukit.progress import SILENT
+from kpukit.training import examples as store
+from kpukit.training.anchors import fit_anchors, shape_iou
+from kpukit.training.augment import Augmenter
+from kpukit.training.examples import Example, Examples
+from kpukit.training.recipe import Wishes, make_plan
+from kpukit.training.symmetry import Flips, Opinions, safe_flips
+from kpukit.training.targets import assign
+from support.scenes import detection_set
+
+ANCHORS = np.array([(1, 1), (2, 2), (2, 4), (4, 2), (6, 6)], float)
+
+
+@pytest.fixture(scope="module")
+def lights(tmp_path_factory):
+    dataset = load_dataset(detection_set(tmp_path_factory.mktemp("lights"), 20, ("green", "red")))
+    return dataset.splits["train"], make_plan(dataset, Wishes(), pretrained=False)
+
+
+@pytest.fixture(scope="module")
+def augmenter(lights):
+    return Augmenter(Examples(*lights, SILENT), lights[1])
+
+
+@given(seed=st.integers(0, 10**6), strength=st.floats(0, 1), flip=st.booleans())
+def test_boxes_and_colours_follow_the_objects(augmenter, seed, strength, flip):
+    scene = augmenter.draw(np.random.default_rng(seed), Flips((0, 1), True) if flip else Flips(), strength)
+    red, green, _ = np.moveaxis(scene.picture.astype(int), -1, 0)
+    assert scene.picture.shape == (240, 320, 3)
+    for box, label in zip(scene.boxes[~scene.ignored], scene.classes[~scene.ignored], strict=True):
+        x1, y1, x2, y2 = box.round().astype(int)
+        own, other = (red, green) if label else (green, red)
+        assert (own > 2 * other)[y1:y2, x1:x2].mean() > 0.55  # a disc fills 0.785 of its box
+
+
+def test_a_handed_class_is_never_taught_from_a_mirror(lights):
+    class HalfRed:
+        """One picture with a handed object on its left, beside a symmetric one."""
+
+        def __init__(self):
+            picture = np.zeros((240, 320, 3), np.uint8)
+            self.boxes, self.classes = [np.float32([(100, 90, 150, 140), (170, 90, 220, 140)])], [np.array([0, 1])]
+            self.example = Example(picture, self.boxes[0], self.classes[0], np.zeros(2, bool))
+
+        def __getitem__(self, index):
+            return self.example
+
+    augmenter, rng = Augmenter(HalfRed(), lights[1]), np.random.default_rng(0)
+    scenes = [augmenter.draw(rng, Flips(mirrored=(1,)), 0.0) for _ in range(20)]
+    seen = {(bool(scene.boxes[0, 0] > scene.boxes[1, 0]), *scene.classes.tolist()) for scene in scenes}
+    assert seen == {(False, 0, 1), (True, -1, 1)}
+
+
+def test_a_large_set_is_kept_compressed(lights, monkeypatch):
+    raw = Examples(*lights, SILENT)
+    monkeypatch.setattr(store, "RAW_BYTES", 0)
+    packed = Examples(*lights, SILENT)
+    assert sum(item.picture.nbytes for item in packed._items) < sum(item.picture.nbytes for item in raw._items) / 8
+    assert cv2.PSNR(raw[3].picture, packed[3].picture) > 30
+
+
+@given(st.lists(st.tuples(st.floats(2, 300), st.floats(2, 300)), min_size=1, max_size=3))
+def test_anchors_cover_a_few_shapes(shapes):
+    sizes = np.array(shapes * 10)
+    anchors = fit_anchors(sizes, 5)
+    assert anchors.shape == (5, 2)
+    assert (np.diff(anchors.prod(1)) >= -1e-6).all()
+    assert shape_iou(sizes, anchors).max(1).mean() > 0.4
+
+
+def example(boxes, ignored=False):
+    boxes = np.array(boxes, np.float32).reshape(-1, 4)
+    return Example(np.zeros((240, 320, 3), np.uint8), boxes, np.arange(len(boxes)), np.full(len(boxes), ignored))
+
+
+@given(x=st.floats(0, 300), y=st.floats(0, 220), w=st.floats(3, 320), h=st.floats(3, 240))
+def test_every_slot_of_a_box_can_predict_it(x, y, w, h):
+    box = np.float32([x, y, min(x + w, 320), min(y + h, 240)])
+    targets = assign([example([]), example(box)], ANCHORS, (20, 15))
+    assert len(np.unique(targets.slots, axis=0)) == len(targets.slots) > 0
+    assert (targets.slots[:, 0] == 1).all()
+    cells = targets.slots[:, [2, 1]]
+    centres, halves = targets.boxes[:, :2].clip(cells, cells + 1), targets.boxes[:, 2:] / 2
+    reachable = overlaps(np.hstack([centres - halves, centres + halves]) * 16, box[None])
+    assert reachable.max() == pytest.approx(1, abs=1e-3)
+    assert reachable.min() > 0.59
+
+
+def test_an_ignored_box_is_neither_object_nor_background():
+    targets = assign([example([(32, 32, 60, 60)], ignored=True)], ANCHORS, (20, 15))
+    assert len(targets.slots) == 0
+    assert np.argwhere(targets.counted[0] == 0).tolist() == [[2, 2], [2, 3], [3, 2], [3, 3]]
+
+
+def opinions(*rows):
+    """Ten objects of each class, taken for each class with these probabilities."""
+    return Opinions(np.arange(len(rows)).repeat(10), np.repeat(rows, 10, 0), np.ones(10 * len(rows)))
+
+
+SURE = opinions((0.9, 0.05, 0.05), (0.05, 0.9, 0.05), (0.05, 0.05, 0.9))
+SWAPPED = opinions((0.05, 0.9, 0.05), (0.9, 0.05, 0.05), (0.05, 0.05, 0.9))
+GUESSING = opinions((0.48, 0.48, 0.04), (0.48, 0.48, 0.04), (0.05, 0.05, 0.9))
+ALWAYS_THE_COMMONER = opinions((0.8, 0.15, 0.05), (0.8, 0.15, 0.05), (0.05, 0.05, 0.9))
+
+
+@pytest.mark.parametrize(
+    ("plain", "mirrored", "safe"),
+    [(SURE, SURE, (0, 1, 2)), (SURE, SWAPPED, (2,)), (GUESSING, GUESSING, (2,)), (*[ALWAYS_THE_COMMONER] * 2, (2,))],
+)
+def test_only_classes_known_in_a_mirror_are_mirrored(plain, mirrored, safe):
+    assert safe_flips(Flips(), plain, mirrored, plain) == Flips(safe, upside_down=False)
+
+
+def test_upside_down_needs_every_class():
+    known = Flips((0, 1, 2))
+    assert safe_flips(known, SURE, SURE, SURE).upside_down
+    assert not safe_flips(known, SURE, SURE, SWAPPED).upside_down

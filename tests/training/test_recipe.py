@@ -1,0 +1,114 @@
+"""The choices made before training starts."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from kpukit import KpukitError
+from kpukit.data.dataset import Dataset, Sample
+from kpukit.kmodel.estimate import estimate_chain
+from kpukit.training.plan import Plan
+from kpukit.training.recipe import Wishes, make_plan, smallness_warning, wants_pretraining
+from kpukit.training.run import Run, new_folder
+
+
+def boxes(side, count=600, classes=3):
+    """Pictures of twice the camera's size, each with one object `side` camera pixels across."""
+    sample = Sample(
+        Path("a.jpg"), (640, 480), np.float32([(0, 0, 2 * side, 2 * side)]), np.array([0]), np.zeros(1, bool)
+    )
+    return Dataset("detector", "voc", Path(), tuple(map(str, range(classes))), {"train": [sample] * count})
+
+
+def folders(size, count=100):
+    return Dataset("classifier", "folders", Path(), ("a", "b"), {"train": [Sample(Path("a"), size, label=0)] * count})
+
+
+@pytest.mark.parametrize("pretrained", [False, True])
+@pytest.mark.parametrize(("side", "grid"), [(9, (40, 30)), (30, (20, 15)), (150, (10, 7))])
+def test_the_grid_suits_the_objects_and_the_model_suits_the_board(side, grid, pretrained):
+    plans = [make_plan(boxes(side), Wishes(size=size), pretrained) for size in "sml"]
+    small, default, large = (estimate_chain(plan.shapes) for plan in plans)
+    assert plans[1].grid == grid
+    assert plans[1].card.anchors[2] == pytest.approx((side * grid[0] / 320, side * grid[1] / 240), rel=0.01)
+    assert small.total_ms < default.total_ms < large.total_ms
+    assert default.total_ms <= 6
+    assert default.model_bytes <= 10**6
+
+
+@pytest.mark.parametrize(
+    ("size", "working", "crop"),
+    [((35, 35), (32, 32), (40, 0, 240, 240)), ((640, 480), (160, 120), (0, 0, 320, 240))],
+)
+def test_a_classifier_sees_what_its_pictures_show(size, working, crop):
+    plan = make_plan(folders(size), Wishes(), pretrained=False)
+    assert (plan.working_size, plan.card.crop) == (working, crop)
+
+
+def test_small_data_starts_from_imagenet():
+    assert wants_pretraining(boxes(30, count=100))
+    assert wants_pretraining(folders((640, 480)))
+    assert not wants_pretraining(boxes(30, count=5000))
+    assert not wants_pretraining(folders((35, 35)))
+
+
+def test_tiny_objects_are_warned_of():
+    assert "320x240" in smallness_warning(boxes(5))
+    assert smallness_warning(boxes(20)) is None
+
+
+@given(width=st.integers(16, 320), height=st.integers(16, 240), pretrained=st.booleans(), detector=st.booleans())
+def test_any_size_gives_a_plan_that_is_stored_whole_or_names_a_layer(width, height, pretrained, detector):
+    try:
+        plan = make_plan(boxes(40, 5) if detector else folders((99, 99)), Wishes(img=f"{width}x{height}"), pretrained)
+    except KpukitError as error:
+        assert "layer" in str(error)
+    else:
+        assert plan.working_size == (width, height)
+        assert Plan.from_dict(json.loads(json.dumps(asdict(plan)))) == plan
+
+
+@pytest.mark.parametrize(("img", "size"), [("160", (160, 120)), ("224X224", (224, 224)), (" 96, 64", (96, 64))])
+def test_img_as_people_type_it(img, size):
+    assert make_plan(boxes(40), Wishes(img=img), pretrained=False).working_size == size
+
+
+@pytest.mark.parametrize(
+    ("dataset", "img", "words"),
+    [(boxes(40), "640", "320x240"), (boxes(40), "big", "not a size"), (boxes(40, classes=300), None, "layer head")],
+)
+def test_what_cannot_fit_is_refused(dataset, img, words):
+    with pytest.raises(KpukitError, match=words):
+        make_plan(dataset, Wishes(img=img), pretrained=False)
+
+
+def test_epochs_are_passes_over_the_data():
+    plan = make_plan(boxes(40, 123), Wishes(epochs=7, batch=4), pretrained=False)
+    assert (plan.epochs, plan.epoch_pictures, plan.batch) == (7, 123, 4)
+
+
+def test_run_folders_are_numbered_and_never_overwritten(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("runs/cats").mkdir(parents=True)
+    Path("runs/cats/main.py").write_text("mine")
+    assert new_folder("cats", None) == Path("runs/cats-2")
+    with pytest.raises(KpukitError, match="--overwrite"):
+        new_folder("cats", Path("runs/cats"))
+    assert new_folder("cats", Path("runs/cats"), overwrite=True) == Path("runs/cats")
+
+
+def test_a_run_of_format_1_still_opens():
+    run = Run.open(Path(__file__).parent / "format-1")
+    assert (run.plan.card.labels, run.plan.grid, run.trained) == (("left", "right"), (20, 15), True)
+
+
+@pytest.mark.parametrize(("text", "words"), [('{"format": 2}', "newer"), ("{", "damaged"), ("[]", "damaged")])
+def test_an_unreadable_run_is_named(tmp_path, text, words):
+    (tmp_path / "run.json").write_text(text)
+    with pytest.raises(KpukitError, match=words):
+        Run.open(tmp_path)

@@ -12,8 +12,8 @@ INTRODUCTION = """# Commands
 `DATA` is a folder, zip or `data.yaml` in [any supported format](data.md). `MODEL` is a `.kmodel`, a `.kfpkg` that holds
 one, a run folder, or the name of a [ready-made model](../models/README.md).
 
-Results go to standard output, and progress and warnings to standard error. With `--json`, standard output is JSON alone.
-A failure prints its cause and the next step, and exits with status 1; a mistyped option exits with status 2.
+Results go to standard output, and progress and warnings to standard error. With `--json`, standard output is JSON
+alone. A failure prints its cause and the next step, and exits with status 1 (2 for a mistyped option).
 """
 
 

@@ -1,3 +1,5 @@
+import os
+
 import numpy as np
 import pytest
 from PIL import Image, ImageOps
@@ -88,3 +90,15 @@ def test_a_picture_past_the_limit_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(pictures, "MAX_PIXELS", 1000)
     with pytest.raises(KpukitError, match="megapixels"):
         read_picture(write_files(tmp_path, {"a.png": None}) / "a.png")
+
+
+def test_a_large_photo_is_decoded_once_until_it_changes(tmp_path, monkeypatch):
+    decoded, decode = [], pictures._decoded
+    monkeypatch.setattr(pictures, "_decoded", lambda *arguments: decoded.append(1) or decode(*arguments))
+    path = tmp_path / "photo.jpg"
+    Image.new("RGB", (2400, 1200), "white").save(path)
+    assert {read_picture(path, size).shape for size in [(48, 48), (320, 240), (320, 240)]} == {(160, 320, 3)}
+    assert len(decoded) == 1
+    Image.new("RGB", (2400, 1200), "black").save(path)
+    os.utime(path, (0, 0))
+    assert read_picture(path, (320, 240)).max() == 0

@@ -35,7 +35,7 @@ def test_the_grid_suits_the_objects_and_the_model_suits_the_board(side, grid, pr
     plans = [make_plan(boxes(side), Wishes(size=size), pretrained) for size in "sml"]
     small, default, large = (estimate_chain(plan.shapes) for plan in plans)
     assert plans[1].grid == grid
-    assert plans[1].card.anchors[2] == pytest.approx((side * grid[0] / 320, side * grid[1] / 240), rel=0.01)
+    assert np.median(plans[1].card.anchors, 0) == pytest.approx((side * grid[0] / 320, side * grid[1] / 240), rel=0.01)
     assert small.total_ms < default.total_ms < large.total_ms
     assert default.total_ms <= 6
     assert default.model_bytes <= 10**6

@@ -35,7 +35,7 @@ if TYPE_CHECKING:
 @background_option
 @json_option
 def command(as_json: bool, **options: Any) -> None:
-    """Train a detector or classifier, and compile it for the board.
+    """Train a detector or classifier for the board.
 
     DATA is a folder, zip or data.yaml of labelled boxes, or has a folder of pictures for each class.
     """

@@ -6,6 +6,7 @@ import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -26,6 +27,7 @@ SUFFIXES = frozenset(
 )
 FRAME_SIZE = 320, 240  # the board's camera
 MAX_PIXELS = 120_000_000
+_PHOTO_PIXELS = 2_000_000  # decoding more than this costs more than training on it
 _END_MARKERS = {"JPEG": b"\xff\xd9", "MPO": b"\xff\xd9", "PNG": b"IEND\xaeB`\x82"}
 
 pillow_heif.register_heif_opener()
@@ -56,14 +58,27 @@ def read_header(path: Path) -> Header:
 def read_picture(path: str | Path, at_least: Size | None = None) -> Picture:
     """Decode a picture as it is meant to be seen. With `at_least` it may come smaller, but still fills that frame."""
     with _opened(Path(path)) as image:
-        header = _header(image)
-        if at_least:
-            width, height = header.size
-            scale = min(at_least[0] / width, at_least[1] / height)
-            image.draft(None, (int(np.ceil(image.width * scale)), int(np.ceil(image.height * scale))))
-        if header.orientation != 1:
-            ImageOps.exif_transpose(image, in_place=True)
-        return np.array(_on_white(_eight_bit(image)))
+        if at_least and np.less_equal(at_least, FRAME_SIZE).all() and image.width * image.height > _PHOTO_PIXELS:
+            return np.array(_shrunk_photo(Path(path).absolute(), os.stat(path).st_mtime_ns))
+        return np.array(_decoded(image, at_least))
+
+
+@lru_cache(1500)
+def _shrunk_photo(path: Path, modified: int) -> Image.Image:
+    """Splitting, training, calibrating and scoring all want a photograph at the camera's size, so decode it once."""
+    with _opened(path) as image:
+        return ImageOps.contain(_decoded(image, FRAME_SIZE), FRAME_SIZE, Image.Resampling.BOX)
+
+
+def _decoded(image: Image.Image, at_least: Size | None) -> Image.Image:
+    header = _header(image)
+    if at_least:
+        width, height = header.size
+        scale = min(at_least[0] / width, at_least[1] / height)
+        image.draft(None, (int(np.ceil(image.width * scale)), int(np.ceil(image.height * scale))))
+    if header.orientation != 1:
+        ImageOps.exif_transpose(image, in_place=True)
+    return _on_white(_eight_bit(image))
 
 
 def read_cutout(path: Path) -> Image.Image:

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
@@ -16,7 +17,7 @@ _STYLE = {
     "font.size": 9,
     "axes.spines.top": False,
     "axes.spines.right": False,
-    "axes.prop_cycle": matplotlib.cycler(linestyle=["-", "--"]) * matplotlib.rcParamsDefault["axes.prop_cycle"],
+    "axes.prop_cycle": cycler(linestyle=["-", "--"]) * matplotlib.rcParamsDefault["axes.prop_cycle"],
 }
 _MOST_NAMED = 20
 _SCORE_NAMES = {"map50": "mAP50", "map50_95": "mAP50-95", "accuracy": "accuracy"}

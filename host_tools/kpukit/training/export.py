@@ -53,7 +53,7 @@ def _useful_ranges(model: FloatModel, calibration: NDArray[np.uint8]) -> NDArray
     card = model.card
     outputs = np.stack([model.run(picture) for picture in calibration]).transpose(0, 2, 3, 1)
     slots = outputs.reshape(-1, outputs.shape[-1] // len(card.anchors))
-    candidates = slots[slots[:, 4] >= min(_CANDIDATE, np.quantile(slots[:, 4], 0.999))]
+    candidates = slots[slots[:, 4] >= min(_CANDIDATE, float(np.quantile(slots[:, 4], 0.999)))]
     low, high = candidates.min(0), candidates.max(0)
     ranges = np.stack([low, high], 1) + np.outer(0.1 * (high - low) + 0.5, (-1, 1))
     ranges[4, 0] = min(_BACKGROUND, ranges[4, 0])

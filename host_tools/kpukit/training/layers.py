@@ -4,11 +4,13 @@ A dense 3x3 convolution costs the KPU no more time than a 1x1, so networks train
 them. What bounds their width is the PC's training time, not the board.
 """
 
+import math
 from dataclasses import dataclass
 from typing import Literal
 
 Size = Literal["s", "m", "l"]
 WIDTH = {"s": 0.67, "m": 1.0, "l": 1.5}
+THUMBNAIL = 64  # pixels: pictures this small hold too little detail for ImageNet's features, or to halve at once
 
 # MobileNetV1 at alpha 0.25: output channels and stride of each depthwise and 1x1 pair.
 _MOBILENET = [(16, 1), (32, 2), (32, 1), (64, 2), (64, 1), (128, 2), *[(128, 1)] * 5, (256, 2), (256, 1)]
@@ -25,6 +27,9 @@ class Layer:
     stride: int = 1
     pool: bool = False  # a 2x2 max pool, the only way that the KPU halves an odd size
     pretrained: bool = False
+
+
+Layers = tuple[Layer, ...]
 
 
 class Chain:
@@ -62,3 +67,57 @@ class Chain:
     def _add(self, layer: Layer) -> None:
         self.layers.append(layer)
         self.channels = layer.channels
+
+
+def detector(size: tuple[int, int], width: float) -> Layers:
+    """Cells of 16 pixels."""
+    chain = _front(size, width)
+    chain.dense(48 * width)
+    for number in range(4):
+        chain.dense(96 * width, halve=number == 0)
+    return tuple(chain.layers)
+
+
+def mobilenet_detectors(size: tuple[int, int], width: float) -> list[Layers]:
+    """Cells of 16 pixels, behind ever less of MobileNet."""
+    most = 11 if min(size) >= 128 else 13  # the twelfth block would halve a grid that has room for it
+    networks = []
+    for pairs in range(most, 5, -1):
+        chain = Chain(size)
+        chain.mobilenet(pairs)
+        chain.dense(96 * width)
+        chain.dense(96 * width)
+        networks.append(tuple(chain.layers))
+    return networks
+
+
+def fine_detector(size: tuple[int, int], width: float, pretrained: bool, reach: float) -> Layers:
+    """Cells of 8 pixels. Each layer sees 16 pixels farther, up to `reach`; more are narrower, for the same work."""
+    chain = Chain(size) if pretrained else _front(size, width)
+    if pretrained:
+        chain.mobilenet(5)
+    depth = max(5, math.ceil(reach / 16))
+    for _ in range(depth - pretrained):
+        chain.dense(48 * math.sqrt(5 / depth) * width)
+    return tuple(chain.layers)
+
+
+def classifier(size: tuple[int, int], width: float, pretrained: bool) -> Layers:
+    chain = Chain(size)
+    if pretrained:
+        chain.mobilenet(len(_MOBILENET))
+        return tuple(chain.layers)
+    channels = 24 if max(size) <= THUMBNAIL else 12
+    chain.dense(channels * width, halve=max(size) > THUMBNAIL)
+    while chain.can_halve:
+        channels = min(2 * channels, 128)
+        chain.dense(channels * width, halve=True)
+        chain.dense(channels * width)
+    return tuple(chain.layers)
+
+
+def _front(size: tuple[int, int], width: float) -> Chain:
+    chain = Chain(size)
+    for channels in (16, 24, 48):
+        chain.dense(channels * width, halve=True)
+    return chain

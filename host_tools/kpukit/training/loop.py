@@ -52,14 +52,14 @@ def fit(
         for epoch in range(len(progress.history), plan.epochs):
             start, end = epoch / plan.epochs, (epoch + 1) / plan.epochs
             strength = 1.0 if (start + end) / 2 < CALM else 0.2
-            losses = []
+            losses: list[np.ndarray] = []
             for step, batch in enumerate(_batches(learner, augmenter, plan, epoch, progress.flips, strength)):
                 done = (time.monotonic() - began) / seconds if seconds else (epoch + (step + 0.5) / steps) / plan.epochs
                 if done >= end and losses:
                     break
                 losses.append(learner.learn(batch, RATE * _rate_share(done)))
                 show(done)
-            if any(start < moment <= end for moment in PROBES):
+            if end < 1 and any(start < moment <= end for moment in PROBES):
                 progress.flips = _probe(learner, augmenter, plan, epoch, progress.flips)
             row = dict(zip(learner.loss_names, np.mean(losses, 0).tolist(), strict=True)) | validate()
             progress.history.append(row)

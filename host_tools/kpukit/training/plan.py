@@ -22,7 +22,8 @@ class Plan:
 
     @classmethod
     def from_dict(cls, saved: dict[str, Any]) -> Self:
-        return cls(**saved | {"card": Card(**saved["card"]), "layers": tuple(Layer(**x) for x in saved["layers"])})
+        nested: dict[str, Any] = {"card": Card(**saved["card"]), "layers": tuple(Layer(**x) for x in saved["layers"])}
+        return cls(**saved | nested)
 
     @property
     def working_size(self) -> tuple[int, int]:

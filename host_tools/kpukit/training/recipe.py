@@ -12,8 +12,9 @@ from kpukit.errors import KpukitError
 from kpukit.kmodel import limits
 from kpukit.kmodel.card import FRAME_SIZE, STOCK_ANCHORS, STOCK_MAX_ENTRIES, Card, centre_crop
 from kpukit.kmodel.estimate import estimate_chain
+from kpukit.training import layers
 from kpukit.training.anchors import fit_anchors, shape_iou
-from kpukit.training.layers import WIDTH, Chain, Size
+from kpukit.training.layers import THUMBNAIL, WIDTH, Layers, Size
 from kpukit.training.plan import Plan
 
 IOU = 0.5  # of NMS
@@ -27,7 +28,6 @@ LARGE = 64  # where nine tenths are over this, half the camera's size shows them
 
 FEW_BOXES = 1000  # under this many, a detector starts from ImageNet
 FEW_PICTURES = 300  # a class; likewise for a classifier
-THUMBNAIL = 64  # pictures this small hold too little detail for ImageNet's features
 
 # Work is counted in a forward pass's multiply-adds, with what else a picture costs in the same unit.
 WORK = 9e12  # about nine minutes on two cores
@@ -80,25 +80,20 @@ def make_plan(dataset: Dataset, wishes: Wishes, pretrained: bool, earlier: Plan 
         capture, shrink = _capture(_parse_img(wishes.img) if wishes.img else _working_size(dataset))
     blank = Plan(Card("classifier", dataset.labels, capture, crop=centre_crop(capture)), shrink, (), seed=wishes.seed)
     width = WIDTH[wishes.size]
-    most = 11 if min(blank.working_size) >= 128 else 13  # the twelfth block would halve a grid that has room for it
-    for pairs in range(most, 5, -1) if pretrained else [0]:
-        chain = Chain(blank.working_size)
-        if dataset.task == "detector":
-            sizes = object_sizes(dataset) * blank.working_size[0] / blank.card.crop[2]
-            _detector(chain, np.sqrt(sizes.prod(1)), _classes(dataset), width, pairs)
-        else:
-            _classifier(chain, width, pretrained)
-        plan = replace(blank, layers=tuple((earlier or chain).layers))
-        if dataset.task == "detector":
-            plan = _with_anchors(plan, sizes)
-        if estimate_chain(plan.shapes).total_ms <= KPU_MS * width:
-            break
+    if dataset.task == "classifier":
+        plan = replace(
+            blank, layers=earlier.layers if earlier else layers.classifier(blank.working_size, width, pretrained)
+        )
+    else:
+        sizes = object_sizes(dataset) * blank.working_size[0] / blank.card.crop[2]
+        classes = np.concatenate([sample.classes[~sample.ignored] for sample in dataset.splits["train"]])
+        networks = [earlier.layers] if earlier else _detectors(blank.working_size, sizes, classes, width, pretrained)
+        for network in networks:  # the first that keeps to the budget, or else the last
+            plan = _with_anchors(replace(blank, layers=network), sizes)
+            if estimate_chain(plan.shapes).total_ms <= KPU_MS * width:
+                break
     _check(plan)
     return _scheduled(plan, len(dataset.splits["train"]), wishes)
-
-
-def _classes(dataset: Dataset) -> NDArray[np.int64]:
-    return np.concatenate([sample.classes[~sample.ignored] for sample in dataset.splits["train"]])
 
 
 def _thumbnails(dataset: Dataset) -> bool:
@@ -137,27 +132,16 @@ def _capture(working: tuple[int, int]) -> tuple[tuple[int, int], int]:
     return (working[0] * shrink, working[1] * shrink), shrink
 
 
-def _detector(chain: Chain, sizes: NDArray[np.floating], classes: NDArray[np.int64], width: float, pairs: int) -> None:
-    """`pairs` is how many of MobileNet's blocks may lead the network."""
+def _detectors(
+    size: tuple[int, int], objects: NDArray[np.floating], classes: NDArray[np.int64], width: float, pretrained: bool
+) -> list[Layers]:
+    """The networks that suit objects of these widths and heights, the best first."""
+    sizes = np.sqrt(objects.prod(1))
     common = np.flatnonzero(np.bincount(classes) >= 0.02 * np.bincount(classes).max())  # a stray label decides nothing
-    largest = np.percentile(sizes, 95)
-    fine = min(np.percentile(sizes[classes == label], 25) for label in common) < SMALL and largest < HUGE
-    if pairs:
-        chain.mobilenet(5 if fine else pairs)
-    else:
-        for channels in (16, 24, 48):
-            chain.dense(channels * width, halve=True)
-    if fine:  # each layer sees 16 pixels farther; more layers are narrower, for the same work
-        depth = max(5, math.ceil(largest / 16))
-        for _ in range(depth - bool(pairs)):
-            chain.dense(48 * math.sqrt(5 / depth) * width)
-    elif pairs:
-        chain.dense(96 * width)
-        chain.dense(96 * width)
-    else:
-        chain.dense(48 * width)
-        for number in range(4):
-            chain.dense(96 * width, halve=number == 0)
+    largest = float(np.percentile(sizes, 95))
+    if min(np.percentile(sizes[classes == label], 25) for label in common) < SMALL and largest < HUGE:
+        return [layers.fine_detector(size, width, pretrained, largest)]
+    return layers.mobilenet_detectors(size, width) if pretrained else [layers.detector(size, width)]
 
 
 def _with_anchors(plan: Plan, sizes: NDArray[np.floating]) -> Plan:
@@ -168,18 +152,6 @@ def _with_anchors(plan: Plan, sizes: NDArray[np.floating]) -> Plan:
             break
     in_cells = np.maximum(anchors * plan.grid / plan.working_size, 0.01).round(3)
     return replace(plan, card=replace(plan.card, task="detector", anchors=tuple(in_cells), iou=IOU))
-
-
-def _classifier(chain: Chain, width: float, pretrained: bool) -> None:
-    if pretrained:
-        chain.mobilenet(13)
-        return
-    channels = 24.0 if max(chain.size) <= THUMBNAIL else 12.0
-    chain.dense(channels * width, halve=max(chain.size) > THUMBNAIL)
-    while chain.can_halve:
-        channels = min(2 * channels, 128)
-        chain.dense(channels * width, halve=True)
-        chain.dense(channels * width)
 
 
 def _check(plan: Plan) -> None:

@@ -25,11 +25,9 @@ def train_network(run: Run, dataset: Dataset, deadline: float | None, reporter: 
     augmenter = Augmenter(Examples(dataset.splits["train"], plan, reporter), plan)
     validation = Validation(dataset.splits["val"], plan)
     network = networks.build(plan)
-    if checkpoint.exists():
-        pass  # it holds the weights
-    elif run.weights:
+    if run.weights and not checkpoint.exists():
         _inherit(network, run, Run.open(Path(run.weights)))
-    elif plan.pretrained:
+    elif plan.pretrained and not checkpoint.exists():
         load_mobilenet(network, fetch_weights(reporter))
     learner = Learner(network, plan)
     seconds = deadline and max(deadline - time.monotonic(), 1)
@@ -42,7 +40,7 @@ def train_network(run: Run, dataset: Dataset, deadline: float | None, reporter: 
 
 
 def _inherit(network: keras.Model, run: Run, earlier: Run) -> None:
-    """Copy the earlier run's body, and of its head what still has a meaning: the boxes and the classes of the same name."""
+    """Copy the earlier run's body, and of its head the boxes and the classes that keep their names."""
     source = keras.saving.load_model(earlier.folder / NETWORK)
     for layer in network.layers[1:-1]:
         layer.set_weights(source.get_layer(layer.name).get_weights())

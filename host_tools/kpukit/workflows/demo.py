@@ -6,8 +6,8 @@ from pathlib import Path
 from PIL import Image
 
 from kpukit.compiler.environment import ensure_compiler
-from kpukit.data.synth.cards import draw_sign_cards
 from kpukit.data.synth.generate import SHEET, synthesise
+from kpukit.data.synth.signs import draw_sign_cards
 from kpukit.evaluation.scores import Scores
 from kpukit.progress import SILENT, Reporter
 from kpukit.training.run import new_folder
@@ -16,7 +16,7 @@ from kpukit.workflows.simulate import simulate
 from kpukit.workflows.train import Trained, train
 
 SCENES = 1500
-EPOCHS = 10
+EPOCHS = 8
 _SHOWN = 24
 _SHOWN_MS = 900
 

@@ -93,10 +93,10 @@ def _in_model_order(
     renumbered = []
     for sample in samples:
         kept = numbers[sample.classes] >= 0
-        boxes = {"boxes": sample.boxes[kept], "classes": numbers[sample.classes][kept], "ignored": sample.ignored[kept]}
+        boxes, classes, ignored = sample.boxes[kept], numbers[sample.classes][kept], sample.ignored[kept]
         label = None if sample.label is None else int(numbers[sample.label])
         if label != -1:
-            renumbered.append(replace(sample, label=label, **boxes))
+            renumbered.append(Sample(sample.path, sample.size, boxes, classes, ignored, label))
     if not any(sample.label is not None or not sample.ignored.all() for sample in renumbered):
         raise KpukitError(
             f"These pictures hold none of the model's classes ({', '.join(known)}); the data has {', '.join(labels)}. "

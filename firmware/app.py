@@ -56,6 +56,7 @@ class Firmware:
 
     def loop(self, vision: Vision) -> "NoReturn":
         last_frame = last_labels = utime.ticks_ms()
+        eight_frames_ms = 8 * 33  # a running mean, since single frames keep step with the camera and so jump about
         while True:
             frame = self.camera.take()
             if frame is None:
@@ -66,8 +67,9 @@ class Firmware:
             shown = seen[: self.settings.max_boxes]
             status = self.report(seen, shown, vision.detects)
             now = utime.ticks_ms()
-            self.overlay.show(frame, shown, "%d fps%s" % (1000 // max(utime.ticks_diff(now, last_frame), 1), status))
+            eight_frames_ms += utime.ticks_diff(now, last_frame) - eight_frames_ms // 8
             last_frame = now
+            self.overlay.show(frame, shown, "%d fps%s" % (8000 // eight_frames_ms, status))
             if utime.ticks_diff(now, last_labels) >= REPEAT_MS:
                 last_labels = now
                 self.outputs.send(self.label_lines[0])

@@ -12,7 +12,8 @@ from kpukit.detection.draw import class_colour
 from kpukit.kmodel.card import with_card
 from kpukit.kmodel.v3 import parse
 from kpukit.kmodel.writer import write, write_chain
-from kpukit.sim.model import Model, on_all_cores
+from kpukit.parallel import on_all_cores
+from kpukit.sim.model import Model
 from support.models import classifier, detector, squares
 
 

@@ -50,6 +50,11 @@ def test_a_classifier_sees_what_its_pictures_show(size, working, crop):
     assert (plan.working_size, plan.card.crop) == (working, crop)
 
 
+def test_the_grid_can_be_kept_for_stock_maixpy():
+    plan = make_plan(boxes(9), Wishes(stock_grid=True), pretrained=False)
+    assert (plan.grid, len(plan.card.anchors)) == ((20, 15), 5)
+
+
 def test_small_data_starts_from_imagenet():
     assert wants_pretraining(boxes(30, count=100))
     assert wants_pretraining(folders((640, 480)))

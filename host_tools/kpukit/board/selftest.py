@@ -10,13 +10,15 @@ from kpukit.board import agent
 from kpukit.board.repl import Repl
 from kpukit.board.storage import PIECE_DOWN, fetch_piece, holds_bytes
 from kpukit.detection.pixels import to_grey
+from kpukit.kmodel.card import gives_probabilities
 from kpukit.kmodel.estimate import estimate
 from kpukit.kmodel.files import ModelFile
+from kpukit.kmodel.layers import F32, ChannelDequantize, Dequantize
 from kpukit.sim.model import Model
 
 _TILE = 16
 _MOST_PIECES = 32  # about 8 seconds of the serial line
-_TOLERANCE = 1e-4  # of the largest output: float32 rounding passes, and one step of the KPU's 8 bits does not
+_STEPS = 4  # of the KPU's 8 bits: the vendor's own simulators differ by three, and either may be the chip's rounding
 
 
 @dataclass(frozen=True)
@@ -47,8 +49,19 @@ def self_test(repl: Repl, model: ModelFile, address: int) -> SelfTest:
     repl.call(agent.hold_output, expected.nbytes)
     differences = np.abs(_differences(repl, expected))
     largest = float(np.nan_to_num(differences, nan=np.inf).max())
-    agrees = largest <= _TOLERANCE * float(np.abs(expected).max())
+    agrees = largest <= _tolerance(model)
     return SelfTest(largest, len(differences), agrees, microseconds / 1000, estimate(model.kmodel).total_ms)
+
+
+def _tolerance(model: ModelFile) -> float:
+    """A few steps of the last conversion from bytes, and for probabilities never more than 0.1."""
+    step = 1.0
+    for layer in model.kmodel.layers:
+        if isinstance(layer, Dequantize):
+            step = abs(layer.scale)
+        elif isinstance(layer, ChannelDequantize):
+            step = float(abs(np.frombuffer(layer.data, F32)[::2]).max())
+    return min(_STEPS * step, 0.1 if gives_probabilities(model.kmodel) else math.inf)
 
 
 def _tiles(width: int, height: int) -> tuple[str, np.ndarray]:

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 @click.option(
     "--weights", metavar="W", help="An earlier run to fine-tune, or imagenet, or none.  [default: by the data]"
 )
+@click.option("--stock-grid", is_flag=True, help="Keep to a grid that MaixPy's own run_yolo2 can decode.")
 @click.option("--resume", is_flag=True, help="Carry on with an interrupted run: --out, or the latest on this DATA.")
 @click.option("--overwrite", is_flag=True, help="Replace the run that --out already holds.")
 @click.option("--seed", type=int, default=0, show_default=True, help="The same seed and data give the same model.")
@@ -64,6 +65,7 @@ def show(trained: "Trained", as_json: bool) -> None:
     click.echo(f"{trained.path}: {facts['bytes'] / 1000:,.0f} KB, about {facts['kpu_ms']:.1f} ms on the KPU")
     if model.card.anchors and (fault := stock_decoder_fault(model.card, model.kmodel)):
         click.echo(f"Only kpukit's firmware decodes it, not MaixPy's run_yolo2: {fault}.")
+        click.echo("For a script of your own that calls run_yolo2, train with --stock-grid.")
     path = f'"{trained.path}"' if " " in str(trained.path) else trained.path
     click.echo(f"Report: {trained.folder / REPORT}\n")
     click.echo(f"Next, on the board: kpukit deploy {path}")

@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 
 from kpukit.data import likeness
 from kpukit.data.dataset import Dataset, Problem, Sample
-from kpukit.data.pictures import FRAME_SIZE, Picture
+from kpukit.data.frame import FRAME_SIZE
+from kpukit.data.pictures import Picture
 from kpukit.data.problems import where
 from kpukit.errors import KpukitError
 from kpukit.progress import SILENT, Reporter

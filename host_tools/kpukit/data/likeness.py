@@ -1,8 +1,6 @@
 """Finding pictures that look alike, from thumbnails."""
 
-import os
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
 from pathlib import Path
 
@@ -12,6 +10,7 @@ from numpy.typing import NDArray
 
 from kpukit.data.dataset import Problem, Sample
 from kpukit.data.pictures import Picture, UnreadablePicture, read_picture
+from kpukit.parallel import on_all_cores
 from kpukit.progress import SILENT, Reporter
 
 SIDE = 24
@@ -24,18 +23,14 @@ def thumbnails(
     """Decode every picture, on all cores, to SIDE x SIDE. One that fails goes into `problems` instead."""
     thumbs = {}
     batches = (samples[start : start + 32] for start in range(0, len(samples), 32))
-    pool = ThreadPoolExecutor(min(8, os.cpu_count() or 1))
-    try:
-        results = chain.from_iterable(pool.map(lambda batch: [_thumbnail(s.path) for s in batch], batches))
-        with reporter.task("Reading pictures", len(samples)) as advance:
-            for done, (sample, result) in enumerate(zip(samples, results, strict=True), 1):
-                if isinstance(result, Problem):
-                    problems.append(result)
-                else:
-                    thumbs[sample] = result
-                advance(done)
-    finally:
-        pool.shutdown(cancel_futures=True)
+    results = chain.from_iterable(on_all_cores(lambda batch: [_thumbnail(s.path) for s in batch], batches))
+    with reporter.task("Reading pictures", len(samples)) as advance:
+        for done, (sample, result) in enumerate(zip(samples, results, strict=True), 1):
+            if isinstance(result, Problem):
+                problems.append(result)
+            else:
+                thumbs[sample] = result
+            advance(done)
     return thumbs
 
 

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageOps
 
 from kpukit.data.dataset import Problem
+from kpukit.data.frame import FRAME_SIZE
 from kpukit.errors import KpukitError
 from kpukit.files import replacing
 
@@ -25,7 +26,6 @@ SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".ppm", ".pgm"}
     | {".webp", ".heic", ".heif", ".avif"}
 )
-FRAME_SIZE = 320, 240  # the board's camera
 MAX_PIXELS = 120_000_000
 _PHOTO_PIXELS = 2_000_000  # decoding more than this costs more than training on it
 _END_MARKERS = {"JPEG": b"\xff\xd9", "MPO": b"\xff\xd9", "PNG": b"IEND\xaeB`\x82"}

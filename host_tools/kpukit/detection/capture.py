@@ -8,9 +8,10 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from kpukit.data.frame import FRAME_SIZE
 from kpukit.detection import pixels
 from kpukit.detection.pixels import Pixels
-from kpukit.kmodel.card import FRAME_SIZE, Card
+from kpukit.kmodel.card import Card
 
 PADDING = 114
 

@@ -11,18 +11,20 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from kpukit.data.dataset import Sample
+from kpukit.data.frame import FRAME_SIZE
 from kpukit.data.pictures import Picture, encode_jpeg, read_picture
 from kpukit.detection.capture import Boxes, boxes_to_frame, to_frame
 from kpukit.detection.draw import draw
 from kpukit.evaluation.plots import history_charts, precision_chart
 from kpukit.evaluation.scores import Scores, in_words
 from kpukit.files import write_atomically
-from kpukit.kmodel.card import FRAME_SIZE, stock_decoder_fault
+from kpukit.kmodel.card import stock_decoder_fault
 from kpukit.kmodel.estimate import estimate
 from kpukit.sim.model import Model
 
 WORST = 8
 MOST_CONFUSED = 50  # classes in the confusion matrix
+_SHOWN = (640, 480)
 
 
 def write_report(
@@ -68,7 +70,9 @@ def _mistake(model: Model, sample: Sample) -> dict[str, str]:
     frame = to_frame(read_picture(sample.path, FRAME_SIZE))
     classes = sample.classes if sample.label is None else [sample.label]
     truth = ", ".join(dict.fromkeys(model.card.labels[index] for index in classes)) if len(classes) < 4 else ""
-    drawn = draw(_outlined(frame, boxes_to_frame(sample.boxes, sample.size)), model.predict_frame(frame))
+    large = to_frame(frame, _SHOWN)  # so that the labels hide less of it
+    outlined = _outlined(large, boxes_to_frame(sample.boxes, sample.size, _SHOWN))
+    drawn = draw(outlined, model.predict_frame(frame, size=_SHOWN))
     return {"picture": _jpeg(drawn), "name": sample.path.name, "truth": truth}
 
 

@@ -4,7 +4,7 @@ import tomllib
 from dataclasses import dataclass
 from importlib import resources
 
-from kpukit.kmodel.card import FRAME_SIZE
+from kpukit.data.frame import FRAME_SIZE
 
 GC_HEAP_BYTES = 512 << 10
 CAMERA_BYTES_PER_PIXEL = 5  # RGB565 for the script, and three planes for the KPU

@@ -8,12 +8,12 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, fields
 from typing import Literal
 
+from kpukit.data.frame import FRAME_SIZE
 from kpukit.errors import KpukitError
 from kpukit.kmodel.layers import F32, Logistic, Softmax
 from kpukit.kmodel.v3 import Kmodel, parse
 from kpukit.onboard import cardreader
 
-FRAME_SIZE = (320, 240)
 WHOLE_FRAME = (0, 0, *FRAME_SIZE)
 BOX_VALUES = 5  # x, y, w, h and objectness come before each anchor's classes
 STOCK_ANCHORS = 5

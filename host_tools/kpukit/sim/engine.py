@@ -1,28 +1,20 @@
 """Runs a model's layers over the chip's two memories, at the addresses that the file gives."""
 
 from collections.abc import Callable
-from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from threadpoolctl import ThreadpoolController
 
 from kpukit.kmodel import layers as kinds
 from kpukit.kmodel.layers import Convolution, Layer, Tensor
 from kpukit.kmodel.shapes import KPU_LINES, LINE_BYTES, Shape
 from kpukit.kmodel.v3 import Kmodel
+from kpukit.parallel import one_blas_thread
 from kpukit.sim import cpu, fast
 
 Array = NDArray[Any]
 Convolvers = dict[Convolution, Callable[[Array], Array]]
-
-_THREAD_POOLS = ThreadpoolController()
-
-
-def one_blas_thread() -> AbstractContextManager[object]:
-    """These products are too small to share out, and on a busy computer BLAS's threads wait on each other."""
-    return _THREAD_POOLS.limit(limits=1, user_api="blas")
 
 
 def prepare_all(model: Kmodel) -> Convolvers:

@@ -1,12 +1,8 @@
 """A kmodel that runs on the PC: what `kpukit.load` gives."""
 
-import os
 import threading
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -18,10 +14,7 @@ from kpukit.detection.results import Prediction
 from kpukit.errors import KpukitError
 from kpukit.kmodel.card import Card, gives_probabilities
 from kpukit.kmodel.files import ModelFile, read_model
-from kpukit.sim.engine import Engine, one_blas_thread, prepare_all
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
+from kpukit.sim.engine import Engine, prepare_all
 
 
 class Model:
@@ -103,16 +96,3 @@ def as_picture(picture: Picture | str | Path) -> Picture:
 def load(model: str | Path) -> Model:
     """Open a .kmodel, a .kfpkg that holds one, a run folder, or a ready-made model by its name."""
     return Model(read_model(model))
-
-
-def on_all_cores(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-    """`map` on a thread for each core, in order, taking only a few items ahead. Let `work` read the picture too."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    pending: deque[Future[Result]] = deque()
-    with one_blas_thread(), ThreadPoolExecutor(cores) as pool:
-        for item in items:
-            pending.append(pool.submit(work, item))
-            if len(pending) > 2 * cores:
-                yield pending.popleft().result()
-        for future in pending:
-            yield future.result()

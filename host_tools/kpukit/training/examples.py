@@ -1,8 +1,6 @@
 """Pictures at the network's working size, decoded once and kept in memory."""
 
-import os
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import cv2
@@ -10,9 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kpukit.data.dataset import Sample
+from kpukit.data.frame import FRAME_SIZE
 from kpukit.data.pictures import read_picture
 from kpukit.detection.capture import capture, to_frame
-from kpukit.kmodel.card import FRAME_SIZE
+from kpukit.parallel import on_all_cores
 from kpukit.progress import Reporter
 from kpukit.training.plan import Plan
 
@@ -43,8 +42,8 @@ class Examples:
         self._plan = plan
         self._packed = len(samples) * 3 * plan.working_size[0] * plan.working_size[1] > RAW_BYTES
         self._items: list[Example] = []
-        with reporter.task("Reading pictures", len(samples)) as done, ThreadPoolExecutor(os.cpu_count()) as pool:
-            for example in pool.map(self._read, samples):
+        with reporter.task("Reading pictures", len(samples)) as done:
+            for example in on_all_cores(self._read, samples):
                 self._items.append(example)
                 done(len(self._items))
         self.classes = [example.classes for example in self._items]

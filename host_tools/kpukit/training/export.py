@@ -8,13 +8,13 @@ from numpy.typing import NDArray
 from kpukit.compiler.backend import infer, keras, tf
 from kpukit.compiler.compile import compile_network
 from kpukit.data.dataset import Sample
+from kpukit.data.frame import FRAME_SIZE
 from kpukit.data.pictures import Picture, read_picture
 from kpukit.detection.capture import capture, to_frame
 from kpukit.detection.decode import interpret
 from kpukit.detection.results import Prediction
-from kpukit.kmodel.card import FRAME_SIZE
+from kpukit.parallel import on_all_cores
 from kpukit.progress import Reporter
-from kpukit.sim.model import on_all_cores
 from kpukit.training.run import NETWORK, Run
 
 CALIBRATION_PICTURES = 96

@@ -2,17 +2,15 @@
 
 import itertools
 import json
-import os
 import time
-from collections import deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 import numpy as np
 
 from kpukit.files import replacing
+from kpukit.parallel import CORES, on_all_cores
 from kpukit.progress import Reporter
 from kpukit.training.augment import Augmenter
 from kpukit.training.learner import Batch, Learner
@@ -83,12 +81,7 @@ def _batches(
         rng = np.random.default_rng((plan.seed, epoch, step))
         return learner.batch([augmenter.draw(rng, flips, strength) for _ in range(plan.batch)])
 
-    workers = min(1 + (os.cpu_count() or 1) // 4, 4)
-    with ThreadPoolExecutor(workers) as pool:
-        ahead = deque(pool.submit(make, step) for step in range(workers))
-        for step in itertools.count(workers):
-            ahead.append(pool.submit(make, step))
-            yield ahead.popleft().result()
+    return on_all_cores(make, itertools.count(), cores=min(1 + CORES // 4, 4))
 
 
 def _probe(learner: Learner, augmenter: Augmenter, plan: Plan, epoch: int, known: Flips) -> Flips:

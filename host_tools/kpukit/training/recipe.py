@@ -8,9 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kpukit.data.dataset import Dataset
+from kpukit.data.frame import FRAME_SIZE
 from kpukit.errors import KpukitError
 from kpukit.kmodel import limits
-from kpukit.kmodel.card import FRAME_SIZE, STOCK_ANCHORS, STOCK_MAX_ENTRIES, Card, centre_crop
+from kpukit.kmodel.card import STOCK_ANCHORS, STOCK_MAX_ENTRIES, Card, centre_crop
 from kpukit.kmodel.estimate import estimate_chain
 from kpukit.training import layers
 from kpukit.training.anchors import fit_anchors, shape_iou
@@ -47,6 +48,7 @@ class Wishes:
     batch: int | None = None
     size: Size = "m"
     seed: int = 0
+    stock_grid: bool = False  # keep to what MaixPy's run_yolo2 can decode
 
 
 def object_sizes(dataset: Dataset) -> NDArray[np.floating]:
@@ -87,7 +89,7 @@ def make_plan(dataset: Dataset, wishes: Wishes, pretrained: bool, earlier: Plan 
     else:
         sizes = object_sizes(dataset) * blank.working_size[0] / blank.card.crop[2]
         classes = np.concatenate([sample.classes[~sample.ignored] for sample in dataset.splits["train"]])
-        networks = [earlier.layers] if earlier else _detectors(blank.working_size, sizes, classes, width, pretrained)
+        networks = [earlier.layers] if earlier else _detectors(blank.working_size, sizes, classes, wishes, pretrained)
         for network in networks:  # the first that keeps to the budget, or else the last
             plan = _with_anchors(replace(blank, layers=network), sizes)
             if estimate_chain(plan.shapes).total_ms <= KPU_MS * width:
@@ -133,13 +135,14 @@ def _capture(working: tuple[int, int]) -> tuple[tuple[int, int], int]:
 
 
 def _detectors(
-    size: tuple[int, int], objects: NDArray[np.floating], classes: NDArray[np.int64], width: float, pretrained: bool
+    size: tuple[int, int], objects: NDArray[np.floating], classes: NDArray[np.int64], wishes: Wishes, pretrained: bool
 ) -> list[Layers]:
     """The networks that suit objects of these widths and heights, the best first."""
-    sizes = np.sqrt(objects.prod(1))
+    sizes, width = np.sqrt(objects.prod(1)), WIDTH[wishes.size]
     common = np.flatnonzero(np.bincount(classes) >= 0.02 * np.bincount(classes).max())  # a stray label decides nothing
     largest = float(np.percentile(sizes, 95))
-    if min(np.percentile(sizes[classes == label], 25) for label in common) < SMALL and largest < HUGE:
+    smallest = min(np.percentile(sizes[classes == label], 25) for label in common)
+    if smallest < SMALL and largest < HUGE and not wishes.stock_grid:
         return [layers.fine_detector(size, width, pretrained, largest)]
     return layers.mobilenet_detectors(size, width) if pretrained else [layers.detector(size, width)]
 

@@ -6,13 +6,13 @@ from dataclasses import replace
 import numpy as np
 
 from kpukit.data.dataset import Sample
+from kpukit.data.frame import FRAME_SIZE
 from kpukit.data.pictures import read_picture
 from kpukit.detection.capture import boxes_to_frame, boxes_to_input, to_frame
 from kpukit.detection.decode import decode, softmax
 from kpukit.evaluation.classifier import score_classifier
 from kpukit.evaluation.detector import FLOOR, score_detector
-from kpukit.kmodel.card import FRAME_SIZE
-from kpukit.sim.model import on_all_cores
+from kpukit.parallel import on_all_cores
 from kpukit.training.examples import Example, working_picture
 from kpukit.training.learner import Learner
 from kpukit.training.plan import Plan

@@ -8,12 +8,12 @@ from dataclasses import dataclass
 import serial
 
 from kpukit.board.ports import open_port
+from kpukit.data.frame import FRAME_SIZE
 from kpukit.data.pictures import Picture
 from kpukit.data.sources import Source, frames
 from kpukit.detection.capture import to_frame
 from kpukit.detection.results import Classification, Prediction
 from kpukit.errors import KpukitError
-from kpukit.kmodel.card import FRAME_SIZE
 from kpukit.kmodel.settings import Settings
 from kpukit.onboard import actions, protocol
 from kpukit.progress import SILENT, Reporter

@@ -9,8 +9,9 @@ from PIL import Image, ImageDraw, ImageFont
 
 from kpukit.data.check import checked
 from kpukit.data.dataset import Dataset, Sample
+from kpukit.data.frame import FRAME_SIZE
 from kpukit.data.load import load_dataset
-from kpukit.data.pictures import FRAME_SIZE, Picture, read_picture, write_picture
+from kpukit.data.pictures import Picture, read_picture, write_picture
 from kpukit.detection.capture import boxes_to_frame, to_frame
 from kpukit.detection.draw import draw
 from kpukit.detection.results import Detections

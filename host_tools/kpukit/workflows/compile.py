@@ -15,6 +15,7 @@ from kpukit.compiler.compile import compile_chain
 from kpukit.compiler.environment import ensure_compiler
 from kpukit.compiler.networks import Network, open_network
 from kpukit.data.dataset import Dataset, Sample
+from kpukit.data.frame import FRAME_SIZE
 from kpukit.data.load import load_dataset
 from kpukit.data.pictures import read_picture
 from kpukit.data.problems import report_problems
@@ -26,11 +27,12 @@ from kpukit.evaluation.classifier import score_classifier
 from kpukit.evaluation.detector import FLOOR, score_detector
 from kpukit.evaluation.scores import Scores
 from kpukit.files import write_atomically
-from kpukit.kmodel.card import FRAME_SIZE, Card, centre_crop, with_card
+from kpukit.kmodel.card import Card, centre_crop, with_card
 from kpukit.kmodel.estimate import estimate
 from kpukit.kmodel.shapes import Shape
+from kpukit.parallel import on_all_cores
 from kpukit.progress import SILENT, Reporter
-from kpukit.sim.model import Model, on_all_cores
+from kpukit.sim.model import Model
 
 _MEAN, _STD = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from kpukit.data.dataset import SPLITS, Dataset, Sample
+from kpukit.data.frame import FRAME_SIZE
 from kpukit.data.load import load_dataset
 from kpukit.data.pictures import read_picture
 from kpukit.data.problems import report_problems
@@ -18,9 +19,9 @@ from kpukit.evaluation.classifier import score_classifier
 from kpukit.evaluation.conditions import CONDITIONS
 from kpukit.evaluation.detector import FLOOR, score_detector
 from kpukit.evaluation.scores import Scores
-from kpukit.kmodel.card import FRAME_SIZE
+from kpukit.parallel import on_all_cores
 from kpukit.progress import SILENT, Reporter
-from kpukit.sim.model import Model, load, on_all_cores
+from kpukit.sim.model import Model, load
 
 if TYPE_CHECKING:
     from kpukit.training.export import FloatModel

@@ -16,8 +16,9 @@ from kpukit.data.tree import pictures_under
 from kpukit.data.writing import write_new, write_text
 from kpukit.detection.results import Detections
 from kpukit.errors import KpukitError
+from kpukit.parallel import on_all_cores
 from kpukit.progress import SILENT, Reporter
-from kpukit.sim.model import Model, load, on_all_cores
+from kpukit.sim.model import Model, load
 
 
 def label(

@@ -11,7 +11,8 @@ from kpukit.data.tree import pictures_under
 from kpukit.detection.draw import draw
 from kpukit.detection.results import Prediction
 from kpukit.errors import KpukitError
-from kpukit.sim.model import Model, on_all_cores
+from kpukit.parallel import on_all_cores
+from kpukit.sim.model import Model
 
 _KEPT_SUFFIXES = (".jpg", ".jpeg", ".png")
 

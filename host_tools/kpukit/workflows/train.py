@@ -48,6 +48,7 @@ def train(
     img: str | int | tuple[int, int] | None = None,
     batch: int | None = None,
     size: Size = "m",
+    stock_grid: bool = False,
     weights: str | Path | None = None,
     resume: bool = False,
     overwrite: bool = False,
@@ -69,7 +70,7 @@ def train(
         )
         dataset = _open(Path(data), unlabelled_as_background, reporter)
         shape = "x".join(map(str, img)) if isinstance(img, tuple | list) else None if img is None else str(img)
-        plan, earlier = _plan(dataset, Wishes(epochs, shape, batch, size, seed), weights, folder, reporter)
+        plan, earlier = _plan(dataset, Wishes(epochs, shape, batch, size, seed, stock_grid), weights, folder, reporter)
         run = Run(folder, plan, str(source), unlabelled_as_background, minutes, earlier)
 
     no_compiler = _try_compiler(run, reporter)

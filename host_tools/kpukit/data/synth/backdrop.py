@@ -8,7 +8,8 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from kpukit.data.pictures import FRAME_SIZE, Picture
+from kpukit.data.frame import FRAME_SIZE
+from kpukit.data.pictures import Picture
 
 WIDTH, HEIGHT = FRAME_SIZE
 Colour = tuple[float, ...]

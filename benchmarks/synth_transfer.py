@@ -18,6 +18,7 @@ from kpukit.data.pictures import read_picture, write_picture
 from kpukit.data.synth.generate import synthesise
 
 CARDS_PER_CLASS = 5
+EPOCHS = 15
 SHARP_ENOUGH = 48  # pixels along a box's longer side
 
 
@@ -50,7 +51,7 @@ def main() -> None:
     scenes = synthesise(out / "cards", out / "scenes", smallest=smallest)
     print(f"{CARDS_PER_CLASS} cards a class, drawn down to {smallest} pixels: {scenes}", flush=True)
 
-    kpukit.train(out / "scenes", out=out / "run")
+    kpukit.train(out / "scenes", out=out / "run", epochs=EPOCHS)
     for name, scored_on in (("drawn scenes", out / "scenes"), ("real photographs", data)):
         scores = kpukit.evaluate(out / "run" / "model.kmodel", scored_on, split="test")
         print(f"{name}: mAP50 {scores.map50:.3f}, mAP50-95 {scores.map50_95:.3f}")

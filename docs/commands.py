@@ -18,7 +18,9 @@ alone. A failure prints its cause and the next step, and exits with status 1 (2 
 
 
 def page() -> str:
-    top = click.Context(cli, info_name="kpukit", terminal_width=110)
+    top = click.Context(
+        cli, info_name="kpukit", terminal_width=110, help_option_names=cli.context_settings["help_option_names"]
+    )
     sections = [INTRODUCTION, " · ".join(f"[{name}](#{name})" for name in COMMANDS) + "\n"]
     for name in COMMANDS:
         command = cli.get_command(top, name)

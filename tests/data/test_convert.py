@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from faster_coco_eval import COCO
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from kpukit import KpukitError
@@ -45,6 +45,7 @@ def test_a_conversion_that_cannot_be_made(box, target, message):
 @pytest.mark.parametrize("to", ["voc", "yolo", "coco"])
 @settings(max_examples=30)
 @given(labels=st.lists(names, min_size=3, max_size=3, unique=True), drawn=st.lists(pictures, max_size=4))
+@example(labels=["a", "b", "c"], drawn=[("train", "a.png", []), ("train", "a", [(BOX, 1, False)])])
 def test_round_trips_keep_every_box_class_and_split(to, labels, drawn):
     with tempfile.TemporaryDirectory() as scratch:
         root, splits = Path(scratch, "in"), {}

@@ -91,7 +91,7 @@ def test_dataset(follow):
         detection_set(Path("export", split), 10, seed=seed)
     shutil.make_archive("chess", "zip", "export")
     printed = follow("dataset.md")
-    assert (printed.count("Epoch 1/2"), printed.count("Epoch 2/2")) == (1, 1)
+    assert re.findall(r"Epoch \d", printed.partition("Resuming")[2]) == ["Epoch 2"]
     assert len(Path("seen.csv").read_text().splitlines()) >= 3
 
 

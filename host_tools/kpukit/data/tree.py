@@ -86,15 +86,20 @@ class Tree:
     def named(self, written: str, near: Path, hints: Iterable[str] = ()) -> list[Path]:
         """The pictures best fitting a name, id or path that the file `near` gives. More than one is a tie."""
         *folders, name = path_parts(written) or [""]
-        candidates = self._by_stem.get(folded(_stem(name)), [])
-        return _closest(candidates, (*near.parts[:-1], *folders, *hints), name)
+        return _closest(self._candidates(name), (*near.parts[:-1], *folders, *hints), name)
 
     def beside(self, label_file: Path, written: str = "") -> list[Path]:
         """The pictures best fitting a label file's own name. The name `written` inside it only settles ties."""
-        candidates = self._by_stem.get(folded(_stem(label_file.stem)), [])
         name = label_file.stem + os.path.splitext(written)[1]
-        closest = _closest(candidates, label_file.parts[:-1], name)
+        closest = _closest(self._candidates(label_file.stem), label_file.parts[:-1], name)
         return [picture for picture in closest if not self._strangers(label_file, picture)]
+
+    def _candidates(self, name: str) -> list[Path]:
+        """For a.png: that file, else a.png.jpg as converters name it, else a picture called a of any kind."""
+        plain = self._by_stem.get(folded(_stem(name)), [])
+        if any(folded(path.name) == folded(name) for path in plain):
+            return plain
+        return self._by_stem.get(folded(name), plain)
 
     def _strangers(self, label_file: Path, picture: Path) -> bool:
         """Whether both have closer partners, as train/labels/1.txt and val/images/1.jpg do."""

@@ -8,7 +8,7 @@ demo: .venv/.kpukit
 	$(BIN)/kpukit demo
 
 test: .venv/.dev
-	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile -ra
+	$(BIN)/pytest -n 3 --dist loadfile -ra
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -4,11 +4,14 @@ A picture is letterboxed into the 320x240 camera frame. The card then says what 
 Sizes are (width, height), and boxes are rows of x1, y1, x2, y2.
 """
 
+from pathlib import Path
+
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
 from kpukit.data.frame import FRAME_SIZE
+from kpukit.data.pictures import read_picture
 from kpukit.detection import pixels
 from kpukit.detection.pixels import Pixels
 from kpukit.kmodel.card import Card
@@ -35,6 +38,11 @@ def to_frame(picture: Pixels, frame: Size = FRAME_SIZE) -> Pixels:
     method = cv2.INTER_AREA if w < width else cv2.INTER_LINEAR
     boxed[y : y + h, x : x + w] = cv2.resize(picture, (w, h), interpolation=method)
     return boxed
+
+
+def read_frame(path: str | Path) -> Pixels:
+    """A picture file as the camera would see it."""
+    return to_frame(read_picture(path, FRAME_SIZE))
 
 
 def capture(frame: Pixels, card: Card) -> Pixels:

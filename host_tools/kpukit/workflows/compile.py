@@ -17,10 +17,9 @@ from kpukit.compiler.networks import Network, open_network
 from kpukit.data.dataset import Dataset, Sample
 from kpukit.data.frame import FRAME_SIZE
 from kpukit.data.load import load_dataset
-from kpukit.data.pictures import read_picture
 from kpukit.data.problems import report_problems
 from kpukit.data.tree import pictures_under
-from kpukit.detection.capture import boxes_from_frame, capture, to_frame
+from kpukit.detection.capture import boxes_from_frame, capture, read_frame
 from kpukit.detection.decode import decode
 from kpukit.errors import KpukitError
 from kpukit.evaluation.classifier import score_classifier
@@ -175,7 +174,7 @@ def _take_pictures(dataset: Dataset, network: Network, reporter: Reporter) -> tu
 
     def take(samples: list[Sample]) -> _Pictures:
         chosen = [samples[i] for i in np.linspace(0, len(samples) - 1, min(count, len(samples))).astype(int)]
-        inputs = on_all_cores(lambda sample: capture(to_frame(read_picture(sample.path, FRAME_SIZE)), card), chosen)
+        inputs = on_all_cores(lambda sample: capture(read_frame(sample.path), card), chosen)
         return _Pictures(chosen, np.array([*inputs]), dataset)
 
     with reporter.task("Reading pictures"):

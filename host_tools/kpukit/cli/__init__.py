@@ -4,6 +4,7 @@ Those modules import heavy libraries inside their functions, because `--help` im
 """
 
 import sys
+from difflib import get_close_matches
 from importlib import import_module
 
 import click
@@ -42,7 +43,17 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        return import_module(f"kpukit.cli.{cmd_name.replace('-', '_')}").command
+        command = import_module(f"kpukit.cli.{cmd_name.replace('-', '_')}").command
+        command.short_help = command.get_short_help_str(sys.maxsize)  # the first sentence, which click would cut short
+        return command
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        name = args[0]
+        if name not in COMMANDS and not ctx.resilient_parsing and (close := get_close_matches(name, COMMANDS, 1)):
+            ctx.fail(f"No such command {name!r}. Did you mean {close[0]!r}?")
+        return super().resolve_command(ctx, args)
 
     def invoke(self, ctx: click.Context) -> object:
         """The one error boundary: expected failures become a message, and bugs keep their traceback."""

@@ -5,7 +5,7 @@ import click
 from kpukit.cli.output import ConsoleReporter, json_option, print_json
 
 
-@click.command("setup", short_help="Fetch the compiler and starting weights, so that all else works offline.")
+@click.command()
 @click.option(
     "--save",
     type=click.Path(dir_okay=False, path_type=Path),
@@ -19,10 +19,11 @@ from kpukit.cli.output import ConsoleReporter, json_option, print_json
 )
 @json_option
 def command(save: Path | None, source: Path | None, as_json: bool) -> None:
-    """Fetch and test the compiler (nncase 1.9, in a Python 3.10 of its own) and the ImageNet starting weights.
+    """Fetch the compiler and starting weights, to work offline.
 
-    Other commands do this when they first need to. For a classroom with no internet, run
-    `kpukit setup --save kpukit.zip` where there is some, then `kpukit setup --from kpukit.zip` on each computer.
+    They are nncase 1.9, in a Python 3.10 of its own, and ImageNet's MobileNet. Other commands fetch them when they
+    first need to. For a classroom with no internet, run `kpukit setup --save kpukit.zip` where there is some, then
+    `kpukit setup --from kpukit.zip` on each computer.
     """
     from kpukit.workflows.setup import setup
 

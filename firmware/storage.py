@@ -1,12 +1,11 @@
 """Finds the model, in a file beside main.py or else in flash, and checks it before the KPU is let near it."""
 
-import binascii
 import os
 import struct
 
 from Maix import utils
 
-from cardreader import CardError, layer_table, read_card
+from cardreader import CardError, layer_table, model_crc, read_card
 from faults import failure
 
 TYPE_CHECKING = False
@@ -15,7 +14,6 @@ if TYPE_CHECKING:
 
 MODEL_FILE = "model.kmodel"
 CONVOLUTION, DEQUANTIZE, CHANNEL_DEQUANTIZE, SOFTMAX, LOGISTIC = 10240, 12, 24, 15, 25  # types of layer
-PIECE_BYTES = 4096
 
 
 class StoredModel:
@@ -49,9 +47,9 @@ class StoredModel:
             raise failure("bad-card", place, error)
         if card is None:
             raise failure("no-card", place)
-        kind, body, size = table[-1]
-        if checksum(read, body + size) != card["model_crc"]:
+        if model_crc(read) != card["model_crc"]:
             raise failure("bad-model", place)
+        kind, body, _ = table[-1]
         self.card = card
         self.layers = len(table)
         self.gives_probabilities = kind in (SOFTMAX, LOGISTIC)
@@ -62,10 +60,3 @@ class StoredModel:
                 struct.unpack("<ff", read(body + 16 if kind == DEQUANTIZE else body + 20 + 8 * channel, 8))
                 for channel in range(card["output"][0])
             ]
-
-
-def checksum(read: "Callable[[int, int], bytes]", length: int) -> int:
-    crc = 0
-    for offset in range(0, length, PIECE_BYTES):
-        crc = binascii.crc32(read(offset, min(PIECE_BYTES, length - offset)), crc)
-    return crc

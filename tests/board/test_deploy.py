@@ -13,10 +13,11 @@ from kpukit.board.storage import Drive
 from kpukit.board.virtual.faults import Fault
 from kpukit.data.pictures import read_picture, write_picture
 from kpukit.errors import KpukitError
-from kpukit.kmodel.bundle import Settings, main_py
+from kpukit.kmodel.bundle import main_py
 from kpukit.kmodel.card import with_card
 from kpukit.kmodel.files import ModelFile
 from kpukit.kmodel.flashmap import MODEL_ADDRESS
+from kpukit.kmodel.settings import Settings
 from kpukit.progress import Reporter
 from support.board import CARD_FILES, USER_FILES, Notes, Trial, virtual_board
 from support.models import classifier, detector, squares

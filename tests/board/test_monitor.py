@@ -82,8 +82,13 @@ def test_a_traceback_is_an_error_even_if_the_script_failed_before_anyone_looked(
 
 
 def test_a_silent_board_times_out(run_cli):
+    with virtual_board(files={"/flash/main.py": b"while True: pass"}) as virtual:
+        assert "No detections came" in run_cli("monitor", "--port", virtual.port, "--timeout", 0.3).stderr
+
+
+def test_a_new_board_is_told_to_deploy_with_no_long_wait(run_cli):
     with virtual_board() as virtual:
-        assert "kpukit deploy" in run_cli("monitor", "--port", virtual.port, "--timeout", 0.3).stderr
+        assert "has ended" in run_cli("monitor", "--port", virtual.port).stderr
 
 
 @pytest.mark.parametrize("over_socket", [False, True])

@@ -149,6 +149,7 @@ def test_content_decides_where_a_file_is_flashed(files, name, options, address, 
         ("a.elf", {"force": True}, "ELF"),
         ("a.ZIP", {"address": 0x500000}, "its own addresses"),
         ("absent.kfpkg", {}, "does not exist"),
+        ("absent.bin", {}, "no file absent.bin"),
     ],
 )
 def test_files_that_are_not_flashed(files, name, options, words):

@@ -1,6 +1,10 @@
 import errno
 import json
+import os
+import subprocess
 import sys
+from contextlib import nullcontext
+from functools import partial
 from types import SimpleNamespace
 
 import pytest
@@ -66,6 +70,27 @@ def test_a_port_that_is_about_to_come_free_is_waited_for(monkeypatch):
 def test_a_busy_port(run_cli, model):
     with virtual_board() as virtual, ports.open_port(virtual.port):
         assert "is busy" in run_cli("flash", model, "--port", virtual.port).stderr
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
+@pytest.mark.parametrize("is_bridge", [False, True])
+def test_a_program_that_holds_the_port_with_no_lock_is_named(monkeypatch, is_bridge):
+    monkeypatch.setattr(ports, "_BUSY_TRIES", 0)
+    near, far = os.openpty()
+    port = os.ttyname(far)
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE, pass_fds=[far, near][: 1 + is_bridge]) as other:
+        ports.open_port(port, reads=False).close()
+        with nullcontext() if is_bridge else pytest.raises(ports.PortBusy, match=rf"cat \(process {other.pid}\)"):
+            ports.open_port(port).close()
+    os.close(near)
+    os.close(far)
+
+
+def test_a_new_baud_rate_lasts_until_the_board_restarts():
+    with virtual_board() as virtual, repl.open_repl(virtual.port) as prompt:
+        for step, baud in ((partial(prompt.set_baud, ports.FAST_BAUD), 1_500_000), (prompt.enter, 115_200)):
+            step()
+            assert prompt.link._serial.baudrate == round(10 / virtual.board.console.byte_time) == baud
 
 
 @pytest.mark.parametrize(

@@ -69,6 +69,11 @@ def test_bad_options(run_cli, options, words):
     assert words in run_cli("virtual-board", *options.split()).stderr
 
 
+def test_a_tcp_port_in_use(run_cli):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        assert "another --tcp-port" in run_cli("virtual-board", "--tcp-port", taken.getsockname()[1]).stderr
+
+
 @pytest.mark.skipif(sys.platform == "win32", reason="terminate() gives a Windows process no time to save")
 def test_the_command_prints_its_port_and_serves_it(run_cli, model, tmp_path):
     write_picture(tmp_path / "a.png", squares(("blue", 16, 16)))

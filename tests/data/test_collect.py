@@ -58,10 +58,13 @@ def test_a_video_is_sampled_by_its_own_clock(tmp_path, run_cli, video, options, 
     assert (saved_frames(tmp_path / "out"), "kpukit label" in result.stdout) == (expected, True)
 
 
-def test_pictures_come_from_the_boards_camera(tmp_path, run_cli):
+@pytest.mark.parametrize("faults", [[], ["fast-baud"]])
+def test_pictures_come_from_the_boards_camera_as_fast_as_the_cable_allows(tmp_path, run_cli, monkeypatch, faults):
+    monkeypatch.setattr("kpukit.board.repl.PROMPT_SECONDS", 2)
     view = np.asarray(pattern(1, (320, 240)))
-    with virtual_board([view]) as board:
-        run_cli("collect", tmp_path, "--port", board.port, "--every", 0, "--count", 2)
+    with virtual_board([view], faults) as board:
+        result = run_cli("collect", tmp_path, "--port", board.port, "--every", 0, "--count", 2)
+    assert (board.faults.occasions["fast-baud"], "Going on at 115,200" in result.stderr) == (1, bool(faults))
     errors = [np.abs(read_picture(path) - view.astype(int)).mean() for path in tmp_path.iterdir()]
     assert (len(errors), max(errors) < 6) == (2, True)
 
@@ -71,7 +74,7 @@ def test_nothing_is_overwritten_and_a_nothing_class_is_advised(tmp_path, run_cli
     mine = write_files(tmp_path / "out/cup", {"now_0002.jpg": b"mine"}) / "now_0002.jpg"
     assert "--class nothing" in run_cli("collect", tmp_path / "out", "--source", video, "--class", "cup").stdout
     assert (mine.read_bytes(), len(list(mine.parent.iterdir()))) == (b"mine", 5)
-    assert "kpukit train" in run_cli("collect", tmp_path / "out", "--source", video, "--class", "nothing").stdout
+    assert "kpukit train" in run_cli("collect", tmp_path / "out", "--source", video, "--class", "Nothing").stdout
 
 
 @pytest.mark.parametrize("ending", ["q", "ctrl-c"])
@@ -97,6 +100,7 @@ def test_the_space_bar_saves_the_frame_on_show(tmp_path, video, monkeypatch, end
         (["--pick", "--no-preview"], "--every"),
         (["--class", "../up"], "plain name"),
         (["--source", "gone.mp4"], "not a video"),
+        (["--source", "."], "need no collecting"),
         (["--source", __file__], "not a video"),
     ],
 )

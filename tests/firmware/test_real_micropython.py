@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 from kpukit.detection.capture import capture
-from kpukit.kmodel.bundle import Settings, main_py
+from kpukit.kmodel.bundle import main_py
+from kpukit.kmodel.settings import Settings
 from kpukit.onboard import protocol
 from kpukit.sim.model import Model
 from support import models

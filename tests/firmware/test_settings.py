@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 
 from kpukit.cli.settings import settings_options
 from kpukit.errors import KpukitError
-from kpukit.kmodel.bundle import Settings, main_py
+from kpukit.kmodel.bundle import main_py
 from kpukit.kmodel.flashmap import MODEL_ADDRESS
-from kpukit.kmodel.settings import nothing_advice
+from kpukit.kmodel.settings import Settings, nothing_advice
 
 
 def from_flags(text):
@@ -58,6 +58,8 @@ def test_flags():
         ("--tx-pin IO40", "the camera"),
         ("--tx-pin IO48", "no IO48"),
         ("--plain", "Add --on"),
+        ("--on clip=L --plain", "--tx-pin D2"),
+        ("--baud 9600", "--tx-pin D2"),
         ("--on clip=LEFT --pin LETF=D2", "no command"),
         ("--on clip=LEFT --pin LEFT=D2 --tx-pin IO21", "different pins"),
     ],
@@ -71,6 +73,8 @@ def test_rules_are_checked_against_the_labels():
     settings = Settings(on=(("clip", "LEFT"), ("flower", "RIGHT")))
     with pytest.raises(KpukitError, match=r"'flower'.*'clip', 'Flower'"):
         settings.check(["clip", "Flower"], "detector")
+    with pytest.raises(KpukitError, match="an --on of its own"):
+        from_flags("--on clip=LEFT,flower=RIGHT").check(["clip", "flower"], "detector")
     assert settings.check(["clip", "flower"], "classifier") == [nothing_advice(["clip", "flower"])] != [None]
     assert settings.check(["clip", "flower", "empty"], "classifier") == []
     assert settings.check(["clip", "flower"], "detector") == []

@@ -16,6 +16,13 @@ def can_read_flash() -> bool:
     return hasattr(Maix, "utils") and hasattr(Maix.utils, "flash_read")
 
 
+def set_baud(baud: int) -> None:
+    """As MaixPy's own _boot.py does for the IDE. It lasts until the board restarts."""
+    from machine import UART
+
+    UART.repl_uart().init(baud, 8, None, 1, read_buf_len=2048)
+
+
 def give_version() -> str:
     import uos
 

@@ -3,16 +3,17 @@
 import io
 import json
 from collections.abc import Generator, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageOps
 
 from kpukit.board import agent
-from kpukit.board.ports import find_port
-from kpukit.board.repl import BoardError, Repl, open_repl
+from kpukit.board.ports import FAST_BAUD, REPL_BAUD, find_port
+from kpukit.board.repl import BoardError, Garbled, Repl, open_repl
 from kpukit.board.storage import Drive, fetch_held
 from kpukit.errors import KpukitError
+from kpukit.progress import SILENT, Reporter
 
 Flips = tuple[bool, bool]  # left to right, and top to bottom
 NO_FLIPS = (False, False)
@@ -61,12 +62,22 @@ def take_picture(repl: Repl) -> np.ndarray:
     return np.array(Image.open(io.BytesIO(fetch_held(repl))).convert("RGB"))
 
 
-def board_frames(port: str | None = None) -> Generator[np.ndarray]:
-    """Upright 320x240 RGB pictures. Each crosses the serial line as a JPEG, so it takes a second or more."""
+def board_frames(port: str | None = None, reporter: Reporter = SILENT) -> Generator[np.ndarray]:
+    """Upright 320x240 RGB pictures. Each crosses the line as a JPEG, which takes seconds at the prompt's own speed."""
     with open_repl(find_port(port)) as repl:
-        start_camera(repl, stored_flips(repl))
-        while True:
-            yield take_picture(repl)
+        flips = stored_flips(repl)
+        with suppress(Garbled):
+            repl.set_baud(FAST_BAUD)
+            yield from _pictures(repl, flips)
+        reporter.warn(f"The line fails at {FAST_BAUD:,} baud. Going on at {REPL_BAUD:,}, a picture every few seconds.")
+        repl.enter()
+        yield from _pictures(repl, flips)
+
+
+def _pictures(repl: Repl, flips: Flips) -> Iterator[np.ndarray]:
+    start_camera(repl, flips)
+    while True:
+        yield take_picture(repl)
 
 
 def flip_sheet(picture: np.ndarray) -> np.ndarray:

@@ -19,8 +19,9 @@ from kpukit.board.storage import drives, save_backup
 from kpukit.board.stream import Reader
 from kpukit.errors import KpukitError
 from kpukit.files import write_atomically
-from kpukit.kmodel.bundle import Settings, main_py
+from kpukit.kmodel.bundle import main_py
 from kpukit.kmodel.files import ModelFile, read_model
+from kpukit.kmodel.settings import Settings
 from kpukit.progress import SILENT, Reporter
 
 BACKUPS = Path("board-backups")

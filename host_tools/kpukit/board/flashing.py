@@ -12,7 +12,7 @@ from pathlib import Path
 from kpukit.board import agent
 from kpukit.board.kflash import FAILED, WRITTEN
 from kpukit.board.link import Unplugged
-from kpukit.board.ports import PortMissing, find_port, open_port
+from kpukit.board.ports import FAST_BAUD, REPL_BAUD, PortMissing, find_port, open_port
 from kpukit.board.repl import NoPrompt, Repl, no_answer, open_repl
 from kpukit.errors import KpukitError
 from kpukit.kmodel.flashmap import BLOCK, FILES, overlap
@@ -30,7 +30,7 @@ class Attempt:
     slow_rom: bool = True
 
 
-ATTEMPTS = (Attempt(1_500_000, 10, slow_rom=False), Attempt(1_500_000, 10), *[Attempt(115_200, 20)] * 2)
+ATTEMPTS = (Attempt(FAST_BAUD, 10, slow_rom=False), Attempt(FAST_BAUD, 10), *[Attempt(REPL_BAUD, 20)] * 2)
 
 
 class _Failed(Exception):

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
-from kpukit.board.ports import open_port, set_line
+from kpukit.board.ports import REPL_BAUD, open_port, set_line
 from kpukit.errors import KpukitError
 
 ROM_GREETING = b"\xc0\xc2" + bytes(12) + b"\xc0"
@@ -44,6 +44,10 @@ class Link:
         with self._plugged_in():
             self._serial.write(data)
 
+    def set_baud(self, baud: int) -> None:
+        with self._plugged_in():
+            self._serial.baudrate = baud
+
     def read(self) -> bytes:
         """What has arrived, after a brief wait if nothing has."""
         with self._plugged_in():
@@ -68,6 +72,7 @@ class Link:
         A pty or socket has no reset lines. The virtual board takes the ROM's greeting for the first reset,
         and the next byte for the second.
         """
+        self.set_baud(REPL_BAUD)
         self._set_lines(_RUN, _RESET, _BOOT_KEY, _BOOT_KEY)
         self.write(ROM_GREETING)
         answered = self.read_until(b"\xc0\xc2", 0.5).endswith(b"\xc0\xc2")

@@ -1,12 +1,11 @@
 """Live detections from a board that runs kpukit's firmware: `for frame in watch(): print(frame.boxes)`."""
 
-import re
 import time
 from collections.abc import Generator, Iterator
 from contextlib import suppress
 
 from kpukit.board.link import CTRL_B, CTRL_D, PROMPT, Link, Unplugged
-from kpukit.board.ports import find_port
+from kpukit.board.ports import find_port, is_pty
 from kpukit.board.stream import BoardFault, Frame, Reader
 from kpukit.errors import KpukitError
 from kpukit.progress import SILENT, Reporter
@@ -51,16 +50,26 @@ def _listen(link: Link, reporter: Reporter) -> Iterator[bytes]:
         yield data
     if not data:
         link.write(CTRL_B)  # asks for a prompt, and interrupts nothing
-        if (data := link.read_until(PROMPT, 1)).endswith(PROMPT):
-            reporter.say("No script was running. Starting main.py.")
-            link.write(CTRL_D)
-    while True:
-        yield data
-        data = link.read()
+    yield from _until_prompt(link, data)
+    reporter.say("No script was running. Starting main.py.")
+    link.write(CTRL_D)
+    yield from _until_prompt(link)
+    raise KpukitError(
+        f"The main.py on {link.port} has ended, which kpukit's firmware never does. "
+        "Put that on the board with `kpukit deploy MODEL`."
+    )
+
+
+def _until_prompt(link: Link, heard: bytes = b"") -> Iterator[bytes]:
+    ending = b"\n" + PROMPT
+    yield heard
+    while not heard.endswith(ending):
+        yield (data := link.read())
+        heard = heard[-len(ending) :] + data
 
 
 def _reconnect(wanted: str | None, lost: str, deadline: float, reporter: Reporter) -> Link:
-    if not re.fullmatch(r"/dev/(pts/|ttys)\d+", lost):  # a pty never comes back: its name goes to the next terminal
+    if not is_pty(lost):  # a pty never comes back: its name goes to the next terminal
         reporter.warn(f"Lost {lost}. Waiting for the board to be plugged in again.")
         while time.monotonic() < deadline:
             time.sleep(_RETRY_SECONDS)

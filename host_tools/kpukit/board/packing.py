@@ -56,7 +56,7 @@ def entries_to_flash(file: str | Path, address: int | None = None, force: bool =
     The file's content decides which it is. `force` allows what is unusual but may be meant.
     """
     path = Path(file)
-    if not path.is_file():  # a run folder, or the name of a ready-made model
+    if not path.is_file() and path.suffix.lower() != ".bin":  # a run folder, or the name of a ready-made model
         return [model_entry(read_model(file), MODEL_ADDRESS if address is None else address)]
     bare = Entry(path.name, MODEL_ADDRESS if address is None else address, _read(path))
     if is_package(bare.data) or path.suffix.lower() == ".kfpkg":
@@ -110,6 +110,8 @@ def _checked_package(entries: list[Entry], force: bool) -> list[Entry]:
 
 
 def _read(path: Path) -> bytes:
+    if not path.is_file():
+        raise KpukitError(f"There is no file {path}. Check its name, and the folder that you are in.")
     if path.stat().st_size > FLASH_SIZE:
         raise KpukitError(f"{path} is larger than the board's {FLASH_SIZE >> 20} MiB of flash. Check the file name.")
     return path.read_bytes()

@@ -15,12 +15,14 @@ from functools import cache
 from itertools import count
 from typing import Any, TypeVar, TypeVarTuple
 
+from kpukit.board import agent
 from kpukit.board.link import CTRL_A, CTRL_B, CTRL_C, CTRL_D, PROMPT, Link, Unplugged, open_link
 from kpukit.errors import KpukitError
 
 PROMPT_SECONDS = 4.0
 FIRST_BOOT_SECONDS = 60.0  # a new MaixPy may have 3 MiB to format before it says anything
 CALL_SECONDS = 10.0  # loading a large model, or SPIFFS collecting its garbage, can take several
+_SWITCH_SECONDS = 0.3  # for the board to take up another baud rate
 _TRIES = 4
 _RAW_PROMPT = b"raw REPL; CTRL-B to exit\r\n>"
 _CALL = """{source}
@@ -60,6 +62,16 @@ class BoardError(KpukitError):
         self.cause = cause
 
 
+class Garbled(KpukitError):
+    """The board's replies have stopped, or keep failing their CRC."""
+
+    def __init__(self, port: str) -> None:
+        super().__init__(
+            f"The board on {port} stopped giving sound answers. Close any other program that uses the port, "
+            "or try another cable or USB socket, and run the same command again."
+        )
+
+
 def no_answer(port: str) -> str:
     return (
         f"No K210 answers on {port}. A Maixduino has two ports, and one of them is its ESP32: try the other with "
@@ -96,25 +108,29 @@ class Repl:
     def call(self, function: Callable[[*Arguments], Result], *arguments: *Arguments) -> Result:
         """Run a function of `agent` on the board. It is run again if the line damages the request or the reply."""
         for _ in range(_TRIES):
-            code = _CALL.format(
-                source=_source(function), name=function.__name__, arguments=arguments, number=next(self._numbers)
-            )
-            match self._exchange(code.encode()):
+            match self._exchange(function, arguments, CALL_SECONDS):
                 case [True, value]:
                     return value
                 case [False, error]:
                     raise BoardError(function.__name__, error)
             if not self._reach_raw_prompt(PROMPT_SECONDS):
                 break
-        raise KpukitError(
-            f"The board on {self.link.port} stopped giving sound answers. Close any other program that uses the "
-            "port, or try another cable or USB socket, and run the same command again."
-        )
+        raise Garbled(self.link.port)
 
-    def _exchange(self, code: bytes) -> Any:
+    def set_baud(self, baud: int) -> None:
+        """Move both ends of the line to another speed, until the board is restarted."""
+        self._exchange(agent.set_baud, (baud,), _SWITCH_SECONDS)  # its reply comes at the new speed, and is lost
+        self.link.set_baud(baud)
+        if not self._reach_raw_prompt(PROMPT_SECONDS):
+            raise Garbled(self.link.port)
+
+    def _exchange(self, function: Callable[..., object], arguments: tuple[object, ...], seconds: float) -> Any:
+        code = _CALL.format(
+            source=_source(function), name=function.__name__, arguments=arguments, number=next(self._numbers)
+        ).encode()
         crc = zlib.crc32(code)
         self.link.write(_ENVELOPE.format(code=code, crc=crc).encode() + CTRL_D)
-        reply = re.search(rb"<reply (\d+) (.*)\r\n", self.link.read_until(CTRL_D + b">", CALL_SECONDS))
+        reply = re.search(rb"<reply (\d+) (.*)\r\n", self.link.read_until(CTRL_D + b">", seconds))
         # The reply's CRC starts from the request's, so a late reply to an earlier request does not pass.
         return json.loads(reply[2]) if reply and int(reply[1]) == zlib.crc32(reply[2], crc) else None
 

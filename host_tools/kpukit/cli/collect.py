@@ -2,13 +2,13 @@ from pathlib import Path
 
 import click
 
-from kpukit.cli.flash import port_option
+from kpukit.cli.options import port_option
 from kpukit.cli.output import ConsoleReporter
 
 VIDEO_INTERVAL = 0.5
 
 
-@click.command("collect", short_help="Save pictures from a webcam, a video or the board's camera.")
+@click.command()
 @click.argument("folder", metavar="DIR", type=click.Path(file_okay=False, path_type=Path))
 @click.option("--source", help="A webcam's number, a video file, or `board`.  [default: 0; with --port, board]")
 @click.option("--class", "label", metavar="NAME", help="Save into DIR/NAME, as a class for a classifier.")
@@ -32,9 +32,9 @@ def command(
     preview: bool,
     port: str | None,
 ) -> None:
-    """Save pictures into DIR from a webcam, a video or the board's own camera, on the space bar or a timer.
+    """Save pictures from a webcam, a video or the board's camera.
 
-    Pictures already there are never replaced. Q or Ctrl-C stops.
+    They go into DIR, on the space bar or a timer. Pictures already there are never replaced. Q or Ctrl-C stops.
     """
     from kpukit.data.sources import is_webcam
     from kpukit.workflows.collect import BOARD, collect, next_step
@@ -46,6 +46,6 @@ def command(
     saved = collect(
         folder, source, label=label, every=every, count=count, preview=preview, port=port, reporter=ConsoleReporter()
     )
-    click.echo(f"Saved {len(saved):,} pictures in {folder / (label or '')}")
+    click.echo(f"Saved {len(saved):,} picture{'s' * (len(saved) != 1)} in {folder / (label or '')}")
     if saved:
         click.echo(next_step(folder, label))

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from kpukit.cli.flash import port_option
+from kpukit.cli.options import port_option
 from kpukit.cli.output import ConsoleReporter, json_option, print_json
 from kpukit.cli.settings import settings_options
 from kpukit.kmodel.settings import Settings

@@ -2,7 +2,7 @@ from dataclasses import asdict
 
 import click
 
-from kpukit.cli.flash import port_option
+from kpukit.cli.options import port_option
 from kpukit.cli.output import json_option, print_json
 
 _COLOURS = {"ok": "green", "note": "yellow", "fault": "red"}

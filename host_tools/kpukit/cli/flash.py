@@ -1,15 +1,7 @@
 import click
 
+from kpukit.cli.options import address, port_option
 from kpukit.cli.output import ConsoleReporter, json_option, print_json
-from kpukit.cli.pack import address
-
-port_option = click.option(
-    "--port",
-    "-p",
-    envvar="KPUKIT_PORT",
-    show_envvar=True,
-    help="The board's port, such as /dev/ttyUSB0, COM3 or socket://127.0.0.1:5000. Unless set, it is found.",
-)
 
 
 @click.command()

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from kpukit.cli.flash import port_option
+from kpukit.cli.options import port_option
 from kpukit.cli.output import ConsoleReporter, json_option, print_json
 from kpukit.errors import KpukitError
 

@@ -2,15 +2,9 @@ from pathlib import Path
 
 import click
 
+from kpukit.cli.options import address
 from kpukit.cli.output import json_option, print_json, print_table
 from kpukit.kmodel.flashmap import MODEL_ADDRESS, describe
-
-
-def address(text: str | int) -> int:
-    try:
-        return int(str(text), 0)
-    except ValueError:
-        raise click.BadParameter(f"{text!r} is not an address. Write it like 0x500000.") from None
 
 
 def _placed_model(text: str) -> tuple[str, int]:

@@ -52,6 +52,11 @@ def settings_options(*names: str, **helps: str) -> Callable[[Callable[..., Any]]
         @functools.wraps(command)
         def with_settings(*args: Any, **options: Any) -> Any:
             settings = Settings(**{name: options.pop(name) for name in chosen})
+            if "tx_pin" in chosen and settings.tx_pin is None and (settings.plain or settings.baud != Settings.baud):
+                raise KpukitError(
+                    "--plain and --baud are for a header pin, and none is named: USB always sends whole lines at "
+                    "115200 baud. Add the pin that the robot listens to, such as --tx-pin D2."
+                )
             return command(*args, settings=settings, **options)
 
         decorated: Callable[..., Any] = with_settings

@@ -82,9 +82,12 @@ def command(
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     virtual = VirtualBoard(board, pictures, faults=faults, has_maixpy=bool(maixpy), tcp_port=tcp_port)
     with suppress(KeyboardInterrupt), virtual:
+        ports = [virtual.cable.url]
         if path := virtual.cable.path:  # a link, for a pty changes its name when the cable is pulled
-            click.echo(path if any(fault.kind == "unplug" for fault in faults) else path.resolve())
-        click.echo(virtual.cable.url)
+            ports.insert(0, str(path if any(fault.kind == "unplug" for fault in faults) else path.resolve()))
+        click.echo("\n".join(ports))
+        step = "monitor" if model else "deploy demo"
+        reporter.say(f"The board is on until Ctrl-C. In another terminal, try: kpukit {step} --port {ports[0]}")
         while not virtual.failure:
             time.sleep(0.2)
     if save_flash:

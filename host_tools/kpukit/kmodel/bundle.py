@@ -8,8 +8,6 @@ from importlib import resources
 
 from kpukit.kmodel.settings import HEADER_PINS, Settings
 
-__all__ = ["Settings", "main_py"]
-
 _ENTRY_MODULE, _ENTRY_FUNCTION = "app", "main"
 _DEFAULTS = Settings()
 

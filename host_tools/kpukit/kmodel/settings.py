@@ -12,6 +12,7 @@ NOTHING = "nothing"  # the class for pictures of no object, which gets the idle 
 HEADER_PINS = dict(zip((f"D{n}" for n in range(2, 14)), (21, 22, 23, 24, 32, 15, 14, 13, 12, 11, 10, 3), strict=True))
 MAX_COMMAND_PINS = 16
 MAX_COMMAND_LENGTH = 32
+_USE_A_FREE_PIN = "Use a free header pin: D2 to D5, D7, D11 or D12."
 _TAKEN_PINS = {
     "USB serial": range(4, 6),
     "the BOOT key": range(16, 17),
@@ -61,7 +62,8 @@ class Settings:
         for label, _ in self.on:
             if label not in labels:
                 known = ", ".join(map(repr, labels[:20])) + (" ..." if len(labels) > 20 else "")
-                raise KpukitError(f"--on names {label!r}, which this model does not know. Use one of: {known}.")
+                step = "Give each label an --on of its own" if "=" in label else f"Use one of: {known}"
+                raise KpukitError(f"--on names {label!r}, which this model does not know. {step}.")
         commanding = {label for label, command in self.on if command != self.idle}
         advice = nothing_advice(labels) if task == "classifier" and commanding >= set(labels) else None
         return [advice] if advice else []
@@ -89,10 +91,10 @@ class Settings:
             raise KpukitError(f"--tx-pin and --pin both name IO{self.tx_pin}. Give them different pins.")
         for pin in pins if self.tx_pin is None else (*pins, self.tx_pin):
             if pin not in range(48):
-                raise KpukitError(f"The K210 has no IO{pin}. Use a free header pin: D2 to D5, D7, D11 or D12.")
+                raise KpukitError(f"The K210 has no IO{pin}. {_USE_A_FREE_PIN}")
             for user, taken in _TAKEN_PINS.items():
                 if pin in taken:
-                    raise KpukitError(f"IO{pin} belongs to {user}. Use a free header pin: D2 to D5, D7, D11 or D12.")
+                    raise KpukitError(f"IO{pin} belongs to {user}. {_USE_A_FREE_PIN}")
 
 
 def flag(name: str) -> str:

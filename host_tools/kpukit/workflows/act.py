@@ -66,7 +66,7 @@ def _connected(port: str | None, settings: Settings) -> Iterator[_Robot | None]:
     if port is None:
         yield None
         return
-    with open_port(port, settings.baud) as link:
+    with open_port(port, settings.baud, reads=False) as link:
         robot = _Robot(link, settings.plain)
         try:
             robot.tell(settings.idle)

@@ -14,7 +14,7 @@ from kpukit.data.preview import NoDisplay, Preview
 from kpukit.data.sources import Source, is_webcam, timed_frames
 from kpukit.data.writing import write_new
 from kpukit.errors import KpukitError
-from kpukit.kmodel.settings import NOTHING
+from kpukit.kmodel.settings import NOTHING, nothing_advice
 from kpukit.progress import SILENT, Reporter
 
 BOARD = "board"
@@ -36,11 +36,16 @@ def collect(
 
     `source` is a webcam's number, a video or "board". It ends with the video, at `count` pictures, on Q or on Ctrl-C.
     """
+    target = folder / (label or "")
     if label is not None and not re.fullmatch(r'[^\s./\\:*?"<>|][^\x00-\x1f/\\:*?"<>|]*(?<![\s.])', label):
         raise KpukitError(f"{label!r} cannot be a folder's name. Give the class a plain name, such as red_cup.")
+    if not (source == BOARD or is_webcam(source) or Path(str(source)).is_file()):
+        raise KpukitError(
+            f"{source} is not a video file. Give --source a video, a webcam's number such as 0, or the word {BOARD}. "
+            f"Pictures that you already have need no collecting: copy them into {target}."
+        )
     if every is None and not preview:
         raise KpukitError("With no preview there is no space bar to press. Add a timer, such as --every 1.")
-    target = folder / label if label else folder
     session = time.strftime("%Y%m%d-%H%M%S")  # a name shared by one sitting keeps it on one side of a validation split
     names = (target / f"{session}_{number:04d}.jpg" for number in counting(1))
     saved: list[Path] = []
@@ -48,7 +53,7 @@ def collect(
     due = math.inf if every is None else _WEBCAM_SETTLES * is_webcam(source)
     with suppress(KeyboardInterrupt), ExitStack() as stack:
         window = _window(stack, str(target), needed=every is None) if preview else None
-        frames = stack.enter_context(closing(_frames(source, port, paced=every is None)))
+        frames = stack.enter_context(closing(_frames(source, port, reporter, paced=every is None)))
         reporter.say(f"Saving into {target}. " + ("Space saves a picture, Q stops." if window else "Ctrl-C stops."))
         advance = stack.enter_context(reporter.task("Collecting", count))
         for seconds, picture in frames:
@@ -70,10 +75,10 @@ def collect(
 def next_step(folder: Path, label: str | None) -> str:
     if label is None:
         return f'Next, draw the boxes: kpukit label "{folder}"'
-    if not (folder / NOTHING).is_dir():
+    if nothing_advice([path.name for path in folder.iterdir()]):
         return (
-            "A classifier always names one of its classes. So collect your other classes, and also views with none of "
-            f'them: kpukit collect "{folder}" --class {NOTHING}'
+            f"Next, run this again for each other class, and with --class {NOTHING} for views with none of them: "
+            "a classifier always names one of its classes."
         )
     return f'Next, collect another class with --class, or train: kpukit train "{folder}"'
 
@@ -87,11 +92,11 @@ def _window(stack: ExitStack, title: str, needed: bool) -> Preview | None:
         return None
 
 
-def _frames(source: Source, port: str | None, paced: bool) -> Generator[tuple[float, Picture]]:
+def _frames(source: Source, port: str | None, reporter: Reporter, paced: bool) -> Generator[tuple[float, Picture]]:
     """Frames with their times. If `paced`, a video plays at its own speed, so that a person can pick from it."""
     start = time.monotonic()
     if source == BOARD:
-        with closing(board_frames(port)) as pictures:
+        with closing(board_frames(port, reporter)) as pictures:
             yield from ((time.monotonic() - start, picture) for picture in pictures)
         return
     for seconds, picture in timed_frames(source):

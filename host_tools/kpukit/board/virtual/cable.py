@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Protocol
 
 from kpukit.board.virtual.faults import Faults
+from kpukit.errors import KpukitError
 
 _POLL_SECONDS = 0.01
 _UNPLUGGED_SECONDS = 1.0
@@ -56,7 +57,10 @@ class Cable:
 
     def __init__(self, device: Device, faults: Faults, tcp_port: int = 0) -> None:
         self._device, self._faults = device, faults
-        self._listener = socket.create_server(("127.0.0.1", tcp_port))
+        try:
+            self._listener = socket.create_server(("127.0.0.1", tcp_port))
+        except OSError as error:
+            raise KpukitError(f"{error.strerror}. Give another --tcp-port, or none for any free one.") from error
         self._folder = tempfile.TemporaryDirectory(prefix="kpukit-")
         self.url = f"socket://127.0.0.1:{self._listener.getsockname()[1]}"
         self.path = None if sys.platform == "win32" else Path(self._folder.name, "ttyK210")  # outlives an unplugging

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Self
 
 from kpukit.board.link import CTRL_C, ROM_GREETING
+from kpukit.board.ports import REPL_BAUD
 from kpukit.board.virtual.cable import Cable
 from kpukit.board.virtual.console import Console
 from kpukit.board.virtual.faults import Fault, Faults
@@ -49,7 +50,8 @@ class VirtualBoard:
         self._rom: Rom | None = None
         self._maixpy: tuple[Console, threading.Thread] | None = None
         self._tail = b""
-        board.console.listener = self.cable.send
+        self._line_is_fast = self._line_is_dead = False
+        board.console.listener = self._send
         board.screen.listener = lambda frame: None
         for uart in board.uarts:
             uart.listener = lambda data: None
@@ -85,6 +87,14 @@ class VirtualBoard:
             self._reset_into_rom()
             self._deliver(greeted)
         self._deliver(rest if greeted else data)
+
+    def _send(self, data: bytes) -> None:
+        """What MaixPy writes. A script may have raised the baud rate, which some cables cannot carry."""
+        fast = self.board.console.byte_time < 10 / REPL_BAUD
+        if fast != self._line_is_fast:
+            self._line_is_fast, self._line_is_dead = fast, fast and self.faults.strikes("fast-baud")
+        if not self._line_is_dead:
+            self.cable.send(data)
 
     def _deliver(self, data: bytes) -> None:
         if self._rom and self._rom.idle and data[:1] in (CTRL_C, b"\r"):

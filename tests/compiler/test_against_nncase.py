@@ -6,9 +6,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from kpukit.compiler.chain import Chain, Stage, Unsupported
+from kpukit.compiler.chain import Chain, Stage
 from kpukit.compiler.graph import to_onnx
 from kpukit.compiler.nncase import compile_v5, simulate_v5
+from kpukit.compiler.refusals import Unsupported
 from kpukit.compiler.repack import repack
 from kpukit.compiler.scaling import fill_ranges
 from kpukit.compiler.v5 import read_v5

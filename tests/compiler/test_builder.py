@@ -18,6 +18,7 @@ BODIES = {
     "1x1": lambda: [L.Conv2D(5, 1, use_bias=False)],
     "2x2": lambda: [L.Conv2D(3, 2, padding="same")],
     "1x3": lambda: [L.Conv2D(3, (1, 3))],
+    "5x5": lambda: [L.Conv2D(3, 5, padding="same")],
     "padded stride": lambda: [L.ZeroPadding2D(1), L.Conv2D(4, 3, 2)],
     "same stride": lambda: [L.Conv2D(4, 3, 2, "same")],
     "valid stride": lambda: [L.Conv2D(4, 3, 2)],
@@ -69,6 +70,10 @@ def test_random_networks_keep_their_meaning(bodies, tail, shape):
     [
         lambda: [L.Conv2D(4, 3), L.Conv2D(4, 3), L.Conv2D(4, 3, padding="same")],
         lambda: [L.Rescaling(2, -1), L.Conv2D(4, 3, padding="same")],
+        lambda: [L.Rescaling(2, -1), L.Conv2D(4, 5, padding="same"), L.ReLU(), L.Conv2D(4, 5), L.MaxPooling2D()],
+        lambda: [L.Conv2D(2, 3), L.ZeroPadding2D(1), L.Conv2D(4, 5), L.Conv2D(4, 5, 2, "same")],
+        lambda: [L.Rescaling(2, -1), L.Conv2D(12, 3, 2, "same"), L.Conv2D(48, 3)],
+        lambda: [L.Resizing(16, 16), L.Rescaling(2, -1), L.Flatten(), L.ActivityRegularization(), L.Dense(2)],
         lambda: [L.Normalization(mean=[0.4, 0.5, 0.6], variance=[0.1, 0.2, 0.3]), L.Conv2D(4, 3)],
         lambda: [L.AveragePooling2D(4), L.Conv2D(4, 1)],
         lambda: [L.Conv2D(4, 1), L.MaxPooling2D(4), L.Conv2D(4, 1), L.MaxPooling2D(), L.Flatten(), L.Dense(2)],
@@ -83,6 +88,16 @@ def test_awkward_networks_keep_their_meaning(layers):
 def test_preprocessing_written_as_arithmetic():
     inputs = keras.Input((8, 8, 3))
     assert_same(keras.Model(inputs, L.Conv2D(2, 3)(keras.applications.mobilenet.preprocess_input(inputs * 255))))
+
+
+@pytest.mark.parametrize("front", [lambda: [], lambda: [L.Reshape((8, 12, 1)), L.Conv2D(4, 3)]])
+def test_a_grey_input_needs_no_channel_axis(front):
+    assert_same(network((8, 12), *front(), L.Flatten(), L.Dense(3)))
+
+
+def test_a_wide_first_layer_is_never_held_at_full_size():
+    model = network((224, 224, 3), L.Conv2D(24, 3, 2, "same"), L.ReLU(6), L.DepthwiseConv2D(3, padding="same"))
+    assert [shape.output for shape in open_network(model).chain().shapes()[:2]] == [(12, 224, 224), (24, 112, 112)]
 
 
 def test_a_last_sigmoid_scores_both_classes():
@@ -100,7 +115,7 @@ def test_a_depthwise_stride_costs_no_extra_layer():
 @pytest.mark.parametrize(
     ("shape", "layers", "advice"),
     [
-        ((8, 8, 3), lambda **n: [L.Conv2D(4, 5, **n)], "two 3×3 layers"),
+        ((8, 8, 3), lambda **n: [L.Conv2D(4, 7, **n)], "two 3×3 layers"),
         ((8, 8, 3), lambda **n: [L.Conv2D(4, 3, dilation_rate=2, **n)], "dilated"),
         ((8, 8, 3), lambda **n: [L.DepthwiseConv2D(3, depth_multiplier=2, **n)], "multiplier 1"),
         ((8, 8, 3), lambda **n: [L.Conv2D(4, 3, activation="tanh", **n)], "Use ReLU"),
@@ -112,7 +127,9 @@ def test_a_depthwise_stride_costs_no_extra_layer():
         ((8, 8, 3), lambda **n: [L.Conv2D(4, 1), L.UpSampling2D(**n)], "fewer strides"),
         ((8, 8, 3), lambda **n: [L.Conv2D(4, 1), L.GlobalMaxPooling2D(**n)], "GlobalAveragePooling2D"),
         ((8, 8, 3), lambda **n: [L.Conv2D(4, 1), L.Softmax(**n)], "Flatten before it"),
-        ((8, 8, 3), lambda **n: [L.Flatten(**n), L.Dense(2)], "Conv2D"),
+        ((8, 8, 3), lambda **n: [L.Conv2D(33, 1), L.Conv2D(4, 5, **n)], "up to 32 channels"),
+        ((8, 8, 3), lambda **n: [L.RandomCrop(6, 6, **n), L.Conv2D(4, 1)], "give the Input that size"),
+        ((8, 8), lambda **n: [L.Dense(2, **n)], "Flatten before it"),
         ((8, 8, 3), lambda **n: [L.Conv2D(4, 1, **n), L.MaxPooling2D(4), L.Conv2D(4, 1)], "4x4"),
         ((4, 4, 3), lambda **n: [L.Conv2D(512, 1), L.Conv2D(512, 3, padding="same", **n)], "86 loads"),
         ((240, 320, 3), lambda **n: [L.Conv2D(4, 1, **n)], "stride 2"),

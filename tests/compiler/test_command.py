@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 
 import kpukit
+from kpukit.compiler.networks import open_network
 from kpukit.data.pictures import write_picture
+from kpukit.workflows.conventions import likely_scalings
 from support.networks import keras, lenet, network
 
 L = keras.layers
@@ -56,8 +58,16 @@ def test_a_detector_gets_a_card_only_with_anchors_that_fit(run_cli, tmp_path, gr
     result = run_cli(*arguments)
     assert "--anchors" in result.stderr and "0..255" in result.stdout
     assert "2 anchors with 1 label" in run_cli(*arguments, "--labels", "cat", "--anchors", "1,2").stderr
+    assert "in pixels" in run_cli(*arguments, "--labels", "cat", "--anchors", "1,2,90,120").stderr
     assert run_cli(*arguments, "--labels", "cat", "--anchors", "1,2,3,4").exit_code == 0
     assert kpukit.load(tmp_path / "a.kmodel").card.anchors == ((1, 2), (3, 4))
+
+
+def test_a_division_by_255_is_seen_through_a_copying_layer():
+    model = network((8, 8, 3), L.Conv2D(12, 3))
+    assert likely_scalings(open_network(model), None)[0] == "0..1"
+    model.set_weights([weights / 255 for weights in model.get_weights()])
+    assert likely_scalings(open_network(model), None)[0] == "0..255"
 
 
 def test_a_detector_is_scored_beside_its_float_network(run_cli, tmp_path):

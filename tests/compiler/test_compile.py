@@ -34,6 +34,12 @@ def test_a_lenet_ends_in_cpu_layers(padding):
     np.testing.assert_allclose(np.log(found), np.log(wanted), atol=0.05)
 
 
+def test_5x5_kernels_lose_no_more_than_others():
+    model = network((16, 16, 1), L.Conv2D(6, 5, padding="same", activation="relu"), L.MaxPooling2D(), L.Conv2D(4, 5))
+    _, found, wanted = outputs(model, noise((1, 16, 16), 64), noise((1, 16, 16), 8, seed=1))
+    assert relative_error(found, wanted).max() < 0.03
+
+
 def test_a_last_pool_too_small_for_the_kpu_runs_on_the_cpu():
     model = network((7, 7, 3), L.Conv2D(4, 3, padding="same"), L.LeakyReLU(0.1), L.MaxPooling2D())
     _, found, wanted = outputs(model, noise((3, 7, 7), 200), noise((3, 7, 7), 8, seed=1))

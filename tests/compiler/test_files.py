@@ -28,7 +28,7 @@ def tflite(model, path, **settings):
     return path
 
 
-def onnx_file(path, shape, *steps):
+def onnx_file(path, shape, *steps, batch="N"):
     """Each step is an operator, its constants and its attributes, and takes the result of the step before."""
     nodes, constants, random = [], [], np.random.default_rng(0)
     for index, (kind, values, attributes) in enumerate(steps):
@@ -38,7 +38,7 @@ def onnx_file(path, shape, *steps):
             constants.append(onnx.numpy_helper.from_array(array.astype("f4" if array.dtype == float else "i8"), name))
         nodes.append(make_node(kind, [f"t{index}", *names], [f"t{index + 1}"], f"{kind}{index}", **attributes))
     ends = [
-        [onnx.helper.make_tensor_value_info(*end)] for end in (("t0", 1, ["N", *shape]), (f"t{len(steps)}", 1, None))
+        [onnx.helper.make_tensor_value_info(*end)] for end in (("t0", 1, [batch, *shape]), (f"t{len(steps)}", 1, None))
     ]
     graph = onnx.helper.make_graph(nodes, "test", *ends, constants)
     onnx.save(
@@ -104,6 +104,15 @@ def test_onnx_as_keras_writes_it(tmp_path):
         ("Add", [(5,)], {}),
     )
     assert_read_rightly(path)
+
+
+def test_onnx_with_a_fixed_batch_and_a_log_softmax_gives_probabilities(tmp_path):
+    head = ("Reshape", [[4, 36]], {}), ("Gemm", [(5, 36), (5,)], {"transB": 1}), ("LogSoftmax", [], {})
+    convolution = ("Conv", [(1, 1, 3, 3)], {"kernel_shape": [3, 3]})
+    source = open_network(onnx_file(tmp_path / "net.onnx", (1, 8, 8), convolution, *head, batch=4))
+    pictures = noise(source.input, 6)
+    wanted = [chain_output(source.chain(), picture / np.float32(255)) for picture in pictures]
+    np.testing.assert_allclose(source.outputs(pictures, 1, 0), wanted, 1e-3)
 
 
 def test_an_onnx_operator_that_cannot_run_is_named(tmp_path):

@@ -110,6 +110,7 @@ def test_the_card_command_takes_anchors_as_scripts_have_them(give_card, anchors)
         "red\ngreen\nblue",
         "\ufeffred \r\ngreen\r\n\r\nblue\r\n",
         "red,green,blue\n",
+        "red，green，blue",
         'labels = ["red", "green", "blue"]\n',
         "labels = [\n'red',\n'green',\n'blue',\n]",
     ],
@@ -117,6 +118,18 @@ def test_the_card_command_takes_anchors_as_scripts_have_them(give_card, anchors)
 def test_labels_may_come_from_a_file(give_card, tmp_path, text):
     (tmp_path / "labels.txt").write_bytes(text.encode())
     assert give_card("--labels", tmp_path / "labels.txt", "--anchors", ANCHORS) == CARD
+
+
+def test_labels_may_come_from_a_data_yaml_and_anchors_from_a_file(give_card, tmp_path):
+    (tmp_path / "data.yaml").write_text("names: {2: blue, 0: red, 1: green}")
+    (tmp_path / "anchors.txt").write_bytes(b"\xef\xbb\xbf1, 1, 2, 2,\r\n3, 3, 4, 4, 5, 5\r\n")
+    assert give_card("--labels", tmp_path / "data.yaml", "--anchors", tmp_path / "anchors.txt") == CARD
+
+
+@pytest.mark.parametrize(("name", "advice"), [("net.keras", "kpukit compile"), ("m.smodel", "encrypted")])
+def test_a_file_that_is_often_taken_for_a_kmodel_is_named(run_cli, tmp_path, name, advice):
+    (tmp_path / name).write_bytes(b"PK\3\4")
+    assert advice in run_cli("inspect", tmp_path / name).stderr
 
 
 @pytest.mark.parametrize(

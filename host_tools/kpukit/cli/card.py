@@ -4,56 +4,14 @@ from typing import Any
 
 import click
 
+from kpukit.cli.card_options import anchors_option, fraction, labels_option
 from kpukit.cli.output import json_option, print_json
-from kpukit.cli.predict import fraction
-
-_SCRIPT_LIST = re.compile(r"""\s*(?:\w+\s*=\s*)?[\[(]\s*(["'].*)[\])]\s*""", re.DOTALL)  # labels = ["a", "b"]
-
-
-def _labels(ctx: click.Context, param: click.Parameter, text: str | None) -> tuple[str, ...]:
-    """Names between commas, or a file of them: one a line, or all on one line as MaixHub writes them."""
-    from kpukit.data.formats.base import BadLabels, class_name, read_lines
-
-    if text is None:
-        return ()
-    try:
-        lines = read_lines(Path(text)) if text.lower().endswith((".txt", ".names")) else [text]
-        return tuple(map(class_name, _names([line for line in lines if line])))
-    except BadLabels as fault:
-        raise click.BadParameter(f"{fault}. Give names like cat,dog or a .txt file with one on each line.") from None
-
-
-def _names(lines: list[str]) -> list[str]:
-    listed = _SCRIPT_LIST.fullmatch(" ".join(lines))
-    if len(lines) > 1 and not listed:
-        return lines
-    names = (listed[1] if listed else "".join(lines)).strip().removesuffix(",").split(",")
-    return [name.strip().strip("\"'") for name in names]
-
-
-def _anchors(ctx: click.Context, param: click.Parameter, text: str | None) -> tuple[tuple[float, float], ...]:
-    """Numbers as they are copied from a script: with commas, spaces or brackets between them."""
-    try:
-        sides = [float(part) for part in re.findall(r"[^\s,;()\[\]{}]+", (text or "").rpartition("=")[2])]
-    except ValueError:
-        raise click.BadParameter(f"{text!r} is not a list of numbers. Write it like 1.08,1.19,3.42,4.41.") from None
-    if len(sides) % 2:
-        raise click.BadParameter(f"That is {len(sides)} numbers. Give a width and a height for each anchor.")
-    return tuple(zip(sides[::2], sides[1::2], strict=True))
 
 
 def _crop(text: str) -> tuple[int, ...]:
     if not re.fullmatch(r"\s*\d+\s*(,\s*\d+\s*){3}", text):
         raise click.BadParameter(f"{text!r} is not X,Y,W,H. Write it like 48,8,224,224.")
     return tuple(map(int, text.split(",")))
-
-
-labels_option = click.option(
-    "--labels", callback=_labels, metavar="A,B", help="The classes in the model's order, or a .txt file of them."
-)
-anchors_option = click.option(
-    "--anchors", callback=_anchors, metavar="W,H,...", help="A detector's anchors in grid cells, as for init_yolo2."
-)
 
 
 @click.command()

@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from kpukit.cli.card import anchors_option, labels_option
+from kpukit.cli.card_options import anchors_option, labels_option
 from kpukit.cli.output import ConsoleReporter, json_option, print_json
 from kpukit.cli.train import show
 
@@ -36,7 +36,7 @@ def command(net: Path, data: Path | None, out: Path | None, as_json: bool, **opt
     The network must be one chain of 3x3 and 1x1 convolutions, which may end in pooling, Dense layers and softmax.
     A YOLO2 detector needs its --anchors. Class names come from DATA unless you give --labels.
     """
-    if net.is_dir():
+    if net.is_dir() and not (net / "saved_model.pb").exists():
         if any(options.values()):
             raise click.UsageError("A run folder knows its labels, anchors and pixels. Leave those options out.")
         from kpukit.workflows.train import finish_run

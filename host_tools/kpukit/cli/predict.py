@@ -1,4 +1,3 @@
-import math
 import time
 from contextlib import ExitStack
 from pathlib import Path
@@ -6,19 +5,9 @@ from typing import Any
 
 import click
 
+from kpukit.cli.card_options import fraction
 from kpukit.cli.output import json_option, print_json
 from kpukit.errors import KpukitError
-
-
-def fraction(text: str) -> float:
-    """A click type for numbers from 0 to 1, which `FloatRange` is not, as it lets "nan" through."""
-    try:
-        value = float(text)
-    except ValueError:
-        value = math.nan
-    if not 0 <= value <= 1:
-        raise click.BadParameter(f"{text} is not a number from 0 to 1. Write it like 0.4.")
-    return value
 
 
 @click.command()

@@ -11,8 +11,9 @@ from typing import Literal
 
 import numpy as np
 
-from kpukit.compiler.chain import MEANS, STRIDE_2, Chain, Dense, Stage, Unsupported, Window
-from kpukit.compiler.lowering import Pair, identity, lower, mover
+from kpukit.compiler.chain import MEANS, STRIDE_2, Chain, Dense, Stage, Window
+from kpukit.compiler.lowering import Pair, halves, identity, lower, mover
+from kpukit.compiler.refusals import Unsupported, check_convolution, unknown_layer
 from kpukit.kmodel.limits import MIN_SIDE
 from kpukit.kmodel.shapes import Pool, Shape
 
@@ -23,17 +24,6 @@ _POOLS = {
     ("mean" if pool in MEANS else "max", *[pool.window] * 2, *[pool.stride] * 2): pool
     for pool in (Pool.MAX_2, Pool.MAX_4, Pool.MAX_2_STRIDE_1, *MEANS)
 }
-
-_CHAIN = "Use a plain chain of layers, such as MobileNetV1"
-_PLAIN = "Use 3×3 and 1×1 convolutions, batch normalisation, ReLU, 2×2 pools, and last Flatten, Dense and softmax"
-_INSTEAD = (
-    (("activation", "elu", "tanh", "swish", "silu", "mish", "softplus"), "Use ReLU, ReLU6 or LeakyReLU"),
-    (("sampl", "resiz", "transpose"), "Take the output at the size it has, or use fewer strides"),
-    (("divide", "multiply", "subtract", "lambda"), "Use Rescaling for arithmetic on the pixels"),
-    (("normalization",), "Use BatchNormalization"),
-    (("globalmax", "reducemax", "reduce_max"), "Use GlobalAveragePooling2D or Flatten"),
-    (("quantize",), "Export the float network, since kpukit quantises it"),
-)
 
 
 class Builder:
@@ -60,11 +50,13 @@ class Builder:
 
     def unknown(self, kind: str) -> Unsupported:
         """The refusal of a kind of layer that has no method here."""
-        instead = next((advice for words, advice in _INSTEAD if any(word in kind.lower() for word in words)), _PLAIN)
-        return self.refuse(f"the chip has no {kind}", instead)
+        return unknown_layer(self.layer, kind)
 
     def branched(self) -> Unsupported:
-        return self.refuse("it is part of a branch or a skip connection, which the KPU lacks", _CHAIN)
+        return self.refuse(
+            "it is part of a branch or a skip connection, which the KPU lacks",
+            "Use a plain chain of layers, such as MobileNetV1",
+        )
 
     def pad(self, top: int, left: int, bottom: int, right: int) -> None:
         self._settle()
@@ -77,8 +69,25 @@ class Builder:
         kernel, stride = np.array(weights.shape[2:]), strides[0]
         if self.flat and kernel.max() == 1 and groups == 1:
             return self.dense(weights[:, :, 0, 0], bias)
-        self._check_convolution(weights, strides, groups, dilation)
+        check_convolution(self.layer, weights, self.channels, strides, groups, dilation)
         edges, self._padding = self._edges(padding, kernel, stride) + self._padding, np.zeros(4, int)
+        # Moving the result takes two maps of its size before any pool, so where that is wide, copy the input instead.
+        widens = (kernel == 3).all() and not edges[:2].any() and len(weights) >= 4 * self.channels
+        if kernel.max() == 5 or widens:
+            (copies, weights), near = halves(weights), np.minimum(edges, 1)
+            self._convolve(copies, 0, 1, near)
+            edges = edges - near
+        self._convolve(weights, bias, stride, edges, depthwise=groups > 1)
+
+    def _convolve(
+        self, weights: np.ndarray, bias: Values, stride: int, edges: np.ndarray, depthwise: bool = False
+    ) -> None:
+        if stride == 2 and (self._held % 2).any():
+            raise self.refuse(
+                f"it has stride 2 on a map of {self._held[1]}×{self._held[0]}, and the KPU strides only even sizes",
+                "Use stride 1 and MaxPooling2D(2) there, or an input size that stays even",
+            )
+        kernel = np.array(weights.shape[2:])
         size = (self.size + edges[:2] + edges[2:] - kernel) // stride + 1
         move = (kernel == 3) - edges[:2]
         overhang = (size - 1) * stride + kernel - edges[:2] - self.size
@@ -92,26 +101,12 @@ class Builder:
         if kernel.max() > 1:  # a kernel of 1 or 2 taps starts at the centre of the KPU's 3
             weights = np.pad(weights, [(0, 0), (0, 0), *((int(k < 3), int(k == 1)) for k in kernel)])
         pool = STRIDE_2 if stride == 2 else Pool.NONE
-        stage = Stage(self.layer, weights, np.zeros(len(weights)) + bias, depthwise=groups > 1, pool=pool)
+        stage = Stage(self.layer, weights, np.zeros(len(weights)) + bias, depthwise=depthwise, pool=pool)
         if self._affine:
             stage.rescale_inputs(*self._affine)
         self._moves[len(self._chain.stages)] = (move[0], move[1])
         self._chain.stages.append(stage)
         self.channels, self.size, self._held, self._affine = len(weights), size, self._held // stride, None
-
-    def _check_convolution(self, weights: np.ndarray, strides: Pair, groups: int, dilation: Pair) -> None:
-        if max(weights.shape[2:]) > 3 or max(dilation) > 1:
-            kind = "dilated" if max(dilation) > 1 else "{}×{}".format(*weights.shape[2:])
-            raise self.refuse(f"its kernel is {kind}", "Use plain 3×3 or 1×1 kernels; two 3×3 layers see as far as 5×5")
-        if groups > 1 and not groups == self.channels == len(weights):
-            raise self.refuse("it is a grouped convolution", "Use a plain one, or a depthwise one of multiplier 1")
-        if tuple(strides) not in ((1, 1), (2, 2)):
-            raise self.refuse(f"its strides are {tuple(strides)}", "Use strides of 1 or 2, alike on both axes")
-        if strides[0] == 2 and (self._held % 2).any():
-            raise self.refuse(
-                f"it has stride 2 on a map of {self._held[1]}×{self._held[0]}, and the KPU strides only even sizes",
-                "Use stride 1 and MaxPooling2D(2) there, or an input size that stays even",
-            )
 
     def affine(self, scale: Values = 1.0, shift: Values = 0.0) -> None:
         """Multiply and shift each channel, as batch normalisation does."""
@@ -165,8 +160,7 @@ class Builder:
             self._settle()
         last = self._last()
         if not last or last.pool:
-            last = identity(self.layer, self.channels)
-            self._chain.stages.append(last)
+            last = self._identity()
         last.pool = pool
         self.size, self._held = (self.size + edges[2:] - size) // stride + 1, self._held // stride
 
@@ -237,8 +231,7 @@ class Builder:
 
     def _leave_kpu(self) -> None:
         """Have the CPU crop the litter away, and do a last max pool or stride that is too small for the KPU."""
-        if not (last := self._last()):
-            raise self.refuse("no convolution comes before it", "Start the network with a Conv2D")
+        last = self._last() or self._identity()
         output = Shape(self.channels, *map(int, self.size))
         if self._held.min() < MIN_SIDE and last.pool in (STRIDE_2, Pool.MAX_2, Pool.MAX_4):
             self._chain.window = Window(output, 1 if last.pool == STRIDE_2 else last.pool.window, last.pool.stride)
@@ -263,6 +256,10 @@ class Builder:
 
     def _copy(self, move: Pair = (0, 0)) -> Stage:
         self._chain.stages.append(mover(self.layer, self.channels, move))
+        return self._chain.stages[-1]
+
+    def _identity(self) -> Stage:
+        self._chain.stages.append(identity(self.layer, self.channels))
         return self._chain.stages[-1]
 
     def _open_dense(self) -> Dense:

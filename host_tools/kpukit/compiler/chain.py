@@ -6,16 +6,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from kpukit.errors import KpukitError
 from kpukit.kmodel.shapes import ConvShape, Pool, Shape
-
-
-class Unsupported(KpukitError):
-    """A layer that the K210 cannot run."""
-
-    def __init__(self, layer: str, reason: str, instead: str) -> None:
-        super().__init__(f"Layer '{layer}' cannot run on the K210: {reason}. {instead}.")
-
 
 STRIDE_2 = Pool.TOP_LEFT_2
 MEANS = (Pool.MEAN_2, Pool.MEAN_4, Pool.MEAN_2_STRIDE_1)
@@ -45,6 +36,11 @@ class Stage:
     @property
     def linear(self) -> bool:
         return self.slope == 1
+
+    @property
+    def copies(self) -> bool:
+        """Whether each output is only one of the inputs, scaled."""
+        return bool(np.count_nonzero(self.weights, axis=(1, 2, 3)).max() <= 1)
 
     def rescale_inputs(self, scale: np.ndarray, shift: np.ndarray | float = 0.0) -> None:
         """Take in a multiplication and a shift of each input channel. The shift is wrong where padding is read."""
@@ -113,6 +109,13 @@ class Chain:
     average: bool = False  # a global average pool
     dense: list[Dense] = field(default_factory=list)
     softmax: bool = False
+
+    @property
+    def output(self) -> Shape:
+        maps = self.window.output if self.window else self.shapes()[-1].output
+        if self.dense:
+            return Shape(len(self.dense[-1].bias))
+        return Shape(maps.channels) if self.average else maps
 
     def shapes(self) -> list[ConvShape]:
         shapes, source = [], self.input

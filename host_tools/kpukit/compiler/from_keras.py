@@ -10,13 +10,21 @@ import numpy as np
 
 from kpukit.compiler.backend import infer, keras
 from kpukit.compiler.builder import Builder
-from kpukit.compiler.chain import Unsupported
 from kpukit.compiler.networks import ARITHMETIC, Network, maps_first
+from kpukit.compiler.refusals import Unsupported
 
 layers = keras.layers
 
 # Layers that do nothing once training is over. Keras's augmentation layers, named Random..., are such too.
-_IDLE = (layers.InputLayer, layers.Identity, layers.Dropout, layers.GaussianNoise, layers.GaussianDropout)
+_IDLE = (
+    layers.InputLayer,
+    layers.Identity,
+    layers.Dropout,
+    layers.AlphaDropout,
+    layers.GaussianNoise,
+    layers.GaussianDropout,
+    layers.ActivityRegularization,
+)
 
 
 def _as_layer(node: Any) -> Any:
@@ -52,7 +60,7 @@ def _activate(builder: Builder, function: Any) -> None:
             builder.relu(ceiling=6 if name == "relu6" else math.inf)
         case "leaky_relu":
             builder.relu(slope=0.2)
-        case "softmax":
+        case "softmax" | "log_softmax":
             builder.softmax()
         case "sigmoid":
             builder.sigmoid()
@@ -111,6 +119,9 @@ def _add(builder: Builder, layer: Any) -> None:
             builder.softmax()
         case layers.Activation():
             pass
+        case layers.Resizing() | layers.CenterCrop() | layers.RandomCrop():
+            if (layer.height, layer.width) != tuple(builder.size):
+                raise builder.refuse("it changes the picture's size", "Leave it out, and give the Input that size")
         case _ if not (isinstance(layer, _IDLE) or type(layer).__name__.startswith("Random")):
             raise builder.unknown(f"{type(layer).__name__} layer")
     if activation := getattr(layer, "activation", None):
@@ -122,8 +133,7 @@ class KerasNetwork(Network):
         inputs = getattr(model, "inputs", None)
         if not inputs:
             raise Unsupported(model.name, "its layers are joined by Python code", "Build it from a keras.Input")
-        shape = inputs[0].shape
-        super().__init__((shape[-1], *shape[1:-1]))
+        super().__init__(inputs[0].shape[1:])
         self._model = model
 
     @classmethod
@@ -136,4 +146,4 @@ class KerasNetwork(Network):
             _add(builder, layer)
 
     def run(self, batch: np.ndarray) -> np.ndarray:
-        return maps_first(infer(partial(self._model, training=False), batch.transpose(0, 2, 3, 1)))
+        return maps_first(infer(partial(self._model, training=False), self._as_taken(batch)))

@@ -21,12 +21,12 @@ class ONNXNetwork(Network):
         onnx.checker.check_model(model)
         weights = {tensor.name for tensor in model.graph.initializer}
         source = next(value for value in model.graph.input if value.name not in weights)
-        source.type.tensor_type.shape.dim[0].dim_value = 1
+        batch = source.type.tensor_type.shape.dim[0]
+        self._batch = batch.dim_value = max(batch.dim_value, 1)  # a fixed size is written into the reshapes too
         del model.graph.value_info[:]
         self._model = onnx.shape_inference.infer_shapes(model, data_prop=True)
         self._source, sides = source.name, _sides(source)
-        self._takes_channels_last = sides[-1] in (1, 3) and sides[0] not in (1, 3)
-        super().__init__((sides[-1], *sides[:-1]) if self._takes_channels_last else sides)
+        super().__init__(sides, channels_last=sides[-1:] in [(1,), (3,)] and sides[0] not in (1, 3))
 
     @classmethod
     def load(cls, path: Path) -> Self:
@@ -38,7 +38,7 @@ class ONNXNetwork(Network):
         constants: dict[str, Any] = {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in graph.initializer}
         constants[""] = None  # an input that is left out
         shapes = {value.name: _sides(value) for value in (*graph.value_info, *graph.output)}
-        maps, reader = [self._source], _Reader(builder, self._takes_channels_last)
+        maps, reader = [self._source], _Reader(builder, self._channels_last)
         for node in graph.node:
             builder.layer = node.name or node.output[0]
             if node.domain or "Quantize" in node.op_type:
@@ -62,9 +62,10 @@ class ONNXNetwork(Network):
         outputs = []
         try:
             network = cv2.dnn.readNetFromONNX(np.frombuffer(self._model.SerializeToString(), np.uint8))
-            for picture in batch.transpose(_TO_LAST) if self._takes_channels_last else batch:
-                network.setInput(np.ascontiguousarray(picture[None]))
-                outputs.append(network.forward()[0].copy())
+            for start in range(0, len(batch), self._batch):
+                part = self._as_taken(batch[start : start + self._batch])
+                network.setInput(np.resize(part, (self._batch, *self._sides)))
+                outputs += list(network.forward()[: len(part)].copy())
         except cv2.error as error:
             raise KpukitError(
                 f"OpenCV cannot run this ONNX file to compare with: {error.err.strip()}. "
@@ -113,7 +114,7 @@ class _Reader:
                 builder.relu(slope=0 if kind == "Relu" else options.get("alpha", 0.01))
             case "Clip" if options.get("min", first) == 0:
                 builder.relu(ceiling=float(options.get("max", bias) or math.inf))
-            case "Softmax":
+            case "Softmax" | "LogSoftmax":
                 builder.softmax()
             case "Sigmoid":
                 builder.sigmoid()

@@ -25,8 +25,7 @@ class TFLiteNetwork(Network):
             self._interpreter = tf.lite.Interpreter(model_content=content, experimental_op_resolver_type=plain)
         self._model = schema.ModelT.InitFromPackedBuf(content)
         self._graph = self._model.subgraphs[0]
-        shape = self._graph.tensors[self._graph.inputs[0]].shape
-        super().__init__((shape[-1], *shape[1:-1]))
+        super().__init__(_shape(self._graph.tensors[self._graph.inputs[0]])[1:])
 
     @classmethod
     def load(cls, path: Path) -> Self:
@@ -60,11 +59,11 @@ class TFLiteNetwork(Network):
 
     def run(self, batch: np.ndarray) -> np.ndarray:
         source, target = self._graph.inputs[0], self._graph.outputs[0]
-        self._interpreter.resize_tensor_input(source, batch[:1].transpose(0, 2, 3, 1).shape)
+        self._interpreter.resize_tensor_input(source, (1, *self._sides))
         self._interpreter.allocate_tensors()
         outputs = []
-        for picture in batch:
-            self._interpreter.set_tensor(source, picture.transpose(1, 2, 0)[None])
+        for picture in self._as_taken(batch):
+            self._interpreter.set_tensor(source, picture[None])
             self._interpreter.invoke()
             outputs.append(self._interpreter.get_tensor(target)[0])
         return maps_first(np.array(outputs))
@@ -105,13 +104,15 @@ def _add(builder: Builder, kind: str, options: Any, values: list[np.ndarray], sh
             builder.pad(*values[0][1:3].T.ravel().astype(int))
         case "ADD" | "SUB" | "MUL" | "DIV":
             builder.affine(*ARITHMETIC[kind.lower()](values[0]))
-        case "RESHAPE" | "SQUEEZE":
+        case "RESHAPE" | "SQUEEZE" | "EXPAND_DIMS":
             builder.reshape(shape[1:], channels_last=True)
         case "RELU" | "RELU6":
             builder.relu(ceiling=6 if kind == "RELU6" else math.inf)
         case "LEAKY_RELU":
             builder.relu(slope=options.alpha)
         case "SOFTMAX" if options.beta == 1:
+            builder.softmax()
+        case "LOG_SOFTMAX":
             builder.softmax()
         case "LOGISTIC":
             builder.sigmoid()

@@ -1,6 +1,7 @@
 """Layers that a network does not have, added where the KPU needs them."""
 
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 
@@ -24,6 +25,21 @@ def mover(name: str, channels: int, move: Pair) -> Stage:
     weights = np.zeros((channels, 1, 3, 3))
     weights[:, 0, 1 + move[0], 1 + move[1]] = 1
     return Stage(name, weights, np.zeros(channels), depthwise=channels > 1)
+
+
+def halves(weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Two 2×2 kernels that together make this 3×3, or two 3×3 for a 5×5. The first only copies each of its taps.
+
+    The second reads its edge taps only for the outermost weights, so the two may share the padding.
+    """
+    outputs, inputs, size, _ = weights.shape
+    half = size // 2 + 1
+    copies = np.eye(inputs * half * half).reshape(-1, inputs, half, half)
+    steps = [(0, 0), (0, 1), (1, 1)] if size == 3 else [(0, 0), (1, 0), (1, 1), (1, 2), (2, 2)]  # second, first
+    sums = np.zeros((outputs, inputs, half, half, half, half))
+    for (y, (row, inner_row)), (x, (column, inner_column)) in product(enumerate(steps), repeat=2):
+        sums[:, :, inner_row, inner_column, row, column] = weights[:, :, y, x]
+    return copies, sums.reshape(outputs, -1, half, half)
 
 
 def _with_moves(stages: list[Stage], moves: dict[int, Pair]) -> list[Stage]:

@@ -1,8 +1,10 @@
 """A user's float network, whichever framework saved it."""
 
+import re
 import textwrap
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from functools import cached_property
 from importlib import import_module
 from pathlib import Path
 from typing import Any, Self
@@ -10,7 +12,8 @@ from typing import Any, Self
 import numpy as np
 
 from kpukit.compiler.builder import Builder, Values
-from kpukit.compiler.chain import Chain, Dense, Stage, Unsupported
+from kpukit.compiler.chain import Chain, Dense, Stage
+from kpukit.compiler.refusals import Unsupported
 from kpukit.errors import KpukitError
 from kpukit.kmodel import limits
 from kpukit.kmodel.shapes import Shape
@@ -27,17 +30,24 @@ ARITHMETIC: dict[str, Callable[[np.ndarray], tuple[Values, Values]]] = {
 }
 
 _KINDS = {".keras": "Keras", ".h5": "Keras", ".hdf5": "Keras", ".tflite": "TFLite", ".onnx": "ONNX"}
+_EXPORTS = {
+    ".pt": "Export it with torch.onnx.export",
+    ".pth": "Export it with torch.onnx.export",
+    ".pb": 'Save it with model.save("model.keras"), or convert it with tf.lite.TFLiteConverter',
+}
 _SUFFIXES = ".keras, .h5, .tflite or .onnx"
 
 
 class Network(ABC):
-    def __init__(self, sides: tuple[Any, ...]) -> None:
-        """`sides` are the input's channels, height and width, as the file has them."""
-        if len(sides) != 3 or not all(side and side > 0 for side in sides):
+    def __init__(self, sides: tuple[Any, ...], channels_last: bool = True) -> None:
+        """`sides` are the input's as the file has them, without the batch. A grey picture may have no channel axis."""
+        if len(sides) not in (2, 3) or not all(side and side > 0 for side in sides):
             raise Unsupported(
                 "input", "it is not a picture of one fixed size", "Give it a height, a width and 1 or 3 channels"
             )
-        self.input = Shape(*map(int, sides))
+        self._sides, self._channels_last = tuple(map(int, sides)), channels_last
+        shape = (1, *self._sides) if len(sides) == 2 else np.roll(self._sides, 1 if channels_last else 0)
+        self.input = Shape(*map(int, shape))
 
     @classmethod
     @abstractmethod
@@ -60,6 +70,26 @@ class Network(ABC):
         limits.check(chain.shapes())
         _check_numbers(chain)
         return chain
+
+    @cached_property
+    def plain(self) -> Chain:
+        """The chain for pixels / 255, to look at and not to change."""
+        return self.chain()
+
+    def outputs(self, pictures: np.ndarray, scale: Values, shift: Values) -> np.ndarray:
+        """What the kmodel should give for uint8 NCHW pictures: a row of scores, or a CHW map, for each."""
+        scale, shift = np.reshape(scale, (-1, 1, 1)), np.reshape(shift, (-1, 1, 1))
+        batches = (pictures[start : start + 16] / 255 * scale + shift for start in range(0, len(pictures), 16))
+        outputs = np.concatenate([self.run(batch.astype(np.float32)) for batch in batches])
+        if outputs[0].size == len(outputs[0]):
+            outputs = outputs.reshape(len(outputs), -1)
+        if self.plain.softmax and outputs[0].size == 1:  # a sigmoid, which became two classes
+            return np.column_stack([1 - outputs, outputs])
+        return np.exp(outputs) if self.plain.softmax and outputs.max() <= 0 else outputs  # a log-softmax lost its log
+
+    def _as_taken(self, batch: np.ndarray) -> np.ndarray:
+        """NCHW pictures, in the layout of the file's input."""
+        return (batch.transpose(0, 2, 3, 1) if self._channels_last else batch).reshape(-1, *self._sides)
 
 
 def _check_numbers(chain: Chain) -> None:
@@ -93,10 +123,11 @@ def open_network(source: Any) -> Network:
     except (KpukitError, PermissionError):
         raise
     except Exception as error:  # each framework raises whatever its parser met
-        cause = textwrap.shorten(str(error).strip().partition("\n")[0], 200).rstrip(".") or type(error).__name__
+        sentence = re.split(r"\n|\. ", str(error).strip())[0]
+        cause = textwrap.shorten(sentence, 200).rstrip(".") or type(error).__name__
         raise KpukitError(
             f"{source} cannot be read as a network in {kind} format: {cause}. "
-            "Save the whole network again, not only its weights, and with no custom or Lambda layers."
+            "Save the whole network again, not only its weights, with no custom layers, and Rescaling for a Lambda."
         ) from error
 
 
@@ -105,7 +136,7 @@ def _kind(path: Path) -> str:
         raise KpukitError(f"{path} does not exist. Give a run folder, or a {_SUFFIXES} file.")
     suffix = path.suffix.lower()
     if suffix not in _KINDS or not path.is_file():
-        advice = "Export it with torch.onnx.export" if suffix in (".pt", ".pth") else f"Give a {_SUFFIXES} file"
+        advice = _EXPORTS.get(".pb" if path.is_dir() else suffix, f"Give a {_SUFFIXES} file")
         raise KpukitError(f"{path} is not a network that kpukit compiles. {advice}.")
     if path.stat().st_size > MAX_FILE_BYTES:
         raise KpukitError(f"{path} is over {MAX_FILE_BYTES >> 20} MB, and the K210 has 6. Use a far smaller network.")

@@ -39,6 +39,11 @@ def _work(job: str, folder: Path, pictures: np.ndarray, reporter: Reporter) -> N
     python = ensure_compiler(reporter)
     with reporter.task("Running nncase"):
         result = run_worker(python, job, folder)
+    if result.returncode and "Allocator" in result.stderr:
+        raise KpukitError(
+            "This network's largest maps so nearly fill the KPU's 2 MiB that nncase cannot place them. "
+            "Use fewer channels in the first layers, padding='same', or a smaller input."
+        )
     if result.returncode:
         raise KpukitError(
             f"nncase could not {job} this network: {complaint(result)}. "

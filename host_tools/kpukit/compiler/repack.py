@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from kpukit.compiler.chain import Chain, Unsupported
+from kpukit.compiler.chain import Chain
+from kpukit.compiler.refusals import Unsupported
 from kpukit.compiler.v5 import read_v5
 from kpukit.kmodel import layers, limits
 from kpukit.kmodel.v3 import parse
@@ -54,10 +55,10 @@ def _with_tail(model: list[layers.Layer], dequantize: Any, chain: Chain) -> list
     if chain.average:
         add(layers.GlobalAveragePool(0, 0, area, channels))
     for dense in chain.dense:
-        channels, inputs = dense.weights.shape
+        outputs, inputs = dense.weights.shape
         activation = ("none", "relu", "relu6").index(dense.activation)
         numbers = np.append(dense.weights, dense.bias).astype(layers.F32).tobytes()
-        add(layers.FullyConnected(0, 0, inputs, channels, activation, numbers))
+        add(layers.FullyConnected(0, 0, inputs, outputs, activation, numbers))
     if chain.softmax:
-        add(layers.Softmax(0, 0, channels if chain.average or chain.dense else shape.size))
+        add(layers.Softmax(0, 0, chain.output.size))
     return model

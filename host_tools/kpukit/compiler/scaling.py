@@ -71,9 +71,8 @@ def _test_patterns(shape: tuple[int, ...]) -> np.ndarray:
 
 def _range(stage: Stage, seen: np.ndarray, input_floor: float) -> tuple[np.ndarray, np.ndarray]:
     """The lowest and highest sum to allow for in each channel."""
-    weights = stage.weights.reshape(len(stage.bias), -1)
-    if np.count_nonzero(weights, axis=1).max() <= 1:  # a copy, such as a shrinking front, keeps all it can be given
-        ends = np.outer([input_floor, 1], weights.sum(axis=1)) + stage.bias
+    if stage.copies:  # as a shrinking front does, and keeps all it can be given
+        ends = np.outer([input_floor, 1], stage.weights.sum(axis=(1, 2, 3))) + stage.bias
         return ends.min(axis=0), ends.max(axis=0)
     low, high = seen[:, 0].min(axis=0), seen[:, 1].max(axis=0)
     centre = (low + high) / 2 if stage.linear else 0

@@ -11,6 +11,7 @@ from typing import Literal
 from kpukit.data.frame import FRAME_SIZE
 from kpukit.errors import KpukitError
 from kpukit.kmodel.layers import F32, Logistic, Softmax
+from kpukit.kmodel.shapes import Shape
 from kpukit.kmodel.v3 import Kmodel, parse
 from kpukit.onboard import cardreader
 
@@ -79,15 +80,14 @@ def centre_crop(input_size: tuple[int, int]) -> tuple[int, int, int, int]:
     return (FRAME_SIZE[0] - w) // 2, (FRAME_SIZE[1] - h) // 2, w, h
 
 
-def new_card(model: Kmodel, labels: Sequence[str], anchors: Sequence[tuple[float, float]] = ()) -> Card:
-    """The card for a model of which only the labels and anchors are known."""
-    _check_takes_picture(model)
-    channels, height, width = model.input_shape
+def new_card(source: Shape, output: Shape, labels: Sequence[str], anchors: Sequence[tuple[float, float]] = ()) -> Card:
+    """The card for a model of these shapes, of which only the labels and anchors are known."""
+    channels, height, width = source
     task: Literal["detector", "classifier"] = "detector" if anchors else "classifier"
     crop = centre_crop((width, height))
     card = Card(task, tuple(labels), (width, height), tuple(anchors), crop=crop, grey=channels == 1)
-    check_fit(card, model)
-    _, rows, columns = model.outputs[0].shape
+    _check_output(card, output)
+    _, rows, columns = output
     if any(w > _WIDEST_ANCHOR * columns or h > _WIDEST_ANCHOR * rows for w, h in anchors):
         raise KpukitError(
             f"These anchors are far larger than the model's {columns}x{rows} grid, so they seem to be in pixels. "
@@ -96,7 +96,7 @@ def new_card(model: Kmodel, labels: Sequence[str], anchors: Sequence[tuple[float
     return card
 
 
-def _check_takes_picture(model: Kmodel) -> None:
+def check_takes_picture(model: Kmodel) -> None:
     if not model.takes_pictures or model.input_shape.channels not in (1, 3):
         raise KpukitError("This model does not take a picture, so it can have no card. Run it with kpukit.load().run.")
 
@@ -108,12 +108,16 @@ def gives_probabilities(model: Kmodel) -> bool:
 
 def check_fit(card: Card, model: Kmodel) -> None:
     """Raise `KpukitError` unless the card describes this model's input and output."""
-    _check_takes_picture(model)
+    check_takes_picture(model)
     if model.input_shape != (1 if card.grey else 3, *card.input_size[::-1]):
         raise KpukitError(f"The card is for another input than this model's {model.input_shape}. Give it a new card.")
     if model.outputs[0].dtype != F32:
         raise KpukitError("This model ends in bytes of unknown scale. Compile it again with a float output.")
-    shape, labels, anchors = model.outputs[0].shape, len(card.labels), len(card.anchors)
+    _check_output(card, model.outputs[0].shape)
+
+
+def _check_output(card: Card, shape: Shape) -> None:
+    labels, anchors = len(card.labels), len(card.anchors)
     if card.task == "classifier" and shape.size != labels:
         advice = f"Give {shape.size} labels" if shape.size == shape.channels else "It may be a detector: give --anchors"
         raise KpukitError(f"The model's output is {shape}, not one score for each label. {advice}.")

@@ -16,6 +16,10 @@ from kpukit.kmodel.v3 import LATER_MAGIC, V3_MAGIC, Kmodel, parse
 _STOCK_FACE_SHA256 = "e3c6669f96761e697de71f8f33116747025bc185c5238f7760e4bddc0be23a03"
 _STOCK_FACE_ANCHORS = ((1.889, 2.5245), (2.9465, 3.94056), (3.99987, 5.3658), (5.155437, 6.92275), (6.718375, 9.01025))
 
+_OTHER_FILES = dict.fromkeys(
+    [".keras", ".h5", ".tflite", ".onnx"], "is not compiled yet. Make a kmodel of it: kpukit compile NET --data DATA"
+) | {".smodel": "is encrypted for one board, and nothing else can read it. Give a plain .kmodel."}
+
 
 @dataclass(frozen=True, eq=False)
 class ModelFile:
@@ -60,6 +64,8 @@ def model_bytes(model: str | Path) -> bytes:
             fault = "is a folder with no model.kmodel" if path.is_dir() else "does not exist"
             raise KpukitError(f"{model} {fault}. Give a .kmodel or .kfpkg file{others}.")
         path = known[str(model)]
+    if other := _OTHER_FILES.get(path.suffix.lower()):
+        raise KpukitError(f"{model} {other}")
     if path.stat().st_size > FLASH_SIZE:
         raise KpukitError(f"{model} is larger than the board's 16 MiB of flash. Give a .kmodel or .kfpkg file.")
     content = path.read_bytes()

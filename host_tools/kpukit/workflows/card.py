@@ -7,7 +7,7 @@ from typing import Any
 
 from kpukit.errors import KpukitError
 from kpukit.files import write_atomically
-from kpukit.kmodel.card import Card, UnusableCard, new_card, with_card
+from kpukit.kmodel.card import Card, UnusableCard, check_takes_picture, new_card, with_card
 from kpukit.kmodel.files import ModelFile, model_bytes
 from kpukit.kmodel.v3 import parse
 
@@ -20,12 +20,13 @@ def give_card(model: str | Path, out: Path, **changes: Any) -> Card:
         raise KpukitError(f"{out} must end in .kmodel, or MaixPy will not load it. `kpukit pack` makes a .kfpkg of it.")
     data = model_bytes(model)
     kmodel, old = parse(data, str(model)), None
+    check_takes_picture(kmodel)
     with suppress(UnusableCard):
         old = ModelFile.from_bytes(data, str(model)).card
     if not old and "labels" not in changes:
         raise KpukitError(f"{model} has no labels yet. Give --labels A,B, and for a detector --anchors too.")
     known: dict[str, Any] = {"labels": old.labels, "anchors": old.anchors} | changes if old else changes
-    fresh = new_card(kmodel, known["labels"], known.get("anchors", ()))
+    fresh = new_card(kmodel.input_shape, kmodel.outputs[0].shape, known["labels"], known.get("anchors", ()))
     card = replace(old or fresh, task=fresh.task, **changes)
     if old and not changes.keys() <= _KEEP_SCORES:
         card = replace(card, scores={})

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 if TYPE_CHECKING:
-    from kpukit.workflows.simulate import Models, Pictures, Simulation
+    from kpukit.sim.maixpy.installing import Models
+    from kpukit.workflows.simulate import Pictures, Simulation
 
 
 @pytest.fixture

@@ -58,6 +58,7 @@ def test_what_the_board_refuses(source, expected):
         ("print(1 / 3, [0.1, (2.0,)], str(2 / 3), 1e20)", "0.3333333 [0.1, (2.0,)] 0.6666667 1e+20"),
         ("def f(a: Unknown) -> Unknown: return [1, 2, 3][::2]\nprint(f(0))", "[1, 3]"),
         ("if 1:\n\tx = 3\n        print(x)", "3"),
+        ("print(b'é\\n', 'é')", r"b'\xc3\xa9\n' é"),
         ("print(sorted(['a', 'b'], key=len))", "['b', 'a']"),
         ("class Text(str):\n def zfill(self): return 7\nprint(Text().zfill())", "7"),
         ("def f(x):\n exec('x = 2')\n return x\nprint(f(1), x)", "1 2"),

@@ -143,3 +143,11 @@ def test_images_save_load_and_compress():
     picture = Image.open(io.BytesIO(variables(board, CAMERA, steps)["jpeg"]))
     assert (picture.format, picture.size) == ("JPEG", (320, 240))
     assert picture.getpixel((24, 24)) == pytest.approx((255, 0, 0), abs=8)
+
+
+def test_rotation_corr_turns_clockwise_about_the_middle_on_black():
+    turn = "img = sensor.snapshot().rotation_corr(z_rotation=90.0, x_translation=5)"
+    turned = variables(Board([NOISE]), CAMERA, turn)["img"]
+    assert turned.get_pixel(165, 130) == tuple(through_565(NOISE)[120, 170])  # from right of the middle to below it
+    assert turned.get_pixel(10, 120) == (0, 0, 0)
+    assert "AttributeError" in ending(Board([NOISE], build="minimum"), CAMERA, turn)

@@ -10,6 +10,7 @@ from kpukit.detection.capture import boxes_to_frame
 from kpukit.errors import KpukitError
 from kpukit.kmodel.kfpkg import Entry, write_package
 from kpukit.onboard import protocol
+from kpukit.sim.maixpy import recording
 from kpukit.sim.model import Model
 from kpukit.testing import maixpy  # noqa: F401
 from kpukit.workflows import simulate as workflow
@@ -157,6 +158,12 @@ def test_a_second_uart_and_written_files_can_be_had(run_cli):
         ("x = 1\nprint(f'{x}')", "", "main.py, line 2, uses f-strings"),
         ("print(1", "", "line 1, is not valid Python: '(' was never closed"),
         ("[][0]", "", "IndexError"),
+        ("import helper", "", "put helper.py beside the script"),
+        ("from maix import KPU", "", "CanMV"),
+        ("from board import board_info\nboard_info.LED_R", "", "Use the pin's IO number"),
+        ("import KPU\nKPU.load(0x300000)", "", "Give one with --model"),
+        (CAMERA + "sensor.set_framesize(sensor.UXGA)", "", "choose one with --build"),
+        (CAMERA + "kpu.forward(kpu.load(0x300000), image.Image())", "--model m.kmodel", "needs pix_to_ai()"),
         ("import machine\nmachine.I2C(0)", "", "machine.I2C is not simulated"),
         ("import machine, time\nmachine.WDT()\ntime.sleep(9)", "", "watchdog"),
     ],
@@ -209,7 +216,7 @@ def test_closing_the_live_window_stops_a_run_on_an_endless_camera(monkeypatch):
         def show(self, picture, caption):
             self.closed = tuple(picture[56, 40]) == (255, 0, 0)
 
-    monkeypatch.setattr(workflow, "Preview", Window)
+    monkeypatch.setattr(recording, "Preview", Window)
     run = workflow.simulate(None, detector(), (squares(("red", 32, 48)) for _ in range(100)), show=True)
     assert run.failure is None
     assert 1 <= len(run.frames) <= 3

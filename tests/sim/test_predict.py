@@ -1,14 +1,17 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import cv2
+import matplotlib
 import numpy as np
 import pytest
 
 import kpukit
 from kpukit.data.pictures import read_picture, write_picture
-from kpukit.detection.draw import class_colour
+from kpukit.detection.draw import class_colour, draw
+from kpukit.detection.results import Classification
 from kpukit.kmodel.card import with_card
 from kpukit.kmodel.v3 import parse
 from kpukit.kmodel.writer import write, write_chain
@@ -33,6 +36,29 @@ def lines(result):
 def test_boxes_come_in_the_pictures_own_pixels():
     picture = squares(("green", 48, 96), size=(480, 480), side=32)  # halved, and 40 camera pixels from the left
     assert [(box.label, *box[2:]) for box in Model(detector()).predict(picture)] == [("green", 48, 96, 32, 32)]
+
+
+def test_a_large_photo_gives_boxes_and_a_saved_copy_at_its_full_size(predict):
+    write_picture(Path("big.jpg"), squares(("green", 256, 384), size=(2560, 1920), side=128))
+    [line] = lines(predict("big.jpg", "--json", "--save", "out"))
+    assert [[box[side] for side in "xywh"] for box in line["boxes"]] == [[256, 384, 128, 128]]
+    assert read_picture("out/big.jpg").shape == (1920, 2560, 3)
+
+
+def test_no_saved_picture_replaces_another(predict):
+    write_picture(Path("other/A-2.png"), squares())
+    saved = [line["saved"] for line in lines(predict("in", "other", "in/a.png", "--json", "--save", "out"))]
+    assert [Path(name).stem for name in saved] == ["a", "a-2", "A-2-2", "a-3"]
+
+
+def test_a_label_takes_a_system_font_that_has_its_letters_or_else_its_number(monkeypatch):
+    def tag(label):
+        return draw(squares(), Classification(np.ones(1), (label,)))
+
+    stix = str(Path(matplotlib.get_data_path(), "fonts/ttf/STIXGeneral.ttf"))  # has の, unlike DejaVu Sans
+    monkeypatch.setattr("matplotlib.font_manager.findSystemFonts", lambda: [__file__, stix])
+    assert np.array_equal(tag("のน"), tag("class 0"))
+    assert not np.array_equal(tag("の"), tag("class 0"))
 
 
 def test_boxes_of_a_cropping_model_are_mapped_back():
@@ -108,6 +134,7 @@ def test_one_bad_picture_does_not_stop_the_rest(predict, tmp_path):
     [
         (["in", "gone.png"], "gone.png does not exist"),
         (["in", "--save", "in/more"], "would be drawn over"),
+        (["in", "--save", "out.jpg"], "Try --save out"),
         (["in", "--iou", "nan"], "from 0 to 1"),
     ],
 )

@@ -35,7 +35,6 @@ def command(
     picture's own pixels, from its top left corner. With --json there is a line for each picture.
     """
     from kpukit.data.preview import Preview
-    from kpukit.detection.draw import draw
     from kpukit.sim.model import load
     from kpukit.workflows.predict import predict
 
@@ -50,7 +49,7 @@ def command(
             done += 1
             _print(outcome.name, outcome.prediction.as_json(), outcome.saved, as_json)
             if window:
-                last = draw(outcome.picture, outcome.prediction), outcome.name
+                last = outcome.drawn(), outcome.name
                 window.show(*last)
                 if window.closed:
                     break

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from kpukit.data.pictures import Picture, read_picture
+from kpukit.data.pictures import Picture, read_header
 from kpukit.detection.capture import capture, to_frame
 from kpukit.detection.decode import interpret, softmax
 from kpukit.detection.results import Prediction
@@ -15,6 +15,7 @@ from kpukit.errors import KpukitError
 from kpukit.kmodel.card import Card, gives_probabilities
 from kpukit.kmodel.files import ModelFile, read_model
 from kpukit.sim.engine import Engine, prepare_all
+from kpukit.sim.inputs import as_picture
 
 
 class Model:
@@ -48,7 +49,8 @@ class Model:
     ) -> Prediction:
         """What the board would report for a picture file or an RGB array, with boxes in that picture's pixels."""
         pixels = as_picture(picture)
-        return self.predict_frame(to_frame(pixels), threshold, iou, size=(pixels.shape[1], pixels.shape[0]))
+        size = read_header(Path(picture)).size if isinstance(picture, str | Path) else pixels.shape[1::-1]
+        return self.predict_frame(to_frame(pixels), threshold, iou, size=(size[0], size[1]))
 
     def predict_frame(
         self,
@@ -78,19 +80,6 @@ class Model:
         if source.size != shape.size:
             raise KpukitError(f"The model takes {shape.size} numbers, not {source.size}.")
         return source
-
-
-def as_picture(picture: Picture | str | Path) -> Picture:
-    if isinstance(picture, str | Path):
-        return read_picture(picture)
-    pixels = np.asarray(picture)
-    if pixels.ndim == 2:
-        pixels = np.dstack([pixels] * 3)
-    if pixels.dtype != np.uint8 or pixels.shape[2:] != (3,) or not pixels.size:
-        raise KpukitError(
-            f"A picture is a path or a uint8 array of height x width x RGB, not {pixels.dtype} of shape {pixels.shape}."
-        )
-    return pixels
 
 
 def load(model: str | Path) -> Model:

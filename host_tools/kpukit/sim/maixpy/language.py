@@ -4,14 +4,16 @@ import __future__
 
 import array
 import ast
+import io
 import sys
+import tokenize
 import warnings
 from collections.abc import Callable
 from functools import partial
 from types import CodeType
 from typing import Any
 
-from kpukit.sim.maixpy.binding import NewerSyntax
+from kpukit.sim.maixpy.binding import NewerSyntax, string
 from kpukit.sim.maixpy.halts import Halt
 from kpukit.sim.maixpy.printing import text_of
 
@@ -59,7 +61,19 @@ def _parse(source: str | bytes, filename: str, mode: str) -> ast.AST:
     try:
         return ast.parse(source, filename, mode)
     except TabError:  # the board lets tabs and spaces mix, with a tab stop every eight
-        return ast.parse(source.expandtabs(), filename, mode)
+        return _parse(source.expandtabs(), filename, mode)
+    except SyntaxError as error:
+        if "ASCII literal" not in error.msg:
+            raise
+        return ast.parse(_with_escaped_bytes(string(source)), filename, mode)
+
+
+def _with_escaped_bytes(source: str) -> str:
+    """On the board a bytes literal may hold any text, and gives its UTF-8."""
+    for token in tokenize.generate_tokens(io.StringIO(source).readline):
+        if token.type == tokenize.STRING and token.string[0] in "bB" and not token.string.isascii():
+            source = source.replace(token.string, token.string.encode().decode("ascii", "backslashreplace"))
+    return source
 
 
 def hooks(tick: Callable[[float], bool]) -> dict[str, object]:

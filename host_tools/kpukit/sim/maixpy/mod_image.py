@@ -20,10 +20,8 @@ if TYPE_CHECKING:
 
 FORMAT_RGB565, FORMAT_GRAYSCALE, FORMAT_JPEG = 2, 4, 5
 PIXEL_TIME = 25e-9  # an assumption: ten cycles for each pixel that a conversion writes
-OUT_OF_HEAP = (
-    "Out of normal MicroPython Heap Memory! Please reduce the resolution of the image you are running this algorithm "
-    "on to bypass this issue!"
-)
+_REDUCE = "Please reduce the resolution of the image you are running this algorithm on to bypass this issue!"
+OUT_OF_HEAP, OUT_OF_SCRATCH = f"Out of normal MicroPython Heap Memory! {_REDUCE}", f"Out of Memory! {_REDUCE}"
 FILE_FORMATS = {".jpg": "JPEG", ".jpeg": "JPEG", ".bmp": "BMP", ".ppm": "PPM", ".pgm": "PPM"}
 
 _ON_EVERY_BUILD = """
@@ -34,7 +32,7 @@ _OPENMV_ONLY = """
     flood_fill draw_keypoints binary b_and nand b_nand b_or nor b_nor xor b_xor xnor b_xnor erode dilate open close
     top_hat black_hat gamma_corr negate assign replace set add sub mul div min max difference blend histeq mean median
     mode midpoint morph blur gaussian gaussian_blur laplacian bilateral cartoon remove_shadows chrominvar illuminvar
-    linpolar logpolar rotation_corr get_similarity get_hist get_histogram histogram get_stats get_statistics statistics
+    linpolar logpolar get_similarity get_hist get_histogram histogram get_stats get_statistics statistics
     get_regression find_blobs find_lines find_line_segments find_circles find_rects find_qrcodes find_apriltags
     find_datamatrices find_barcodes find_displacement find_template find_features find_eye find_lbp find_keypoints
     find_domain find_edges find_hog selective_search
@@ -63,8 +61,8 @@ class Image(Canvas, Buffered):
         return image
 
     def __getattr__(self, name: str) -> Any:
-        if self._board.build.openmv and name == "invert":
-            return self._invert
+        if self._board.build.openmv and name in ("invert", "rotation_corr"):
+            return getattr(self, f"_{name}")
         if name in _ON_EVERY_BUILD.split() or (self._board.build.openmv and name in _OPENMV_ONLY.split()):
             return Unsimulated(f"Image.{name}")
         raise AttributeError(f"'Image' object has no attribute '{name}'")
@@ -196,6 +194,28 @@ class Image(Canvas, Buffered):
 
     def _invert(self) -> Self:
         np.invert(self._pixels, out=self._pixels)
+        return self
+
+    def _rotation_corr(
+        self,
+        x_rotation: float = 0,
+        y_rotation: float = 0,
+        z_rotation: float = 0,
+        x_translation: float = 0,
+        y_translation: float = 0,
+        zoom: float = 1,
+        fov: float = 60,
+        corners: object = None,
+        **_: object,
+    ) -> Self:
+        """`pix_ai` is not turned with the pixels."""
+        if real(x_rotation) or real(y_rotation) or corners is not None:
+            not_simulated("rotation_corr out of the picture's plane")
+        require(real(zoom) > 0, "Zoom must be > 0!")
+        self._board.system_heap.claim(self.size(), MemoryError(OUT_OF_SCRATCH))
+        shift = complex(real(x_translation), real(y_translation))
+        self._pixels[...] = pixels.turned(self._pixels, real(z_rotation), shift, zoom)
+        self._work()
         return self
 
     def _buffer(self) -> memoryview:

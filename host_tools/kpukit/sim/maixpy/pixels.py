@@ -53,3 +53,14 @@ def resize(pixels: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     return (
         arithmetic.resize(pixels, size) if pixels.dtype == GREY else from_rgb(arithmetic.resize(to_rgb(pixels), size))
     )
+
+
+def turned(pixels: np.ndarray, degrees: float, shift: complex, zoom: float) -> np.ndarray:
+    """Turned clockwise about its middle, moved and enlarged, on black. The board truncates each source's place."""
+    height, width = pixels.shape
+    middle = complex(width // 2, height // 2)
+    places = np.arange(width) + 1j * np.arange(height)[:, None]
+    sources = (((places - middle) / zoom - shift) * np.exp(-1j * np.radians(degrees)) + middle).round(4)
+    x, y = sources.real.astype(int), sources.imag.astype(int)
+    inside = (x >= 0) & (x < width) & (y >= 0) & (y < height)
+    return pixels.take(y * width + x, mode="clip") * inside

@@ -1,0 +1,46 @@
+"""The pictures that users give a simulated model or camera: files, folders, videos, webcams and arrays."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from kpukit.data.pictures import Picture, read_picture
+from kpukit.data.sources import VIDEO_SUFFIXES, Source, frames, is_webcam
+from kpukit.data.tree import pictures_under
+from kpukit.errors import KpukitError
+
+_LARGEST_FRAME = (640, 480)  # that the board has memory for
+
+
+def as_picture(picture: Picture | str | Path) -> Picture:
+    """An RGB array. A large photograph is decoded at a fraction of its size, which is several times as fast."""
+    if isinstance(picture, str | Path):
+        return read_picture(picture, _LARGEST_FRAME)
+    pixels = np.asarray(picture)
+    if pixels.ndim == 2:
+        pixels = np.dstack([pixels] * 3)
+    if pixels.dtype != np.uint8 or pixels.shape[2:] != (3,) or not pixels.size:
+        raise KpukitError(
+            f"A picture is a path or a uint8 array of height x width x RGB, not {pixels.dtype} of shape {pixels.shape}."
+        )
+    return pixels
+
+
+def listed(sources: Sequence[Source]) -> list[Source]:
+    """With each folder's pictures in its place. Raises `KpukitError` at once for a source that is not there."""
+    frames(sources)
+    found: list[Source] = []
+    for source in sources:
+        found += pictures_under(Path(str(source))) if Path(str(source)).is_dir() else [source]
+    return found
+
+
+def is_still(source: Source) -> bool:
+    return not is_webcam(source) and Path(str(source)).suffix.lower() not in VIDEO_SUFFIXES
+
+
+def named(inputs: Iterable[Source]) -> Iterator[tuple[str, Picture | Path]]:
+    """Each picture or frame of what `listed` gave. Stills are left as paths, for their user to decode."""
+    for source in inputs:
+        yield from [(str(source), Path(str(source)))] if is_still(source) else frames(source)

@@ -1,0 +1,72 @@
+"""Puts a script, or kpukit's firmware, on a simulated board with its models and files."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from kpukit.errors import KpukitError
+from kpukit.kmodel import kfpkg
+from kpukit.kmodel.bundle import main_py
+from kpukit.kmodel.files import ModelFile, read_model
+from kpukit.kmodel.flashmap import MODEL_ADDRESS
+from kpukit.kmodel.settings import Settings
+from kpukit.progress import Reporter
+from kpukit.sim.maixpy.board import Board
+
+MAX_SCRIPT_BYTES = 512 << 10  # the board compiles it in a heap of this size
+
+Model = str | Path | bytes
+Models = Model | Mapping[int | str, Model]  # one, or several by flash address or path on the board
+
+
+def _model_file(model: Model) -> ModelFile:
+    return ModelFile.from_bytes(model) if isinstance(model, bytes) else read_model(model)
+
+
+def install_firmware(board: Board, model: Models | None, settings: Settings, reporter: Reporter) -> str:
+    if model is None or isinstance(model, Mapping):
+        raise KpukitError("kpukit's firmware runs one model, at its usual place. Give --model MODEL, or a SCRIPT.")
+    file = _model_file(model)
+    card = file.require_card()
+    for warning in settings.check(card.labels, card.task):
+        reporter.warn(warning)
+    board.store(settings.address, file.data)
+    return main_py(settings)
+
+
+def install_script(board: Board, script: Path, model: Models | None) -> str:
+    """The script's folder is /flash, and the card as well if the script names /sd."""
+    if not script.is_file():
+        raise KpukitError(f"{script} is not a file. Give a MaixPy script, or none to run kpukit's firmware.")
+    too_big = script.stat().st_size > MAX_SCRIPT_BYTES
+    text = "" if too_big else script.read_text("utf-8-sig", "replace")
+    if too_big or "\0" in text:
+        raise KpukitError(
+            f"{script} is not a script that the board could read: UTF-8 text of at most {MAX_SCRIPT_BYTES >> 10} KiB. "
+            "Save it as UTF-8. A model goes after --model, and pictures after --source."
+        )
+    board.filesystem.host_folders["/flash"] = script.parent
+    if "/sd" in text:
+        insert_card(board, script.parent)
+    if isinstance(model, Mapping):
+        for place, each in model.items():
+            board.store(place, _model_file(each).data)
+    elif len(entries := _package_entries(model)) > 1:
+        for entry in entries:
+            board.store(entry.address, entry.data)
+    elif model is not None:
+        board.movable_model = _model_file(model).data
+        board.store(MODEL_ADDRESS, board.movable_model)
+    return text
+
+
+def _package_entries(model: Model | None) -> list[kfpkg.Entry]:
+    """What a .kfpkg holds besides MaixPy itself."""
+    if isinstance(model, str | Path) and Path(model).suffix.lower() == ".kfpkg" and Path(model).is_file():
+        return [entry for entry in kfpkg.read_package(Path(model).read_bytes(), str(model)) if not entry.wrapped]
+    return []
+
+
+def insert_card(board: Board, folder: Path) -> None:
+    if not folder.is_dir():
+        raise KpukitError(f"{folder} is not a folder. Give the folder whose files would be on the SD card.")
+    board.sd, board.filesystem.host_folders["/sd"] = True, folder

@@ -2,11 +2,12 @@ import csv
 import json
 from contextlib import closing, contextmanager
 from dataclasses import replace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 
-from kpukit.board import agent, camera, deploy, selftest
+from kpukit.board import agent, camera, deploy, selftest, storage
 from kpukit.board.monitor import watch
 from kpukit.board.repl import Repl, open_repl
 from kpukit.board.storage import Drive
@@ -173,6 +174,24 @@ def test_a_file_that_is_stored_wrong_replaces_nothing(monkeypatch):
         with pytest.raises(KpukitError, match="did not store"):
             Drive(repl, "/flash").write("main.py", b"print(1)")
     assert USER_FILES.items() <= virtual.board.files.items()
+
+
+@pytest.mark.parametrize(
+    ("content", "pieces"),
+    [
+        (b"", 0),
+        (b"ab" * 3000, 0),
+        (b"edited" + b"ab" * 2990, 1),
+        (b"c" * 5000 + b"ab" * 3000, 3),
+        (b"ab" * 2500 + b"!", 3),
+    ],
+    ids=["empty", "same", "new start", "longer", "new end"],
+)
+def test_a_file_is_fetched_only_as_far_as_it_differs(monkeypatch, content, pieces):
+    monkeypatch.setattr(storage, "fetch_piece", fetch := Mock(wraps=storage.fetch_piece))
+    with virtual_board(files={"/flash/data": content}) as virtual, open_repl(virtual.port) as repl:
+        assert Drive(repl, "/flash").read("data", ends_like=b"ab" * 3000) == content
+    assert fetch.call_count == pieces
 
 
 def test_files_cross_a_noisy_line_intact(monkeypatch):

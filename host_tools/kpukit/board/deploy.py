@@ -130,9 +130,10 @@ def _with_stored_flips(repl: Repl, settings: Settings, reporter: Reporter) -> Se
 def _install(repl: Repl, script: bytes, backups: Path, reporter: Reporter) -> None:
     """A card hides /flash/main.py, and may be taken out later or be slow to mount, so the script goes on both."""
     for drive in drives(repl):
-        if not drive.has(_SCRIPT, script):
-            if drive.find(_SCRIPT):
-                save_backup(backups, f"{drive.folder}/{_SCRIPT}", drive.read(_SCRIPT), reporter)
+        earlier = drive.read(_SCRIPT, ends_like=script) if drive.find(_SCRIPT) else None  # often ours, but for settings
+        if earlier != script:
+            if earlier is not None:
+                save_backup(backups, f"{drive.folder}/{_SCRIPT}", earlier, reporter)
             drive.write(_SCRIPT, script)
         for name, reason in _IN_THE_WAY.items():
             if new_path := drive.set_aside(name):

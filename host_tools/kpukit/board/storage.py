@@ -19,9 +19,16 @@ def fetch_piece(repl: Repl, offset: int) -> bytes:
     return base64.b64decode(repl.call(agent.send_piece, offset, PIECE_DOWN))
 
 
-def fetch_held(repl: Repl) -> bytes:
-    length, _ = repl.call(agent.sum_held)
-    return b"".join(fetch_piece(repl, offset) for offset in range(0, length, PIECE_DOWN))
+def fetch_held(repl: Repl, ends_like: bytes = b"") -> bytes:
+    """Fetching stops early once the CRC shows that the rest is the end of `ends_like`."""
+    length, crc = repl.call(agent.sum_held)
+    fetched = b""
+    for offset in range(0, length, PIECE_DOWN):
+        guess = fetched + ends_like[offset - length :]
+        if (len(guess), zlib.crc32(guess)) == (length, crc):
+            return guess
+        fetched += fetch_piece(repl, offset)
+    return fetched
 
 
 def holds_bytes(repl: Repl, data: bytes) -> bool:
@@ -46,15 +53,9 @@ class Drive:
         found = self._repl.call(agent.find_files, self.folder, [name])
         return next((each for each in found if (each.lower() if self.folder == "/sd" else each) == name), None)
 
-    def read(self, name: str) -> bytes:
+    def read(self, name: str, ends_like: bytes = b"") -> bytes:
         self._repl.call(agent.read_file, f"{self.folder}/{name}")
-        return fetch_held(self._repl)
-
-    def has(self, name: str, content: bytes) -> bool:
-        if not self.find(name):
-            return False
-        self._repl.call(agent.read_file, f"{self.folder}/{name}")
-        return holds_bytes(self._repl, content)
+        return fetch_held(self._repl, ends_like)
 
     def write(self, name: str, content: bytes) -> None:
         """Write under another name, check, and only then rename, so that `name` is never half a file."""
@@ -63,7 +64,8 @@ class Drive:
         for offset in range(0, len(packed), _PIECE_UP):
             self._repl.call(agent.receive_piece, offset, base64.b64encode(packed[offset : offset + _PIECE_UP]).decode())
         self._repl.call(agent.write_file, f"{self.folder}/{_UNFINISHED}")
-        if not self.has(_UNFINISHED, content):
+        self._repl.call(agent.read_file, f"{self.folder}/{_UNFINISHED}")
+        if not holds_bytes(self._repl, content):
             raise KpukitError(
                 f"{self.folder} did not store {name} correctly, so nothing there was replaced. "
                 "It may be full or worn out: free some space, or take the SD card out, and try again."

@@ -13,7 +13,7 @@ from kpukit.kmodel.settings import Settings
 @click.command()
 @click.argument("model")
 @click.option("--source", default="0", show_default=True, help="A webcam's number, a video or a folder of pictures.")
-@click.option("--port", help="The robot's serial port, such as COM3. Without it, commands are only printed.")
+@click.option("--port", "-p", help="The robot's serial port, such as COM3. Without it, commands are only printed.")
 @settings_options(
     *("threshold", "iou", "hflip", "vflip", "on", "idle", "sure", "hold"),
     baud="Speed of the port.",

@@ -1,8 +1,8 @@
 import re
 import signal
 import time
+from collections.abc import Iterator
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 
 import click
@@ -58,14 +58,18 @@ def command(
     import numpy as np
 
     from kpukit.board.virtual.maixduino import VirtualBoard
-    from kpukit.data.sources import frames
     from kpukit.kmodel.bundle import main_py
     from kpukit.kmodel.files import read_model
+    from kpukit.sim.inputs import as_picture, listed, named
     from kpukit.sim.maixpy.board import Board
 
+    def pictures() -> Iterator[np.ndarray]:
+        if not sources:
+            yield np.zeros((240, 320, 3), np.uint8)
+        yield from (as_picture(picture) for _, picture in named(listed(sources)))
+
     reporter = ConsoleReporter()
-    pictures = partial(frames, sources) if sources else lambda: [np.zeros((240, 320, 3), np.uint8)]
-    next(iter(pictures()))  # so that a bad source is refused now
+    next(pictures())  # so that a bad source is refused now
     board = Board(
         model=read_model(model).data if model else None,
         build=build,

@@ -2,6 +2,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from faster_coco_eval import COCO, COCOeval_faster
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -10,6 +11,7 @@ from kpukit.data.dataset import Sample
 from kpukit.data.pictures import write_picture
 from kpukit.detection.results import Detections
 from kpukit.evaluation.classifier import score_classifier
+from kpukit.evaluation.coco import precision_by_class
 from kpukit.evaluation.detector import score_detector
 from kpukit.evaluation.report import write_report
 from kpukit.sim.model import Model
@@ -71,6 +73,40 @@ def test_the_confusion_matrix_counts_each_object_and_each_box_once(pictures):
     for label in (0, 1):
         assert confusion[label].sum() == sum(o[0] == label for real, _ in pictures for o in real)
         assert confusion[:, label].sum() == sum(o[0] == label for _, found in pictures for o in found)
+
+
+def as_coco(pictures):
+    """Every (class, box, score, ignored) of every picture, with nothing spared."""
+    rows = [(picture, *row) for picture, rows in enumerate(pictures) for row in rows]
+    annotations = [
+        {"id": number, "image_id": picture, "category_id": int(label), "score": float(score), "iscrowd": int(crowd)}
+        | {"bbox": [*box[:2].tolist(), *(box[2:] - box[:2]).tolist()], "area": 1}
+        for number, (picture, label, box, score, crowd) in enumerate(rows, 1)
+    ]
+    images = [{"id": picture} for picture in range(len(pictures))]
+    return COCO({"images": images, "categories": [{"id": 0}, {"id": 1}], "annotations": annotations})
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_precision_is_the_librarys_on_the_whole_list_with_ties_and_crowds(seed):
+    rng = np.random.default_rng(seed)
+
+    def thing():
+        corner = rng.integers(0, 8, 2)
+        return rng.integers(2), (*corner, *(corner + rng.integers(4, 12, 2)))
+
+    samples = [truth(*(thing() for _ in range(n % 4)), ignored=[2]) for n in range(20)]
+    found = [said(*((*thing(), score) for score in np.sort(rng.integers(1, 9, 30))[::-1] / 10)) for _ in samples]
+    judge = COCOeval_faster(
+        as_coco([zip(s.classes, s.boxes, s.ignored, s.ignored, strict=True) for s in samples]),
+        as_coco([zip(d.classes, d.boxes, d.scores, d.scores < 0, strict=True) for d in found]),
+        "bbox",
+    )
+    judge.evaluate()
+    judge.accumulate()
+    ours = np.stack(list(precision_by_class(samples, found).values()), axis=-1)
+    assert ours.any()
+    assert np.array_equal(ours, judge.eval["precision"][..., 0, -1])
 
 
 def test_a_classifier():

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from faster_coco_eval import COCO, COCOeval_faster
 from numpy.typing import NDArray
 
 from kpukit.data.dataset import Sample
-from kpukit.detection.decode import MAX_BOXES, overlaps
+from kpukit.detection.decode import overlaps
 from kpukit.detection.results import Detections
+from kpukit.evaluation.coco import precision_by_class
 from kpukit.evaluation.scores import ClassScore, Scores
 
 FLOOR = 0.005  # mAP needs the doubtful boxes too, so decode at this threshold
@@ -30,9 +30,8 @@ def score_detector(samples: Sequence[Sample], found: Sequence[Detections], thres
         np.add.at(confusion, (truth, said), 1)
         faults.append((truth != said).sum() / np.sqrt(max(len(truth), 1)))
 
-    precision = _coco_precision(samples, found, len(labels))
+    precision = precision_by_class(samples, found)
     pictures = np.bincount(np.concatenate([np.unique(s.classes[~s.ignored]) for s in samples]), minlength=background)
-    present = np.flatnonzero(pictures)
     classes = tuple(
         ClassScore(
             labels[index],
@@ -40,12 +39,12 @@ def score_detector(samples: Sequence[Sample], found: Sequence[Detections], thres
             int(confusion[index].sum()),
             float(confusion[index, index] / max(confusion[:, index].sum(), 1)),
             float(confusion[index, index] / confusion[index].sum()),
-            float(precision[0, :, index].mean()),
-            float(precision[:, :, index].mean()),
+            float(precision[index][0].mean()),
+            float(precision[index].mean()),
         )
-        for index in present
+        for index in precision
     )
-    curves = {labels[index]: precision[0, :, index] for index in present}
+    curves = {labels[index]: precision[index][0] for index in precision}
     return Scores(labels, classes, confusion, np.array(faults), threshold, curves=curves)
 
 
@@ -77,26 +76,3 @@ def _best_threshold(samples: Sequence[Sample], found: Sequence[Detections]) -> f
     f1 = 2 * (kept & (truth == said)).sum(1) / np.maximum(kept.sum(1) + (truth >= 0).sum(), 1)
     good = _THRESHOLDS[f1 >= f1.max() - 0.005]
     return round(float(good[len(good) // 2]), 2)
-
-
-def _coco_precision(samples: Sequence[Sample], found: Sequence[Detections], classes: int) -> NDArray[np.float64]:
-    """Precision by IoU (0.5 to 0.95), recall (0 to 1) and class."""
-    truth = _coco([(s.boxes, s.classes, np.ones(len(s.boxes)), s.ignored) for s in samples], classes)
-    said = _coco([(d.boxes, d.classes, d.scores, np.zeros(len(d), bool)) for d in found], classes)
-    judge = COCOeval_faster(truth, said, "bbox", ranges={"any": [0, 1e10]}, print_function=lambda *_: None)
-    judge.params.maxDets = [MAX_BOXES]
-    judge.evaluate()
-    judge.accumulate()
-    return np.maximum(judge.eval["precision"][..., 0, 0], 0)
-
-
-def _coco(pictures: list[tuple[NDArray[Any], ...]], classes: int) -> COCO:
-    annotations: list[dict[str, Any]] = []
-    for picture, columns in enumerate(pictures):
-        for (x1, y1, x2, y2), label, score, ignored in zip(*(column.tolist() for column in columns), strict=True):
-            place = {"image_id": picture, "bbox": [x1, y1, x2 - x1, y2 - y1], "area": (x2 - x1) * (y2 - y1)}
-            annotations.append(
-                place | {"id": len(annotations) + 1, "category_id": label, "score": score, "iscrowd": int(ignored)}
-            )
-    images, categories = ([{"id": index} for index in range(count)] for count in (len(pictures), classes))
-    return COCO({"images": images, "categories": categories, "annotations": annotations})

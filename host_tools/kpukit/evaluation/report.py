@@ -11,9 +11,8 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from kpukit.data.dataset import Sample
-from kpukit.data.frame import FRAME_SIZE
-from kpukit.data.pictures import Picture, encode_jpeg, read_picture
-from kpukit.detection.capture import Boxes, boxes_to_frame, to_frame
+from kpukit.data.pictures import Picture, encode_jpeg
+from kpukit.detection.capture import Boxes, boxes_to_frame, read_frame, to_frame
 from kpukit.detection.draw import draw
 from kpukit.evaluation.plots import history_charts, precision_chart
 from kpukit.evaluation.scores import Scores, in_words
@@ -67,9 +66,8 @@ def _confusion(scores: Scores) -> dict[str, Any]:
 
 
 def _mistake(model: Model, sample: Sample) -> dict[str, str]:
-    frame = to_frame(read_picture(sample.path, FRAME_SIZE))
-    classes = sample.classes if sample.label is None else [sample.label]
-    truth = ", ".join(dict.fromkeys(model.card.labels[index] for index in classes)) if len(classes) < 4 else ""
+    frame = read_frame(sample.path)
+    truth = ", ".join(dict.fromkeys(model.card.labels[i] for i in sample.shown)) if len(sample.shown) < 4 else ""
     large = to_frame(frame, _SHOWN)  # so that the labels hide less of it
     outlined = _outlined(large, boxes_to_frame(sample.boxes, sample.size, _SHOWN))
     drawn = draw(outlined, model.predict_frame(frame, size=_SHOWN))

@@ -66,7 +66,7 @@ def test_every_fault_is_listed(tmp_path, run_cli):
 
 def test_long_lists_are_cut_short_unless_asked(tmp_path, run_cli):
     write_files(tmp_path, {"a.xml": XML} | {f"{name}.jpg": None for name in "abcdefgh"})
-    assert "and 2 more" in run_cli("check", tmp_path).stdout
+    assert "and 6 more" in run_cli("check", tmp_path).stdout
     assert run_cli("check", tmp_path, "--all").stdout.count("no label file") == 7
 
 
@@ -85,7 +85,15 @@ def test_the_sheet_shows_boxes_where_the_camera_would(tmp_path, run_cli):
     assert tuple(sheet[100, 32]) == tuple(sheet[135, 100]) == class_colour(0)
 
 
+@pytest.mark.parametrize("name", ["sheet.jpg", "sheet.png"])
+def test_checking_again_redraws_the_sheet(tmp_path, run_cli, name):
+    data = write_files(tmp_path / "in", {"a.jpg": None, "a.xml": XML})
+    run_cli("check", data, "--sheet", tmp_path / name)
+    run_cli("check", write_files(data, {"b.jpg": None, "b.xml": XML}), "--sheet", tmp_path / name)
+    assert read_picture(tmp_path / name).shape[1] >= 640
+
+
 @pytest.mark.parametrize(("name", "message"), [("a.jpg", "already exists"), ("sheet.txt", ".jpg or .png")])
-def test_the_sheet_replaces_nothing(tmp_path, run_cli, name, message):
+def test_the_sheet_replaces_no_other_file(tmp_path, run_cli, name, message):
     result = run_cli("check", write_files(tmp_path, {"a.jpg": None, "a.xml": XML}), "--sheet", tmp_path / name)
     assert (result.exit_code, message in result.stderr) == (1, True)

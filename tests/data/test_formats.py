@@ -30,6 +30,11 @@ SAME_BOX = {
     "voc wrong filename": {"b.png": None, "b.xml": XML},
     "voc renamed": {"a.jpg": None, "1.xml": voc(voc_object(), filename="C:\\Users\\me\\a.jpg")},
     "voc named with the picture's suffix": {"a.jpg": None, "a.jpg.xml": XML},
+    **{
+        f"yolo row {row}": {"a.jpg": None, "a.txt": row, "classes.txt": "cat"}
+        for row in ("0,.35,.35,.5,.5", "0, 0.35, 0.35, 0.5, 0.5,", "0;0,35;0,35;0,5;0,5", "0\t0,35 0,35 0,5 0,5")
+    },
+    "yolo for a heic and its copy": {"a.HEIC": None, "a.jpg": None, "a.txt": YOLO_ROW, "classes.txt": "cat"},
     "voc size zero": {"a.jpg": None, "a.xml": voc(voc_object(), size=(0, 0))},
     "voc no size": {"a.jpg": None, "a.xml": voc(voc_object(), size=None)},
     "voc decimals": {"a.jpg": None, "a.xml": voc(voc_object(" cat\n", ("20.0", " 10 ", "1.2e2", "60.00")))},
@@ -201,3 +206,10 @@ def test_formats_may_be_mixed(tmp_path):
 def test_unusable_data_gets_a_message(tmp_path, files, message):
     with pytest.raises(KpukitError, match=message):
         load_dataset(write_files(tmp_path, files))
+
+
+@pytest.mark.parametrize("truth", [{"truth.json": coco()}, {"a.txt": YOLO_ROW, "classes.txt": "cat"}])
+def test_saved_predictions_give_way_to_labels(tmp_path, truth):
+    guesses = {"a.jpg": None, "guesses.json": coco([{"bbox": [1, 1, 9, 9], "score": 0.4}])}
+    assert boxes_of(load_dataset(write_files(tmp_path, guesses))) == [("cat", 1, 1, 10, 10)]
+    assert boxes_of(load_dataset(write_files(tmp_path, truth))) == [CAT]

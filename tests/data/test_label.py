@@ -68,3 +68,12 @@ def test_a_missing_or_failing_editor_loses_no_pre_labels(tmp_path, run_cli, mode
 def test_a_classifier_cannot_pre_label(tmp_path, run_cli):
     write_files(tmp_path, {"a.png": RED, "c.kmodel": models.classifier()})
     assert "Give a detector" in run_cli("label", tmp_path, "--model", tmp_path / "c.kmodel").stderr
+
+
+def test_a_heic_photo_is_labelled_through_a_jpeg_copy(tmp_path, run_cli, model):
+    data = write_files(tmp_path / "data", {"a.HEIC": RED})
+    original = (data / "a.HEIC").read_bytes()
+    run_cli("label", data, "--model", model, "--no-open")
+    assert json.loads((data / "a.json").read_text())["imagePath"] == "a.jpg"
+    assert [sample.path.name for sample in load_dataset(data, unlabelled_as_background=True).samples] == ["a.jpg"]
+    assert (data / "a.HEIC").read_bytes() == original

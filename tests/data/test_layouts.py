@@ -32,6 +32,8 @@ LAYOUTS = {
         for n, t in {"trainval": "a\nb", "val": "b", "test": "c", "cat_val": "a -1"}.items()
     },
     "folder names": yolo("Training/a", "validation/b", "test_images/c") | {"classes.txt": "cat"},
+    "aXeleRate": {f"imgs{end}/{n}.jpg": None for n, end in zip("abc", ("", "_validation", "_test"), strict=True)}
+    | {"anns/a.xml": XML, "anns_validation/b.xml": XML, "anns_test/c.xml": XML},
     "Roboflow yaml": yolo("train/images/a", "valid/images/b", "test/images/c")
     | yaml("../train/images", "../valid/images", "../test/images"),
     "yaml with path": yolo("set/images/x/a", "set/images/y/b", "set/images/z/c")

@@ -3,6 +3,7 @@ import pytest
 from PIL import Image
 
 from kpukit import KpukitError
+from kpukit.data import likeness
 from kpukit.data.load import load_dataset
 from kpukit.data.splits import with_validation
 from support.datasets import pattern, stems, voc, voc_object, write_files
@@ -35,6 +36,21 @@ def test_bursts_named_alike_stay_together_whatever_they_show(tmp_path, name):
     made = stems(split(tmp_path, {name.format(10 + n // 5, n): (pattern(n, SMALL), "cat") for n in range(60)}))
     train, val = ({stem[:6] for stem in made[name]} for name in ("train", "val"))
     assert (len(val), train & val) == (2, set())
+
+
+def test_the_quick_search_finds_what_comparing_every_pair_does():
+    rng = np.random.default_rng(0)
+    scenes = rng.integers(0, 200, (150, likeness.SIDE, likeness.SIDE, 3))[rng.integers(150, size=600)]
+    vectors = likeness.signatures(list((scenes + rng.integers(0, 29, scenes.shape)).astype(np.uint8)))
+    alike = np.tril(vectors @ vectors.T, -1)
+    expected = [(i, (row > row.max() - 1e-5).argmax()) for i, row in enumerate(alike) if row.max() > 0.98]
+    assert 100 < len(expected) < 440
+    assert [link[1:] for link in likeness.nearest_earlier(vectors, np.arange(600), 0.98)] == expected
+
+
+def test_of_exact_copies_the_first_is_the_nearest():
+    vectors = likeness.signatures([np.asarray(pattern(n % 37, (likeness.SIDE,) * 2)) for n in range(700)])
+    assert [j for *_, j in likeness.nearest_earlier(vectors, np.arange(700), 0.98)] == [n % 37 for n in range(37, 700)]
 
 
 def test_rare_classes_stay_in_train_and_reach_val_if_they_can(tmp_path):

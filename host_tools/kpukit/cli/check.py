@@ -17,7 +17,7 @@ background_option = click.option(
 @click.option(
     "--sheet",
     type=click.Path(dir_okay=False, path_type=Path),
-    help="Draw a contact sheet of labelled pictures into this new .jpg or .png file.",
+    help="Draw a contact sheet of labelled pictures into this .jpg or .png file.",
 )
 @click.option("--all", "everything", is_flag=True, help="List every problem, not just the first few of each kind.")
 @background_option

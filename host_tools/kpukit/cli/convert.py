@@ -24,6 +24,6 @@ def command(data: Path, out: Path, to: str, make_val: bool, unlabelled_as_backgr
     reporter = ConsoleReporter()
     dataset = load_dataset(data, unlabelled_as_background=unlabelled_as_background)
     if make_val:
-        dataset = with_validation(dataset)
+        dataset = with_validation(dataset, reporter=reporter)
     report_problems(dataset, reporter)
     click.echo(f"Wrote {convert(dataset, out, to, reporter)} in {out}")

@@ -45,4 +45,5 @@ def command(
         cards, out, count, seed, backgrounds=backgrounds, turn=turn, smallest=smallest, reporter=ConsoleReporter()
     )
     click.echo(f"Wrote {dataset} in {out}")
+    click.echo(f"Classes: {', '.join(dataset.labels)}")
     click.echo(f'Print {out / SHEET}, and train: kpukit train "{out}"')

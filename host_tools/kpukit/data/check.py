@@ -15,13 +15,14 @@ from kpukit.errors import KpukitError
 from kpukit.progress import SILENT, Reporter
 
 TINY = 8  # camera pixels across; the KPU's detectors seldom find anything narrower
-_SAME_PICTURE = 0.995, 12  # least correlation, and most that any thumbnail pixel may differ
+_SAME_CORRELATION = 0.995
+_SAME_PIXEL = 12  # the most that any pixel may differ between thumbnails of one picture
 
 
 def checked(dataset: Dataset, reporter: Reporter = SILENT) -> Dataset:
     """The data set less the pictures that do not decode, with every further problem added."""
     problems = list(dataset.problems)
-    thumbs = likeness.thumbnails([s for samples in dataset.splits.values() for s in samples], problems, reporter)
+    thumbs = likeness.thumbnails(dataset.samples, problems, reporter)
     splits = {name: kept for name, samples in dataset.splits.items() if (kept := [s for s in samples if s in thumbs])}
     if not splits:
         raise KpukitError(f"No picture in {dataset.root} can be decoded. Copy or download the data again.")
@@ -71,7 +72,7 @@ def class_counts(dataset: Dataset) -> dict[str, NDArray[np.intp]]:
 
 def camera_sizes(dataset: Dataset) -> list[NDArray[np.float64]]:
     """For each class, its boxes' widths and heights once their pictures are letterboxed into the camera's frame."""
-    samples = [sample for members in dataset.splits.values() for sample in members if len(sample.boxes)]
+    samples = [sample for sample in dataset.samples if len(sample.boxes)]
     scaled = [
         (s.boxes[:, 2:] - s.boxes[:, :2]) * min(FRAME_SIZE[0] / s.size[0], FRAME_SIZE[1] / s.size[1]) for s in samples
     ]
@@ -115,13 +116,14 @@ def _duplicates(dataset: Dataset, thumbs: dict[Sample, Picture]) -> list[Problem
     """Pictures that an earlier split has too, even if resized or saved again. They flatter the scores."""
     if len(dataset.splits) < 2:
         return []
-    members = [(split, sample) for split, samples in dataset.splits.items() for sample in samples]
+    members = dataset.members
     lengths = np.array([len(samples) for samples in dataset.splits.values()])
     vectors = likeness.signatures([thumbs[sample] for _, sample in members])
     problems = []
-    for alike, later, earlier in likeness.nearest_earlier(vectors, np.repeat(lengths.cumsum() - lengths, lengths)):
+    starts = np.repeat(lengths.cumsum() - lengths, lengths)
+    for _, later, earlier in likeness.nearest_earlier(vectors, starts, _SAME_CORRELATION):
         (split, sample), (first_split, first) = members[later], members[earlier]
-        if alike > _SAME_PICTURE[0] and np.abs(thumbs[sample].astype(int) - thumbs[first]).max() <= _SAME_PICTURE[1]:
+        if np.abs(thumbs[sample].astype(int) - thumbs[first]).max() <= _SAME_PIXEL:
             message = f"a duplicate in {split} of {first.path.name} in {first_split}, which flatters the score"
             problems.append(Problem("duplicate", sample.path, message))
     return problems

@@ -3,14 +3,13 @@
 import re
 import shutil
 from dataclasses import replace
-from itertools import count
 from pathlib import Path
 
 from kpukit.data.dataset import Dataset, Sample
 from kpukit.data.formats import coco, voc, yolo
 from kpukit.data.names import folded
 from kpukit.data.pictures import read_header, read_picture, write_picture
-from kpukit.data.writing import new_folder
+from kpukit.data.writing import filling_folder
 from kpukit.errors import KpukitError
 from kpukit.progress import SILENT, Reporter
 
@@ -23,12 +22,12 @@ def convert(dataset: Dataset, out: Path, to: str, reporter: Reporter = SILENT) -
         raise KpukitError(f"{to!r} is not a format that can be written. Use one of {', '.join(WRITERS)}.")
     if dataset.task != "detector":
         raise KpukitError("A folder for each class has no boxes to convert. To draw some, run `kpukit label`.")
-    everything = [(split, sample) for split, samples in dataset.splits.items() for sample in samples]
+    everything = dataset.members
     if to == "yolo" and (ignored := sum(int(sample.ignored.sum()) for _, sample in everything)):
         reporter.warn(f"YOLO cannot mark boxes as difficult or crowds, so {ignored:,} of them become ordinary boxes.")
     splits: dict[str, list[Sample]] = {split: [] for split in dataset.splits}
-    taken = {Path(name).stem for name in yolo.NAME_LISTS}
-    with new_folder(out, dataset.root), reporter.task("Copying pictures", len(everything)) as advance:
+    taken = {Path(name).stem: 1 for name in yolo.NAME_LISTS}
+    with filling_folder(out, dataset.root), reporter.task("Copying pictures", len(everything)) as advance:
         for done, (split, sample) in enumerate(everything, 1):
             copy = _copy(sample.path, out / WRITERS[to].picture_folder(split), _fresh_stem(sample.path.stem, taken))
             splits[split].append(replace(sample, path=copy))
@@ -38,11 +37,17 @@ def convert(dataset: Dataset, out: Path, to: str, reporter: Reporter = SILENT) -
     return written
 
 
-def _fresh_stem(stem: str, taken: set[str]) -> str:
-    """A name that no other picture has, and that survives a list file, XML and Windows."""
+def _fresh_stem(stem: str, taken: dict[str, int]) -> str:
+    """A name that no other picture has, and that survives a list file, XML and Windows.
+
+    `taken` holds the names given so far, each with the last number that was put after it.
+    """
     stem = re.sub(r'[\x00-\x1f\x85\u2028\u2029\ud800-\udfff\\:*?"<>|]|^\s|\s$', "_", stem)
-    fresh = next(name for n in count(1) if folded(name := stem if n == 1 else f"{stem}_{n}") not in taken)
-    taken.add(folded(fresh))
+    fresh = stem
+    while folded(fresh) in taken:
+        taken[folded(stem)] += 1
+        fresh = f"{stem}_{taken[folded(stem)]}"
+    taken[folded(fresh)] = 1
     return fresh
 
 

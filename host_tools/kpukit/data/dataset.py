@@ -46,8 +46,17 @@ class Dataset:
     splits: dict[str, list[Sample]]  # keys from SPLITS; a split that the data lacks is absent
     problems: tuple[Problem, ...] = ()
 
+    @property
+    def samples(self) -> list[Sample]:
+        return [sample for _, sample in self.members]
+
+    @property
+    def members(self) -> list[tuple[str, Sample]]:
+        """Every sample, with the name of its split."""
+        return [(split, sample) for split, samples in self.splits.items() for sample in samples]
+
     def __str__(self) -> str:
-        samples = [sample for members in self.splits.values() for sample in members]
+        samples = self.samples
         splits = ", ".join(f"{len(members):,} {name}" for name, members in self.splits.items())
         boxes = f" with {sum(len(sample.boxes) for sample in samples):,} boxes" if self.task == "detector" else ""
         return f"{len(samples):,} pictures ({splits}){boxes}"

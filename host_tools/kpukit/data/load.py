@@ -16,6 +16,10 @@ from kpukit.data.problems import summarise
 from kpukit.data.survey import Survey, survey
 from kpukit.errors import KpukitError
 
+_UNLABELLED = (
+    "left out: it has no label file; run `kpukit label`, or use --unlabelled-as-background if all such show no objects"
+)
+
 
 def load_dataset(path: str | Path, *, unlabelled_as_background: bool = False) -> Dataset:
     """Read a data set. Whatever is left out or altered is in its `problems`; the files are never changed."""
@@ -27,7 +31,8 @@ def load_dataset(path: str | Path, *, unlabelled_as_background: bool = False) ->
     if not dataset.labels or not dataset.splits:
         raise _unusable(
             f"{path} has no usable labels. Give a folder that holds pictures with their Pascal VOC, YOLO, COCO or "
-            "LabelMe files, or a folder for each of two or more classes. To draw boxes, run `kpukit label` on it.",
+            "LabelMe files, or a folder for each of two or more classes. To draw boxes, run `kpukit label` on it. "
+            "If it has one picture of each card, run `kpukit synth` on it.",
             found,
         )
     return replace(dataset, problems=(*found.problems, *_lookalikes(dataset.labels)))
@@ -56,8 +61,7 @@ def _usable(found: Survey, unlabelled_as_background: bool) -> Iterator[tuple[str
     for picture in tree.pictures:
         annotation = found.annotations.get(picture) or Annotation(picture, [picture])
         if picture not in found.annotations and not unlabelled_as_background:
-            message = "left out: it has no label file; if it shows no objects, use --unlabelled-as-background"
-            problems.append(Problem("unlabelled", picture, message))
+            problems.append(Problem("unlabelled", picture, _UNLABELLED))
         elif annotation.fault:
             problems.append(annotation.rejected(annotation.fault))
         elif lists_training and picture not in listed:

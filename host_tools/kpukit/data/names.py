@@ -7,12 +7,13 @@ from functools import lru_cache
 _CLUTTER = re.compile(
     r"\..*|__MACOSX|__pycache__|@eaDir|\$RECYCLE\.BIN|Segmentation(Class|Object)\w*|(Annotations)?Visualization"
 )
-PICTURE_FOLDERS = {"images", "jpegimages"}
-LABEL_FOLDERS = {"labels", "annotations"}
+PICTURE_FOLDERS = {"images", "imgs", "jpegimages"}
+LABEL_FOLDERS = {"labels", "annotations", "anns", "xml"}
+_CONTENTS = r"(?:images?|imgs?|labels?|annotations?|annots?|anns?)"
 _SPLIT = re.compile(
-    r"(?:(?:obj|seg|annotations?|images?|labels?)[_ -])?"
+    rf"(?:(?:obj|seg|{_CONTENTS})[_ -])?"
     r"(?:(?P<train>train(?:ing|val)?)|(?P<val>val(?:id(?:ation|ate)?)?)|(?P<test>test(?:ing)?))"
-    r"[0-9]*(?:[_ -]?(?:data(?:set)?|set|images?|labels?|annotations?))?",
+    rf"[0-9]*(?:[_ -]?(?:data(?:set)?|set|{_CONTENTS}))?(?:_folder)?",
     re.IGNORECASE,
 )
 
@@ -24,7 +25,7 @@ def is_clutter(name: str) -> bool:
 
 @lru_cache(maxsize=1024)
 def split_named(name: str) -> str | None:
-    """The split that a name such as valid, Training, val2017 or obj_train_data stands for."""
+    """The split that a name such as valid, Training, val2017, obj_train_data or imgs_validation stands for."""
     match = _SPLIT.fullmatch(name)
     return match.lastgroup if match else None
 

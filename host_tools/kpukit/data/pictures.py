@@ -22,10 +22,8 @@ from kpukit.files import replacing
 Picture = NDArray[np.uint8]  # height, width, RGB
 Size = tuple[int, int]  # width, height
 
-SUFFIXES = frozenset(
-    {".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".ppm", ".pgm"}
-    | {".webp", ".heic", ".heif", ".avif"}
-)
+RARE_SUFFIXES = frozenset({".heic", ".heif", ".avif", ".jfif"})  # which labelling tools do not open
+SUFFIXES = RARE_SUFFIXES | {".jpg", ".jpeg", ".png", ".bmp", ".gif", ".tif", ".tiff", ".ppm", ".pgm", ".webp"}
 MAX_PIXELS = 120_000_000
 _PHOTO_PIXELS = 2_000_000  # decoding more than this costs more than training on it
 _END_MARKERS = {"JPEG": b"\xff\xd9", "MPO": b"\xff\xd9", "PNG": b"IEND\xaeB`\x82"}

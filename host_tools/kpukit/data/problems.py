@@ -16,15 +16,18 @@ def where(problem: Problem, root: Path) -> str | None:
 
 
 def summarise(problems: Iterable[Problem], root: Path, each: int | None = 3) -> list[str]:
-    """A line for each problem, but for at most `each` of a kind, and then a count of the rest."""
+    """A line for each problem, but for at most `each` of a kind, or one if they all say the same, then a count."""
     kinds = defaultdict(list)
     for problem in problems:
         kinds[problem.kind].append(problem)
     lines = []
     for kind, alike in kinds.items():
-        lines += [f"{where(p, root)}: {p.message}" if p.path else p.message for p in alike[:each]]
-        if each is not None and len(alike) > each:
-            lines[-1] += f" (and {len(alike) - each:,} more of the kind {kind}; `kpukit check --all` lists them)"
+        shown = alike[:each]
+        if len(shown) < len(alike) and len({problem.message for problem in alike}) == 1:
+            shown = shown[:1]
+        lines += [f"{where(p, root)}: {p.message}" if p.path else p.message for p in shown]
+        if more := len(alike) - len(shown):
+            lines[-1] += f" (and {more:,} more of the kind {kind}; `kpukit check --all` lists them)"
     return lines
 
 

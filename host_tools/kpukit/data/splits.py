@@ -12,6 +12,7 @@ from kpukit.data import likeness
 from kpukit.data.dataset import SPLITS, Dataset, Sample
 from kpukit.data.pictures import Picture
 from kpukit.errors import KpukitError
+from kpukit.progress import SILENT, Reporter
 
 SHARE = 0.15
 MOST = 2000  # more validation pictures than this only take from training
@@ -21,10 +22,8 @@ _NEXT_FRAME = 0.9  # between two whose names are neighbours
 # there is one video for each class, they are cut at their weakest links into ever smaller groups.
 _GROUP_LIMITS = (0.4, 0.2, 0.1, 0.03, 0.0)
 
-Link = tuple[float, int, int]  # how alike two pictures are, and which
 
-
-def with_validation(dataset: Dataset, seed: int = 0) -> Dataset:
+def with_validation(dataset: Dataset, seed: int = 0, reporter: Reporter = SILENT) -> Dataset:
     """Move part of "train" to a new "val", unless there is one. Bursts and near-duplicates stay on one side."""
     if "train" not in dataset.splits:
         raise KpukitError(f"{dataset.root} has no training pictures, only {' and '.join(dataset.splits)}. Add some.")
@@ -32,7 +31,7 @@ def with_validation(dataset: Dataset, seed: int = 0) -> Dataset:
         return dataset
     problems = list(dataset.problems)
     train = dataset.splits["train"]
-    thumbs = likeness.thumbnails(train, problems)
+    thumbs = likeness.thumbnails(train, problems, reporter)
     pools = defaultdict(list)  # a classifier's classes are split one by one; a detector's pictures are one pool
     for sample in thumbs:
         pools[sample.label].append(sample)
@@ -73,16 +72,16 @@ def _sequences(pool: list[Sample]) -> list[list[int]]:
     return [*copies.values(), *frames.values()]
 
 
-def _links(thumbs: list[Picture]) -> list[Link]:
+def _links(thumbs: list[Picture]) -> list[likeness.Link]:
     """Pairs that look alike, the most alike first."""
     vectors = likeness.signatures(thumbs)
-    links = [link for link in likeness.nearest_earlier(vectors, np.arange(len(vectors))) if link[0] > _NEAR_DUPLICATE]
+    links = likeness.nearest_earlier(vectors, np.arange(len(vectors)), _NEAR_DUPLICATE)
     steps = (vectors[1:] * vectors[:-1]).sum(axis=1)
     links += [(float(alike), index + 1, index) for index, alike in enumerate(steps) if alike > _NEXT_FRAME]
     return sorted(links, key=lambda link: -round(link[0], 4))  # rounded, so that every machine sorts alike
 
 
-def _groups(count: int, sequences: list[list[int]], links: list[Link], largest: float) -> list[list[int]]:
+def _groups(count: int, sequences: list[list[int]], links: list[likeness.Link], largest: float) -> list[list[int]]:
     """Join pictures by name and then by looks, into groups of at most `largest`."""
     group_of = [[index] for index in range(count)]
     named = [pair for sequence in sequences if len(sequence) <= largest for pair in pairwise(sequence)]

@@ -25,10 +25,15 @@ class Survey:
 
 
 def survey(path: Path) -> Survey:
-    """Formats may be mixed. Where two label one picture, the format that covers more pictures wins."""
+    """Formats may be mixed. Where two label one picture, the format that covers more pictures wins.
+
+    A model's saved predictions count only where there is nothing else.
+    """
     tree, settings = _index(path)
     labellings = [voc.read(tree), coco.read(tree), labelme.read(tree), yolo.read(tree, settings)]
-    labellings.sort(key=lambda each: -sum(bool(a.pictures and not a.fault) for a in each.annotations))
+    labellings.sort(
+        key=lambda each: -sum(bool(a.pictures and not a.fault and not a.predicted) for a in each.annotations)
+    )
     found = Survey(tree, settings.places, list(settings.problems)) if settings else Survey(tree, [], [])
     for labelling in labellings:
         before = len(found.annotations)
@@ -89,4 +94,4 @@ def _claim_pictures(labelling: Labelling, found: Survey) -> None:
 def _doubt(annotation: Annotation) -> tuple[int, ...]:
     """The surest claims to a picture come first."""
     near = closeness(annotation.source, annotation.pictures[0]) if annotation.pictures else 0
-    return len(annotation.pictures), bool(annotation.wanted), -near, not annotation.shapes
+    return len(annotation.pictures), annotation.predicted, bool(annotation.wanted), -near, not annotation.shapes

@@ -10,7 +10,7 @@ from kpukit.files import write_atomically
 
 
 @contextmanager
-def new_folder(out: Path, source: Path) -> Iterator[None]:
+def filling_folder(out: Path, source: Path) -> Iterator[None]:
     """Make `out`, which must be new or empty and outside `source`. If the block fails, nothing is left in it."""
     if out.resolve().is_relative_to(source.resolve()):
         raise KpukitError(f"{out} is inside {source}, where it would be read as part of it. Give a folder outside.")

@@ -5,20 +5,21 @@ from itertools import chain, zip_longest
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+from PIL import ExifTags, Image, ImageDraw, ImageFont
 
 from kpukit.data.check import checked
 from kpukit.data.dataset import Dataset, Sample
 from kpukit.data.frame import FRAME_SIZE
 from kpukit.data.load import load_dataset
-from kpukit.data.pictures import Picture, read_picture, write_picture
-from kpukit.detection.capture import boxes_to_frame, to_frame
+from kpukit.detection.capture import boxes_to_frame, read_frame
 from kpukit.detection.draw import draw
 from kpukit.detection.results import Detections
 from kpukit.errors import KpukitError
+from kpukit.files import replacing
 from kpukit.progress import SILENT, Reporter
 
 _COLUMNS, _TILES, _GAP, _CAPTION = 6, 36, 4, 18
+_MARK = "kpukit contact sheet"  # in its EXIF, so that a later check may replace a sheet but never a photograph
 
 
 def check(
@@ -27,16 +28,19 @@ def check(
     """Load a data set and decode all of it. Its `problems` are then complete."""
     if sheet and sheet.suffix.lower() not in (".jpg", ".jpeg", ".png"):
         raise KpukitError(f"{sheet} is not a picture's name. End it with .jpg or .png.")
-    if sheet and sheet.exists():
-        raise KpukitError(f"{sheet} already exists. Remove it, or give the sheet another name.")
+    if sheet and sheet.exists() and _MARK.encode() not in sheet.read_bytes():
+        raise KpukitError(f"{sheet} already exists, and is not a contact sheet. Give the sheet another name.")
     dataset = checked(load_dataset(data, unlabelled_as_background=unlabelled_as_background), reporter)
     if sheet:
-        write_picture(sheet, contact_sheet(dataset))
+        exif = Image.Exif()
+        exif[ExifTags.Base.Software] = _MARK
+        with replacing(sheet) as scratch:
+            _contact_sheet(dataset).save(scratch, quality=92, exif=exif)
         reporter.say(f"The contact sheet is {sheet}")
     return dataset
 
 
-def contact_sheet(dataset: Dataset) -> Picture:
+def _contact_sheet(dataset: Dataset) -> Image.Image:
     """Some of the pictures as the board's camera would see them, with their labels."""
     chosen = _varied(dataset)
     width, height = FRAME_SIZE[0] + _GAP, FRAME_SIZE[1] + _CAPTION + _GAP
@@ -46,15 +50,15 @@ def contact_sheet(dataset: Dataset) -> Picture:
         whole = sample.label is not None
         boxes = boxes_to_frame(np.array([(0, 0, *sample.size)], float) if whole else sample.boxes, sample.size)
         truth = Detections(boxes, np.ones(len(boxes), np.float32), sample.shown, dataset.labels)
-        sheet.paste(Image.fromarray(draw(to_frame(read_picture(sample.path, FRAME_SIZE)), truth, scores=False)), (x, y))
+        sheet.paste(Image.fromarray(draw(read_frame(sample.path), truth, scores=False)), (x, y))
         caption = f"{split}: {sample.path.name[:38]}"
         ImageDraw.Draw(sheet).text((x + 2, y + FRAME_SIZE[1] + 2), caption, "white", ImageFont.load_default(12))
-    return np.asarray(sheet)
+    return sheet
 
 
 def _varied(dataset: Dataset) -> list[tuple[str, Sample]]:
     """Pictures whose labels were doubtful come first, and then the classes take turns."""
-    members = [(split, sample) for split, samples in dataset.splits.items() for sample in samples]
+    members = dataset.members
     doubtful = {problem.path.stem for problem in dataset.problems if problem.path and problem.kind == "wrong-size"}
     by_class = defaultdict(list)
     for index in np.random.default_rng(0).permutation(len(members)):

@@ -8,12 +8,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from kpukit.data.dataset import SPLITS, Dataset, Sample
-from kpukit.data.frame import FRAME_SIZE
 from kpukit.data.load import load_dataset
-from kpukit.data.pictures import read_picture
 from kpukit.data.problems import report_problems
 from kpukit.data.splits import with_validation
-from kpukit.detection.capture import to_frame
+from kpukit.detection.capture import read_frame
 from kpukit.errors import KpukitError
 from kpukit.evaluation.classifier import score_classifier
 from kpukit.evaluation.conditions import CONDITIONS
@@ -27,6 +25,10 @@ if TYPE_CHECKING:
     from kpukit.training.export import FloatModel
 
 _SPLIT_NAMES = {"valid": "val", "validation": "val"}
+_ALL_SCORED = (
+    "The data has no validation or test split, so every picture is scored. If the model was trained on it, "
+    "add --split val for those held back."
+)
 
 
 def evaluate(
@@ -65,7 +67,7 @@ def score(
     """With no threshold, a detector's best for these pictures is chosen."""
 
     def look(number: int) -> Any:
-        frame = to_frame(read_picture(samples[number].path, FRAME_SIZE))
+        frame = read_frame(samples[number].path)
         if condition:
             frame = CONDITIONS[condition](frame, np.random.default_rng(number))
         return model.predict_frame(frame, min(FLOOR, threshold or 1), size=samples[number].size)
@@ -111,15 +113,12 @@ def _in_model_order(
 def _chosen(dataset: Dataset, split: str | None, reporter: Reporter) -> list[Sample]:
     if split is None:
         split = next((name for name in ("val", "test") if name in dataset.splits), "all")
-        reporter.say(
-            "The data has no validation or test split, so every picture is scored. If the model was trained on it, "
-            "add --split val for those held back." if split == "all" else f"Scoring the {split} split."
-        )  # fmt: skip
+        reporter.say(_ALL_SCORED if split == "all" else f"Scoring the {split} split.")
     names = list(dict.fromkeys(_SPLIT_NAMES.get(name, name) for name in split.lower().replace(",", " ").split()))
     if "all" in names:
         names = list(dataset.splits)
     elif "val" in names and "train" in dataset.splits:
-        dataset = with_validation(dataset)
+        dataset = with_validation(dataset, reporter=reporter)
     if not names or not set(names) <= set(dataset.splits):
         have = [name for name in SPLITS if name in dataset.splits]
         raise KpukitError(f"The data has no split {split!r}. Give --split from {', '.join(have)} or all.")

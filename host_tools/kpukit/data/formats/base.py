@@ -41,6 +41,7 @@ class Annotation:
     normalised: bool = False
     split: str | None = None
     fault: str | None = None
+    predicted: bool = False  # its boxes have scores, as a model's do
     wanted: str = ""  # the picture's name, where the file's own name does not give it
 
     def rejected(self, cause: str) -> Problem:

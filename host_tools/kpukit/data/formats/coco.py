@@ -72,13 +72,15 @@ def _annotations(
 ) -> list[Annotation]:
     words = re.split(r"[_. -]", path.stem)  # instances_val2017.json is about pictures in val2017/
     split = next(filter(None, map(split_named, words)), None)
+    predicted = any("score" in record for record in document["annotations"])
     by_id: dict[str, Annotation] = {}
     for image in records(document, "images"):
         name, key = str(image.get("file_name", "")), str(image.get("id"))
         if key in by_id:
             raise BadLabels(f"{name} and {by_id[key].wanted} share the id {key}")
         size = stated_size(image.get("width"), image.get("height"))
-        by_id[key] = Annotation(path, tree.named(name, path, words), size=size, split=split, wanted=name)
+        pictures = tree.named(name, path, words)
+        by_id[key] = Annotation(path, pictures, size=size, split=split, predicted=predicted, wanted=name)
     for record in records(document, "annotations"):
         if annotation := by_id.get(key := str(record.get("image_id"))):
             with noting_faults(annotation):

@@ -52,6 +52,9 @@ def read(path: Path) -> DataYaml:
         if not isinstance(settings, dict):
             raise BadLabels("it has no `names:`, `train:` or `val:`")
         names = _names(settings)
+    except yaml.MarkedYAMLError as error:
+        line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
+        raise KpukitError(f"{path} cannot be read as YAML ({line}{error.problem}). Correct it.") from error
     except (BadLabels, yaml.YAMLError, RecursionError) as error:
         raise KpukitError(
             f"{path} cannot be read: {' '.join(str(error).split())}. Correct it and try again."

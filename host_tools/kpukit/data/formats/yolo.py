@@ -1,5 +1,6 @@
 """YOLO: a text file for each picture, with a row of fractions for each box, polygon or oriented box."""
 
+import re
 from functools import cache
 from pathlib import Path
 
@@ -61,7 +62,7 @@ def read(tree: Tree, settings: DataYaml | None) -> Labelling:
 def parse(lines: list[str], names: dict[int, str], keypoints: bool = False) -> list[Shape]:
     shapes = []
     for line_number, line in enumerate(lines, 1):
-        if fields := line.partition("#")[0].split():
+        if fields := _fields(line.partition("#")[0]):
             try:
                 shapes.append(_shape(fields[:5] if keypoints else fields, names))
             except BadLabels as error:
@@ -69,11 +70,17 @@ def parse(lines: list[str], names: dict[int, str], keypoints: bool = False) -> l
     return shapes
 
 
+def _fields(row: str) -> list[str]:
+    """A comma parts the numbers, unless spaces or semicolons do: then one between digits is a decimal comma."""
+    fields = re.sub(r";|,\s", " ", row).strip(" ,").split()
+    return fields[0].split(",") if len(fields) == 1 else [field.replace(",", ".") for field in fields]
+
+
 def _shape(fields: list[str], names: dict[int, str]) -> Shape:
     if len(fields) == 6:
         fields = fields[:5]  # the sixth is a prediction's score or a track's id
     if len(fields) < 5 or len(fields) % 2 == 0:
-        raise BadLabels("a row must be `class x y width height` or `class x1 y1 x2 y2 x3 y3 ...`, with spaces between")
+        raise BadLabels("a row must be `class x y width height` or `class x1 y1 x2 y2 x3 y3 ...`")
     name = _class(fields[0], names)
     values = [number(field, "a coordinate") for field in fields[1:]]
     if (largest := max(map(abs, values))) > _MAX_FRACTION:

@@ -12,7 +12,7 @@ from kpukit.data.synth.backdrop import HEIGHT, WIDTH
 from kpukit.data.synth.cards import read_cards, write_sheet
 from kpukit.data.synth.scenes import SMALLEST, scene
 from kpukit.data.tree import pictures_under
-from kpukit.data.writing import new_folder
+from kpukit.data.writing import filling_folder
 from kpukit.errors import KpukitError
 from kpukit.progress import SILENT, Reporter
 
@@ -40,7 +40,7 @@ def synthesise(
     if count < 10:
         raise KpukitError(f"{count} scenes are too few to split into train, val and test. Ask for at least 10.")
     splits: dict[str, list[Sample]] = {split: [] for split in SPLITS}
-    with new_folder(out, cards), reporter.task("Drawing scenes", count) as advance:
+    with filling_folder(out, cards), reporter.task("Drawing scenes", count) as advance:
         photographs = _photographs(backgrounds, reporter) if backgrounds else []
         for split in SPLITS:
             (out / yolo.picture_folder(split)).mkdir(parents=True)

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -142,3 +143,12 @@ def test_labels_stay_text_in_the_report(tmp_path):
     page = (tmp_path / "r.html").read_text("utf-8")
     assert "&lt;script&gt;$\\x$ 猫" in page
     assert "<script" not in page
+
+
+def test_the_report_says_what_went_wrong(tmp_path):
+    model, data = Model(models.detector()), square_set(tmp_path / "data", "green")
+    (sample,) = kpukit.load_dataset(data).samples
+    scores, history = kpukit.evaluate(model, data), [{"box": 1, "val_loss": 1, "map50": 1}]
+    green = replace(sample, classes=np.array([1]))
+    write_report(tmp_path / "r.html", model, scores, [green], scores.headline, history, [])
+    assert "<b>a.png</b>: green taken for red" in (tmp_path / "r.html").read_text("utf-8")

@@ -26,7 +26,7 @@ def score_detector(samples: Sequence[Sample], found: Sequence[Detections], thres
     confusion = np.zeros((background + 1, background + 1), np.int64)
     faults = []
     for sample, boxes in zip(samples, found, strict=True):
-        truth, said, _ = _pairs(sample, boxes, threshold)
+        truth, said, _ = matches(sample, boxes, threshold)
         np.add.at(confusion, (truth, said), 1)
         faults.append((truth != said).sum() / np.sqrt(max(len(truth), 1)))
 
@@ -48,7 +48,7 @@ def score_detector(samples: Sequence[Sample], found: Sequence[Detections], thres
     return Scores(labels, classes, confusion, np.array(faults), threshold, curves=curves)
 
 
-def _pairs(sample: Sample, found: Detections, threshold: float) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
+def matches(sample: Sample, found: Detections, threshold: float) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
     """True class, said class and score of each match, false box and miss. -1 is background."""
     sure = found.scores > threshold
     classes = found.classes[sure]
@@ -70,7 +70,7 @@ def _pairs(sample: Sample, found: Detections, threshold: float) -> tuple[NDArray
 
 def _best_threshold(samples: Sequence[Sample], found: Sequence[Detections]) -> float:
     """The middle of the thresholds whose F1 is about the best: the very best is luck when pictures are few."""
-    pairs = (_pairs(sample, boxes, _THRESHOLDS[0]) for sample, boxes in zip(samples, found, strict=True))
+    pairs = (matches(sample, boxes, _THRESHOLDS[0]) for sample, boxes in zip(samples, found, strict=True))
     truth, said, scores = map(np.concatenate, zip(*pairs, strict=True))
     kept = scores > _THRESHOLDS[:, None]
     f1 = 2 * (kept & (truth == said)).sum(1) / np.maximum(kept.sum(1) + (truth >= 0).sum(), 1)

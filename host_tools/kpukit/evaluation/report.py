@@ -1,6 +1,7 @@
 """report.html: one file, with no scripts and nothing to fetch, that says how good a model is and where it fails."""
 
 import base64
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from importlib import resources
 from pathlib import Path
@@ -14,6 +15,8 @@ from kpukit.data.dataset import Sample
 from kpukit.data.pictures import Picture, encode_jpeg
 from kpukit.detection.capture import Boxes, boxes_to_frame, read_frame, to_frame
 from kpukit.detection.draw import draw
+from kpukit.detection.results import Detections, Prediction
+from kpukit.evaluation.detector import matches
 from kpukit.evaluation.plots import history_charts, precision_chart
 from kpukit.evaluation.scores import Scores, in_words
 from kpukit.files import write_atomically
@@ -67,18 +70,29 @@ def _confusion(scores: Scores) -> dict[str, Any]:
 
 def _mistake(model: Model, sample: Sample) -> dict[str, str]:
     frame = read_frame(sample.path)
-    truth = ", ".join(dict.fromkeys(model.card.labels[i] for i in sample.shown)) if len(sample.shown) < 4 else ""
+    caption = _what_went_wrong(sample, model.predict_frame(frame, size=sample.size))
     large = to_frame(frame, _SHOWN)  # so that the labels hide less of it
     outlined = _outlined(large, boxes_to_frame(sample.boxes, sample.size, _SHOWN))
     drawn = draw(outlined, model.predict_frame(frame, size=_SHOWN))
-    return {"picture": _jpeg(drawn), "name": sample.path.name, "truth": truth}
+    return {"picture": _jpeg(drawn), "name": sample.path.name, "caption": caption}
+
+
+def _what_went_wrong(sample: Sample, found: Prediction) -> str:
+    """Such as "cat missed (2), false dog, cat taken for dog"."""
+    truth, said = matches(sample, found, 0)[:2] if isinstance(found, Detections) else (sample.shown, [found.index])
+    wrongs: Counter[str] = Counter()
+    for was, got in zip(truth, said, strict=True):
+        if was != got:
+            form = "{0} missed" if got < 0 else "false {1}" if was < 0 else "{0} taken for {1}"
+            wrongs[form.format(found.labels[was], found.labels[got])] += 1
+    return ", ".join(wrong if count == 1 else f"{wrong} ({count})" for wrong, count in wrongs.most_common())
 
 
 def _outlined(picture: Picture, boxes: Boxes) -> Picture:
     image = Image.fromarray(picture)
     for x1, y1, x2, y2 in boxes.tolist():
-        ImageDraw.Draw(image).rectangle((x1 - 1, y1 - 1, x2 + 1, y2 + 1), outline="black")
-        ImageDraw.Draw(image).rectangle((x1, y1, x2, y2), outline="white")
+        ImageDraw.Draw(image).rectangle((x1 - 2, y1 - 2, x2 + 2, y2 + 2), outline="black")
+        ImageDraw.Draw(image).rectangle((x1 - 1, y1 - 1, x2 + 1, y2 + 1), outline="white", width=2)
     return np.array(image)
 
 

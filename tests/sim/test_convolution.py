@@ -74,6 +74,15 @@ def test_fast_equals_exact(seed, source, channels, kernel, depthwise, pool, weig
     np.testing.assert_array_equal(fast.prepare(layer)(pixels), exact.convolve(layer, pixels))
 
 
+@pytest.mark.parametrize("pool", Pool)
+def test_a_layer_that_keeps_its_channels_apart_equals_exact(pool):
+    rng = np.random.default_rng(pool)
+    shape, pixels = ConvShape(Shape(3, 9, 14), 3, 1, pool=pool), rng.integers(0, 256, (3, 9, 14), np.uint8)
+    weights = np.uint8(100 + np.diag([155, -100, 7]))[:, :, None, None]
+    layer = random_layer(rng, shape, pixels, zero_point=100, weights=weights)
+    np.testing.assert_array_equal(fast.prepare(layer)(pixels), exact.convolve(layer, pixels))
+
+
 @pytest.mark.parametrize("channels", [28, 29, 1024])  # 28 is the most whose sums fit in float32 at the extreme
 @pytest.mark.parametrize(("weight", "zero_point"), [(255, 0), (0, 255)])
 def test_sums_at_their_extremes_lose_no_bit(channels, weight, zero_point):

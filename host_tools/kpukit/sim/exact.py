@@ -57,10 +57,11 @@ def pool(maps: Bytes, kind: Pool) -> Bytes:
     height, width = maps.shape[1] // stride, maps.shape[2] // stride
     if stride < kind.window:
         maps = np.pad(maps, ((0, 0), (0, 1), (0, 1)), mode="edge")
-    offsets = range(kind.window)
-    parts = [maps[:, y::stride, x::stride][:, :height, :width] for y in offsets for x in offsets]
-    if kind in MAX_POOLS:
-        return reduce(np.maximum, parts)
     if kind in MEAN_POOLS:
-        return (reduce(np.add, parts[1:], parts[0].astype(np.uint16)) // len(parts)).astype(np.uint8)
-    return parts[kind == Pool.TOP_RIGHT_2]
+        maps = maps.astype(np.uint16)
+    elif kind not in MAX_POOLS:
+        return maps[:, ::stride, kind == Pool.TOP_RIGHT_2 :: stride][:, :height, :width]
+    combine, offsets = np.maximum if kind in MAX_POOLS else np.add, range(kind.window)
+    rows = reduce(combine, [maps[:, y::stride][:, :height] for y in offsets])
+    blocks = reduce(combine, [rows[:, :, x::stride][:, :, :width] for x in offsets])
+    return blocks if kind in MAX_POOLS else (blocks // kind.window**2).astype(np.uint8)

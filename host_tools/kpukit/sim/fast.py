@@ -7,13 +7,14 @@ within rounding error of one, are done again in integers.
 
 import threading
 from collections.abc import Callable
-from functools import partial
+from dataclasses import replace
+from functools import cache, partial
+from itertools import product
 from math import prod
 from typing import Any
 
 import cv2
 import numpy as np
-from numpy.lib.stride_tricks import as_strided
 from numpy.typing import DTypeLike, NDArray
 
 from kpukit.kmodel import limits
@@ -38,9 +39,20 @@ def prepare(layer: Convolution) -> Callable[[Bytes], Bytes]:
     reach = np.array(limits.sum_range(layer), float) * norm.mul / 2.0**norm.shift + norm.add
     low, high = int(reach.min()) - 2, int(reach.max()) + 2
     whole_zero_point = r.arg_x % (1 << r.shr_x) == 0
+    if whole_zero_point and r.in_channels == r.out_channels and layer.shape.kernel == 1 and not r.depthwise:
+        others = layer.weights[~np.eye(r.in_channels, dtype=bool)]
+        if (others == -r.arg_x >> r.shr_x).all():
+            return _by_table(layer)
     if whole_zero_point and table.mul.min() >= 0 and table.start.min() < low and high < 1 << limits.ACCUMULATOR_BITS:
         return _FastConvolution(layer, *staircase(table, low, high))
     return partial(exact.convolve, layer)
+
+
+def _by_table(layer: Convolution) -> Callable[[Bytes], Bytes]:
+    """For a layer in which each channel sees only its own value, as in one that shrinks the camera's frame."""
+    unpooled = replace(layer, registers=replace(layer.registers, pool=Pool.NONE))
+    tables = exact.convolve(unpooled, np.tile(np.arange(256, dtype=np.uint8), (len(layer.weights), 1, 1)))
+    return lambda source: exact.pool(np.stack([*map(cv2.LUT, source, tables)]), layer.shape.pool)
 
 
 def staircase(table: Activation, low: int, high: int) -> tuple[Integers, Bytes]:
@@ -62,8 +74,9 @@ class _FastConvolution:
         sign = np.where(norm.mul < 0, -1, 1)
         raw = layer.weights.reshape(r.out_channels, -1).astype(np.int64)
         weights = sign[:, None] * (raw + (r.arg_x >> r.shr_x))
-        self.constant = sign * ((r.arg_w * raw.sum(1) >> r.shr_w) + r.arg_add * layer.weights.shape[1])
-        self.mul, self.shift, self.add = sign * norm.mul, norm.shift, norm.add
+        constant = sign * ((r.arg_w * raw.sum(1) >> r.shr_w) + r.arg_add * layer.weights.shape[1])
+        mul = sign * norm.mul
+        self.norm = np.array([mul, constant * mul + (norm.add << norm.shift), norm.shift])  # multiply, add, shift
         largest = 255 * max(weights.clip(0).sum(1).max(), (-weights).clip(0).sum(1).max())
         self.weights = weights.astype(np.float32 if largest <= 1 << 24 else np.float64)
         self._make_buckets()
@@ -84,8 +97,8 @@ class _FastConvolution:
         """Bucket `int(sum * gain + offset)` holds the output. The first and the last reach to infinity."""
         first, last = (self.steps[0], self.steps[-1]) if len(self.steps) else (0, 0)
         per_value = (_BUCKETS - 128) / (last - first + 1)
-        ratio = self.mul / 2.0**self.shift
-        offset = (self.constant * ratio + self.add - first) * per_value + 64
+        ratio, start = self.norm[:2] / 2.0 ** self.norm[2]
+        offset = (start - first) * per_value + 64
         self.gain, self.offset = (part.astype(np.float32)[:, None] for part in (ratio * per_value, offset))
         places = (self.steps - first) * per_value + 64
         error = (abs(offset).max() + _BUCKETS) * 2.0**-21  # four roundings to float32, with as much to spare
@@ -96,48 +109,57 @@ class _FastConvolution:
 
     def __call__(self, source: Bytes) -> Bytes:
         sums = _scratch("sums", (len(self.weights), self.places), self.weights.dtype)
-        (self._depthwise_sums if self.shape.depthwise else self._dense_sums)(self._phases(source), sums)
+        inputs = self._phases(source) if self.edge else source
+        (self._depthwise_sums if self.shape.depthwise else self._dense_sums)(inputs, sums)
         maps = self._activate(sums).reshape(-1, self.height, self.pitch)[:, :, : self.width]
-        return exact.pool(maps, self.late_pool)
+        return exact.pool(maps, self.late_pool) if self.late_pool else maps
 
     def _phases(self, source: Bytes) -> Floats:
         """The padded input as (row % stride, column % stride, channel, place), so that each tap is one unbroken run.
 
         Rows are `pitch` long: the padding that starts one row also ends the row before it.
         """
-        stride, edge = self.stride, self.edge
-        shape = (stride, stride, len(source), self.height + 3 * edge, self.pitch)
+        stride = self.stride
+        shape = (stride, stride, len(source), self.height + 3, self.pitch)
         phases = _scratch("phases", shape, np.uint8)
         phases.fill(self.pad_value)
-        for y, x in np.ndindex(stride, stride) if edge else self.offsets:
-            target = phases[(y + edge) % stride, (x + edge) % stride, :, (y + edge) // stride :, (x + edge) // stride :]
+        for y, x in product(range(stride), repeat=2):
+            target = phases[(y + 1) % stride, (x + 1) % stride, :, (y + 1) // stride :, (x + 1) // stride :]
             part = source[:, y::stride, x::stride][:, : target.shape[1], : target.shape[2]]
             target[:, : part.shape[1], : part.shape[2]] = part
         return _copied("inputs", phases.reshape(*shape[:3], -1), self.weights.dtype)
 
-    def _columns(self, phases: Floats, y: int, x: int) -> Floats:
+    def _columns(self, inputs: NDArray[Any], y: int, x: int) -> Floats:
         """What each weight meets at every output, for the window at (y, x) of each pooling block."""
+        stride, kind = self.stride, self.weights.dtype
         if not self.edge:
-            return phases[y, x]
-        columns = _scratch("columns", (phases.shape[2], 3, 3, self.places), phases.dtype)
-        for row, column in np.ndindex(3, 3):
-            (down, y_phase), (across, x_phase) = divmod(y + row, self.stride), divmod(x + column, self.stride)
+            kept = inputs[:, y : stride * self.height : stride, x : stride * self.width : stride]
+            return _copied("inputs", kept, kind).reshape(-1, self.places)
+        if stride == 1:
+            return _copied("columns", self._windows(inputs), kind).reshape(-1, self.places)
+        columns = _scratch("columns", (inputs.shape[2], 3, 3, self.places), kind)
+        for row, column in product(range(3), repeat=2):
+            (down, y_phase), (across, x_phase) = divmod(y + row, stride), divmod(x + column, stride)
             start = down * self.pitch + across
-            columns[:, row, column] = phases[y_phase, x_phase, :, start : start + self.places]
+            columns[:, row, column] = inputs[y_phase, x_phase, :, start : start + self.places]
         return columns.reshape(-1, self.places)
 
-    def _dense_sums(self, phases: Floats, sums: Floats) -> None:
-        np.matmul(self.weights, self._columns(phases, *self.offsets[0]), out=sums)
+    def _windows(self, phases: Floats) -> Floats:
+        """A view of the one phase of stride 1, as (channel, kernel row, kernel column, place)."""
+        step = phases.itemsize
+        strides = (phases.strides[2], self.pitch * step, step, step)
+        return np.ndarray((phases.shape[2], 3, 3, self.places), phases.dtype, phases, 0, strides)
+
+    def _dense_sums(self, inputs: NDArray[Any], sums: Floats) -> None:
+        np.matmul(self.weights, self._columns(inputs, *self.offsets[0]), out=sums)
         for offset in self.offsets[1:]:
             rival = _scratch("rival", sums.shape, sums.dtype)
-            np.maximum(sums, np.matmul(self.weights, self._columns(phases, *offset), out=rival), out=sums)
+            np.maximum(sums, np.matmul(self.weights, self._columns(inputs, *offset), out=rival), out=sums)
 
-    def _depthwise_sums(self, phases: Floats, sums: Floats) -> None:
-        maps, kernel, step = phases[0, 0], self.shape.kernel, phases.itemsize
-        strides = (maps.strides[0], self.pitch * step, step, step)
-        windows = as_strided(maps, (len(maps), kernel, kernel, self.places), strides)
-        for tile in _tiles(len(maps), kernel**2 * self.places):
-            columns = _copied("columns", windows[tile], maps.dtype).reshape(-1, kernel**2, self.places)
+    def _depthwise_sums(self, inputs: NDArray[Any], sums: Floats) -> None:
+        windows, taps = self._windows(inputs) if self.edge else inputs, self.weights.shape[1]
+        for tile in _tiles(len(sums), taps * self.places):
+            columns = _copied("columns", windows[tile], sums.dtype).reshape(-1, taps, self.places)
             np.matmul(self.weights[tile, None], columns, out=sums[tile, None])
 
     def _activate(self, sums: Floats) -> Bytes:
@@ -147,14 +169,14 @@ class _FastConvolution:
             bucket += self.offset[tile]
             bucket.clip(0, _BUCKETS - 1, out=bucket)
             cv2.LUT(_copied("buckets", bucket, np.uint16), self.buckets, maps[tile])
-        unsure = np.flatnonzero(maps == _UNSURE)
-        channel = unsure // self.places
-        exact_sums = sums.ravel()[unsure].astype(np.int64) + self.constant[channel]
-        values = (exact_sums * self.mul[channel] >> self.shift[channel]) + self.add[channel]
-        maps.ravel()[unsure] = self.levels[self.steps.searchsorted(values, "right")]
+        (unsure,) = (maps.ravel() == _UNSURE).nonzero()
+        mul, add, shift = self.norm.take(unsure // self.places, 1)
+        values = sums.take(unsure).astype(np.int64) * mul + add >> shift
+        maps.put(unsure, self.levels.take(self.steps.searchsorted(values, "right")))
         return maps
 
 
+@cache
 def _tiles(rows: int, row_length: int) -> list[slice]:
     step = max(1, _TILE // row_length)
     return [slice(start, start + step) for start in range(0, rows, step)]

@@ -1,9 +1,8 @@
 """Our simulator against nncase 1.9's on the same integer networks, one thread each, with the outputs compared.
 
-    python benchmarks/simulator.py [RUN/model.keras ...]
+    python benchmarks/simulator.py RUN...
 
-It times the stock face model if ../shared is there, then the given detectors, or else two of the shapes that
-`kpukit train` makes, with random weights.
+It times the stock face model if ../shared is there, then the network of each run folder.
 """
 
 import sys
@@ -16,21 +15,18 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from kpukit.cli.output import print_table
-from kpukit.compiler.chain import Chain, Stage
+from kpukit.compiler.chain import Chain
 from kpukit.compiler.graph import to_onnx
+from kpukit.compiler.networks import open_network
 from kpukit.compiler.nncase import compile_v5, simulate_v5
 from kpukit.compiler.scaling import fill_ranges
 from kpukit.compiler.v5 import read_v5
-from kpukit.kmodel.shapes import Pool, Shape
+from kpukit.kmodel.shapes import Shape
 from kpukit.kmodel.writer import write_chain
 from kpukit.sim.model import Model
 
 FACE = Path(__file__).resolve().parents[2] / "shared/kmodels/face.v5.kmodel"
-FRAME = Shape(3, 240, 320)
 ROUNDS = 5  # the two take turns, so that a busy machine slows both
-
-DENSE = [(16, 2), (24, 2), (48, 2), (48, 1), (96, 2), (96, 1), (96, 1), (96, 1)]
-MOBILENET = [(16, 1), (32, 2), (32, 1), (64, 2), (64, 1), (128, 2), *[(128, 1)] * 5]
 
 
 def pictures(shape: Shape) -> np.ndarray:
@@ -41,26 +37,6 @@ def pictures(shape: Shape) -> np.ndarray:
     return np.stack([*planes, np.zeros(shape, np.uint8), np.full(shape, 255, np.uint8)])
 
 
-def random_detector(layers: list[tuple[int, int]], separable: bool) -> Chain:
-    """From the channels and stride of each 3x3 layer. Separable ones after the first are a depthwise and a 1x1."""
-    rng, chain = np.random.default_rng(0), Chain(FRAME)
-
-    def add(channels: int, kernel: int, stride: int = 1, *, depthwise: bool = False, slope: float = 0) -> None:
-        inputs = 1 if depthwise else len(chain.stages[-1].bias) if chain.stages else FRAME.channels
-        weights = rng.normal(0, (2 / inputs) ** 0.5 / kernel, (channels, inputs, kernel, kernel))
-        pool = Pool.TOP_LEFT_2 if stride == 2 else Pool.NONE
-        chain.stages.append(Stage(str(len(chain.stages)), weights, np.full(channels, 0.1), depthwise, slope, pool=pool))
-
-    for channels, stride in layers:
-        if separable and chain.stages:
-            add(len(chain.stages[-1].bias), 3, depthwise=True)
-            add(channels, 1, stride)
-        else:
-            add(channels, 3, stride)
-    add(85, 1, slope=1)
-    return chain
-
-
 def compiled(chain: Chain) -> bytes:
     scaled = fill_ranges(chain.stages, pictures(chain.input))
     return compile_v5(to_onnx(scaled.stages, chain.input).SerializeToString(), scaled.pictures)
@@ -69,13 +45,8 @@ def compiled(chain: Chain) -> bytes:
 def networks(paths: list[str]) -> Iterator[tuple[str, bytes]]:
     if FACE.exists():
         yield "stock face model", FACE.read_bytes()
-    for path in paths:
-        from kpukit.compiler.networks import open_network
-
-        yield path, compiled(open_network(Path(path)).chain())
-    if not paths:
-        yield "plain detector", compiled(random_detector(DENSE, separable=False))
-        yield "MobileNet detector", compiled(random_detector([(8, 2), *MOBILENET], separable=True))
+    for path in map(Path, paths):
+        yield path.name, compiled(open_network(path / "model.keras").chain())
 
 
 def race(v5: bytes) -> tuple[float, float]:

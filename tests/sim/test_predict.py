@@ -1,4 +1,5 @@
 import json
+import pickle
 import subprocess
 import sys
 from pathlib import Path
@@ -7,6 +8,7 @@ import cv2
 import matplotlib
 import numpy as np
 import pytest
+from PIL import Image
 
 import kpukit
 from kpukit.data.pictures import read_picture, write_picture
@@ -59,6 +61,23 @@ def test_a_label_takes_a_system_font_that_has_its_letters_or_else_its_number(mon
     monkeypatch.setattr("matplotlib.font_manager.findSystemFonts", lambda: [__file__, stix])
     assert np.array_equal(tag("のน"), tag("class 0"))
     assert not np.array_equal(tag("の"), tag("class 0"))
+
+
+@pytest.mark.parametrize("mode", ["RGB", "RGBA", "P"])
+def test_a_pillow_image_is_taken_by_its_colours(mode):
+    found = Model(detector()).predict(Image.fromarray(squares(("green", 48, 96))).convert(mode))
+    assert (len(found), found[0].label) == (1, "green")
+
+
+def test_a_threshold_in_percent_is_refused():
+    with pytest.raises(kpukit.KpukitError, match="from 0 to 1"):
+        Model(detector()).predict(squares(), threshold=50)
+
+
+def test_a_model_can_be_pickled_and_simulated():
+    model, picture = pickle.loads(pickle.dumps(Model(detector()))), Image.fromarray(squares(("red", 32, 48)))
+    assert "detector of red, green, blue" in repr(model)
+    assert any("red" in text for text in kpukit.simulate(model=model, source=picture).frames[0].texts)
 
 
 def test_boxes_of_a_cropping_model_are_mapped_back():

@@ -19,7 +19,7 @@ class Box(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Detections:
-    """A detector's boxes, best first. Iterating gives each as a `Box`."""
+    """A detector's boxes, best first. Iterating or indexing gives each as a `Box`."""
 
     boxes: NDArray[np.floating]  # x1, y1, x2, y2
     scores: NDArray[np.floating]
@@ -32,6 +32,9 @@ class Detections:
     def __iter__(self) -> Iterator[Box]:
         for (x1, y1, x2, y2), score, index in zip(self.boxes.tolist(), self.scores.tolist(), self.classes, strict=True):
             yield Box(self.labels[index], score, x1, y1, x2 - x1, y2 - y1)
+
+    def __getitem__(self, index: int) -> Box:
+        return list(self)[index]
 
     def __repr__(self) -> str:
         return f"Detections({self.as_json()['boxes']})"

@@ -15,7 +15,7 @@ from kpukit.errors import KpukitError
 from kpukit.kmodel.card import Card, gives_probabilities
 from kpukit.kmodel.files import ModelFile, read_model
 from kpukit.sim.engine import Engine, prepare_all
-from kpukit.sim.inputs import as_picture
+from kpukit.sim.inputs import AnyPicture, as_picture
 
 
 class Model:
@@ -26,6 +26,15 @@ class Model:
         self.kmodel = self.file.kmodel
         self._convolvers = prepare_all(self.kmodel)
         self._local = threading.local()
+
+    def __repr__(self) -> str:
+        card = self.file.card
+        kind = f"{card.task} of {', '.join(card.labels)}" if card else "no card"
+        return f"<Model {self.file.name}: input {self.kmodel.input_shape}, {kind}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """So that a model can go to another process."""
+        return Model, (self.file.data,)
 
     @property
     def card(self) -> Card:
@@ -44,10 +53,8 @@ class Model:
         engine.run(self._checked(np.asarray(source)))
         return [engine.view(output).copy() for output in self.kmodel.outputs]
 
-    def predict(
-        self, picture: Picture | str | Path, threshold: float | None = None, iou: float | None = None
-    ) -> Prediction:
-        """What the board would report for a picture file or an RGB array, with boxes in that picture's pixels."""
+    def predict(self, picture: AnyPicture, threshold: float | None = None, iou: float | None = None) -> Prediction:
+        """What the board would report for a picture, with boxes in that picture's pixels."""
         pixels = as_picture(picture)
         size = read_header(Path(picture)).size if isinstance(picture, str | Path) else pixels.shape[1::-1]
         return self.predict_frame(to_frame(pixels), threshold, iou, size=(size[0], size[1]))
@@ -64,6 +71,8 @@ class Model:
 
         With `size`, boxes are in the pixels of the picture of that size that was letterboxed into the frame.
         """
+        if not all(0 <= limit <= 1 for limit in (threshold, iou) if limit is not None):
+            raise KpukitError("The threshold and the IoU limit are fractions. Give numbers from 0 to 1.")
         card = self.card
         output = np.nan_to_num(self.run(capture(frame, card)))  # the runtime's softmax can underflow to 0 / 0
         if card.task == "classifier" and not gives_probabilities(self.kmodel):

@@ -7,6 +7,7 @@ from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
+from PIL.Image import Image
 
 from kpukit.data import sources
 from kpukit.errors import KpukitError
@@ -27,7 +28,7 @@ from kpukit.sim.maixpy.screen import Frame
 IDLE_SECONDS = 10  # of board time without a snapshot, after which a run with no time limit ends
 BOOT_SECONDS = 1
 
-Pictures = sources.Source | Iterable[sources.Source | Shot]
+Pictures = sources.Source | Image | Iterable[sources.Source | Image | Shot]
 
 
 @dataclass(frozen=True)
@@ -113,7 +114,7 @@ def simulate(
 def _shots(source: Pictures | None) -> Iterator[Shot]:
     if source is None:
         return _no_pictures()
-    if isinstance(source, sources.Source | np.ndarray):
+    if isinstance(source, sources.Source | np.ndarray | Image):
         source = [source]
     if isinstance(source, list | tuple) and all(isinstance(each, sources.Source) for each in source):
         return _read(source)
@@ -125,7 +126,7 @@ def _read(given: Sequence[sources.Source]) -> Iterator[Shot]:
     return ((name, as_picture(picture)) for name, picture in named(listed(given)))
 
 
-def _shots_of(item: sources.Source | Shot) -> Iterable[Shot]:
+def _shots_of(item: sources.Source | Image | Shot) -> Iterable[Shot]:
     if isinstance(item, sources.Source):
         return _read([item])
     if isinstance(item, tuple):

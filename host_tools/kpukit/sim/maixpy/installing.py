@@ -11,14 +11,17 @@ from kpukit.kmodel.flashmap import MODEL_ADDRESS
 from kpukit.kmodel.settings import Settings
 from kpukit.progress import Reporter
 from kpukit.sim.maixpy.board import Board
+from kpukit.sim.model import Model
 
 MAX_SCRIPT_BYTES = 512 << 10  # the board compiles it in a heap of this size
 
-Model = str | Path | bytes
-Models = Model | Mapping[int | str, Model]  # one, or several by flash address or path on the board
+AnyModel = str | Path | bytes | Model
+Models = AnyModel | Mapping[int | str, AnyModel]  # one, or several by flash address or path on the board
 
 
-def _model_file(model: Model) -> ModelFile:
+def _model_file(model: AnyModel) -> ModelFile:
+    if isinstance(model, Model):
+        return model.file
     return ModelFile.from_bytes(model) if isinstance(model, bytes) else read_model(model)
 
 
@@ -59,7 +62,7 @@ def install_script(board: Board, script: Path, model: Models | None) -> str:
     return text
 
 
-def _package_entries(model: Model | None) -> list[kfpkg.Entry]:
+def _package_entries(model: AnyModel | None) -> list[kfpkg.Entry]:
     """What a .kfpkg holds besides MaixPy itself."""
     if isinstance(model, str | Path) and Path(model).suffix.lower() == ".kfpkg" and Path(model).is_file():
         return [entry for entry in kfpkg.read_package(Path(model).read_bytes(), str(model)) if not entry.wrapped]

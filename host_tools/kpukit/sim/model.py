@@ -1,6 +1,7 @@
 """A kmodel that runs on the PC: what `kpukit.load` gives."""
 
 import threading
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -71,13 +72,12 @@ class Model:
 
         With `size`, boxes are in the pixels of the picture of that size that was letterboxed into the frame.
         """
-        if not all(0 <= limit <= 1 for limit in (threshold, iou) if limit is not None):
-            raise KpukitError("The threshold and the IoU limit are fractions. Give numbers from 0 to 1.")
-        card = self.card
+        given: dict[str, Any] = {"threshold": threshold, "iou": iou}
+        card = replace(self.card, **{name: value for name, value in given.items() if value is not None})  # checks them
         output = np.nan_to_num(self.run(capture(frame, card)))  # the runtime's softmax can underflow to 0 / 0
         if card.task == "classifier" and not gives_probabilities(self.kmodel):
             output = softmax(output.ravel())
-        return interpret(output, card, threshold, iou, size=size)
+        return interpret(output, card, size=size)
 
     def _checked(self, source: NDArray[Any]) -> NDArray[Any]:
         shape = self.kmodel.input_shape

@@ -11,6 +11,7 @@ from kpukit.data.names import folded
 from kpukit.data.pictures import read_header, read_picture, write_picture
 from kpukit.data.writing import filling_folder
 from kpukit.errors import KpukitError
+from kpukit.parallel import on_all_cores
 from kpukit.progress import SILENT, Reporter
 
 WRITERS = {"voc": voc, "yolo": yolo, "coco": coco}
@@ -27,10 +28,15 @@ def convert(dataset: Dataset, out: Path, to: str, reporter: Reporter = SILENT) -
         reporter.warn(f"YOLO cannot mark boxes as difficult or crowds, so {ignored:,} of them become ordinary boxes.")
     splits: dict[str, list[Sample]] = {split: [] for split in dataset.splits}
     taken = {Path(name).stem: 1 for name in yolo.NAME_LISTS}
+    stems = {sample: _fresh_stem(sample.path.stem, taken) for _, sample in everything}
+
+    def copied(member: tuple[str, Sample]) -> tuple[str, Sample]:
+        split, sample = member
+        return split, replace(sample, path=_copy(sample.path, out / WRITERS[to].picture_folder(split), stems[sample]))
+
     with filling_folder(out, dataset.root), reporter.task("Copying pictures", len(everything)) as advance:
-        for done, (split, sample) in enumerate(everything, 1):
-            copy = _copy(sample.path, out / WRITERS[to].picture_folder(split), _fresh_stem(sample.path.stem, taken))
-            splits[split].append(replace(sample, path=copy))
+        for done, (split, sample) in enumerate(on_all_cores(copied, everything), 1):
+            splits[split].append(sample)
             advance(done)
         written = Dataset("detector", to, out, dataset.labels, splits)
         WRITERS[to].write(written, out)

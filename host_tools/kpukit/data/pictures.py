@@ -57,15 +57,15 @@ def read_picture(path: str | Path, at_least: Size | None = None) -> Picture:
     """Decode a picture as it is meant to be seen. With `at_least` it may come smaller, but still fills that frame."""
     with _opened(Path(path)) as image:
         if at_least and np.less_equal(at_least, FRAME_SIZE).all() and image.width * image.height > _PHOTO_PIXELS:
-            return np.array(_shrunk_photo(Path(path).absolute(), os.stat(path).st_mtime_ns))
+            return _shrunk_photo(Path(path).absolute(), os.stat(path).st_mtime_ns).copy()
         return np.array(_decoded(image, at_least))
 
 
 @lru_cache(1500)
-def _shrunk_photo(path: Path, modified: int) -> Image.Image:
+def _shrunk_photo(path: Path, modified: int) -> Picture:
     """Splitting, training, calibrating and scoring all want a photograph at the camera's size, so decode it once."""
     with _opened(path) as image:
-        return ImageOps.contain(_decoded(image, FRAME_SIZE), FRAME_SIZE, Image.Resampling.BOX)
+        return np.asarray(ImageOps.contain(_decoded(image, FRAME_SIZE), FRAME_SIZE, Image.Resampling.BOX))
 
 
 def _decoded(image: Image.Image, at_least: Size | None) -> Image.Image:

@@ -41,9 +41,7 @@ def label(
     if detector and detector.card.task != "detector":
         raise KpukitError(f"{model} is a classifier, which draws no boxes. Give a detector.")
     if rare := [path for path in pictures if path.suffix.lower() in RARE_SUFFIXES]:
-        reporter.say(
-            f"LabelMe cannot open {rare[0].suffix} files, so each of {len(rare):,} gets a JPEG copy beside it."
-        )
+        reporter.say(f"LabelMe cannot open {rare[0].suffix} files, so each gets a JPEG copy beside it.")
         _write_beside(rare, ".jpg", lambda path: encode_jpeg(read_picture(path)), "Copying", reporter)
         pictures = pictures_under(folder)
     found = survey(_data_set_around(folder))
@@ -128,10 +126,12 @@ def _run_labelme(folder: Path, classes: list[str], reporter: Reporter) -> None:
     )
     with tempfile.TemporaryDirectory() as scratch:
         write_text(names := Path(scratch, "labels.txt"), "\n".join(classes))
-        command = [program, str(folder), *(["--labels", str(names)] if classes else []), "--flags", _EMPTY_FLAG]
+        command = [program, str(folder), *(["--labels", str(names)] if classes else [])]
+        command += ["--flags", _EMPTY_FLAG, "--logger-level", "warning"]
         ended = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
     if ended.returncode:
         said = " ".join(ended.stderr.split())[-400:]
         raise KpukitError(
-            f"LabelMe stopped with code {ended.returncode}. Run it on a desktop, with Qt's libraries. It said: {said}"
+            f"LabelMe stopped with code {ended.returncode}. What it saved is kept, so run this command again. If no "
+            f"window opened, it needs a desktop with Qt's libraries. It said: {said or 'nothing'}"
         )

@@ -100,6 +100,11 @@ def test_a_wide_first_layer_is_never_held_at_full_size():
     assert [shape.output for shape in open_network(model).chain().shapes()[:2]] == [(12, 224, 224), (24, 112, 112)]
 
 
+def test_a_later_unpadded_layer_keeps_its_own_weights():
+    model = network((8, 8, 3), L.Conv2D(16, 1), L.Conv2D(64, 3))
+    assert open_network(model).chain().stages[1].weights.shape == (64, 16, 3, 3)
+
+
 def test_a_last_sigmoid_scores_both_classes():
     source = open_network(network((8, 8, 3), L.Conv2D(2, 1), L.Flatten(), L.Dense(1, "sigmoid")))
     picture = noise(source.input, 1) / np.float32(255)

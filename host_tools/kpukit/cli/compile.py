@@ -33,7 +33,7 @@ def command(net: Path, data: Path | None, out: Path | None, as_json: bool, **opt
     """Compile NET to a kmodel v3 with its card, and compare that with the float network.
 
     NET is a .keras, .h5, .tflite or .onnx file, or a run folder that was trained where no compiler could run.
-    The network must be one chain of 3x3 and 1x1 convolutions, which may end in pooling, Dense layers and softmax.
+    The network must be one chain of 1x1, 3x3 or 5x5 convolutions, which may end in pooling, Dense layers and softmax.
     A YOLO2 detector needs its --anchors. Class names come from DATA unless you give --labels.
     """
     if net.is_dir() and not (net / "saved_model.pb").exists():

@@ -71,8 +71,8 @@ class Builder:
             return self.dense(weights[:, :, 0, 0], bias)
         check_convolution(self.layer, weights, self.channels, strides, groups, dilation)
         edges, self._padding = self._edges(padding, kernel, stride) + self._padding, np.zeros(4, int)
-        # Moving the result takes two maps of its size before any pool, so where that is wide, copy the input instead.
-        widens = (kernel == 3).all() and not edges[:2].any() and len(weights) >= 4 * self.channels
+        # Moving the result takes two maps of its size before any pool, so a wide first layer copies its input instead.
+        widens = (kernel == 3).all() and not edges[:2].any() and self.channels <= min(3, len(weights) // 4)
         if kernel.max() == 5 or widens:
             (copies, weights), near = halves(weights), np.minimum(edges, 1)
             self._convolve(copies, 0, 1, near)

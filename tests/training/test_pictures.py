@@ -34,7 +34,7 @@ def augmenter(lights):
 
 @given(seed=st.integers(0, 10**6), strength=st.floats(0, 1), flip=st.booleans())
 def test_boxes_and_colours_follow_the_objects(augmenter, seed, strength, flip):
-    scene = augmenter.draw(np.random.default_rng(seed), Flips((0, 1), True) if flip else Flips(), strength)
+    scene = augmenter.draw(np.random.default_rng(seed), Flips((0, 1), True, True) if flip else Flips(), strength)
     red, green, _ = np.moveaxis(scene.picture.astype(int), -1, 0)
     assert scene.picture.shape == (240, 320, 3)
     for box, label in zip(scene.boxes[~scene.ignored], scene.classes[~scene.ignored], strict=True):
@@ -93,7 +93,7 @@ def test_every_slot_of_a_box_can_predict_it(x, y, w, h):
     centres, halves = targets.boxes[:, :2].clip(cells, cells + 1), targets.boxes[:, 2:] / 2
     reachable = overlaps(np.hstack([centres - halves, centres + halves]) * 16, box[None])
     assert reachable.max() == pytest.approx(1, abs=1e-3)
-    assert reachable.min() > 0.59
+    assert reachable.min() > 0.81
 
 
 def test_an_ignored_box_is_neither_object_nor_background():
@@ -118,10 +118,23 @@ ALWAYS_THE_COMMONER = opinions((0.8, 0.15, 0.05), (0.8, 0.15, 0.05), (0.05, 0.05
     [(SURE, SURE, (0, 1, 2)), (SURE, SWAPPED, (2,)), (GUESSING, GUESSING, (2,)), (*[ALWAYS_THE_COMMONER] * 2, (2,))],
 )
 def test_only_classes_known_in_a_mirror_are_mirrored(plain, mirrored, safe):
-    assert safe_flips(Flips(), plain, mirrored, plain) == Flips(safe, upside_down=False)
+    assert safe_flips(Flips(), plain, mirrored, plain, plain) == Flips(safe, upside_down=False)
 
 
-def test_upside_down_needs_every_class():
-    known = Flips((0, 1, 2))
-    assert safe_flips(known, SURE, SURE, SURE).upside_down
-    assert not safe_flips(known, SURE, SURE, SWAPPED).upside_down
+@pytest.mark.parametrize(
+    ("upside_down", "sideways", "safe"),
+    [(SURE, SURE, (True, True)), (SURE, SWAPPED, (True, False)), (SWAPPED, SURE, (False, False))],
+)
+def test_turning_needs_every_class(upside_down, sideways, safe):
+    assert safe_flips(Flips((0, 1, 2)), SURE, SURE, upside_down, sideways) == Flips((0, 1, 2), *safe)
+
+
+@given(st.lists(st.floats(1, 30, width=32), min_size=8, max_size=8))
+def test_the_loss_measures_overlap_as_scoring_does(numbers):
+    from kpukit.training.objectives import _fit
+
+    boxes = np.float32(numbers).reshape(2, 2, 1, 2)
+    iou, misplacement = _fit(*boxes[0], *boxes[1])
+    corners = [np.hstack([centre - size / 2, centre + size / 2]) for centre, size in boxes]
+    assert iou.numpy() == pytest.approx(overlaps(*corners)[0], abs=1e-4)
+    assert (misplacement.numpy() == 0) == (numbers[:4] == numbers[4:])

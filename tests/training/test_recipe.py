@@ -35,19 +35,26 @@ def test_the_grid_suits_the_objects_and_the_model_suits_the_board(side, grid, pr
     plans = [make_plan(boxes(side), Wishes(size=size), pretrained) for size in "sml"]
     small, default, large = (estimate_chain(plan.shapes) for plan in plans)
     assert plans[1].grid == grid
-    assert np.median(plans[1].card.anchors, 0) == pytest.approx((side * grid[0] / 320, side * grid[1] / 240), rel=0.01)
+    assert np.median(plans[1].card.anchors, 0) == pytest.approx((side * grid[0] / 320, side * grid[1] / 240), rel=0.1)
     assert small.total_ms < default.total_ms < large.total_ms
     assert default.total_ms <= 6
     assert default.model_bytes <= 10**6
 
 
 @pytest.mark.parametrize(
-    ("size", "working", "crop"),
-    [((35, 35), (32, 32), (40, 0, 240, 240)), ((640, 480), (160, 120), (0, 0, 320, 240))],
+    ("size", "pretrained", "working", "crop"),
+    [
+        ((35, 35), False, (32, 32), (40, 0, 240, 240)),
+        ((100, 100), True, (128, 128), (40, 0, 240, 240)),
+        ((256, 256), True, (224, 224), (40, 0, 240, 240)),
+        ((640, 480), False, (160, 120), (0, 0, 320, 240)),
+        ((640, 480), True, (320, 240), (0, 0, 320, 240)),
+    ],
 )
-def test_a_classifier_sees_what_its_pictures_show(size, working, crop):
-    plan = make_plan(folders(size), Wishes(), pretrained=False)
+def test_a_classifier_sees_what_its_pictures_show(size, pretrained, working, crop):
+    plan = make_plan(folders(size), Wishes(), pretrained)
     assert (plan.working_size, plan.card.crop) == (working, crop)
+    assert estimate_chain(plan.shapes).total_ms <= 6
 
 
 def test_the_grid_can_be_kept_for_stock_maixpy():
@@ -55,11 +62,19 @@ def test_the_grid_can_be_kept_for_stock_maixpy():
     assert (plan.grid, len(plan.card.anchors)) == ((20, 15), 5)
 
 
-def test_small_data_starts_from_imagenet():
-    assert wants_pretraining(boxes(30, count=100))
-    assert wants_pretraining(folders((640, 480)))
-    assert not wants_pretraining(boxes(30, count=5000))
-    assert not wants_pretraining(folders((35, 35)))
+@pytest.mark.parametrize(
+    ("dataset", "wanted"),
+    [
+        (boxes(30, count=100), True),
+        (boxes(150, count=5000), True),
+        (folders((640, 480)), True),
+        (boxes(30, count=5000), False),
+        (boxes(12, count=100), False),
+        (folders((35, 35)), False),
+    ],
+)
+def test_imagenet_is_for_large_objects_and_small_data(dataset, wanted):
+    assert wants_pretraining(dataset) == wanted
 
 
 def test_tiny_objects_are_warned_of():

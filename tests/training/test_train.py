@@ -116,6 +116,18 @@ def test_a_resumed_run_ends_as_an_unbroken_one_does(thumbnails, tmp_path, monkey
     assert resumed.path.read_bytes() == whole.path.read_bytes()
 
 
+def test_a_checkpoint_with_no_averages_resumes(thumbnails, tmp_path):
+    with pytest.raises(KeyboardInterrupt):
+        kpukit.train(thumbnails, tmp_path, epochs=30, size="s", reporter=Listener(stop_at="Epoch 29"))
+    with np.load(tmp_path / run.CHECKPOINT) as saved:
+        arrays = [saved[f"arr_{index}"] for index in range(len(saved) - 1)]
+        progress = json.loads(str(saved["progress"]))
+    del progress["flips"]["sideways"]
+    averages = 5 * len(run.Run.open(tmp_path).plan.layers) + 2
+    np.savez(tmp_path / run.CHECKPOINT, *arrays[:-averages], progress=json.dumps(progress))
+    assert kpukit.train(thumbnails, tmp_path, resume=True).scores.accuracy == 1
+
+
 def test_with_no_compiler_the_run_is_saved_for_another_machine(thumbnails, tmp_path, no_compiler, run_cli):
     listener = Listener()
     with pytest.raises(CompilerUnavailable, match="kpukit compile"):

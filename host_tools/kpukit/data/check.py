@@ -72,12 +72,9 @@ def class_counts(dataset: Dataset) -> dict[str, NDArray[np.intp]]:
 
 def camera_sizes(dataset: Dataset) -> list[NDArray[np.float64]]:
     """For each class, its boxes' widths and heights once their pictures are letterboxed into the camera's frame."""
-    samples = [sample for sample in dataset.samples if len(sample.boxes)]
-    scaled = [
-        (s.boxes[:, 2:] - s.boxes[:, :2]) * min(FRAME_SIZE[0] / s.size[0], FRAME_SIZE[1] / s.size[1]) for s in samples
-    ]
-    sizes = np.concatenate([np.zeros((0, 2)), *scaled])
-    classes = np.concatenate([np.zeros(0, int), *(sample.classes for sample in samples)])
+    samples = dataset.samples
+    sizes = np.concatenate([sample.camera_sizes for sample in samples], dtype=np.float64)
+    classes = np.concatenate([sample.classes for sample in samples])
     return [sizes[classes == index] for index in range(len(dataset.labels))]
 
 

@@ -7,6 +7,8 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from kpukit.data.frame import FRAME_SIZE
+
 Task = Literal["detector", "classifier"]
 SPLITS = ("train", "val", "test")
 
@@ -26,6 +28,16 @@ class Sample:
     def shown(self) -> NDArray[np.int64]:
         """The class of each thing in the picture, for either task."""
         return self.classes if self.label is None else np.array([self.label], np.int64)
+
+    @property
+    def camera_scale(self) -> float:
+        """Camera pixels to one of the picture's own, once it is letterboxed into the frame."""
+        return min(FRAME_SIZE[0] / self.size[0], FRAME_SIZE[1] / self.size[1])
+
+    @property
+    def camera_sizes(self) -> NDArray[np.floating]:
+        """Each box's width and height, in camera pixels."""
+        return (self.boxes[:, 2:] - self.boxes[:, :2]) * self.camera_scale
 
 
 @dataclass(frozen=True)

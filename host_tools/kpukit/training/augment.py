@@ -5,25 +5,34 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
-from numpy.typing import NDArray
 
 from kpukit.data.dataset import Sample
 from kpukit.data.pictures import Picture
-from kpukit.detection.capture import PADDING
+from kpukit.detection.capture import PADDING, Size
+from kpukit.detection.decode import Floats
 from kpukit.evaluation.conditions import blurred, exposed, noisy
 from kpukit.progress import SILENT
 from kpukit.training.examples import Example, Examples
 from kpukit.training.plan import Plan
 from kpukit.training.symmetry import Flips
 
-MOSAIC_SHARE = 0.7
-SMALLEST_TILE = 56  # pixels
-CONTEXT = 1.5  # a tile is at least this many times its object's size
+SMALLEST_TILE = 60  # pixels
 VISIBLE = 0.45  # a box with less than this showing is neither object nor background
-STRETCH = 1.1
 
-# The most zoom, in or out, and the most tilt in degrees. Small objects would vanish, and their boxes loosen, with more.
-SMALL_OBJECTS, LARGE_OBJECTS, WHOLE_PICTURES = (1.4, 3.0), (1.8, 10.0), (1.2, 12.0)
+
+class _Style(NamedTuple):
+    """How far pictures are changed."""
+
+    zoom: float  # in or out
+    tilt: float  # degrees
+    stretch: float
+    mosaics: float = 0  # their share of the pictures
+    context: float = 1  # a tile is at least this many times its object's size
+
+
+SMALL_OBJECTS = _Style(1.3, 3, 1.1, 0.9, 2)  # they would vanish, and their boxes loosen, with more
+LARGER_OBJECTS = _Style(1.6, 7, 1.2, 0.7, 1.5)
+WHOLE_PICTURES = _Style(1.2, 12, 1.1)
 
 Region = tuple[int, int, int, int]  # x, y, width, height
 
@@ -42,8 +51,8 @@ class Augmenter:
         self._examples = examples
         self._size = plan.working_size
         self._detector = plan.card.task == "detector"
-        objects = LARGE_OBJECTS if plan.shrink > 1 else SMALL_OBJECTS
-        self._zoom, self._tilt = objects if self._detector else WHOLE_PICTURES
+        objects = SMALL_OBJECTS if plan.working_size[0] < 12 * plan.grid[0] else LARGER_OBJECTS
+        self._style = objects if self._detector else WHOLE_PICTURES
         self._rarity = np.maximum(np.bincount(np.concatenate(examples.classes), minlength=1), 1.0) ** -0.5
         # A picture is drawn as often as its rarest class deserves, within bounds that keep a stray label harmless.
         odds = np.array([self._rarity[c].max() if len(c) else np.nan for c in examples.classes])
@@ -53,55 +62,62 @@ class Augmenter:
 
     def draw(self, rng: np.random.Generator, flips: Flips, strength: float) -> Example:
         """One picture. `strength` runs from 1 down to near 0, as training ends on pictures like the real ones."""
-        if not self._detector:
-            scene = _flipped(self._turned(self._examples[self._pick(rng)], rng, strength), rng, flips)
-        elif rng.random() < MOSAIC_SHARE * strength:
-            scene = self._mosaic(rng, flips)
+        return self._draw(rng, flips, strength, flips.sideways and rng.random() < 0.5)
+
+    def probe(self, rng: np.random.Generator, sideways: bool) -> Example:
+        """One picture that is not flipped, or one that surely lies on its side."""
+        return self._draw(rng, Flips(), 1.0, sideways)
+
+    def _draw(self, rng: np.random.Generator, flips: Flips, strength: float, sideways: bool) -> Example:
+        size = self._size[::-1] if sideways else self._size
+        if rng.random() < self._style.mosaics * strength:
+            scene = self._mosaic(size, rng, flips)
         else:
-            scene = _flipped(self._whole(self._examples[self._pick(rng)], rng, strength), rng, flips)
+            place = self._whole if self._detector else self._turned
+            scene = _flipped(place(self._examples[self._pick(rng)], size, rng, strength), rng, flips)
+        scene = scene.transposed() if sideways else scene
         return scene._replace(picture=_photographed(scene.picture, rng, strength))
 
     def _pick(self, rng: np.random.Generator) -> int:
         return int(self._ladder.searchsorted(rng.random()))
 
-    def _whole(self, example: Example, rng: np.random.Generator, strength: float) -> Example:
-        size = np.array(self._size)
-        zoom = self._zoom ** (rng.uniform(-1, 1) * (0.4 + 0.6 * strength))
+    def _whole(self, example: Example, size: Size, rng: np.random.Generator, strength: float) -> Example:
+        zoom = self._style.zoom ** (rng.uniform(-1, 1) * (0.4 + 0.6 * strength))
         place = size * (0.5 + rng.uniform(-0.15, 0.15, 2) * (0.4 + 0.6 * strength))
-        return _warped(example, _transform(example.size / 2, place, zoom, self._tilt * strength, rng), self._size)
+        return _warped(example, self._transform(example.size / 2, place, zoom, strength, rng), size)
 
-    def _turned(self, example: Example, rng: np.random.Generator, strength: float) -> Example:
+    def _turned(self, example: Example, size: Size, rng: np.random.Generator, strength: float) -> Example:
         amount = 0.5 + 0.5 * strength
-        place = example.size * (0.5 + rng.uniform(-0.08, 0.08, 2) * amount)
-        matrix = _transform(
-            example.size / 2, place, self._zoom ** (rng.uniform(-1, 1) * amount), self._tilt * amount, rng
+        place = size * (0.5 + rng.uniform(-0.08, 0.08, 2) * amount)
+        matrix = self._transform(
+            example.size / 2, place, self._style.zoom ** (rng.uniform(-1, 1) * amount), amount, rng
         )
         # Reflecting the border would show a mirror image of the object.
-        picture = cv2.warpAffine(example.picture, matrix, self._size, borderMode=cv2.BORDER_REPLICATE)
+        picture = cv2.warpAffine(example.picture, matrix, size, borderMode=cv2.BORDER_REPLICATE)
         if rng.random() < 0.25 * strength:
-            width, height = (example.size * rng.uniform(0.1, 0.35, 2)).astype(int)
-            x, y = rng.integers(example.size - (width, height))
+            width, height = (size * rng.uniform(0.1, 0.35, 2)).astype(int)
+            x, y = rng.integers(np.subtract(size, (width, height)))
             picture[y : y + height, x : x + width] = rng.integers(256)
         return example._replace(picture=np.asarray(picture))
 
-    def _mosaic(self, rng: np.random.Generator, flips: Flips) -> Example:
+    def _mosaic(self, size: Size, rng: np.random.Generator, flips: Flips) -> Example:
         """Tiles cut round objects, as small as those allow, so that a step's arithmetic is not spent on sky."""
-        canvas = np.empty((self._size[1], self._size[0], 3), np.uint8)
+        canvas = np.empty((size[1], size[0], 3), np.uint8)
         tiles = []
-        for (x, y, width, height), subject in self._tiles((0, 0, *self._size), self._subject(rng), rng):
+        for (x, y, width, height), subject in self._tiles((0, 0, *size), self._subject(rng), rng):
             tile = _flipped(self._tile(subject, (width, height), rng), rng, flips)
             canvas[y : y + height, x : x + width] = tile.picture
             tiles.append((tile.boxes + np.array((x, y, x, y), np.float32), tile.classes, tile.ignored))
         return Example(canvas, *map(np.concatenate, zip(*tiles, strict=True)))
 
-    def _tile(self, subject: _Subject, size: tuple[int, int], rng: np.random.Generator) -> Example:
+    def _tile(self, subject: _Subject, size: Size, rng: np.random.Generator) -> Example:
         example, tile = self._examples[subject.number], np.array(size)
         focus = np.add(subject.box[:2], subject.box[2:]) / 2 if subject.box else rng.random(2) * example.size
-        slack = np.maximum(tile - np.divide(subject.room, CONTEXT), 0.2 * tile)
+        slack = np.maximum(tile - np.divide(subject.room, self._style.context), 0.2 * tile)
         corner = tile / 2 + (rng.random(2) - 0.5) * slack - focus * subject.zoom
         spare = tile - example.size * subject.zoom
         corner = corner.clip(np.minimum(spare, 0), np.maximum(spare, 0))  # slide to cover the tile, where it can
-        return _warped(example, _transform(focus, corner + focus * subject.zoom, subject.zoom, self._tilt, rng), size)
+        return _warped(example, self._transform(focus, corner + focus * subject.zoom, subject.zoom, 1, rng), size)
 
     def _tiles(self, region: Region, subject: _Subject, rng: np.random.Generator) -> list[tuple[Region, _Subject]]:
         x, y, width, height = region
@@ -111,7 +127,7 @@ class Augmenter:
             other = self._subject(rng)
             first, second = (subject, other) if rng.random() < 0.5 else (other, subject)
             low, high = first.room[axis], length - second.room[axis]
-            if low <= high and other.room[1 - axis] / CONTEXT <= (width, height)[1 - axis]:
+            if low <= high and other.room[1 - axis] / self._style.context <= (width, height)[1 - axis]:
                 cut = int(rng.uniform(low, high))
                 before = (x, y, width, cut) if axis else (x, y, cut, height)
                 after = (x, y + cut, width, height - cut) if axis else (x + cut, y, width - cut, height)
@@ -119,14 +135,22 @@ class Augmenter:
         return [(region, subject)]
 
     def _subject(self, rng: np.random.Generator) -> _Subject:
-        number, zoom = self._pick(rng), self._zoom ** rng.uniform(-1, 1)
+        number, zoom = self._pick(rng), self._style.zoom ** rng.uniform(-1, 1)
         boxes = self._examples.boxes[number]
         if not len(boxes) or rng.random() < 0.1:  # background must be learnt too
             return _Subject(number, None, zoom, (SMALLEST_TILE, SMALLEST_TILE))
         odds = self._rarity[self._examples.classes[number]].cumsum()
         x1, y1, x2, y2 = box = boxes[odds[:-1].searchsorted(rng.random() * odds[-1])].tolist()
-        width, height = (max(side * zoom * CONTEXT, SMALLEST_TILE) for side in (x2 - x1, y2 - y1))
+        width, height = (max(side * zoom * self._style.context, SMALLEST_TILE) for side in (x2 - x1, y2 - y1))
         return _Subject(number, box, zoom, (width, height))
+
+    def _transform(self, focus: Floats, place: Floats, zoom: float, amount: float, rng: np.random.Generator) -> Floats:
+        """The affine map that zooms about `focus`, tilts by up to `amount` of the most, and puts it at `place`."""
+        stretch = self._style.stretch ** rng.uniform(-0.5, 0.5)
+        angle = np.radians(self._style.tilt * rng.uniform(-amount, amount))
+        cos, sin = np.cos(angle), np.sin(angle)
+        linear = np.array([[cos, -sin], [sin, cos]]) * (zoom * stretch, zoom / stretch)
+        return np.column_stack([linear, place - linear @ focus])
 
 
 def preview(samples: Sequence[Sample], plan: Plan) -> list[Example]:
@@ -147,18 +171,7 @@ def _flipped(example: Example, rng: np.random.Generator, flips: Flips) -> Exampl
     return example
 
 
-def _transform(
-    focus: NDArray[np.floating], place: NDArray[np.floating], zoom: float, tilt: float, rng: np.random.Generator
-) -> NDArray[np.floating]:
-    """The affine map that zooms and tilts about `focus` and puts it at `place`."""
-    stretch = STRETCH ** rng.uniform(-0.5, 0.5)
-    angle = np.radians(rng.uniform(-tilt, tilt))
-    cos, sin = np.cos(angle), np.sin(angle)
-    linear = np.array([[cos, -sin], [sin, cos]]) * (zoom * stretch, zoom / stretch)
-    return np.column_stack([linear, place - linear @ focus])
-
-
-def _warped(example: Example, matrix: NDArray[np.floating], size: tuple[int, int]) -> Example:
+def _warped(example: Example, matrix: Floats, size: Size) -> Example:
     linear, shift = matrix[:, :2], matrix[:, 2]
     # Boxes measure from a pixel's corner, and OpenCV from its centre.
     for_pixels = np.column_stack([linear, shift + linear.sum(1) / 2 - 0.5])
@@ -182,6 +195,9 @@ def _photographed(picture: Picture, rng: np.random.Generator, strength: float) -
         picture = np.asarray(cv2.transform(picture, saturation * np.eye(3) + (1 - saturation) / 3))
     if rng.random() < 0.15 * often:
         picture = blurred(picture, rng.uniform(0.3, 1) * max(picture.shape[1] / 240, 0.7))
+    elif rng.random() < 0.3:  # warping softens every picture, so a sharp one would otherwise be new to the network
+        amount = rng.uniform(0.3, 1.5)
+        picture = np.asarray(cv2.addWeighted(picture, 1 + amount, cv2.GaussianBlur(picture, (3, 3), 0), -amount, 0))
     light = rng.uniform(0.35, 0.8) if rng.random() < 0.12 * often else rng.uniform(0.8, 1.2)
     picture = exposed(picture, light * rng.uniform(0.94, 1.06, 3), 1.2 ** rng.uniform(-1, 1), rng.uniform(-8, 8))
     if rng.random() < 0.25 * often:

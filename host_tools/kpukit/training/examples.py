@@ -36,6 +36,9 @@ class Example(NamedTuple):
         boxes[:, [axis, axis + 2]] = self.size[axis] - boxes[:, [axis + 2, axis]]
         return self._replace(picture=np.asarray(cv2.flip(self.picture, 1 - axis)), boxes=boxes)
 
+    def transposed(self) -> "Example":
+        return self._replace(picture=np.asarray(cv2.transpose(self.picture)), boxes=self.boxes[:, [1, 0, 3, 2]])
+
 
 class Examples:
     def __init__(self, samples: Sequence[Sample], plan: Plan, reporter: Reporter) -> None:
@@ -58,7 +61,7 @@ class Examples:
     def _read(self, sample: Sample) -> Example:
         picture = read_picture(sample.path, FRAME_SIZE)
         if sample.label is None:  # no letterbox bars: augmentation places the picture itself
-            scale = min(np.divide(FRAME_SIZE, sample.size)) * self._plan.working_size[0] / self._plan.card.crop[2]
+            scale = sample.camera_scale * self._plan.working_size[0] / self._plan.card.crop[2]
             size = np.maximum(np.multiply(sample.size, scale).round().astype(int), 1)
             boxes = (sample.boxes * np.tile(size / sample.size, 2)).astype(np.float32)
             method = cv2.INTER_AREA if size[0] < picture.shape[1] else cv2.INTER_LINEAR

@@ -4,7 +4,6 @@ A dense 3x3 convolution costs the KPU no more time than a 1x1, so networks train
 them. What bounds their width is the PC's training time, not the board.
 """
 
-import math
 from dataclasses import dataclass
 from typing import Literal
 
@@ -69,43 +68,43 @@ class Chain:
         self.channels = layer.channels
 
 
-def detector(size: tuple[int, int], width: float) -> Layers:
-    """Cells of 16 pixels."""
-    chain = _front(size, width)
-    chain.dense(48 * width)
-    for number in range(4):
-        chain.dense(96 * width, halve=number == 0)
+def fine_detector(size: tuple[int, int], width: float, pretrained: bool) -> Layers:
+    """Cells of 8 pixels, which see 127 across. For the same work, this depth beats fewer and wider layers."""
+    chain = _front(size, width, pretrained)
+    for _ in range(7):
+        chain.dense(40 * width)
     return tuple(chain.layers)
 
 
-def mobilenet_detectors(size: tuple[int, int], width: float) -> list[Layers]:
-    """Cells of 16 pixels, behind ever less of MobileNet."""
-    most = 11 if min(size) >= 128 else 13  # the twelfth block would halve a grid that has room for it
-    networks = []
-    for pairs in range(most, 5, -1):
-        chain = Chain(size)
-        chain.mobilenet(pairs)
-        chain.dense(96 * width)
-        chain.dense(96 * width)
-        networks.append(tuple(chain.layers))
-    return networks
+def detector(size: tuple[int, int], width: float, pretrained: bool) -> Layers:
+    """Cells of 16 pixels. The layers before them are what tells like objects apart by their detail."""
+    chain = _front(size, width, pretrained)
+    for _ in range(3 - pretrained):
+        chain.dense(40 * width)
+    for number in range(4):
+        chain.dense(72 * width, halve=number == 0)
+    return tuple(chain.layers)
 
 
-def fine_detector(size: tuple[int, int], width: float, pretrained: bool, reach: float) -> Layers:
-    """Cells of 8 pixels. Each layer sees 16 pixels farther, up to `reach`; more are narrower, for the same work."""
-    chain = Chain(size) if pretrained else _front(size, width)
+def coarse_detector(size: tuple[int, int], width: float, pretrained: bool) -> Layers:
+    """Cells of 32 pixels, which see the whole frame."""
     if pretrained:
-        chain.mobilenet(5)
-    depth = max(5, math.ceil(reach / 16))
-    for _ in range(depth - pretrained):
-        chain.dense(48 * math.sqrt(5 / depth) * width)
+        chain = Chain(size)
+        chain.mobilenet(11)
+    else:
+        chain = _front(size, width, False)
+        chain.dense(40 * width)
+        chain.dense(64 * width, halve=True)
+        chain.dense(64 * width)
+    for number in range(5):
+        chain.dense(80 * width, halve=number == 0)
     return tuple(chain.layers)
 
 
 def classifier(size: tuple[int, int], width: float, pretrained: bool) -> Layers:
     chain = Chain(size)
     if pretrained:
-        chain.mobilenet(len(_MOBILENET))
+        chain.mobilenet(len(_MOBILENET) - (size[0] > 240))  # the last block would take the whole frame past 6 ms
         return tuple(chain.layers)
     channels = 24 if max(size) <= THUMBNAIL else 12
     chain.dense(channels * width, halve=max(size) > THUMBNAIL)
@@ -116,8 +115,12 @@ def classifier(size: tuple[int, int], width: float, pretrained: bool) -> Layers:
     return tuple(chain.layers)
 
 
-def _front(size: tuple[int, int], width: float) -> Chain:
+def _front(size: tuple[int, int], width: float, pretrained: bool) -> Chain:
+    """As far as cells of 8 pixels."""
     chain = Chain(size)
-    for channels in (16, 24, 48):
-        chain.dense(channels * width, halve=True)
+    if pretrained:
+        chain.mobilenet(5)
+    else:
+        for channels in (16, 24, 40):
+            chain.dense(channels * width, halve=True)
     return chain

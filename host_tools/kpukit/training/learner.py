@@ -15,8 +15,8 @@ from kpukit.training.optimiser import Optimiser, Rule
 from kpukit.training.plan import Plan
 from kpukit.training.symmetry import Opinions
 
-DECAY = 0.1
-PRETRAINED_RATE = 0.15
+DECAY = 0.15
+PRETRAINED_RATE, HEAD_RATE = 0.13, 0.5
 _CHUNK = 16
 
 Batch = tuple[NDArray[Any], ...]
@@ -28,6 +28,8 @@ class Learner:
         self._objective = Detection(plan) if plan.card.task == "detector" else Classification()
         self.loss_names = self._objective.loss_names
         self._optimiser = Optimiser(_rules(network, plan))
+        self._weights = [weight.value for weight in network.weights]
+        self.averages = [tf.Variable(weight) for weight in self._weights]
         self._step = tf.function(self._update, autograph=False)
         self._run = tf.function(lambda pictures: forward(network, pictures, False), autograph=False)
         self._losses = tf.function(self._objective.losses, autograph=False)
@@ -35,15 +37,20 @@ class Learner:
 
     @property
     def state(self) -> list[Any]:
-        """Every variable that a resumed run needs."""
+        """Every variable that a resumed run needs, beside the averages."""
         return [*self.network.weights, *self._optimiser.state]
 
     def batch(self, examples: Sequence[Example]) -> Batch:
         return (np.stack([e.picture for e in examples]), *self._objective.targets(examples))
 
-    def learn(self, batch: Batch, rate: float) -> NDArray[np.float32]:
-        """Take one step, and return the losses before it."""
-        return self._call(self._step, np.array([rate], np.float32), *batch)
+    def learn(self, batch: Batch, rate: float, blend: float) -> NDArray[np.float32]:
+        """Take one step, move the weights' averages `blend` of the way to them, and return the losses before it."""
+        return self._call(self._step, np.array([rate, blend], np.float32), *batch)
+
+    def settle(self) -> None:
+        """Take the averages as the weights."""
+        for weight, average in zip(self._weights, self.averages, strict=True):
+            weight.assign(average)
 
     def outputs(self, examples: Sequence[Example]) -> NDArray[np.float32]:
         run = partial(self._call, self._run)
@@ -63,10 +70,12 @@ class Learner:
             self._traced[function] = function.get_concrete_function(*shapes)
         return self._traced[function](*map(tf.constant, arrays)).numpy()
 
-    def _update(self, rate: Any, pictures: Any, *targets: Any) -> Any:
+    def _update(self, rates: Any, pictures: Any, *targets: Any) -> Any:
         with tf.GradientTape() as tape:
             losses = self._objective.losses(forward(self.network, pictures, True), *targets)
-        self._optimiser.apply(tape.gradient(losses, self._optimiser.variables), rate[0])
+        self._optimiser.apply(tape.gradient(losses, self._optimiser.variables), rates[0])
+        for weight, average in zip(self._weights, self.averages, strict=True):
+            average.assign_add(rates[1] * (weight - average))
         return losses
 
 
@@ -77,8 +86,8 @@ def _rules(network: Any, plan: Plan) -> list[Rule]:
     for layer in network.layers:
         name = layer.name.removesuffix("_bn")
         layer.trainable = name not in frozen
-        rate = PRETRAINED_RATE if name in pretrained else 1.0
+        rate = PRETRAINED_RATE if name in pretrained else HEAD_RATE if name == "head" else 1.0
         muon = type(layer) is keras.layers.Conv2D and name != "head" and name not in pretrained
         for weight in layer.trainable_weights:
-            rules.append(Rule(weight.value, muon, rate, DECAY if weight.ndim == 4 else 0.0))
+            rules.append(Rule(weight.value, muon, rate, DECAY if weight.ndim == 4 and name not in pretrained else 0.0))
     return rules

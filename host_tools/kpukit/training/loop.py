@@ -17,8 +17,9 @@ from kpukit.training.learner import Batch, Learner
 from kpukit.training.plan import Plan
 from kpukit.training.symmetry import Flips, safe_flips
 
-RATE = 0.01
+RATE = 0.009
 WARM_UP, HOLD = 0.03, 0.3  # shares of the run; after them the rate falls in a line to nothing
+AVERAGED = 0.07  # the model is a moving average of the weights, which remembers about this share of the run
 CALM = 0.8  # from here, augmentation eases off
 PROBES = (0.1, 0.2, 0.35, 0.55)  # when to look for safe flips
 PROBE_PICTURES = 64
@@ -51,12 +52,16 @@ def fit(
             start, end = epoch / plan.epochs, (epoch + 1) / plan.epochs
             strength = 1.0 if (start + end) / 2 < CALM else 0.2
             losses: list[np.ndarray] = []
+            before = start
             for step, batch in enumerate(_batches(learner, augmenter, plan, epoch, progress.flips, strength)):
                 done = (time.monotonic() - began) / seconds if seconds else (epoch + (step + 0.5) / steps) / plan.epochs
                 if done >= end and losses:
                     break
-                losses.append(learner.learn(batch, RATE * _rate_share(done)))
+                losses.append(learner.learn(batch, RATE * _rate_share(done), min(abs(done - before) / AVERAGED, 1)))
+                before = done
                 show(done)
+            if end == 1:
+                learner.settle()
             if end < 1 and any(start < moment <= end for moment in PROBES):
                 progress.flips = _probe(learner, augmenter, plan, epoch, progress.flips)
             row = dict(zip(learner.loss_names, np.mean(losses, 0).tolist(), strict=True)) | validate()
@@ -87,20 +92,22 @@ def _batches(
 def _probe(learner: Learner, augmenter: Augmenter, plan: Plan, epoch: int, known: Flips) -> Flips:
     rng = np.random.default_rng((epoch, plan.seed))
     count = PROBE_PICTURES if plan.card.task == "detector" else max(PROBE_PICTURES, 24 * len(plan.card.labels))
-    plain = [augmenter.draw(rng, Flips(), 1.0) for _ in range(min(count, 1500))]
+    plain, turned = ([augmenter.probe(rng, turn) for _ in range(min(count, 1500))] for turn in (False, True))
     flipped = ([example.flipped(axis) for example in plain] for axis in (0, 1))
-    return safe_flips(known, learner.opinions(plain), *map(learner.opinions, flipped))
+    return safe_flips(known, *map(learner.opinions, (plain, *flipped, turned)))
 
 
 def _save(learner: Learner, progress: Progress, checkpoint: Path) -> None:
     with replacing(checkpoint) as scratch:
-        np.savez(scratch, *(v.numpy() for v in learner.state), progress=json.dumps(asdict(progress)))
+        np.savez(scratch, *(v.numpy() for v in learner.state + learner.averages), progress=json.dumps(asdict(progress)))
 
 
 def _restore(learner: Learner, checkpoint: Path) -> Progress:
     with np.load(checkpoint) as saved:
         for index, variable in enumerate(learner.state):
             variable.assign(saved[f"arr_{index}"])
+        for index, average in enumerate(learner.averages):  # a checkpoint without them starts them at its weights
+            average.assign(saved.get(f"arr_{len(learner.state) + index}", saved[f"arr_{index}"]))
         state = json.loads(str(saved["progress"]))
-    flips = Flips(tuple(state["flips"]["mirrored"]), state["flips"]["upside_down"])
+    flips = Flips(**state["flips"] | {"mirrored": tuple(state["flips"]["mirrored"])})
     return Progress(state["history"], flips, state["seconds"])

@@ -12,7 +12,8 @@ from kpukit.training.plan import Plan
 from kpukit.training.symmetry import Opinions
 from kpukit.training.targets import assign
 
-BOX_GAIN = 3.0  # against the objectness and class losses
+BOX_GAIN, OBJECT_GAIN = 3.5, 1.5  # against the class loss
+EDGE_GAIN = 0.4  # against IoU
 
 
 class Detection:
@@ -31,8 +32,8 @@ class Detection:
         answers = tf.gather_nd(output, slots)
         centres = tf.cast(tf.stack([slots[:, 2], slots[:, 1]], 1), tf.float32) + tf.sigmoid(answers[:, :2])
         sizes = tf.exp(tf.clip_by_value(answers[:, 2:4], -5, 5)) * tf.gather(self._anchors, slots[:, 3])
-        iou, distance = _overlap(centres, sizes, boxes[:, :2], boxes[:, 2:])
-        box = tf.reduce_sum(weights * (1 - iou + distance))
+        iou, misplacement = _fit(centres, sizes, boxes[:, :2], boxes[:, 2:])
+        box = tf.reduce_sum(weights * (1 - iou + misplacement))
 
         # Objectness learns the box's IoU, so that the best-placed box wins NMS. Easy slots count for little.
         logits = output[..., 4]
@@ -43,7 +44,7 @@ class Detection:
 
         naming = tf.reduce_sum(weights * _cross_entropy(answers[:, 5:], classes, 0.02))
         total = tf.maximum(tf.reduce_sum(weights), 4.0)
-        return tf.stack([BOX_GAIN * box, objectness, naming]) / total
+        return tf.stack([BOX_GAIN * box, OBJECT_GAIN * objectness, naming]) / total
 
     def opinions(self, output: NDArray[np.float32], examples: Sequence[Example]) -> Opinions:
         targets = assign(examples, self._anchors, self._grid)
@@ -68,15 +69,15 @@ class Classification:
         return Opinions(classes, tf.nn.softmax(output.mean((1, 2))).numpy(), np.ones(len(classes), np.float32))
 
 
-def _overlap(centres: Any, sizes: Any, true_centres: Any, true_sizes: Any) -> tuple[Any, Any]:
-    """IoU, and DIoU's distance between centres, which still has a gradient when boxes do not touch."""
-    low, high = centres - sizes / 2, centres + sizes / 2
-    true_low, true_high = true_centres - true_sizes / 2, true_centres + true_sizes / 2
-    shared = tf.nn.relu(tf.minimum(high, true_high) - tf.maximum(low, true_low))
+def _fit(centres: Any, sizes: Any, true_centres: Any, true_sizes: Any) -> tuple[Any, Any]:
+    """IoU, and a cost that has a gradient where IoU has little: DIoU's gap between centres, and the edges' errors."""
+    reach = (sizes + true_sizes) / 2
+    edges = tf.maximum(tf.abs(centres - true_centres), tf.abs(sizes - true_sizes) / 2)  # the mean of each axis's two
+    shared, hull = tf.nn.relu(reach - edges), reach + edges
     area = shared[:, 0] * shared[:, 1]
     union = sizes[:, 0] * sizes[:, 1] + true_sizes[:, 0] * true_sizes[:, 1] - area
-    hull = tf.maximum(high, true_high) - tf.minimum(low, true_low)
-    return area / union, tf.reduce_sum(tf.square(centres - true_centres), 1) / tf.reduce_sum(tf.square(hull), 1)
+    gap = tf.reduce_sum(tf.square(centres - true_centres), 1) / tf.reduce_sum(tf.square(hull), 1)
+    return area / union, gap + EDGE_GAIN * 2 * tf.reduce_sum(edges, 1) / tf.sqrt(tf.reduce_sum(true_sizes, 1))
 
 
 def _cross_entropy(logits: Any, classes: Any, smoothing: float) -> Any:

@@ -6,7 +6,7 @@ from typing import Any
 
 from kpukit.compiler.backend import tf
 
-MOMENTUM = 0.9
+MOMENTUM = 0.93
 SQUARES = 0.99
 _NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
+from kpukit.data.check import TINY
 from kpukit.data.dataset import Dataset
 from kpukit.data.frame import FRAME_SIZE
 from kpukit.errors import KpukitError
@@ -14,28 +15,27 @@ from kpukit.kmodel import limits
 from kpukit.kmodel.card import STOCK_ANCHORS, STOCK_MAX_ENTRIES, Card, centre_crop
 from kpukit.kmodel.estimate import estimate_chain
 from kpukit.training import layers
-from kpukit.training.anchors import fit_anchors, shape_iou
-from kpukit.training.layers import THUMBNAIL, WIDTH, Layers, Size
+from kpukit.training.anchors import fit_anchors
+from kpukit.training.layers import THUMBNAIL, WIDTH, Size
 from kpukit.training.plan import Plan
 
 IOU = 0.5  # of NMS
-KPU_MS = 6.0  # the default size's budget, which decides how much of MobileNet is used
+FINE_ANCHORS = 2  # where run_yolo2 cannot decode the grid anyway: more gain nothing, and cost the board time
 
 # An object's size is the square root of its box's area, in pixels.
-TINY = 8  # too small to be found reliably
 SMALL = 22  # a class that has a quarter of its objects under this needs cells of 8 pixels, not 16
 HUGE = 120  # but a network with such cells does not see far enough for objects over this
-LARGE = 64  # where nine tenths are over this, half the camera's size shows them as well, for a quarter of the work
+LARGE = 72  # where three quarters of every class are over this, cells of 32 pixels place them better
 
-FEW_BOXES = 1000  # under this many, a detector starts from ImageNet
-FEW_PICTURES = 300  # a class; likewise for a classifier
+FEW_BOXES = 300  # under this many, a detector of middling objects starts from ImageNet
+PHOTO = 200  # pixels: a classifier's pictures of this size have detail for all that the camera gives
 
-# Work is counted in a forward pass's multiply-adds, with what else a picture costs in the same unit.
+# Work is counted in a forward pass's multiply-adds, a depthwise one as three, plus what else a picture costs.
 WORK = 9e12  # about nine minutes on two cores
 PICTURE_WORK, PIXEL_WORK = 8e6, 400
-MOST_PASSES = {"detector": 250, "classifier": 100}  # over small data; from ImageNet, two fifths as many
+MOST_PASSES = {"detector": (250, 150), "classifier": (100, 40)}  # over small data: from scratch, and from ImageNet
 FEWEST_PASSES = 5
-FEWEST_PICTURES = 3000
+FEWEST_PICTURES = {"detector": 8000, "classifier": 3000}
 EPOCHS = 20
 
 
@@ -51,15 +51,8 @@ class Wishes:
     stock_grid: bool = False  # keep to what MaixPy's run_yolo2 can decode
 
 
-def object_sizes(dataset: Dataset) -> NDArray[np.floating]:
-    """Width and height of each training box, in camera pixels."""
-    boxes = (s.boxes[~s.ignored] * min(np.divide(FRAME_SIZE, s.size)) for s in dataset.splits["train"])
-    corners = np.concatenate(list(boxes))
-    return corners[:, 2:] - corners[:, :2]
-
-
 def smallness_warning(dataset: Dataset) -> str | None:
-    share = np.mean(np.sqrt(object_sizes(dataset).prod(1)) < TINY) if dataset.task == "detector" else 0
+    share = np.mean(_Objects(dataset).sizes < TINY)
     if share < 0.15:
         return None
     return (
@@ -69,9 +62,11 @@ def smallness_warning(dataset: Dataset) -> str | None:
 
 
 def wants_pretraining(dataset: Dataset) -> bool:
-    if dataset.task == "detector":
-        return len(object_sizes(dataset)) < FEW_BOXES
-    return len(dataset.splits["train"]) < FEW_PICTURES * len(dataset.labels) and not _thumbnails(dataset)
+    """ImageNet's features pay for whole pictures and large objects, a little for a few middling ones, else not."""
+    if dataset.task == "classifier":
+        return _picture_size(dataset) > THUMBNAIL
+    objects = _Objects(dataset)
+    return objects.large or (len(objects.sizes) < FEW_BOXES and not objects.small(1))
 
 
 def make_plan(dataset: Dataset, wishes: Wishes, pretrained: bool, earlier: Plan | None = None) -> Plan:
@@ -79,35 +74,59 @@ def make_plan(dataset: Dataset, wishes: Wishes, pretrained: bool, earlier: Plan 
     if earlier and wishes.img is None:
         capture, shrink = earlier.card.input_size, earlier.shrink
     else:
-        capture, shrink = _capture(_parse_img(wishes.img) if wishes.img else _working_size(dataset))
-    blank = Plan(Card("classifier", dataset.labels, capture, crop=centre_crop(capture)), shrink, (), seed=wishes.seed)
-    width = WIDTH[wishes.size]
-    if dataset.task == "classifier":
-        plan = replace(
-            blank, layers=earlier.layers if earlier else layers.classifier(blank.working_size, width, pretrained)
+        capture, shrink = _capture(
+            _parse_img(wishes.img) if wishes.img else _working_size(dataset, wishes.size, pretrained)
         )
+    plan = Plan(Card("classifier", dataset.labels, capture, crop=centre_crop(capture)), shrink, (), seed=wishes.seed)
+    if dataset.task == "classifier":
+        design = layers.classifier
     else:
-        sizes = object_sizes(dataset) * blank.working_size[0] / blank.card.crop[2]
-        classes = np.concatenate([sample.classes[~sample.ignored] for sample in dataset.splits["train"]])
-        networks = [earlier.layers] if earlier else _detectors(blank.working_size, sizes, classes, wishes, pretrained)
-        for network in networks:  # the first that keeps to the budget, or else the last
-            plan = _with_anchors(replace(blank, layers=network), sizes)
-            if estimate_chain(plan.shapes).total_ms <= KPU_MS * width:
-                break
+        objects, scale = _Objects(dataset), plan.working_size[0] / plan.card.crop[2]
+        fine = objects.small(scale) and not wishes.stock_grid
+        design = layers.coarse_detector if objects.large else layers.fine_detector if fine else layers.detector
+    plan = replace(
+        plan, layers=earlier.layers if earlier else design(plan.working_size, WIDTH[wishes.size], pretrained)
+    )
+    if dataset.task == "detector":
+        plan = _with_anchors(plan, objects.shapes * scale)
     _check(plan)
     return _scheduled(plan, len(dataset.splits["train"]), wishes)
 
 
-def _thumbnails(dataset: Dataset) -> bool:
-    return bool(np.median([max(sample.size) for sample in dataset.splits["train"]]) <= THUMBNAIL)
+class _Objects:
+    """The training boxes, in camera pixels."""
+
+    def __init__(self, dataset: Dataset) -> None:
+        samples = dataset.splits["train"]
+        self.shapes = np.concatenate([sample.camera_sizes[~sample.ignored] for sample in samples])
+        self.sizes = np.sqrt(self.shapes.prod(1))
+        classes = np.concatenate([sample.classes[~sample.ignored] for sample in samples])
+        counts = np.bincount(classes)
+        common = np.flatnonzero(counts >= 0.02 * counts.max())  # a stray label decides nothing
+        self._smallest = min(float(np.percentile(self.sizes[classes == label], 25)) for label in common)
+
+    @property
+    def large(self) -> bool:
+        return self._smallest >= LARGE
+
+    def small(self, scale: float) -> bool:
+        """Whether they need the fine grid, at this many of the network's pixels to one of the camera's."""
+        return self._smallest * scale < SMALL and float(np.percentile(self.sizes, 95)) * scale < HUGE
 
 
-def _working_size(dataset: Dataset) -> tuple[int, int]:
+def _picture_size(dataset: Dataset) -> float:
+    return float(np.median([max(sample.size) for sample in dataset.splits["train"]]))
+
+
+def _working_size(dataset: Dataset, size: Size, pretrained: bool) -> tuple[int, int]:
+    """MobileNet does best on as many pixels as it learnt from. It has no narrower form, so size s gives it fewer."""
     if dataset.task == "detector":
-        return (160, 120) if np.percentile(np.sqrt(object_sizes(dataset).prod(1)), 10) >= LARGE else FRAME_SIZE
-    if _thumbnails(dataset):
+        return (160, 120) if size == "s" and _Objects(dataset).large else FRAME_SIZE
+    if _picture_size(dataset) <= THUMBNAIL:
         return 32, 32
     square = np.median([sample.size[0] / sample.size[1] for sample in dataset.splits["train"]]) < 1.15
+    if pretrained and size != "s" and _picture_size(dataset) >= PHOTO:
+        return (224, 224) if square else FRAME_SIZE
     return (128, 128) if square else (160, 120)
 
 
@@ -134,25 +153,9 @@ def _capture(working: tuple[int, int]) -> tuple[tuple[int, int], int]:
     return (working[0] * shrink, working[1] * shrink), shrink
 
 
-def _detectors(
-    size: tuple[int, int], objects: NDArray[np.floating], classes: NDArray[np.int64], wishes: Wishes, pretrained: bool
-) -> list[Layers]:
-    """The networks that suit objects of these widths and heights, the best first."""
-    sizes, width = np.sqrt(objects.prod(1)), WIDTH[wishes.size]
-    common = np.flatnonzero(np.bincount(classes) >= 0.02 * np.bincount(classes).max())  # a stray label decides nothing
-    largest = float(np.percentile(sizes, 95))
-    smallest = min(np.percentile(sizes[classes == label], 25) for label in common)
-    if smallest < SMALL and largest < HUGE and not wishes.stock_grid:
-        return [layers.fine_detector(size, width, pretrained, largest)]
-    return layers.mobilenet_detectors(size, width) if pretrained else [layers.detector(size, width)]
-
-
 def _with_anchors(plan: Plan, sizes: NDArray[np.floating]) -> Plan:
-    """Five where MaixPy's run_yolo2 can decode the grid. Elsewhere as few as suit the boxes, for a quicker board."""
-    for count in [STOCK_ANCHORS] if math.prod(plan.grid) * STOCK_ANCHORS <= STOCK_MAX_ENTRIES else [1, 2, 3]:
-        anchors = fit_anchors(sizes, count)
-        if np.percentile(shape_iou(sizes, anchors).max(1), 5) >= 0.4:
-            break
+    stock = math.prod(plan.grid) * STOCK_ANCHORS <= STOCK_MAX_ENTRIES
+    anchors = fit_anchors(sizes, STOCK_ANCHORS if stock else FINE_ANCHORS)
     in_cells = np.maximum(anchors * plan.grid / plan.working_size, 0.01).round(3)
     return replace(plan, card=replace(plan.card, task="detector", anchors=tuple(in_cells), iou=IOU))
 
@@ -173,8 +176,8 @@ def _scheduled(plan: Plan, count: int, wishes: Wishes) -> Plan:
     batch = wishes.batch or (8 if detector else 32 if max(plan.working_size) <= THUMBNAIL else 16)
     if wishes.epochs:
         return replace(plan, batch=batch, epochs=wishes.epochs, epoch_pictures=count)
-    work = sum(math.prod(s.weights) * s.output.height * s.output.width for s in plan.shapes)
+    work = sum(math.prod(s.weights) * s.output.height * s.output.width * (1 + 2 * s.depthwise) for s in plan.shapes)
     affordable = WORK * WIDTH[wishes.size] ** 2 / (work + PICTURE_WORK + PIXEL_WORK * math.prod(plan.working_size))
-    passes = MOST_PASSES[plan.card.task] * (0.4 if plan.pretrained else 1)
-    pictures = max(min(affordable, passes * count), FEWEST_PASSES * count, FEWEST_PICTURES)
+    passes = MOST_PASSES[plan.card.task][plan.pretrained]
+    pictures = max(min(affordable, passes * count), FEWEST_PASSES * count, FEWEST_PICTURES[plan.card.task])
     return replace(plan, batch=batch, epochs=EPOCHS, epoch_pictures=math.ceil(pictures / EPOCHS / batch) * batch)

@@ -30,13 +30,21 @@ def train_network(run: Run, dataset: Dataset, deadline: float | None, reporter: 
     elif plan.pretrained and not checkpoint.exists():
         load_mobilenet(network, fetch_weights(reporter))
     learner = Learner(network, plan)
-    seconds = deadline and max(deadline - time.monotonic(), 1)
+    seconds = _time_left(deadline, run.minutes, reporter) if deadline and run.minutes else None
     progress = fit(learner, augmenter, plan, lambda: validation.figures(learner), checkpoint, reporter, seconds)
     with replacing(run.folder / NETWORK) as scratch:
         networks.for_export(network, plan).save(scratch)
     run.history = progress.history
     run.save()
     checkpoint.unlink()
+
+
+def _time_left(deadline: float, minutes: float, reporter: Reporter) -> float:
+    """Training keeps half of the time asked for, however long a large set took to read."""
+    left, half = deadline - time.monotonic(), 30 * minutes
+    if left < half - 10:
+        reporter.warn(f"Reading the pictures took most of --minutes, so this will run {half - left:.0f} s over.")
+    return max(left, half)
 
 
 def _inherit(network: keras.Model, run: Run, earlier: Run) -> None:

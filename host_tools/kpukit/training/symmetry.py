@@ -2,7 +2,7 @@
 
 Mirroring doubles the data, but a mirrored left arrow is a right arrow. So training starts with no flips. A class is
 mirrored only once the network has learnt to tell it from the others and, untaught, still knows it in a mirror.
-Pictures are turned upside down only if that holds for every class, as it does under a microscope.
+Pictures are turned upside down, or on their side, only if that holds for every class, as it does under a microscope.
 """
 
 from dataclasses import dataclass
@@ -34,9 +34,10 @@ class Opinions(NamedTuple):
 class Flips:
     mirrored: tuple[int, ...] = ()  # classes
     upside_down: bool = False
+    sideways: bool = False
 
 
-def safe_flips(known: Flips, plain: Opinions, mirrored: Opinions, upside_down: Opinions) -> Flips:
+def safe_flips(known: Flips, plain: Opinions, mirrored: Opinions, upside_down: Opinions, sideways: Opinions) -> Flips:
     seen = np.flatnonzero(np.bincount(plain.classes, minlength=1) >= ENOUGH).tolist()
     taken_for = {label: plain.probabilities[plain.classes == label].mean(0) for label in seen}
     learnt = [
@@ -45,7 +46,9 @@ def safe_flips(known: Flips, plain: Opinions, mirrored: Opinions, upside_down: O
         if taken_for[label][label] >= LEARNT and all(taken_for[o][label] < CONFUSED for o in seen if o != label)
     ]
     safe = {*known.mirrored, *(c for c in learnt if mirrored.score(c) >= MIRROR_KEEPS * plain.score(c))}
-    no_way_up = len(known.mirrored) == plain.probabilities.shape[1] and all(
-        upside_down.score(c) >= UPSIDE_DOWN_KEEPS * plain.score(c) for c in safe
+    no_way_up = known.upside_down or (
+        len(known.mirrored) == plain.probabilities.shape[1]
+        and all(upside_down.score(c) >= UPSIDE_DOWN_KEEPS * plain.score(c) for c in safe)
     )
-    return Flips(tuple(sorted(safe)), known.upside_down or no_way_up)
+    any_way = no_way_up and all(sideways.score(c) >= MIRROR_KEEPS * plain.score(c) for c in safe)
+    return Flips(tuple(sorted(safe)), no_way_up, known.sideways or any_way)

@@ -11,7 +11,7 @@ from kpukit.training.examples import Example
 
 ANCHOR_IOU = 0.45  # an anchor this like a box answers for it, beside the best one
 MOST_ANCHORS = 3  # for a box: each one that fires costs the board decoding time
-CELL_IOU = 0.6  # so does a neighbouring cell, if a box centred inside that cell could match this well
+CELL_IOU = 0.82  # so does a neighbouring cell, if a box centred inside that cell could match this well
 _NEIGHBOURS = np.array([(x, y) for y in (0, -1, 1) for x in (0, -1, 1)])
 
 

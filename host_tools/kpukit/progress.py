@@ -20,3 +20,8 @@ class Reporter:
 
 
 SILENT = Reporter()
+
+
+def counted(number: float, noun: str) -> str:
+    """As in "1 picture" and "2,000 classes"."""
+    return f"{number:,.10g} {noun}{'' if number == 1 else 'es' if noun.endswith('s') else 's'}"

@@ -16,10 +16,10 @@ from kpukit.detection.draw import class_colour, draw
 from kpukit.detection.results import Classification
 from kpukit.kmodel.card import with_card
 from kpukit.kmodel.v3 import parse
-from kpukit.kmodel.writer import write, write_chain
+from kpukit.kmodel.writer import write
 from kpukit.parallel import on_all_cores
 from kpukit.sim.model import Model
-from support.models import classifier, detector, squares
+from support.models import classifier, classifying, detector, squares
 
 
 @pytest.fixture
@@ -102,7 +102,7 @@ def test_a_classifier_gives_a_label_and_a_score(size):
 @pytest.mark.parametrize(("softmax", "bias", "score"), [(False, 0, 0.25), (True, -500, 0)])
 def test_bare_logits_get_a_softmax_and_one_that_underflows_gives_zero(softmax, bias, score):
     sound = Model(classifier())
-    layers = parse(write_chain(sound.kmodel.convolutions, 0, bias, classifier=True)).layers
+    layers = classifying(sound.kmodel.convolutions, 0, bias)
     model = Model(with_card(write(layers if softmax else layers[:-1]), sound.card))
     assert model.predict(squares()).as_json() == {"label": "red", "score": score}
 

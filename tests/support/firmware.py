@@ -1,6 +1,7 @@
 """Runs our main.py on the simulated board, and reads what it says."""
 
-from kpukit.kmodel.bundle import Settings, main_py
+from kpukit.kmodel.bundle import main_py
+from kpukit.kmodel.settings import Settings
 from kpukit.onboard import protocol
 
 

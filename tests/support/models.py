@@ -5,10 +5,11 @@ from functools import cache
 import numpy as np
 
 from kpukit.kmodel.card import Card, centre_crop, with_card
-from kpukit.kmodel.layers import Convolution
+from kpukit.kmodel.layers import Convolution, GlobalAveragePool, Softmax
 from kpukit.kmodel.registers import Activation, BatchNorm, Registers
 from kpukit.kmodel.shapes import ConvShape, Pool, Shape
-from kpukit.kmodel.writer import write_chain
+from kpukit.kmodel.v3 import parse
+from kpukit.kmodel.writer import write, write_chain
 
 LABELS = ("red", "green", "blue")
 COLOURS = {"red": (255, 0, 0), "green": (0, 255, 0), "blue": (0, 0, 255)}
@@ -67,7 +68,14 @@ def classifier(labels=(*LABELS, "nothing"), *, input_size=(320, 240)):
     bias = 12 * (np.arange(len(labels)) == 3)
     layers.append(convolution(layers[-1].shape.output, np.eye(len(labels), 3, dtype=int), bias=bias))
     card = Card("classifier", labels, input_size, crop=centre_crop(input_size))
-    return with_card(write_chain(layers, 0.25, 0.0, classifier=True), card)
+    return with_card(write(classifying(layers, 0.25, 0.0)), card)
+
+
+def classifying(convolutions, scale, bias):
+    """The layers of a chain that ends by averaging each channel and taking the softmax."""
+    layers = parse(write_chain(convolutions, scale, bias)).layers
+    floats, (channels, height, width) = layers[-1].target, convolutions[-1].shape.output
+    return [*layers, GlobalAveragePool(floats, 0, height * width, channels), Softmax(0, floats, channels)]
 
 
 def squares(*marks, size=(320, 240), side=16):

@@ -4,6 +4,7 @@ import click
 
 from kpukit.cli.options import port_option
 from kpukit.cli.output import ConsoleReporter
+from kpukit.progress import counted
 
 VIDEO_INTERVAL = 0.5
 
@@ -46,6 +47,6 @@ def command(
     saved = collect(
         folder, source, label=label, every=every, count=count, preview=preview, port=port, reporter=ConsoleReporter()
     )
-    click.echo(f"Saved {len(saved):,} picture{'s' * (len(saved) != 1)} in {folder / (label or '')}")
+    click.echo(f"Saved {counted(len(saved), 'picture')} in {folder / (label or '')}")
     if saved:
         click.echo(next_step(folder, label))

@@ -8,6 +8,7 @@ import click
 from kpukit.cli.card_options import fraction
 from kpukit.cli.output import json_option, print_json
 from kpukit.errors import KpukitError
+from kpukit.progress import counted
 
 
 @click.command()
@@ -57,7 +58,7 @@ def command(
             window.show(*last)
             time.sleep(0.05)
     if save and done:
-        click.echo(f"Saved {done} picture{'s' * (done != 1)} in {save}", err=True)
+        click.echo(f"Saved {counted(done, 'picture')} in {save}", err=True)
     if faults:
         raise KpukitError("\n".join(faults))
 

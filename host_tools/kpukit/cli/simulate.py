@@ -11,6 +11,7 @@ import click
 from kpukit.cli.output import ConsoleReporter
 from kpukit.cli.settings import settings_options
 from kpukit.errors import KpukitError
+from kpukit.progress import counted
 
 if TYPE_CHECKING:
     from kpukit.sim.maixpy.board import Board
@@ -94,7 +95,7 @@ def command(model: tuple[str, ...], source: tuple[str, ...], uart: int | None, *
 
 def _summary(board: "Board", save: Path | None, show: bool) -> list[str]:
     count = board.camera.taken
-    lines = [f"{count} picture{'s' * (count != 1)} in {board.clock.now:.2f} s of the board's time, as estimated."]
+    lines = [f"{counted(count, 'picture')} in {board.clock.now:.2f} s of the board's time, as estimated."]
     lines += [
         f"{port.name} sent {len(port.sent):,} bytes; --uart {number} prints them."
         for number, port in enumerate(board.uarts, 1)

@@ -38,10 +38,15 @@ def find_python(downloads: Path, reporter: Reporter) -> Path:
             f"The compiler, nncase 1.9, exists only for x86-64, and this computer is {platform.machine()}. "
             "Run `kpukit compile` on an x86-64 PC or a Mac; everything else works here."
         )
-    return _first_working(_inside(downloads)) or _first_working(_installed()) or download_python(downloads, reporter)
+    otherwise = (
+        f", or install Python 3.10 (and name it in {VARIABLE}), "
+        "or bring an archive from another computer: see `kpukit setup --help`"
+    )
+    found = _first_working(_inside(downloads)) or _first_working(_installed())
+    return found or download_python(downloads, reporter, otherwise)
 
 
-def download_python(downloads: Path, reporter: Reporter) -> Path:
+def download_python(downloads: Path, reporter: Reporter, otherwise: str = "") -> Path:
     """A Python 3.10 inside `downloads`, of a kind that still works when the folder is moved to another computer."""
     if python := _first_working(_inside(downloads)):
         return python
@@ -54,8 +59,7 @@ def download_python(downloads: Path, reporter: Reporter) -> Path:
     if result.returncode:
         raise CompilerUnavailable(
             f"The compiler needs a Python 3.10, and downloading one failed: {complaint(result)}. "
-            f"Connect to the internet, or install Python 3.10 (and name it in {VARIABLE}), "
-            "or bring an archive from another computer: see `kpukit setup --help`."
+            f"Connect to the internet{otherwise}."
         )
     if python := _first_working(_inside(downloads)):
         return python

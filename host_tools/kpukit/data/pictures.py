@@ -33,7 +33,8 @@ pillow_heif.register_heif_opener()
 
 class UnreadablePicture(KpukitError):
     def __init__(self, path: Path, cause: str) -> None:
-        super().__init__(f"{path} cannot be read as a picture ({cause}). Save it again as JPEG or PNG, or remove it.")
+        advice = "Save it again as JPEG or PNG, or remove it" if path.is_file() else "Check the path"
+        super().__init__(f"{path} cannot be read as a picture ({cause}). {advice}.")
         self.problem = Problem("unreadable", path, f"left out: {cause}")
 
 

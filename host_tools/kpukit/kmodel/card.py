@@ -14,6 +14,7 @@ from kpukit.kmodel.layers import F32, Logistic, Softmax
 from kpukit.kmodel.shapes import Shape
 from kpukit.kmodel.v3 import Kmodel, parse
 from kpukit.onboard import cardreader
+from kpukit.progress import counted
 
 WHOLE_FRAME = (0, 0, *FRAME_SIZE)
 BOX_VALUES = 5  # x, y, w, h and objectness come before each anchor's classes
@@ -137,7 +138,7 @@ def _check_output(card: Card, shape: Shape) -> None:
 
 
 def _anchors_with_labels(anchors: int, labels: int) -> str:
-    return f"{anchors} anchor{'s' * (anchors != 1)} with {labels} label{'s' * (labels != 1)}"
+    return f"{counted(anchors, 'anchor')} with {counted(labels, 'label')}"
 
 
 def stock_decoder_fault(card: Card, model: Kmodel) -> str | None:

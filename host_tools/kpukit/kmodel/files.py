@@ -64,6 +64,8 @@ def model_bytes(model: str | Path) -> bytes:
             fault = "is a folder with no model.kmodel" if path.is_dir() else "does not exist"
             raise KpukitError(f"{model} {fault}. Give a .kmodel or .kfpkg file{others}.")
         path = known[str(model)]
+    if path.suffix == ".keras" and (beside := path.with_suffix(".kmodel")).is_file():
+        raise KpukitError(f"{model} is the float network, which the board cannot run. Give {beside}.")
     if other := _OTHER_FILES.get(path.suffix.lower()):
         raise KpukitError(f"{model} {other}")
     if path.stat().st_size > FLASH_SIZE:

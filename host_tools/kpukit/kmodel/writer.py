@@ -18,13 +18,10 @@ def _aligned(offset: int, step: int = 8) -> int:
     return offset + -offset % step
 
 
-def write_chain(
-    convolutions: Sequence[Convolution], scale: ArrayLike, bias: ArrayLike, *, classifier: bool = False
-) -> bytes:
+def write_chain(convolutions: Sequence[Convolution], scale: ArrayLike, bias: ArrayLike) -> bytes:
     """A model that runs `convolutions` in turn and gives `q * scale + bias`, by channel if either is an array.
 
-    A classifier then averages each channel and takes the softmax. Memory is laid out here, whatever the
-    convolutions held. Raises `KpukitError` if the chip cannot run one of them.
+    Memory is laid out here, whatever the convolutions held. Raises `KpukitError` if the chip cannot run one of them.
     """
     limits.check(layer.shape for layer in convolutions)
     for index, layer in enumerate(convolutions):
@@ -38,9 +35,6 @@ def write_chain(
         layers.append(kinds.ChannelDequantize(0, floats, shape.channels, area, pairs.tobytes()))
     else:
         layers.append(kinds.Dequantize(0, floats, shape.size, *np.array([scale, bias], F32).tolist()))
-    if classifier:
-        layers.append(kinds.GlobalAveragePool(floats, 0, area, shape.channels))
-        layers.append(kinds.Softmax(0, floats, shape.channels))
     return write(layers)
 
 

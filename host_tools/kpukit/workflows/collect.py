@@ -74,7 +74,7 @@ def collect(
 
 def next_step(folder: Path, label: str | None) -> str:
     if label is None:
-        return f'Next, draw the boxes: kpukit label "{folder}"'
+        return f'Next, unless these are backgrounds for synth, draw the boxes: kpukit label "{folder}"'
     if nothing_advice([path.name for path in folder.iterdir()]):
         return (
             f"Next, run this again for each other class, and with --class {NOTHING} for views with none of them: "

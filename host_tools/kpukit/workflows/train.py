@@ -17,7 +17,7 @@ from kpukit.kmodel.card import with_card
 from kpukit.kmodel.estimate import estimate_chain
 from kpukit.kmodel.kfpkg import pack_model
 from kpukit.kmodel.settings import nothing_advice
-from kpukit.progress import SILENT, Reporter
+from kpukit.progress import SILENT, Reporter, counted
 from kpukit.sim.model import Model
 from kpukit.training import run as runs
 from kpukit.training.layers import WIDTH, Size
@@ -117,7 +117,7 @@ def _check_options(epochs: int | None, minutes: float | None, batch: int | None,
 
 
 def _open(data: Path, unlabelled_as_background: bool, reporter: Reporter) -> Dataset:
-    dataset = with_validation(load_dataset(data, unlabelled_as_background=unlabelled_as_background))
+    dataset = with_validation(load_dataset(data, unlabelled_as_background=unlabelled_as_background), reporter=reporter)
     report_problems(dataset, reporter)
     if dataset.task == "classifier" and len(dataset.labels) < 2:
         raise KpukitError(f"{data} has one class, so there is nothing to tell it from. Add a folder named nothing.")
@@ -190,12 +190,13 @@ def _announce(run: Run, dataset: Dataset, reporter: Reporter) -> None:
     counts = {split: len(dataset.splits[split]) for split in ("train", "val")}
     start = run.weights or ("ImageNet weights" if plan.pretrained else "scratch")
     grid = ", grid {}x{}".format(*plan.grid) if card.anchors else ""
-    work = f"{run.minutes:g} minutes" if run.minutes else f"{plan.epochs} epochs of {plan.epoch_pictures:,} pictures"
+    epochs = f"{counted(plan.epochs, 'epoch')} of {plan.epoch_pictures:,} pictures"
     reporter.say(
-        f"Data: {counts['train']:,} pictures to train on, {counts['val']:,} to validate, {len(card.labels)} classes.\n"
+        f"Data: {counts['train']:,} pictures to train on, {counts['val']:,} to validate, "
+        f"{counted(len(card.labels), 'class')}.\n"
         f"Network: a {card.task} at {plan.working_size[0]}x{plan.working_size[1]}{grid}, from {start}; "
         f"about {estimate_chain(plan.shapes).total_ms:.1f} ms on the board.\n"
-        f"Training for {work}, into {run.folder}"
+        f"Training for {counted(run.minutes, 'minute') if run.minutes else epochs}, into {run.folder}"
     )
 
 

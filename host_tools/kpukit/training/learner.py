@@ -15,7 +15,7 @@ from kpukit.training.optimiser import Optimiser, Rule
 from kpukit.training.plan import Plan
 from kpukit.training.symmetry import Opinions
 
-DECAY = 0.15
+DECAY, DECAY_STEPS = 0.15, 6000  # a longer run spreads the same decay over its steps, or it would forget too fast
 PRETRAINED_RATE, HEAD_RATE = 0.13, 0.5
 _CHUNK = 16
 
@@ -82,6 +82,7 @@ class Learner:
 def _rules(network: Any, plan: Plan) -> list[Rule]:
     pretrained = [layer.name for layer in plan.layers if layer.pretrained]
     frozen = pretrained[: max(7, round(0.4 * len(pretrained)))]  # the costliest to train, and the most general
+    decay = DECAY * min(DECAY_STEPS * plan.batch / (plan.epochs * plan.epoch_pictures), 1)
     rules = []
     for layer in network.layers:
         name = layer.name.removesuffix("_bn")
@@ -89,5 +90,5 @@ def _rules(network: Any, plan: Plan) -> list[Rule]:
         rate = PRETRAINED_RATE if name in pretrained else HEAD_RATE if name == "head" else 1.0
         muon = type(layer) is keras.layers.Conv2D and name != "head" and name not in pretrained
         for weight in layer.trainable_weights:
-            rules.append(Rule(weight.value, muon, rate, DECAY if weight.ndim == 4 and name not in pretrained else 0.0))
+            rules.append(Rule(weight.value, muon, rate, decay if weight.ndim == 4 and name not in pretrained else 0.0))
     return rules

@@ -57,6 +57,13 @@ def test_a_classifier_sees_what_its_pictures_show(size, pretrained, working, cro
     assert estimate_chain(plan.shapes).total_ms <= 6
 
 
+@given(side=st.sampled_from([9, 30, 150]), classes=st.integers(1, 25), pretrained=st.booleans())
+def test_the_default_keeps_to_6_ms_up_to_25_classes(side, classes, pretrained):
+    dataset = boxes(side, 5, classes)
+    plan = make_plan(dataset, Wishes(), pretrained and wants_pretraining(dataset))
+    assert estimate_chain(plan.shapes).total_ms <= 6
+
+
 def test_the_grid_can_be_kept_for_stock_maixpy():
     plan = make_plan(boxes(9), Wishes(stock_grid=True), pretrained=False)
     assert (plan.grid, len(plan.card.anchors)) == ((20, 15), 5)
@@ -82,10 +89,15 @@ def test_tiny_objects_are_warned_of():
     assert smallness_warning(boxes(20)) is None
 
 
-@given(width=st.integers(16, 320), height=st.integers(16, 240), pretrained=st.booleans(), detector=st.booleans())
-def test_any_size_gives_a_plan_that_is_stored_whole_or_names_a_layer(width, height, pretrained, detector):
+@given(
+    width=st.integers(16, 320),
+    height=st.integers(16, 240),
+    pretrained=st.booleans(),
+    dataset=st.sampled_from([boxes(9, 5), boxes(40, 5), boxes(150, 5), folders((99, 99))]),
+)
+def test_any_size_gives_a_plan_that_is_stored_whole_or_names_a_layer(width, height, pretrained, dataset):
     try:
-        plan = make_plan(boxes(40, 5) if detector else folders((99, 99)), Wishes(img=f"{width}x{height}"), pretrained)
+        plan = make_plan(dataset, Wishes(img=f"{width}x{height}"), pretrained)
     except KpukitError as error:
         assert "layer" in str(error)
     else:

@@ -86,11 +86,11 @@ def detector(size: tuple[int, int], width: float, pretrained: bool) -> Layers:
     return tuple(chain.layers)
 
 
-def coarse_detector(size: tuple[int, int], width: float, pretrained: bool) -> Layers:
+def coarse_detector(size: tuple[int, int], width: float, pretrained: bool, classes: int) -> Layers:
     """Cells of 32 pixels, which see the whole frame."""
     if pretrained:
         chain = Chain(size)
-        chain.mobilenet(11)
+        chain.mobilenet(11 if classes < 9 else 10)  # to keep within 6 ms with a larger head
     else:
         chain = _front(size, width, False)
         chain.dense(40 * width)

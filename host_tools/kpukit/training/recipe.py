@@ -78,17 +78,20 @@ def make_plan(dataset: Dataset, wishes: Wishes, pretrained: bool, earlier: Plan 
             _parse_img(wishes.img) if wishes.img else _working_size(dataset, wishes.size, pretrained)
         )
     plan = Plan(Card("classifier", dataset.labels, capture, crop=centre_crop(capture)), shrink, (), seed=wishes.seed)
+    shape = plan.working_size, WIDTH[wishes.size], pretrained
     if dataset.task == "classifier":
-        design = layers.classifier
+        plan = replace(plan, layers=earlier.layers if earlier else layers.classifier(*shape))
     else:
         objects, scale = _Objects(dataset), plan.working_size[0] / plan.card.crop[2]
-        fine = objects.small(scale) and not wishes.stock_grid
-        design = layers.coarse_detector if objects.large else layers.fine_detector if fine else layers.detector
-    plan = replace(
-        plan, layers=earlier.layers if earlier else design(plan.working_size, WIDTH[wishes.size], pretrained)
-    )
-    if dataset.task == "detector":
-        plan = _with_anchors(plan, objects.shapes * scale)
+        if earlier:
+            network = earlier.layers
+        elif objects.large:
+            network = layers.coarse_detector(*shape, len(dataset.labels))
+        elif objects.small(scale) and not wishes.stock_grid:
+            network = layers.fine_detector(*shape)
+        else:
+            network = layers.detector(*shape)
+        plan = _with_anchors(replace(plan, layers=network), objects.shapes * scale)
     _check(plan)
     return _scheduled(plan, len(dataset.splits["train"]), wishes)
 

@@ -11,14 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kpukit.data.frame import FRAME_SIZE
-from kpukit.data.pictures import read_picture
+from kpukit.data.pictures import Size, read_picture
 from kpukit.detection import pixels
 from kpukit.detection.pixels import Pixels
 from kpukit.kmodel.card import Card
 
 PADDING = 114
 
-Size = tuple[int, int]
 Rect = tuple[int, int, int, int]  # x, y, w, h
 Boxes = NDArray[np.floating]
 

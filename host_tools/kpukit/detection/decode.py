@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from kpukit.detection.capture import Boxes, Size, boxes_from_frame, boxes_from_input
+from kpukit.data.pictures import Size
+from kpukit.detection.capture import Boxes, boxes_from_frame, boxes_from_input
 from kpukit.detection.results import Classification, Detections, Prediction
 from kpukit.kmodel.card import BOX_VALUES, Card
 

@@ -7,8 +7,8 @@ import cv2
 import numpy as np
 
 from kpukit.data.dataset import Sample
-from kpukit.data.pictures import Picture
-from kpukit.detection.capture import PADDING, Size
+from kpukit.data.pictures import Picture, Size
+from kpukit.detection.capture import PADDING
 from kpukit.detection.decode import Floats
 from kpukit.evaluation.conditions import blurred, exposed, noisy
 from kpukit.progress import SILENT

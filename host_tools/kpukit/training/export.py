@@ -8,9 +8,8 @@ from numpy.typing import NDArray
 from kpukit.compiler.backend import infer, keras, tf
 from kpukit.compiler.compile import compile_network
 from kpukit.data.dataset import Sample
-from kpukit.data.frame import FRAME_SIZE
-from kpukit.data.pictures import Picture, read_picture
-from kpukit.detection.capture import capture, to_frame
+from kpukit.data.pictures import Picture
+from kpukit.detection.capture import capture, read_frame
 from kpukit.detection.decode import interpret
 from kpukit.detection.results import Prediction
 from kpukit.parallel import on_all_cores
@@ -42,7 +41,7 @@ class FloatModel:
 def compile_run(model: FloatModel, samples: Sequence[Sample], reporter: Reporter) -> bytes:
     card = model.card
     chosen = np.random.default_rng(0).permutation(len(samples))[:CALIBRATION_PICTURES]
-    inputs = on_all_cores(lambda i: capture(to_frame(read_picture(samples[i].path, FRAME_SIZE)), card), chosen)
+    inputs = on_all_cores(lambda i: capture(read_frame(samples[i].path), card), chosen)
     calibration = np.stack(list(inputs))
     ranges = _useful_ranges(model, calibration) if card.task == "detector" else None
     return compile_network(model.network, calibration, output_ranges=ranges, reporter=reporter)

@@ -62,7 +62,7 @@ def fit(
                 show(done)
             if end == 1:
                 learner.settle()
-            if end < 1 and any(start < moment <= end for moment in PROBES):
+            elif any(start < moment <= end for moment in PROBES):
                 progress.flips = _probe(learner, augmenter, plan, epoch, progress.flips)
             row = dict(zip(learner.loss_names, np.mean(losses, 0).tolist(), strict=True)) | validate()
             progress.history.append(row)

@@ -7,8 +7,7 @@ import numpy as np
 
 from kpukit.data.dataset import Sample
 from kpukit.data.frame import FRAME_SIZE
-from kpukit.data.pictures import read_picture
-from kpukit.detection.capture import boxes_to_frame, boxes_to_input, to_frame
+from kpukit.detection.capture import boxes_to_frame, boxes_to_input, read_frame
 from kpukit.detection.decode import decode, softmax
 from kpukit.evaluation.classifier import score_classifier
 from kpukit.evaluation.detector import FLOOR, score_detector
@@ -44,7 +43,7 @@ class Validation:
 
     def _example(self, framed: Sample) -> Example:
         plan = self._plan
-        picture = working_picture(to_frame(read_picture(framed.path, FRAME_SIZE)), plan)
+        picture = working_picture(read_frame(framed.path), plan)
         if framed.label is not None:
             return Example(picture, framed.boxes, np.array([framed.label]), framed.ignored)
         boxes = (boxes_to_input(framed.boxes, plan.card) / plan.shrink).clip(0, plan.working_size * 2)

@@ -21,20 +21,39 @@ _UNLABELLED = (
 )
 
 
+class NoLabels(KpukitError):
+    """There are pictures, and nothing that labels any of them. Labels that cannot be used raise a plain KpukitError."""
+
+
 def load_dataset(path: str | Path, *, unlabelled_as_background: bool = False) -> Dataset:
-    """Read a data set. Whatever is left out or altered is in its `problems`; the files are never changed."""
+    """Read a data set. Its files are never changed.
+
+    Args:
+        path: A folder, a zip or a data.yaml.
+        unlabelled_as_background: Take a picture that has no label file to show no objects, and do not leave it out.
+
+    Returns:
+        The data set. Whatever was left out or altered is in its `problems`.
+
+    Raises:
+        NoLabels: It has pictures, but no label files and no class folders.
+        KpukitError: It has no pictures, or its labels cannot be used. The message names the files at fault.
+    """
     found = survey(Path(path))
     if not found.tree.pictures:
-        raise _unusable(f"{path} holds no pictures. Give the folder that has both pictures and labels.", found)
+        message = f"{path} holds no pictures. Give the folder that has both pictures and labels."
+        raise KpukitError(_with_problems(message, found))
     has_boxes = any(annotation.shapes or annotation.fault for annotation in found.annotations.values())
     dataset = _detection_set(found, unlabelled_as_background) if has_boxes else _classification_set(found)
     if not dataset.labels or not dataset.splits:
-        raise _unusable(
+        message = (
             f"{path} has no usable labels. Give a folder that holds pictures with their Pascal VOC, YOLO, COCO or "
             "LabelMe files, or a folder for each of two or more classes. To draw boxes, run `kpukit label` on it. "
-            "If it has one picture of each card, run `kpukit synth` on it.",
-            found,
+            "If it has one picture of each card, run `kpukit synth` on it."
         )
+        if found.annotations or found.problems:
+            raise KpukitError(_with_problems(message, found))
+        raise NoLabels(message)
     return replace(dataset, problems=(*found.problems, *_lookalikes(dataset.labels)))
 
 
@@ -106,5 +125,5 @@ def _lookalikes(labels: Iterable[str]) -> list[Problem]:
     return [Problem("similar-labels", None, message.format(" and ".join(s))) for s in spellings.values() if len(s) > 1]
 
 
-def _unusable(message: str, found: Survey) -> KpukitError:
-    return KpukitError("\n".join([message, *summarise(found.problems, found.tree.root)]))
+def _with_problems(message: str, found: Survey) -> str:
+    return "\n".join([message, *summarise(found.problems, found.tree.root)])

@@ -23,6 +23,7 @@ class Sample:
     classes: NDArray[np.int64] = field(default_factory=lambda: np.zeros(0, np.int64))  # one for each box
     ignored: NDArray[np.bool_] = field(default_factory=lambda: np.zeros(0, bool))  # difficult or crowd boxes
     label: int | None = None  # the class of the whole picture, for a classifier
+    reviewed: bool = True  # False while its boxes are a model's guesses, which no score may take as truth
 
     @property
     def shown(self) -> NDArray[np.int64]:

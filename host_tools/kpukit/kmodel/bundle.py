@@ -1,7 +1,14 @@
-"""Joins the firmware's modules into one main.py, which MaixPy IDE can also run, with the settings on top."""
+"""Joins the firmware's modules into one main.py, which MaixPy IDE can also run, with the settings on top.
+
+Its last line is a stamp: two checksums by which any later kpukit can tell whether the file, or its code, was edited.
+"""
 
 import ast
 import dataclasses
+import io
+import re
+import tokenize
+import zlib
 from collections.abc import Iterator
 from functools import cache
 from importlib import resources
@@ -10,11 +17,78 @@ from kpukit.kmodel.settings import HEADER_PINS, Settings
 
 _ENTRY_MODULE, _ENTRY_FUNCTION = "app", "main"
 _DEFAULTS = Settings()
+_STAMP = "# Checksums by which kpukit notices edits: text {text:08X}, code {code:08X}\n"
+_STAMP_PATTERN = re.compile(r"^# Checksums by which kpukit notices edits: text ([0-9A-F]{8}), code ([0-9A-F]{8})", re.M)
+_TEXT_OF_0_2_0, _CODE_OF_0_2_0 = 0xAA9EF41A, 0x4699D064  # that release wrote no stamp
+_MEANINGLESS_TOKENS = (tokenize.COMMENT, tokenize.NL, tokenize.ENDMARKER)
+_LAYOUT_TOKENS = (tokenize.INDENT, tokenize.DEDENT, tokenize.NEWLINE)
+
+SCRIPT_NAME = "main.py"
+FIRMWARE_MARK = '"HELLO,%d,%s,%08X"'  # is in the code of every release, whatever its comments and settings
 
 
 def main_py(settings: Settings = _DEFAULTS) -> str:
-    """The text of main.py. It is plain ASCII, so no editor or code page can spoil it."""
-    return f"{_settings_block(settings)}\n\n{_program()}\n\n\n{_ENTRY_FUNCTION}(Settings)\n"
+    """Make main.py.
+
+    Args:
+        settings: What to write at its top.
+
+    Returns:
+        Its text, which is plain ASCII, so that no editor or code page can spoil it.
+    """
+    text = f"{_settings_block(settings)}\n\n{_code()}\n"
+    return text + _STAMP.format(text=_text_checksum(text), code=_own_code_checksum())
+
+
+def is_unedited_script(text: str) -> bool:
+    """Tell whether a main.py is just as some release of kpukit wrote it, so that nothing is lost by replacing it.
+
+    Args:
+        text: The file's text. Its kind of line ends and a byte order mark make no difference.
+
+    Returns:
+        False if a setting, the code or even a comment was changed, or if the script is not kpukit's.
+    """
+    text = text.removeprefix("\ufeff").replace("\r\n", "\n")
+    stamp = _STAMP_PATTERN.search(text)
+    if stamp is None:
+        return _text_checksum(text) == _TEXT_OF_0_2_0
+    return _text_checksum(text[: stamp.start()] + text[stamp.end() :]) == int(stamp[1], 16)
+
+
+def is_unedited_code(code: str) -> bool:
+    """Tell whether a main.py does just what some release of kpukit made it do.
+
+    Args:
+        code: Its text without the Settings class. It must be valid Python. Comments and spacing make no difference.
+
+    Returns:
+        False if any statement was added, removed or changed.
+    """
+    stamped = [int(code_checksum, 16) for _, code_checksum in _STAMP_PATTERN.findall(code)]
+    return _code_checksum(code) in (*stamped, _own_code_checksum(), _CODE_OF_0_2_0)
+
+
+def _text_checksum(text: str) -> int:
+    return zlib.crc32(text.strip().encode(errors="replace"))
+
+
+def _code_checksum(code: str) -> int:
+    words = [
+        tokenize.tok_name[token.type] if token.type in _LAYOUT_TOKENS else token.string
+        for token in tokenize.generate_tokens(io.StringIO(code).readline)
+        if token.type not in _MEANINGLESS_TOKENS
+    ]
+    return _text_checksum(" ".join(words))
+
+
+@cache
+def _own_code_checksum() -> int:
+    return _code_checksum(_code())
+
+
+def _code() -> str:
+    return f"{_program()}\n\n\n{_ENTRY_FUNCTION}(Settings)\n"
 
 
 def _settings_block(settings: Settings) -> str:

@@ -12,7 +12,7 @@ _COLOURS = {"ok": "green", "note": "yellow", "fault": "red"}
 @port_option
 @json_option
 def command(port: str | None, as_json: bool) -> None:
-    """Check the compiler, ports, driver, permissions, board and firmware.
+    """Check the libraries, compiler, ports, driver, permissions, board and firmware.
 
     It restarts the board and changes nothing on it. The exit status is 1 if there is a fault.
     """

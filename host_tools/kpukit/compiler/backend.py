@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from kpukit.errors import KpukitError
+from kpukit.compiler.libraries import check_tensorflow, unloadable
 
 os.environ["KERAS_BACKEND"] = "tensorflow"
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
@@ -29,16 +29,14 @@ def _hushed() -> Iterator[None]:
         os.close(kept)
 
 
+check_tensorflow()
 try:
     with _hushed():
         import tensorflow as tf
 
         import keras  # isort: skip
-except ImportError as error:
-    raise KpukitError(
-        f"Training and compiling need TensorFlow, which cannot be loaded here ({error}). It exists for Python "
-        "3.11-3.13 on Linux, Windows (x86-64) and Apple silicon: install kpukit there, and copy the kmodel back."
-    ) from error
+except Exception as error:  # beside a library that it does not suit, TensorFlow may raise anything
+    raise unloadable("tensorflow", f"{type(error).__name__}: {error}") from error
 
 __all__ = ["infer", "keras", "tf"]
 

@@ -1,19 +1,23 @@
-"""Checks each thing that kpukit depends on, and says what to do about each fault."""
+"""Checks each thing that kpukit depends on, and says what to do about each fault.
+
+It must run when NumPy or Pillow is broken, so what needs those is imported only once they are known to work.
+"""
 
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
-from importlib.util import find_spec
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from kpukit.board import ports
-from kpukit.board.camera import NO_FLIPS, start_camera
-from kpukit.board.health import Health, open_maixpy
-from kpukit.board.repl import NoPrompt, Repl
+from kpukit.compiler import libraries
 from kpukit.compiler.environment import ensure_compiler, packages
 from kpukit.errors import KpukitError
 from kpukit.kmodel.builds import CAMERA_AND_LCD_BYTES, GC_HEAP_BYTES
+
+if TYPE_CHECKING:
+    from kpukit.board.health import Health
+    from kpukit.board.repl import Repl
 
 USB_DEVICES = Path("/sys/bus/usb/devices")
 _ROOM_FOR_MAIN_PY = 64 << 10
@@ -32,7 +36,20 @@ class Finding:
 
 
 def examine(port: str | None = None) -> Iterator[Finding]:
-    """Findings as they are made. Each board is restarted, and nothing on it is changed."""
+    """Check the libraries, the compiler and the boards. Each board is restarted, and nothing on it is changed.
+
+    Args:
+        port: The one board to check, in place of all that are plugged in.
+
+    Yields:
+        Each finding as it is made. A broken everyday library is the last, as the other checks need them.
+    """
+    try:
+        libraries.check_imports(libraries.EVERYDAY)
+    except KpukitError as error:
+        yield Finding("libraries", "fault", str(error))
+        return
+    yield Finding("libraries", "ok", "NumPy, Pillow, OpenCV and the rest can be imported.")
     yield _training()
     yield _compiler()
     found = [port] if port else ports.board_ports()
@@ -45,10 +62,14 @@ def examine(port: str | None = None) -> Iterator[Finding]:
 
 
 def _training() -> Finding:
-    if find_spec("tensorflow"):
-        return Finding("training", "ok", "TensorFlow is installed.")
-    advice = "To train, install kpukit under Python 3.11 to 3.13, on Linux, x86-64 Windows or an Arm Mac."
-    return Finding("training", "note", f"TensorFlow is not installed, which only train and compile need. {advice}")
+    try:
+        libraries.find_tensorflow()
+        libraries.check_imports(libraries.TRAINING)
+    except libraries.TensorFlowMissing as error:
+        return Finding("training", "note", str(error))
+    except KpukitError as error:
+        return Finding("training", "fault", str(error))
+    return Finding("training", "ok", "TensorFlow and Keras can be imported.")
 
 
 def _compiler() -> Finding:
@@ -71,6 +92,9 @@ def _driver(found: list[str]) -> Finding:
 
 
 def _board(port: str) -> Iterator[Finding]:
+    from kpukit.board.health import open_maixpy
+    from kpukit.board.repl import NoPrompt
+
     try:
         ports.open_port(port).close()
     except KpukitError as error:
@@ -89,7 +113,7 @@ def _board(port: str) -> Iterator[Finding]:
         yield Finding("board" if isinstance(error, NoPrompt) else "firmware", "fault", str(error))
 
 
-def _room(health: Health) -> Iterator[Finding]:
+def _room(health: "Health") -> Iterator[Finding]:
     room = f"{max(0, health.heap_bytes - CAMERA_AND_LCD_BYTES) >> 10:,} KiB for a model and its working memory."
     if health.python_heap_bytes == GC_HEAP_BYTES:
         yield Finding("memory", "ok", room)
@@ -103,7 +127,9 @@ def _room(health: Health) -> Iterator[Finding]:
         yield Finding("files", "fault", f"{free} Remove a file with uos.remove at the board's prompt.")
 
 
-def _camera(repl: Repl) -> Finding:
+def _camera(repl: "Repl") -> Finding:
+    from kpukit.board.camera import NO_FLIPS, start_camera
+
     try:
         start_camera(repl, NO_FLIPS)
     except KpukitError as error:

@@ -1,0 +1,154 @@
+"""Whether the libraries that kpukit needs can really be imported, and what to type if they cannot.
+
+Each is tried in a process of its own, since a compiled library that does not suit this computer can crash Python.
+This module uses none of them itself.
+"""
+
+import hashlib
+import os
+import platform
+import re
+import signal
+import sys
+from contextlib import suppress
+from functools import cache
+from importlib import metadata
+from importlib.util import find_spec
+from pathlib import Path
+from subprocess import CompletedProcess
+
+from kpukit.compiler.programs import complaint, run
+from kpukit.errors import KpukitError
+from kpukit.files import cache_dir
+
+PYTHONS = "3.11 to 3.14"  # that TensorFlow has wheels for
+
+# Each module, and the package that installs it. NumPy is first, as the others fail with it.
+EVERYDAY = {
+    "numpy": "numpy",
+    "PIL.Image": "pillow",
+    "pillow_heif": "pillow-heif",
+    "cv2": "opencv-python-headless",
+    "defusedxml.ElementTree": "defusedxml",
+    "faster_coco_eval": "faster-coco-eval",
+    "h5py": "h5py",
+    "jinja2": "jinja2",
+    "kflash": "kflash",
+    "matplotlib.figure": "matplotlib",
+    "onnx": "onnx",
+    "rich.console": "rich",
+    "serial.tools.list_ports": "pyserial",
+    "threadpoolctl": "threadpoolctl",
+    "yaml": "pyyaml",
+}
+TRAINING = {"numpy": "numpy", "tensorflow": "tensorflow", "keras": "keras"}
+
+_SECONDS = 300  # the first import from a slow disk can take minutes
+_ILLEGAL_INSTRUCTION = (-signal.SIGILL, 0xC000001D)  # as POSIX and Windows report it
+_MARK = "kpukit imports "
+_IMPORT_EACH = f"""
+import importlib, sys
+for module in sys.argv[1:]:
+    print("\\n{_MARK}" + module, flush=True)
+    try:
+        importlib.import_module(module)
+    except Exception as error:
+        while error.__cause__ or error.__context__:  # libraries wrap the cause in pages of general advice
+            error = error.__cause__ or error.__context__
+        sys.exit(type(error).__name__ + ": " + str(error).strip().partition("\\n")[0])
+"""
+
+
+class TensorFlowMissing(KpukitError):
+    """TensorFlow is not installed, as on a system for which it has no wheel."""
+
+
+def check_imports(packages: dict[str, str]) -> None:
+    """Import libraries in another process, as this one would find them.
+
+    Args:
+        packages: Each module to import, with the name of the package that installs it.
+
+    Raises:
+        KpukitError: For the first that fails or crashes, with the command that mends it.
+    """
+    result = _import_each(tuple(packages), os.pathsep.join(sys.path))
+    if result.returncode == 0:
+        return
+    tried = re.findall(f"^{_MARK}(.+)$", result.stdout, re.MULTILINE)
+    if not tried:  # it never started, or it hung
+        raise KpukitError(f"The libraries could not be tried in {sys.executable}: {complaint(result)}. Try again.")
+    package = packages[tried[-1]]
+    if result.returncode in _ILLEGAL_INSTRUCTION:
+        raise KpukitError(f"{package} needs instructions that this processor lacks, such as AVX. Use another computer.")
+    cause = complaint(result) if result.returncode == 1 else f"Python crashed with status {result.returncode}"
+    raise unloadable(package, cause)
+
+
+def check_tensorflow() -> None:
+    """Make sure that training and compiling can import TensorFlow. Call it before any work that leads to them.
+
+    It takes a few seconds once. A success is remembered in the cache until a package is installed or removed.
+
+    Raises:
+        TensorFlowMissing: If it is not installed.
+        KpukitError: If it is installed, but fails or crashes on import.
+    """
+    if sys.modules.get("tensorflow"):
+        return
+    stamp = cache_dir() / "tensorflow" / _fingerprint(find_tensorflow())
+    if not os.path.exists(stamp):
+        check_imports(TRAINING)
+        with suppress(OSError):  # then it is only tried again next time
+            stamp.parent.mkdir(parents=True, exist_ok=True)
+            stamp.touch()
+
+
+def find_tensorflow() -> Path:
+    """Find TensorFlow without importing it.
+
+    Returns:
+        The folder of packages that it is in.
+
+    Raises:
+        TensorFlowMissing: If it is not installed.
+    """
+    spec = find_spec("tensorflow")
+    if spec is None or spec.origin is None:
+        raise TensorFlowMissing(
+            f"TensorFlow is not installed in this Python {platform.python_version()}, and only training and compiling "
+            f"need it. It exists for Python {PYTHONS} on Linux, x86-64 Windows and Apple silicon: "
+            "install kpukit there, and copy the kmodel back."
+        )
+    return Path(spec.origin).parents[1]
+
+
+def unloadable(package: str, cause: str) -> KpukitError:
+    """The error for a library that cannot be imported.
+
+    Args:
+        package: Its name, as pip knows it.
+        cause: What went wrong.
+
+    Returns:
+        An error that ends with the command to install it again, and NumPy too, in versions that kpukit works with.
+    """
+    declared = [line.partition(";")[0].strip() for line in metadata.requires("kpukit") or []]
+    by_name = {re.split(r"[<>=]", requirement)[0]: requirement for requirement in declared}
+    wanted = " ".join(f'"{by_name.get(name, name)}"' for name in dict.fromkeys([package, "numpy"]))
+    python = f'"{sys.executable}"' if " " in sys.executable else sys.executable
+    command = f"{python} -m pip install --force-reinstall {wanted}"
+    first = "install Microsoft's Visual C++ Redistributable (x64), or else " if "DLL load failed" in cause else ""
+    return KpukitError(f"{package} cannot be imported ({cause}). To mend it, {first}run: {command}")
+
+
+@cache
+def _import_each(modules: tuple[str, ...], search_path: str) -> CompletedProcess[str]:
+    command = sys.executable, "-P", "-c", _IMPORT_EACH, *modules
+    return run(*command, timeout=_SECONDS, PYTHONPATH=search_path, PYTHONUTF8="1", KERAS_BACKEND="tensorflow")
+
+
+def _fingerprint(packages: Path) -> str:
+    """Changes whenever pip changes that folder, and between the computers of a class that share one cache."""
+    installation = platform.node(), sys.executable, packages, packages.stat().st_mtime_ns
+    return hashlib.sha256(repr(installation).encode()).hexdigest()[:16]

@@ -22,6 +22,7 @@ import itertools
 import json
 import os
 import shutil
+import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -51,18 +52,19 @@ class Outputs:
         folder: Where the files go. It is made when the first is written.
         job: Words and paths that say what is being done. For a good result, such as a model, include the resolved
             inputs, so that only the same command replaces it. For what is disposable, the command's name is enough.
-        overwrite: Whether the user has said that any file may be replaced.
+        overwrite: Whether the user has said that any file may be replaced. None if the command has no such option.
         spare: Says whether nothing would be lost with a file that has no receipt, such as one with the same weights.
     """
 
     def __init__(
-        self, folder: Path, job: object, *, overwrite: bool = False, spare: Callable[[Path], bool] | None = None
+        self, folder: Path, job: object, *, overwrite: bool | None = False, spare: Callable[[Path], bool] | None = None
     ) -> None:
         self.folder = folder
         self._job = _digest(json.dumps(job, default=str).encode())
         self._overwrite = overwrite
         self._spare = spare
         self._receipts = _receipts(folder)
+        self._noting = threading.Lock()
 
     def check(self, *names: str) -> None:
         """Make sure that the folder, and these files in it, can be written without loss.
@@ -76,9 +78,9 @@ class Outputs:
             if path.is_dir():
                 raise KpukitError(f"{path} is a folder. Give the name of a file.")
             if os.path.lexists(path) and not self._may_replace(path):
+                other_way = "move it away" if self._overwrite is None else "add --overwrite to replace it"
                 raise KpukitError(
-                    f"{path} already exists, and this command did not make it. "
-                    "Save somewhere else, or add --overwrite to replace it."
+                    f"{path} already exists, and this command did not make it. Save somewhere else, or {other_way}."
                 )
 
     def write(self, name: str, content: bytes) -> Path:
@@ -95,7 +97,7 @@ class Outputs:
         with replacing(self.folder / name) as scratch:
             scratch.write_bytes(content)
             if receipt not in self._receipts[name]:  # first, so that the file is never there without it
-                with (self.folder / RECEIPTS).open("a", encoding="ascii") as receipts:
+                with self._noting, (self.folder / RECEIPTS).open("a", encoding="ascii") as receipts:
                     receipts.write(_line(name, receipt))
                 self._receipts[name].add(receipt)
         return self.folder / name
@@ -106,9 +108,11 @@ class Outputs:
             if self._made(self.folder / name):
                 (self.folder / name).unlink()
                 del self._receipts[name]
-        if (self.folder / RECEIPTS).exists():
-            kept = [_line(name, receipt) for name, receipts in self._receipts.items() for receipt in sorted(receipts)]
+        kept = [_line(name, receipt) for name, receipts in self._receipts.items() for receipt in sorted(receipts)]
+        if kept:
             write_atomically(self.folder / RECEIPTS, "".join(kept).encode())
+        else:
+            (self.folder / RECEIPTS).unlink(missing_ok=True)
 
     def _may_replace(self, path: Path) -> bool:
         return self._overwrite or self._made(path) or bool(self._spare and path.is_file() and self._spare(path))
@@ -300,7 +304,7 @@ def replacing(path: Path) -> Iterator[Path]:
 @contextmanager
 def _scratch_for(path: Path) -> Iterator[Path]:
     path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".{os.getpid()}.{path.name}")
+    scratch = path.with_name(f".{os.getpid()}.{threading.get_native_id()}.{path.name[-50:]}")
     try:
         yield scratch
     finally:

@@ -32,6 +32,7 @@ def test_figures(tmp_path, run_cli):
                 "box_size": {"smallest": size, "median": size, "largest": size},
             }
         ],
+        "unreviewed": 0,
         "problems": [],
     }
     assert "160x80" in run_cli("check", tmp_path).stdout

@@ -7,7 +7,7 @@ from PIL import Image
 
 from kpukit.data.load import load_dataset
 from support import models
-from support.datasets import YOLO_ROW, boxes_of, kinds, labelme, write_files
+from support.datasets import YOLO_ROW, boxes_of, coco, kinds, labelme, stems, voc, voc_object, write_files
 
 RED = Image.fromarray(models.squares(("red", 64, 32)))
 
@@ -77,3 +77,91 @@ def test_a_heic_photo_is_labelled_through_a_jpeg_copy(tmp_path, run_cli, model):
     assert json.loads((data / "a.json").read_text())["imagePath"] == "a.jpg"
     assert [sample.path.name for sample in load_dataset(data, unlabelled_as_background=True).samples] == ["a.jpg"]
     assert (data / "a.HEIC").read_bytes() == original
+
+
+@pytest.mark.parametrize(
+    ("pictures", "labels"),
+    [
+        ("train2017", {"annotations/instances_train2017.json": coco(names=["old.png"])}),
+        ("images", {"label/old.txt": YOLO_ROW, "classes.txt": "cat"}),
+        ("images/train/clip", {"labels/train/clip/old.txt": YOLO_ROW, "classes.txt": "cat"}),
+        ("snaps", {"boxes/old.xml": voc(voc_object())}),
+        ("snaps/monday", {"boxes/monday/old.xml": voc(voc_object())}),
+        ("snaps", {"result.json": coco(names=["old.png"])}),
+    ],
+)
+def test_labels_outside_the_folder_are_seen_and_stay_in_force(tmp_path, run_cli, model, pictures, labels):
+    both = {f"{pictures}/{name}.png": RED for name in ("old", "fresh")}
+    data = write_files(tmp_path / "my/own/data", both | labels)
+    run_cli("label", data / pictures, "--model", model, "--no-open")
+    assert [path.name for path in (data / pictures).glob("*.json")] == ["fresh.json"]
+    dataset = load_dataset(data)
+    found = {sample.path.stem: (dataset.labels[sample.classes[0]], sample.reviewed) for sample in dataset.samples}
+    assert found == {"old": ("cat", True), "fresh": ("red", False)}
+
+
+@pytest.mark.parametrize(
+    ("layout", "given"),
+    [("{}", ""), ("{}", "cat"), ("train/{}", "train"), ("train/{}", "train/cat"), ("{}/train", "cat/train")],
+)
+def test_a_classifiers_folders_get_no_boxes_unless_they_are_not_classes(tmp_path, run_cli, model, layout, given):
+    data = write_files(tmp_path / "pets", {f"{layout.format(name)}/{name}.png": RED for name in ("cat", "dog")})
+    command = ["label", data / given, "--model", model, "--no-open"]
+    assert "a folder for each class" in run_cli(*command).stderr
+    assert load_dataset(data).task == "classifier"
+    run_cli(*command, "--not-classes")
+    assert load_dataset(data).task == "detector"
+
+
+@pytest.mark.parametrize(("given", "beside"), [("photos", {}), ("robots", {"runs/first/run.json": "{}"})])
+def test_a_projects_folder_is_not_taken_for_a_classifiers(tmp_path, run_cli, model, given, beside):
+    project = write_files(tmp_path / "project", {f"{given}/robot.png": RED, "cards/stop.png": RED} | beside)
+    run_cli("label", project / given, "--model", model, "--no-open")
+    assert (project / given / "robot.json").exists()
+
+
+def saved_by_labelme(document, version="6.3.1"):
+    """LabelMe writes its own version, and the height first. It keeps the flags and any key that it does not know."""
+    order = ("version", "flags", "shapes", "imagePath", "imageData", "imageHeight", "imageWidth")
+    return dict.fromkeys(order) | document | {"version": version}
+
+
+def written_by_0_2_0(document):
+    about = {"imagePath": "guess.png", "imageData": None, "imageWidth": 320, "imageHeight": 240}
+    return {"version": "5.0.0", "flags": {}, "shapes": document["shapes"]} | about
+
+
+@pytest.fixture
+def guessed(tmp_path, run_cli, model):
+    data = write_files(tmp_path / "data", {"guess.png": RED, "mine.jpg": None, "mine.xml": voc(voc_object())})
+    run_cli("label", data, "--model", model, "--no-open")
+    return data
+
+
+@pytest.mark.parametrize(
+    ("change", "unreviewed"),
+    [
+        (dict, 1),
+        (written_by_0_2_0, 1),
+        (saved_by_labelme, 0),
+        (lambda document: saved_by_labelme(written_by_0_2_0(document), "5.0.0"), 0),
+        (lambda document: document | {"flags": {"boxes are right": True}}, 0),
+    ],
+)
+def test_a_models_boxes_are_unreviewed_until_a_person_saves_them(run_cli, guessed, change, unreviewed):
+    write_files(guessed, {"guess.json": change(json.loads((guessed / "guess.json").read_text()))})
+    figures = json.loads(run_cli("check", guessed, "--json").stdout)
+    named = [problem["path"] for problem in figures["problems"] if problem["kind"] == "unreviewed"]
+    assert (figures["images"], figures["unreviewed"], named) == (2, unreviewed, ["guess.png"] * unreviewed)
+
+
+def test_ticking_no_objects_does_not_approve_the_models_boxes(guessed):
+    saved = saved_by_labelme(json.loads((guessed / "guess.json").read_text()))
+    dataset = load_dataset(write_files(guessed, {"guess.json": saved | {"flags": {"no objects": True}}}))
+    assert (stems(dataset), kinds(dataset)) == ({"train": ["mine"]}, ["bad-labels"])
+
+
+def test_convert_copies_unreviewed_boxes_only_when_asked(tmp_path, run_cli, guessed):
+    assert "Left out 1 picture" in run_cli("convert", guessed, tmp_path / "a", "--to", "voc").stderr
+    run_cli("convert", guessed, tmp_path / "b", "--to", "voc", "--with-unreviewed")
+    assert [stems(load_dataset(tmp_path / out))["train"] for out in "ab"] == [["mine"], ["guess", "mine"]]

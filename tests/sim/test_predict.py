@@ -2,6 +2,7 @@ import json
 import pickle
 import subprocess
 import sys
+import tracemalloc
 from pathlib import Path
 
 import cv2
@@ -45,6 +46,30 @@ def test_a_large_photo_gives_boxes_and_a_saved_copy_at_its_full_size(predict):
     [line] = lines(predict("big.jpg", "--json", "--save", "out"))
     assert [[box[side] for side in "xywh"] for box in line["boxes"]] == [[256, 384, 128, 128]]
     assert read_picture("out/big.jpg").shape == (1920, 2560, 3)
+
+
+@pytest.mark.parametrize("mode", ["RGB", "RGBA"])
+def test_a_huge_picture_is_saved_without_becoming_an_array(predict, monkeypatch, mode):
+    monkeypatch.setattr("kpukit.data.pictures._HUGE_PIXELS", 10**6)
+    picture = squares(("green", 512, 768), size=(5120, 3840), side=256)
+    Image.fromarray(picture).convert(mode).save("big.png", compress_level=1)
+    predict("in", "--save", "out")  # so that what is imported does not count
+    tracemalloc.start()
+    [line] = lines(predict("big.png", "--json", "--save", "out"))
+    _, most_bytes = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert most_bytes < picture.nbytes
+    assert [[box[side] for side in "xywh"] for box in line["boxes"]] == [[512, 768, 256, 256]]
+    with Image.open("out/big.png") as saved:
+        assert (saved.size, saved.getpixel((513, 900))) == ((5120, 3840), class_colour(1))
+
+
+def test_a_turned_photo_is_saved_upright_and_not_turned_again(predict):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    Image.fromarray(squares()).save("turned.jpg", exif=exif)
+    predict("turned.jpg", "--save", "out")
+    assert read_picture("out/turned.jpg").shape == (320, 240, 3)
 
 
 def test_no_saved_picture_replaces_another(predict):

@@ -1,13 +1,15 @@
 """Deciding where a user's files go in flash, and refusing what would do harm."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 from kpukit.errors import KpukitError
-from kpukit.files import write_atomically
+from kpukit.files import Outputs
 from kpukit.kmodel.files import ModelFile, read_model
 from kpukit.kmodel.flashmap import FILES, FIRMWARE, FLASH_SIZE, MODEL_ADDRESS, SECTOR, describe, overlap
 from kpukit.kmodel.kfpkg import Entry, check_fit, check_model_area, is_package, read_package, write_package
+from kpukit.kmodel.v3 import parse
 
 _K210_SIGNATURE = (0xDEADBEEF).to_bytes(4, "little")  # the SDK's start-up code has it after its first instruction
 
@@ -34,8 +36,23 @@ def firmware_entry(path: Path) -> Entry:
     return entry
 
 
-def pack(models: Sequence[tuple[str, int]], out: Path, firmware: Path | None = None) -> list[Entry]:
-    """Write a .kfpkg of models, each with its address, and perhaps a firmware image."""
+def pack(
+    models: Sequence[tuple[str, int]], out: Path, firmware: Path | None = None, *, overwrite: bool = False
+) -> list[Entry]:
+    """Write a .kfpkg of models, and perhaps a firmware image.
+
+    Args:
+        models: Each model with its address in flash.
+        out: The package. One that exists is replaced if the same files made it, or it holds nothing more than they do.
+        firmware: A MaixPy image to include.
+        overwrite: Replace whatever `out` is.
+
+    Returns:
+        What the package holds.
+
+    Raises:
+        KpukitError: If a file is unsound, two overlap in flash, or something would be lost with `out`.
+    """
     if out.suffix != ".kfpkg":
         raise KpukitError(
             f"kflash would write {out.name} over the firmware, as it does with any name that does not end in "
@@ -46,8 +63,27 @@ def pack(models: Sequence[tuple[str, int]], out: Path, firmware: Path | None = N
     entries = [firmware_entry(firmware)] if firmware else []
     entries += [model_entry(read_model(model), address) for model, address in models]
     check_fit(entries)
-    write_atomically(out, write_package(entries))
+    job = "pack", [Path(model).resolve() for model, _ in models], firmware and firmware.resolve()
+    outputs = Outputs(out.parent, job, overwrite=overwrite, spare=partial(_holds_only, entries))
+    outputs.write(out.name, write_package(entries))
     return entries
+
+
+def _holds_only(entries: list[Entry], package: Path) -> bool:
+    try:
+        held = read_package(_read(package))
+    except KpukitError:
+        return False
+    return {without_card(entry.data) for entry in held} <= {without_card(entry.data) for entry in entries}
+
+
+def without_card(content: bytes) -> bytes:
+    """A kmodel's layers and weights, by which two are the same model. Anything else is given back whole."""
+    try:
+        length = parse(content).length
+    except KpukitError:
+        return content
+    return content[:length].ljust(length, b"\0")
 
 
 def entries_to_flash(file: str | Path, address: int | None = None, force: bool = False) -> list[Entry]:

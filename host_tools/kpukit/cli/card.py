@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from kpukit.cli.card_options import anchors_option, fraction, labels_option
+from kpukit.cli.options import overwrite_option
 from kpukit.cli.output import json_option, print_json
 
 
@@ -28,8 +29,9 @@ def _crop(text: str) -> tuple[int, ...]:
 )
 @click.option("--invert/--no-invert", default=None, help="Swap dark and light, as MNIST models need for ink on paper.")
 @click.option("--out", type=click.Path(dir_okay=False, path_type=Path), required=True, help="The .kmodel to write.")
+@overwrite_option
 @json_option
-def command(model: str, out: Path, as_json: bool, **options: Any) -> None:
+def command(model: str, out: Path, overwrite: bool, as_json: bool, **options: Any) -> None:
     """Give someone else's MODEL labels and anchors, so that predict, eval and deploy work on it.
 
     With anchors it is a YOLO2 detector, and without them a classifier. Both are checked against the model's output.
@@ -40,7 +42,7 @@ def command(model: str, out: Path, as_json: bool, **options: Any) -> None:
     from kpukit.workflows.card import give_card
 
     changes = {name: value for name, value in options.items() if value not in (None, ())}
-    card = give_card(model, out, **changes)
+    card = give_card(model, out, overwrite=overwrite, **changes)
     if as_json:
         print_json({"model": str(out), **asdict(card)})
         return

@@ -4,6 +4,7 @@ from typing import Any
 import click
 
 from kpukit.cli.output import ConsoleReporter, json_option, print_json, print_table
+from kpukit.progress import counted
 
 background_option = click.option(
     "--unlabelled-as-background",
@@ -48,6 +49,8 @@ def _print_figures(found: dict[str, Any]) -> None:
     click.echo(f"Format: {found['format']}, for a {found['task']}. Classes: {len(found['labels'])}.\n")
     columns = {"images": "pictures"} | ({"boxes": "boxes", "backgrounds": "with no box"} if detector else {})
     print_table(["split", *columns.values()], ([name, *map(split.get, columns)] for name, split in splits.items()))
+    if found["unreviewed"]:
+        click.echo(f"Model-labelled and not yet reviewed: {counted(found['unreviewed'], 'picture')}.")
     if "train" in splits and "val" not in splits:
         click.echo("There is no val split, so training will set part of train aside.")
     click.echo()

@@ -1,4 +1,4 @@
-"""What the commands that reach a board or its flash take in common."""
+"""Options that several commands take."""
 
 import click
 
@@ -8,6 +8,10 @@ port_option = click.option(
     envvar="KPUKIT_PORT",
     show_envvar=True,
     help="The board's port, such as /dev/ttyUSB0, COM3 or socket://127.0.0.1:5000. Unless set, it is found.",
+)
+
+overwrite_option = click.option(
+    "--overwrite", is_flag=True, help="Replace a file that is in the way, even one that this command did not make."
 )
 
 

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import click
 
-from kpukit.cli.options import address
+from kpukit.cli.options import address, overwrite_option
 from kpukit.cli.output import json_option, print_json, print_table
 from kpukit.kmodel.flashmap import MODEL_ADDRESS, describe
 
@@ -24,14 +24,21 @@ def _placed_model(text: str) -> tuple[str, int]:
     "--add", type=_placed_model, multiple=True, metavar="MODEL@ADDRESS", help="Another model. May be given many times."
 )
 @click.option("--firmware", type=click.Path(dir_okay=False, path_type=Path), help="A MaixPy .bin to include.")
+@overwrite_option
 @json_option
 def command(
-    model: str, out: Path, start: int, add: tuple[tuple[str, int], ...], firmware: Path | None, as_json: bool
+    model: str,
+    out: Path,
+    start: int,
+    add: tuple[tuple[str, int], ...],
+    firmware: Path | None,
+    overwrite: bool,
+    as_json: bool,
 ) -> None:
     """Make a .kfpkg of MODEL, for kflash, kflash_gui or `kpukit flash`."""
     from kpukit.board.packing import pack
 
-    entries = pack([(model, start), *add], out, firmware)
+    entries = pack([(model, start), *add], out, firmware, overwrite=overwrite)
     if as_json:
         files = [{"name": entry.name, "address": entry.address, "bytes": len(entry.span)} for entry in entries]
         print_json({"package": str(out), "files": files})

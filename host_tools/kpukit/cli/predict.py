@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from kpukit.cli.card_options import fraction
+from kpukit.cli.options import overwrite_option
 from kpukit.cli.output import json_option, print_json
 from kpukit.errors import KpukitError
 from kpukit.progress import counted
@@ -17,6 +18,7 @@ from kpukit.progress import counted
 @click.option("--threshold", type=fraction, help="The score that a box must beat.  [default: the model's]")
 @click.option("--iou", type=fraction, help="Boxes of a class that overlap more are merged.  [default: the model's]")
 @click.option("--save", type=click.Path(file_okay=False, path_type=Path), help="A folder for the pictures, drawn on.")
+@overwrite_option
 @click.option("--show", is_flag=True, help="Show each picture, drawn on, in a window. Q closes it.")
 @click.option("--frames", "limit", type=click.IntRange(1), help="Stop after this many pictures or frames.")
 @json_option
@@ -26,6 +28,7 @@ def command(
     threshold: float | None,
     iou: float | None,
     save: Path | None,
+    overwrite: bool,
     show: bool,
     limit: int | None,
     as_json: bool,
@@ -39,7 +42,7 @@ def command(
     from kpukit.sim.model import load
     from kpukit.workflows.predict import predict
 
-    outcomes = predict(load(model), sources, threshold=threshold, iou=iou, save=save, limit=limit)
+    outcomes = predict(load(model), sources, threshold=threshold, iou=iou, save=save, overwrite=overwrite, limit=limit)
     faults, done = [], 0
     with ExitStack() as stack:
         window = stack.enter_context(Preview("kpukit predict")) if show else None

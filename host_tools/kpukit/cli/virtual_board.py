@@ -8,8 +8,9 @@ from pathlib import Path
 import click
 
 from kpukit.board.virtual.faults import BYTE_FAULTS, EVENT_FAULTS, Fault
+from kpukit.cli.options import overwrite_option
 from kpukit.cli.output import ConsoleReporter
-from kpukit.files import write_atomically
+from kpukit.files import Outputs
 
 _FAULT_LIST = "\b\nFaults. KIND strikes every time, and KIND:N only the Nth:\n" + "\n".join(
     f"  {kind + ':N' * (kind in BYTE_FAULTS):<15} {what}" for kind, what in (EVENT_FAULTS | BYTE_FAULTS).items()
@@ -40,6 +41,7 @@ def _version(text: str) -> tuple[int, ...]:
 @click.option(
     "--save-flash", type=click.Path(dir_okay=False, path_type=Path), help="Write the 16 MiB of flash here on stopping."
 )
+@overwrite_option
 def command(
     sources: tuple[str, ...],
     model: str | None,
@@ -50,6 +52,7 @@ def command(
     faults: tuple[Fault, ...],
     tcp_port: int,
     save_flash: Path | None,
+    overwrite: bool,
 ) -> None:
     """Run a simulated Maixduino until Ctrl-C. The first line printed is its port, for --port or a serial terminal.
 
@@ -69,6 +72,9 @@ def command(
         yield from (as_picture(picture) for _, picture in named(listed(sources)))
 
     reporter = ConsoleReporter()
+    if save_flash:
+        outputs = Outputs(save_flash.parent, "virtual-board", overwrite=overwrite)
+        outputs.check(save_flash.name)
     next(pictures())  # so that a bad source is refused now
     board = Board(
         model=read_model(model).data if model else None,
@@ -95,6 +101,6 @@ def command(
         while not virtual.failure:
             time.sleep(0.2)
     if save_flash:
-        write_atomically(save_flash, bytes(board.flash))
+        outputs.write(save_flash.name, bytes(board.flash))
     if virtual.failure:
         raise virtual.failure

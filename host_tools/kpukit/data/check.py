@@ -17,6 +17,7 @@ from kpukit.progress import SILENT, Reporter
 TINY = 8  # camera pixels across; the KPU's detectors seldom find anything narrower
 _SAME_CORRELATION = 0.995
 _SAME_PIXEL = 12  # the most that any pixel may differ between thumbnails of one picture
+_UNREVIEWED = "its boxes are a model's guesses, so no score uses it; review it with `kpukit label`"
 
 
 def checked(dataset: Dataset, reporter: Reporter = SILENT) -> Dataset:
@@ -28,6 +29,7 @@ def checked(dataset: Dataset, reporter: Reporter = SILENT) -> Dataset:
         raise KpukitError(f"No picture in {dataset.root} can be decoded. Copy or download the data again.")
     dataset = replace(dataset, splits=splits)
     problems += [*_missing_classes(dataset), *_tiny_classes(dataset), *_duplicates(dataset, thumbs)]
+    problems += [Problem("unreviewed", sample.path, _UNREVIEWED) for sample in dataset.samples if not sample.reviewed]
     return replace(dataset, problems=tuple(problems))
 
 
@@ -56,6 +58,7 @@ def figures(dataset: Dataset) -> dict[str, Any]:
         "labels": list(dataset.labels),
         "images": sum(split["images"] for split in splits.values()),
         "boxes": sum(split["boxes"] for split in splits.values()),
+        "unreviewed": sum(not sample.reviewed for sample in dataset.samples),
         "splits": splits,
         "classes": classes,
         "problems": [{"kind": p.kind, "path": where(p, dataset.root), "message": p.message} for p in dataset.problems],

@@ -1,8 +1,8 @@
 """The one type that every label format is read into."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -67,6 +67,14 @@ class Dataset:
     def members(self) -> list[tuple[str, Sample]]:
         """Every sample, with the name of its split."""
         return [(split, sample) for split, samples in self.splits.items() for sample in samples]
+
+    def moved_to(self, root: Path) -> Self:
+        """The same data, after its folder was renamed to `root`."""
+        splits = {
+            split: [replace(sample, path=root / sample.path.relative_to(self.root)) for sample in samples]
+            for split, samples in self.splits.items()
+        }
+        return replace(self, root=root, splits=splits)
 
     def __str__(self) -> str:
         samples = self.samples

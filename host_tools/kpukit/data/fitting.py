@@ -63,7 +63,8 @@ def fit(
         raise BadLabels("none of its boxes has any area inside the picture")
     classes = np.array([ids[shape.name] for shape in shapes], np.int64)
     ignored = np.array([shape.ignored for shape in shapes], bool)
-    return Sample(annotation.pictures[0], size, inside[kept], classes[kept], ignored[kept])
+    reviewed = not annotation.predicted
+    return Sample(annotation.pictures[0], size, inside[kept], classes[kept], ignored[kept], reviewed=reviewed)
 
 
 def _fits(annotation: Annotation, size: tuple[float, float]) -> bool:

@@ -3,8 +3,10 @@
 import io
 import os
 import struct
+import threading
+import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -17,7 +19,7 @@ from PIL import ExifTags, Image, ImageOps
 from kpukit.data.dataset import Problem
 from kpukit.data.frame import FRAME_SIZE
 from kpukit.errors import KpukitError
-from kpukit.files import replacing
+from kpukit.files import write_atomically
 
 Picture = NDArray[np.uint8]  # height, width, RGB
 Size = tuple[int, int]  # width, height
@@ -26,9 +28,13 @@ RARE_SUFFIXES = frozenset({".heic", ".heif", ".avif", ".jfif"})  # which labelli
 SUFFIXES = RARE_SUFFIXES | {".jpg", ".jpeg", ".png", ".bmp", ".gif", ".tif", ".tiff", ".ppm", ".pgm", ".webp"}
 MAX_PIXELS = 120_000_000
 _PHOTO_PIXELS = 2_000_000  # decoding more than this costs more than training on it
+_HUGE_PIXELS = 25_000_000  # past this, pictures are opened one at a time, however many cores there are
+_ONE_HUGE_PICTURE = threading.RLock()
+_STRIP_ROWS = 512
 _END_MARKERS = {"JPEG": b"\xff\xd9", "MPO": b"\xff\xd9", "PNG": b"IEND\xaeB`\x82"}
 
 pillow_heif.register_heif_opener()
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # `_opened` keeps to a limit of its own
 
 
 class UnreadablePicture(KpukitError):
@@ -77,7 +83,25 @@ def _decoded(image: Image.Image, at_least: Size | None) -> Image.Image:
         image.draft(None, (int(np.ceil(image.width * scale)), int(np.ceil(image.height * scale))))
     if header.orientation != 1:
         ImageOps.exif_transpose(image, in_place=True)
-    return _on_white(_eight_bit(image))
+    plain = _plain_rgb(image)
+    if at_least and plain.width * plain.height > _HUGE_PIXELS:  # only JPEG can be decoded smaller
+        return plain.reduce(max(1, int(max(np.divide(plain.size, at_least)))))
+    return plain
+
+
+@contextmanager
+def whole_picture(path: Path) -> Iterator[Image.Image]:
+    """Decode a picture at its full size without the copies that an array takes.
+
+    Yields:
+        An upright RGB image, which may be drawn on until the block ends.
+
+    Raises:
+        UnreadablePicture: If it cannot be decoded.
+    """
+    with _opened(path) as image:
+        yield _decoded(image, None)
+        image.close()  # frees its pixels before the next huge one is let in
 
 
 def read_cutout(path: Path) -> Image.Image:
@@ -87,8 +111,17 @@ def read_cutout(path: Path) -> Image.Image:
 
 
 def write_picture(path: Path, picture: Picture) -> None:
-    with replacing(path) as scratch:
-        Image.fromarray(picture).save(scratch, quality=92, compress_level=1)  # each format takes its own
+    """Write a picture in the format of its suffix, in a place that kpukit already holds."""
+    write_atomically(path, encode(Image.fromarray(picture), path.suffix))
+
+
+def encode(image: Image.Image, suffix: str) -> bytes:
+    """The bytes of a file with this suffix, such as .png, that shows the image."""
+    encoded = io.BytesIO()
+    file_format = Image.registered_extensions()[suffix.lower()]
+    image.info.clear()  # what the camera noted, such as which way up it was, no longer holds
+    image.save(encoded, file_format, quality=92, compress_level=1)  # each format takes its own
+    return encoded.getvalue()
 
 
 def encode_jpeg(picture: Picture, quality: int = 95) -> bytes:
@@ -103,7 +136,8 @@ def _opened(path: Path) -> Iterator[Image.Image]:
         with Image.open(path) as image:
             if image.width * image.height > MAX_PIXELS:
                 raise Image.DecompressionBombError
-            yield image
+            with _ONE_HUGE_PICTURE if image.width * image.height > _HUGE_PIXELS else nullcontext():
+                yield image
     except Image.DecompressionBombError as error:
         raise UnreadablePicture(path, f"over the limit of {MAX_PIXELS // 10**6} megapixels") from error
     except Image.UnidentifiedImageError as error:
@@ -130,6 +164,18 @@ def _ends_properly(path: Path, marker: bytes) -> bool:
 def _eight_bit(image: Image.Image) -> Image.Image:
     """Scale 16-bit grey down, which Pillow's own conversion would clip to white."""
     return Image.fromarray((np.asarray(image) >> 8).astype(np.uint8)) if image.mode.startswith("I") else image
+
+
+def _plain_rgb(image: Image.Image) -> Image.Image:
+    """As 8-bit RGB. It is converted a strip at a time, since each step makes a copy."""
+    if image.mode == "RGB" and not image.has_transparency_data:
+        image.load()
+        return image
+    plain = Image.new("RGB", image.size)
+    for top in range(0, image.height, _STRIP_ROWS):
+        strip = image.crop((0, top, image.width, min(top + _STRIP_ROWS, image.height)))
+        plain.paste(_on_white(_eight_bit(strip)), (0, top))
+    return plain
 
 
 def _on_white(image: Image.Image) -> Image.Image:

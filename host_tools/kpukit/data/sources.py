@@ -30,6 +30,11 @@ def frames(sources: Source | Iterable[Source]) -> Generator[tuple[str, Picture]]
     return _frames([each for source in listed for each in _expanded(source)])
 
 
+def clip_name(source: Source) -> str:
+    """What the names of a video's or webcam's frames start with."""
+    return f"webcam{int(str(source))}" if is_webcam(source) else Path(str(source)).stem.replace(".", "_")
+
+
 def timed_frames(source: Source) -> Generator[tuple[float, Picture]]:
     """The frames of a video or webcam, upright, each with its time in seconds from the start."""
     live = is_webcam(source)
@@ -77,6 +82,5 @@ def _frames(sources: list[Path | int]) -> Generator[tuple[str, Picture]]:
         if isinstance(source, Path) and source.suffix.lower() not in VIDEO_SUFFIXES:
             yield str(source), read_picture(source)
             continue
-        name = source.stem.replace(".", "_") if isinstance(source, Path) else f"webcam{source}"
         for index, (_, picture) in enumerate(timed_frames(source)):
-            yield f"{name}_{index:05d}", picture
+            yield f"{clip_name(source)}_{index:05d}", picture

@@ -45,16 +45,21 @@ _font = cache(ImageFont.truetype)
 def draw(picture: Pixels, prediction: Prediction, *, scores: bool = True) -> Pixels:
     """A copy of an RGB picture with a prediction, in that picture's pixels, drawn on it."""
     image = Image.fromarray(picture)
+    draw_on(image, prediction, scores=scores)
+    return np.array(image)
+
+
+def draw_on(image: Image.Image, prediction: Prediction, *, scores: bool = True) -> None:
+    """Draw a prediction, in an RGB image's own pixels, on that very image."""
     if isinstance(prediction, Classification):
         _tag(image, (0, 0), prediction.index, prediction.label, prediction.score)
-        return np.array(image)
+        return
     found = list(zip(prediction, prediction.classes.tolist(), strict=True))[::-1]  # the best ends on top
     for box, index in found:
         corners = box.x, box.y, max(box.x, box.x + box.w - 1), max(box.y, box.y + box.h - 1)
         ImageDraw.Draw(image).rectangle(corners, outline=class_colour(index), width=max(2, max(image.size) // 400))
     for box, index in found:
         _tag(image, (box.x, box.y), index, box.label, box.score if scores else None)
-    return np.array(image)
 
 
 def _tag(image: Image.Image, corner: tuple[float, float], index: int, label: str, score: float | None) -> None:

@@ -5,37 +5,49 @@ from itertools import chain, zip_longest
 from pathlib import Path
 
 import numpy as np
-from PIL import ExifTags, Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw, ImageFont
 
 from kpukit.data.check import checked
 from kpukit.data.dataset import Dataset, Sample
 from kpukit.data.frame import FRAME_SIZE
 from kpukit.data.load import load_dataset
+from kpukit.data.pictures import encode
 from kpukit.detection.capture import boxes_to_frame, read_frame
 from kpukit.detection.draw import draw
 from kpukit.detection.results import Detections
 from kpukit.errors import KpukitError
-from kpukit.files import replacing
+from kpukit.files import Outputs
 from kpukit.progress import SILENT, Reporter
 
 _COLUMNS, _TILES, _GAP, _CAPTION = 6, 36, 4, 18
-_MARK = "kpukit contact sheet"  # in its EXIF, so that a later check may replace a sheet but never a photograph
+_MARK = b"kpukit contact sheet"  # in the EXIF of the sheets of 0.2.0, which have no receipts
 
 
 def check(
     data: str | Path, *, sheet: Path | None = None, unlabelled_as_background: bool = False, reporter: Reporter = SILENT
 ) -> Dataset:
-    """Load a data set and decode all of it. Its `problems` are then complete."""
+    """Load a data set and decode all of it.
+
+    Args:
+        data: A folder, zip or data.yaml.
+        sheet: A .jpg or .png file for a contact sheet. It replaces only an earlier sheet.
+        unlabelled_as_background: As in `load_dataset`.
+        reporter: Hears of the progress.
+
+    Returns:
+        The data set, whose `problems` are now complete.
+
+    Raises:
+        KpukitError: If the data cannot be used, or another file has the sheet's name.
+    """
     if sheet and sheet.suffix.lower() not in (".jpg", ".jpeg", ".png"):
         raise KpukitError(f"{sheet} is not a picture's name. End it with .jpg or .png.")
-    if sheet and sheet.exists() and _MARK.encode() not in sheet.read_bytes():
-        raise KpukitError(f"{sheet} already exists, and is not a contact sheet. Give the sheet another name.")
+    if sheet:
+        outputs = Outputs(sheet.parent, "check", overwrite=None, spare=lambda path: _MARK in path.read_bytes())
+        outputs.check(sheet.name)
     dataset = checked(load_dataset(data, unlabelled_as_background=unlabelled_as_background), reporter)
     if sheet:
-        exif = Image.Exif()
-        exif[ExifTags.Base.Software] = _MARK
-        with replacing(sheet) as scratch:
-            _contact_sheet(dataset).save(scratch, quality=92, exif=exif)
+        outputs.write(sheet.name, encode(_contact_sheet(dataset), sheet.suffix))
         reporter.say(f"The contact sheet is {sheet}")
     return dataset
 

@@ -12,8 +12,8 @@ from kpukit.board.camera import board_frames
 from kpukit.data.pictures import Picture, encode_jpeg
 from kpukit.data.preview import NoDisplay, Preview
 from kpukit.data.sources import Source, is_webcam, timed_frames
-from kpukit.data.writing import write_new
 from kpukit.errors import KpukitError
+from kpukit.files import check_writable, write_new
 from kpukit.kmodel.settings import NOTHING, nothing_advice
 from kpukit.progress import SILENT, Reporter
 
@@ -46,6 +46,7 @@ def collect(
         )
     if every is None and not preview:
         raise KpukitError("With no preview there is no space bar to press. Add a timer, such as --every 1.")
+    check_writable(target)
     session = time.strftime("%Y%m%d-%H%M%S")  # a name shared by one sitting keeps it on one side of a validation split
     names = (target / f"{session}_{number:04d}.jpg" for number in counting(1))
     saved: list[Path] = []

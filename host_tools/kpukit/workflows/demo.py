@@ -1,5 +1,6 @@
 """The whole route on pictures that kpukit draws itself: cards, scenes, training, compiling and the firmware."""
 
+import io
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,14 +10,16 @@ from kpukit.compiler.environment import ensure_compiler
 from kpukit.data.synth.generate import SHEET, synthesise
 from kpukit.data.synth.signs import draw_sign_cards
 from kpukit.evaluation.scores import Scores
+from kpukit.files import Outputs, check_new_folder, numbered_folder
 from kpukit.progress import SILENT, Reporter
-from kpukit.training.run import new_folder
+from kpukit.training.run import FILES, RUNS
 from kpukit.workflows.evaluate import evaluate
 from kpukit.workflows.simulate import simulate
 from kpukit.workflows.train import Trained, train
 
 SCENES = 1500
 EPOCHS = 8
+_CARDS, _DATA, _ANIMATION = "cards", "data", "lcd.gif"
 _SHOWN = 24
 _SHOWN_MS = 900
 
@@ -31,14 +34,34 @@ class Demo:
 
 
 def demo(out: Path | None = None, scenes: int = SCENES, epochs: int = EPOCHS, reporter: Reporter = SILENT) -> Demo:
-    folder = new_folder("demo", out)
+    """Draw scenes of sign cards, train and compile a detector, and run the firmware with it on a simulated board.
+
+    Args:
+        out: The run folder. By default it is the first free of runs/demo, runs/demo-2 and so on.
+        scenes: How many pictures to draw.
+        epochs: Passes over them.
+        reporter: Hears of the progress.
+
+    Returns:
+        The model, its scores, and what the board showed and said.
+
+    Raises:
+        KpukitError: Before any work, if something in `out` would be replaced or there is no compiler.
+    """
+    if out:
+        Outputs(out, "demo", overwrite=None).check(*FILES, _ANIMATION)
+        check_new_folder(out / _CARDS)
+        check_new_folder(out / _DATA)
     ensure_compiler(reporter)
-    dataset = synthesise(draw_sign_cards(folder / "cards"), folder / "data", scenes, reporter=reporter)
+    folder = out or numbered_folder(RUNS, "demo")
+    dataset = synthesise(draw_sign_cards(folder / _CARDS), folder / _DATA, scenes, reporter=reporter)
     trained = train(dataset.root, folder, epochs=epochs, weights="none", reporter=reporter)
     scores = evaluate(trained.model, dataset.root, "test", reporter=reporter)
     with reporter.task("Running the firmware on a simulated board"):
         run = simulate(None, trained.path, [sample.path for sample in dataset.splits["test"]], _SHOWN)
         run.check()
     first, *rest = (Image.fromarray(frame.pixels).quantize(method=Image.Quantize.FASTOCTREE) for frame in run.frames)
-    first.save(folder / "lcd.gif", save_all=True, append_images=rest, duration=_SHOWN_MS, loop=0)
-    return Demo(trained, scores, run.lines, folder / "lcd.gif", dataset.root / SHEET)
+    gif = io.BytesIO()
+    first.save(gif, "GIF", save_all=True, append_images=rest, duration=_SHOWN_MS, loop=0)
+    animation = Outputs(folder, "demo", overwrite=None).write(_ANIMATION, gif.getvalue())
+    return Demo(trained, scores, run.lines, animation, dataset.root / SHEET)

@@ -9,20 +9,19 @@ from collections.abc import Callable
 from pathlib import Path
 
 from kpukit.data.formats import labelme
-from kpukit.data.formats.base import Shape
-from kpukit.data.names import LABEL_FOLDERS, PICTURE_FOLDERS, natural_order
+from kpukit.data.formats.base import Annotation, Shape
+from kpukit.data.names import natural_order
 from kpukit.data.pictures import RARE_SUFFIXES, UnreadablePicture, encode_jpeg, read_header, read_picture
-from kpukit.data.survey import Survey, survey
+from kpukit.data.surroundings import classifier_around, is_part, surveys_around
+from kpukit.data.survey import Survey
 from kpukit.data.tree import pictures_under
-from kpukit.data.writing import write_new, write_text
 from kpukit.detection.capture import read_frame
 from kpukit.detection.results import Detections
 from kpukit.errors import KpukitError
+from kpukit.files import write_new, write_text
 from kpukit.parallel import on_all_cores
 from kpukit.progress import SILENT, Reporter
 from kpukit.sim.model import Model, load
-
-_EMPTY_FLAG = "no objects"  # LabelMe saves only what was changed, and ticking a flag is a change
 
 
 def label(
@@ -31,37 +30,65 @@ def label(
     model: str | Path | None = None,
     threshold: float | None = None,
     open_editor: bool = True,
+    not_classes: bool = False,
     reporter: Reporter = SILENT,
 ) -> list[Path]:
-    """Pre-label with `model` the pictures that have no labels, then open LabelMe. Gives the files the model wrote."""
+    """Let a model draw boxes on the pictures that have no labels, then open LabelMe.
+
+    Args:
+        folder: The pictures. Their labels may lie outside it, in the data set that it is part of.
+        model: A detector. Its boxes are marked as unreviewed until a person saves them in LabelMe.
+        threshold: The least score for such a box, in place of the card's.
+        open_editor: Whether to open LabelMe.
+        not_classes: Let the model draw even in what looks like a folder for each class.
+        reporter: Hears of the progress.
+
+    Returns:
+        The label files that the model wrote.
+
+    Raises:
+        KpukitError: If there are no pictures, the model or the data is a classifier's, or LabelMe fails.
+    """
     folder = Path(os.path.abspath(folder))
     if not folder.is_dir() or not (pictures := pictures_under(folder)):
         raise KpukitError(f"{folder} is not a folder of pictures. To take some, run `kpukit collect`.")
     detector = None if model is None else load(model)
     if detector and detector.card.task != "detector":
         raise KpukitError(f"{model} is a classifier, which draws no boxes. Give a detector.")
+    surveys = list(surveys_around(folder, len(pictures)))
+    if detector and not not_classes and (top := classifier_around(folder, surveys)):
+        raise KpukitError(
+            f"{top} has a folder for each class, and with boxes in it, it would no longer train a classifier. "
+            "Label a copy of the pictures. If these folders are not classes, add --not-classes."
+        )
     if rare := [path for path in pictures if path.suffix.lower() in RARE_SUFFIXES]:
         reporter.say(f"LabelMe cannot open {rare[0].suffix} files, so each gets a JPEG copy beside it.")
         _write_beside(rare, ".jpg", lambda path: encode_jpeg(read_picture(path)), "Copying", reporter)
         pictures = pictures_under(folder)
-    found = survey(_data_set_around(folder))
-    classes = {shape.name for annotation in found.annotations.values() for shape in annotation.shapes}
+        surveys = list(surveys_around(folder, len(pictures)))
+    labelled = _labels_of(pictures, surveys)
+    classes = _classes(folder, labelled, surveys)
     written = []
     if detector:
         classes |= set(detector.card.labels)
-        written = _pre_label([p for p in pictures if p not in found.annotations], detector, threshold, reporter)
+        written = _pre_label([p for p in pictures if p not in labelled], detector, threshold, reporter)
     if open_editor:
-        _warn_of_hidden_labels(pictures, found, reporter)
+        _warn_of_hidden_labels(labelled, reporter)
         _run_labelme(folder, sorted(classes, key=natural_order), reporter)
     return written
 
 
-def _data_set_around(folder: Path) -> Path:
-    """Given images/ or images/train/, the folder that also holds their labels."""
-    for inner in (folder, folder.parent):
-        if inner.name.lower() in PICTURE_FOLDERS and LABEL_FOLDERS & set(map(str.lower, os.listdir(inner.parent))):
-            return inner.parent
-    return folder
+def _labels_of(pictures: list[Path], surveys: list[Survey]) -> dict[Path, Annotation]:
+    """The labels of each picture that has any, as the nearest folder to find them reads them."""
+    nearest_last = reversed(surveys)
+    return {each: found.annotations[each] for found in nearest_last for each in pictures if each in found.annotations}
+
+
+def _classes(folder: Path, labelled: dict[Path, Annotation], surveys: list[Survey]) -> set[str]:
+    """The classes of these pictures, and of the rest of their data set where the folders' names show that it is one."""
+    tops = {inner.parent for inner in (folder, *folder.parents) if is_part(inner)}
+    others = [labels for found in surveys if found.tree.root in tops for labels in found.annotations.values()]
+    return {shape.name for labels in (*labelled.values(), *others) for shape in labels.shapes}
 
 
 def _pre_label(pictures: list[Path], model: Model, threshold: float | None, reporter: Reporter) -> list[Path]:
@@ -81,7 +108,10 @@ def _pre_label(pictures: list[Path], model: Model, threshold: float | None, repo
     written = _write_beside(pictures, ".json", label_file, "Pre-labelling", reporter)
     reporter.say(f"The model drew boxes on {len(written):,} of the {len(pictures):,} pictures that had no labels.")
     if written:
-        reporter.say("Correct them before you train: training takes them as they stand.")
+        reporter.say(
+            f'Review each in LabelMe: correct its boxes, or tick "{labelme.RIGHT_FLAG}" under Flags. '
+            "Until then, training takes them as they stand and no score uses them."
+        )
     return written
 
 
@@ -107,9 +137,8 @@ def _write_beside(
     return written
 
 
-def _warn_of_hidden_labels(pictures: list[Path], found: Survey, reporter: Reporter) -> None:
-    sources = [(path, found.annotations[path].source) for path in pictures if path in found.annotations]
-    if hidden := [source for path, source in sources if source != path.with_suffix(".json")]:
+def _warn_of_hidden_labels(labelled: dict[Path, Annotation], reporter: Reporter) -> None:
+    if hidden := [labels.source for path, labels in labelled.items() if labels.source != path.with_suffix(".json")]:
         reporter.warn(
             f"{len(hidden):,} pictures have labels in files that LabelMe does not show, such as {hidden[0].name}. "
             "They will look unlabelled there: leave them as they are."
@@ -122,12 +151,12 @@ def _run_labelme(folder: Path, classes: list[str], reporter: Reporter) -> None:
         raise KpukitError("LabelMe, the editor, is not installed. Run `pip install labelme`, then this command again.")
     reporter.say(
         "Opening LabelMe. Draw a rectangle round every object (Ctrl+R), and go to the next picture with D.\n"
-        f'On a picture that shows none, tick "{_EMPTY_FLAG}" under Flags.'
+        f'On a picture that shows none, tick "{labelme.EMPTY_FLAG}" under Flags.'
     )
     with tempfile.TemporaryDirectory() as scratch:
         write_text(names := Path(scratch, "labels.txt"), "\n".join(classes))
         command = [program, str(folder), *(["--labels", str(names)] if classes else [])]
-        command += ["--flags", _EMPTY_FLAG, "--logger-level", "warning"]
+        command += ["--flags", f"{labelme.EMPTY_FLAG},{labelme.RIGHT_FLAG}", "--logger-level", "warning"]
         ended = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
     if ended.returncode:
         said = " ".join(ended.stderr.split())[-400:]

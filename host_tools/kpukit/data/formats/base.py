@@ -41,7 +41,7 @@ class Annotation:
     normalised: bool = False
     split: str | None = None
     fault: str | None = None
-    predicted: bool = False  # its boxes have scores, as a model's do
+    predicted: bool = False  # its boxes are a model's, and no person has reviewed them
     wanted: str = ""  # the picture's name, where the file's own name does not give it
 
     def rejected(self, cause: str) -> Problem:

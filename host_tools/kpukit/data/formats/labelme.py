@@ -25,6 +25,13 @@ from kpukit.data.formats.base import (
 from kpukit.data.pictures import Size
 from kpukit.data.tree import Tree
 
+# LabelMe saves only what was changed, and ticking a flag is a change.
+EMPTY_FLAG, RIGHT_FLAG = "no objects", "boxes are right"
+# On saving, LabelMe keeps flags and unknown keys but writes its own version, so only a mark there goes with review.
+_GUESSED_VERSION = "5.0.0+kpukit.unreviewed"
+# kpukit 0.2.0 left no mark, but put the width before the height, as LabelMe never does.
+_EARLIER_VERSION = "5.0.0"
+_EARLIER_KEYS = ["version", "flags", "shapes", "imagePath", "imageData", "imageWidth", "imageHeight"]
 _NO_AREA = ("point", "points", "line", "linestrip")
 _NOT_OBJECTS = ("__ignore__", "_background_")  # regions that LabelMe's segmentation scripts give a meaning
 
@@ -42,8 +49,23 @@ def read(tree: Tree) -> Labelling:
             annotation.settle(tree, str(document.get("imagePath") or ""))
             annotation.size = stated_size(document.get("imageWidth"), document.get("imageHeight"))
             annotation.shapes = _shapes(records(document, "shapes"), path, labelling.problems)
+            annotation.predicted = _is_guess(document)
+            if annotation.shapes and _ticked(document, EMPTY_FLAG):
+                raise BadLabels(f'it has boxes, yet "{EMPTY_FLAG}" is ticked; delete the boxes or untick it')
         labelling.annotations.append(annotation)
     return labelling
+
+
+def _is_guess(document: dict[str, Any]) -> bool:
+    """Whether `kpukit label --model` wrote this file, and no person has saved it since."""
+    version = document.get("version")
+    by_earlier_kpukit = version == _EARLIER_VERSION and list(document) == _EARLIER_KEYS and not document["imageData"]
+    return (version == _GUESSED_VERSION or by_earlier_kpukit) and not _ticked(document, RIGHT_FLAG)
+
+
+def _ticked(document: dict[str, Any], flag: str) -> bool:
+    flags = document.get("flags")
+    return isinstance(flags, dict) and flags.get(flag) is True
 
 
 def _shapes(drawn: list[dict[str, Any]], path: Path, problems: list[Problem]) -> list[Shape]:
@@ -76,10 +98,11 @@ def _points(points: Any, kind: Any) -> tuple[list[float], list[float]]:
 
 
 def document(picture: Path, size: Size, shapes: Iterable[Shape]) -> bytes:
-    """The file that LabelMe would save beside `picture` for these boxes."""
+    """The LabelMe file to go beside `picture` for a model's boxes, marked as unreviewed."""
     rectangles: list[dict[str, Any]] = [
         {"label": name, "points": [box[:2], box[2:]], "group_id": None, "shape_type": "rectangle", "flags": {}}
         for name, box, *_ in shapes
     ]
     about = {"imagePath": picture.name, "imageData": None, "imageWidth": size[0], "imageHeight": size[1]}
-    return json.dumps({"version": "5.0.0", "flags": {}, "shapes": rectangles} | about, indent=2).encode()
+    marks = {"version": _GUESSED_VERSION, "flags": {RIGHT_FLAG: False}}
+    return json.dumps(marks | {"shapes": rectangles} | about, indent=2).encode()

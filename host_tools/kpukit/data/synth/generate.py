@@ -12,8 +12,8 @@ from kpukit.data.synth.backdrop import HEIGHT, WIDTH
 from kpukit.data.synth.cards import read_cards, write_sheet
 from kpukit.data.synth.scenes import SMALLEST, scene
 from kpukit.data.tree import pictures_under
-from kpukit.data.writing import filling_folder
 from kpukit.errors import KpukitError
+from kpukit.files import check_outside, whole_folder
 from kpukit.progress import SILENT, Reporter
 
 SHEET = "cards.pdf"
@@ -33,17 +33,32 @@ def synthesise(
 ) -> Dataset:
     """Write `count` scenes of the cards as a YOLO data set, a tenth each for val and test, and a sheet to print.
 
-    By default there are 200 scenes for each class, and at least 1,000.
+    Args:
+        cards: A folder with a picture, or a folder of pictures, for each class.
+        out: A new or empty folder, which appears whole or not at all.
+        count: How many scenes. By default there are 200 for each class, and at least 1,000.
+        seed: Another seed gives other scenes.
+        backgrounds: A folder of photographs to put the cards on.
+        turn: The most degrees that a card is turned.
+        smallest: How many pixels long the farthest cards are.
+        reporter: Hears of the progress.
+
+    Returns:
+        The data set.
+
+    Raises:
+        KpukitError: If the cards cannot be used, or `out` holds anything or is inside a folder that is read.
     """
+    check_outside(out, cards, backgrounds or cards)
     deck = read_cards(cards)
     count = max(1000, 200 * len(deck)) if count is None else count
     if count < 10:
         raise KpukitError(f"{count} scenes are too few to split into train, val and test. Ask for at least 10.")
     splits: dict[str, list[Sample]] = {split: [] for split in SPLITS}
-    with filling_folder(out, cards), reporter.task("Drawing scenes", count) as advance:
+    with whole_folder(out) as scratch, reporter.task("Drawing scenes", count) as advance:
         photographs = _photographs(backgrounds, reporter) if backgrounds else []
         for split in SPLITS:
-            (out / yolo.picture_folder(split)).mkdir(parents=True)
+            (scratch / yolo.picture_folder(split)).mkdir(parents=True)
         for index in range(count):
             rng = np.random.default_rng([seed, index])
             # Some backdrops stay drawn, so that a handful of photographs is not learnt by heart.
@@ -51,14 +66,14 @@ def synthesise(
                 deck, rng, photographs if rng.random() < 0.75 else (), turn, smallest=smallest
             )
             split = {8: "val", 9: "test"}.get(index % 10, "train")
-            path = out / yolo.picture_folder(split) / f"scene_{index:05d}.jpg"
+            path = scratch / yolo.picture_folder(split) / f"scene_{index:05d}.jpg"
             path.write_bytes(encode_jpeg(picture, int(rng.integers(65, 95))))
             splits[split].append(Sample(path, (WIDTH, HEIGHT), boxes, classes, np.zeros(len(boxes), bool)))
             advance(index + 1)
-        dataset = Dataset("detector", "yolo", out, tuple(deck), splits)
-        yolo.write(dataset, out)
-        write_sheet(deck, out / SHEET)
-    return dataset
+        dataset = Dataset("detector", "yolo", scratch, tuple(deck), splits)
+        yolo.write(dataset, scratch)
+        write_sheet(deck, scratch / SHEET)
+    return dataset.moved_to(out)
 
 
 def _photographs(folder: Path, reporter: Reporter) -> list[Picture]:

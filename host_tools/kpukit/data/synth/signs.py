@@ -7,12 +7,14 @@ from pathlib import Path
 
 from PIL import Image, ImageDraw, ImageFont
 
+from kpukit.files import whole_folder
+
 _SIDE = 1000  # drawn at this size and halved, which smooths the edges
 _BLUE, _RED, _GREEN, _YELLOW, _INK = "#1258c4", "#d81e28", "#14b04b", "#ffc814", "#1b1d22"
 
 
 def draw_sign_cards(folder: Path) -> Path:
-    """Write the cards into `folder` as PNGs named after their classes, and give the folder.
+    """Write the cards into the new `folder` as PNGs named after their classes, and give the folder.
 
     Two differ only by direction and two only by colour, so a detector that confuses either is found out.
     """
@@ -24,11 +26,11 @@ def draw_sign_cards(folder: Path) -> Path:
         "right": partial(_arrow, direction=1),
         "stop": _stop,
     }
-    folder.mkdir(parents=True, exist_ok=True)
-    for name, draw in signs.items():
-        image = Image.new("RGBA", (_SIDE, _SIDE))
-        draw(ImageDraw.Draw(image))
-        image.reduce(2).save(folder / f"{name}.png")
+    with whole_folder(folder) as scratch:
+        for name, draw in signs.items():
+            image = Image.new("RGBA", (_SIDE, _SIDE))
+            draw(ImageDraw.Draw(image))
+            image.reduce(2).save(scratch / f"{name}.png")
     return folder
 
 

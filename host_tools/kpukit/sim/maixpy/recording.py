@@ -1,39 +1,109 @@
 """Keeps, saves and shows what a simulated board's LCD displays."""
 
 import os
+import re
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from kpukit.data.pictures import write_picture
+from PIL import Image
+
+from kpukit.data.pictures import encode
 from kpukit.data.preview import Preview
-from kpukit.files import write_atomically
+from kpukit.errors import KpukitError
+from kpukit.files import RECEIPTS, Outputs, check_writable, locked, outputs_in
 from kpukit.sim.maixpy.board import Board
 from kpukit.sim.maixpy.screen import Frame
 
 WINDOW_SECONDS = 1 / 30
+_FRAME_OR_LOG = re.compile(r"\d{4,}_.*\.png|uart\d\.log")
+_DRIVES = ("flash", "sd")
+
+
+class _RunFolder:
+    """A folder that holds one run's files. The last run's go when this one has its first, and the user's own stay."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._outputs: dict[Path, Outputs] = {}
+        self._cleared = False
+        check_writable(folder)
+        folder.mkdir(parents=True, exist_ok=True)
+        with ExitStack() as stack:
+            stack.enter_context(locked(folder))
+            self._outputs_in(folder).check(*filter(_FRAME_OR_LOG.fullmatch, sorted(os.listdir(folder))))
+            self._held = stack.pop_all()
+
+    def write(self, name: str, content: bytes, source: str = "") -> None:
+        """Save a file, which was made from the picture `source` if from any."""
+        if not self._cleared:
+            self._check_not_read(Path(source))
+            self._clear()
+        path = self._folder / name
+        self._outputs_in(path.parent).write(path.name, content)
+
+    def finish(self) -> None:
+        if not self._cleared:
+            self._clear()
+
+    def release(self) -> None:
+        self._held.close()
+
+    def _check_not_read(self, source: Path) -> None:
+        if source.parent.resolve() == self._folder.resolve() and source.name in outputs_in(self._folder):
+            raise KpukitError(f"{self._folder} holds the pictures themselves. Save to another folder.")
+
+    def _clear(self) -> None:
+        self._outputs_in(self._folder).clear()
+        for drive in _DRIVES:
+            for receipts in sorted((self._folder / drive).rglob(RECEIPTS), key=lambda path: -len(path.parts)):
+                self._outputs_in(receipts.parent).clear()
+                with suppress(OSError):  # it stops at the lock's file, if not before
+                    os.removedirs(receipts.parent)
+        self._cleared = True
+
+    def _outputs_in(self, folder: Path) -> Outputs:
+        if folder not in self._outputs:
+            self._outputs[folder] = Outputs(folder, "simulate", overwrite=None)
+        return self._outputs[folder]
 
 
 class Recorder:
-    """Keeps or saves the LCD's frames. What came before the first picture counts only if no picture followed."""
+    """Keeps or saves the LCD's frames. What came before the first picture counts only if no picture followed.
+
+    Args:
+        board: The board to listen to.
+        folder: Where to save the frames, the UARTs' bytes and the files that the script writes.
+        keep: Whether to keep the frames in `board.screen.frames`.
+
+    Raises:
+        KpukitError: If the folder holds frames that `simulate` did not make, or another run is saving there.
+    """
 
     def __init__(self, board: Board, folder: Path | None, keep: bool) -> None:
-        self._board, self._folder, self._keep = board, folder, keep
+        self._board, self._keep = board, keep
+        self._folder = _RunFolder(folder) if folder else None
         self._opening: Frame | None = None
         self._given = dict(board.files)
         board.screen.listener = self._hear
-        if folder:
-            folder.mkdir(parents=True, exist_ok=True)
 
     def finish(self) -> None:
+        """Save what the run left on the board."""
         if self._opening:
             self._record(self._opening)
         if self._folder:
             written = {path.lstrip("/"): data for path, data in self._board.files.items() - self._given.items()}
             written |= {f"{port.name.lower()}.log": bytes(port.sent) for port in self._board.uarts if port.sent}
             for name, data in written.items():
-                write_atomically(self._folder / name, data)
+                self._folder.write(name, data)
+            self._folder.finish()
+        self.close()
+
+    def close(self) -> None:
+        """Let another run have the folder."""
+        if self._folder:
+            self._folder.release()
 
     def _hear(self, frame: Frame) -> None:
         self._opening = None if frame.number else frame
@@ -45,7 +115,8 @@ class Recorder:
             self._board.screen.frames.append(frame)
         if self._folder:
             stem = os.path.splitext(os.path.basename(frame.name))[0] or "lcd"
-            write_picture(self._folder / f"{frame.number:04d}_{stem[:200]}.png", frame.pixels)
+            png = encode(Image.fromarray(frame.pixels), ".png")
+            self._folder.write(f"{frame.number:04d}_{stem[:200]}.png", png, frame.name)
 
 
 @contextmanager

@@ -28,7 +28,10 @@ def command(model: str, as_json: bool) -> None:
         ("KPU RAM", f"{_kib(facts['kpu_ram_bytes'])} of 2,048 KiB"),
         ("Main RAM", f"{_kib(facts['main_ram_bytes'])} for the model and its working memory"),
     ]
-    _print_pairs(lines + _card_lines(facts["card"]))
+    lines += _card_lines(facts["card"])
+    if pictures := facts["pictures"]:
+        lines.append(("Pictures", f"trained on {pictures['trained']:,}, with {pictures['held_out']:,} held out"))
+    _print_pairs(lines)
     if facts["layers"][0]["runs_on"] == "KPU":
         builds = [
             (name, f"yes, {_kib(spare)} spare" if spare >= 0 else f"no, {_kib(-spare)} short")
@@ -55,6 +58,8 @@ def _card_lines(card: dict[str, Any] | None) -> list[tuple[str, str]]:
         lines.append(("Decoding", f"threshold {card['threshold']:g}, IoU {card['iou']:g}"))
     if card["scores"]:
         lines.append(("Scores", ", ".join(f"{name} {score:.3g}" for name, score in card["scores"].items())))
+    if card["remark"]:
+        lines.append(("" if card["scores"] else "Scores", card["remark"]))
     return lines
 
 

@@ -1,5 +1,6 @@
 """`kpukit train`"""
 
+from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -9,7 +10,7 @@ from kpukit.cli.eval import show_scores
 from kpukit.cli.output import ConsoleReporter, json_option, print_json
 
 if TYPE_CHECKING:
-    from kpukit.workflows.train import Trained
+    from kpukit.workflows.finish import Trained
 
 
 @click.command()
@@ -31,7 +32,7 @@ if TYPE_CHECKING:
 )
 @click.option("--stock-grid", is_flag=True, help="Keep to a grid that MaixPy's own run_yolo2 can decode.")
 @click.option("--resume", is_flag=True, help="Carry on with an interrupted run: --out, or the latest on this DATA.")
-@click.option("--overwrite", is_flag=True, help="Replace the run that --out already holds.")
+@click.option("--overwrite", is_flag=True, help="Replace the run that --out already holds, once the new one is done.")
 @click.option("--seed", type=int, default=0, show_default=True, help="The same seed and data give the same model.")
 @background_option
 @json_option
@@ -48,8 +49,9 @@ def command(as_json: bool, **options: Any) -> None:
 def summary(trained: "Trained") -> dict[str, Any]:
     from kpukit.kmodel.estimate import estimate
 
-    cost = {"bytes": len(trained.model.file.data), "kpu_ms": round(estimate(trained.model.kmodel).total_ms, 2)}
-    return {"run": str(trained.folder), "model": str(trained.path)} | cost | trained.scores.as_json()
+    cost = {"bytes": len(trained.model.file.board_data), "kpu_ms": round(estimate(trained.model.kmodel).total_ms, 2)}
+    paths = {"run": str(trained.folder), "model": str(trained.path)}
+    return paths | cost | trained.scores.as_json() | {"verdict": asdict(trained.verdict)}
 
 
 def show(trained: "Trained", as_json: bool) -> None:
@@ -66,7 +68,19 @@ def show(trained: "Trained", as_json: bool) -> None:
     if model.card.anchors and (fault := stock_decoder_fault(model.card, model.kmodel)):
         click.echo(f"Only kpukit's firmware decodes it, not MaixPy's run_yolo2: {fault}.")
         click.echo("For a script of your own that calls run_yolo2, train with --stock-grid.")
-    path = f'"{trained.path}"' if " " in str(trained.path) else trained.path
     click.echo(f"Report: {trained.folder / REPORT}\n")
-    click.echo(f"Next, on the board: kpukit deploy {path}")
+    show_verdict(trained)
+
+
+def show_verdict(trained: "Trained") -> None:
+    """The last lines: what the model is worth, what to try, and how to use it unless it is bad."""
+    verdict = trained.verdict
+    path = f'"{trained.path}"' if " " in str(trained.path) else trained.path
+    click.echo(verdict.summary)
+    for number, remedy in enumerate(verdict.remedies, 1):
+        click.echo(f"  {number}. {remedy}")
+    if verdict.grade == "bad":
+        return
+    lead = "Next, on the board:" if verdict.grade == "good" else "To try it as it is:"
+    click.echo(f"\n{lead} kpukit deploy {path}")
     click.echo(f"Or with no board:   kpukit simulate --model {path} --source PICTURES --save out")

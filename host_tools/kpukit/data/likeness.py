@@ -1,6 +1,6 @@
 """Finding pictures that look alike, from thumbnails."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import chain
 from pathlib import Path
 
@@ -14,6 +14,11 @@ from kpukit.parallel import on_all_cores, one_blas_thread
 from kpukit.progress import SILENT, Reporter
 
 SIDE = 24
+ROUGH, FINE = (2 * SIDE, 2 * SIDE), (160, 160)  # sizes to decode at; a JPEG decoded roughly is slightly stretched
+NEAR_DUPLICATE = 0.98  # the correlation over which two pictures belong on one side of a split
+SAME_VIEW = 0.995  # and over which they are near-copies even though the user keeps them apart
+_SAME_PLACE = 0.15  # of a box's size: the most that its edges move in a near-copy
+_CLEARLY_NEARER = 4  # times nearer to its own class's picture than to any other class's, for a near-copy
 _BLOCK = 256
 _COMPONENTS = 31
 _ROUNDING = 1e-5  # of a float32 product
@@ -22,12 +27,12 @@ Link = tuple[float, int, int]  # the correlation of two pictures, and which they
 
 
 def thumbnails(
-    samples: Sequence[Sample], problems: list[Problem], reporter: Reporter = SILENT
+    samples: Sequence[Sample], problems: list[Problem], reporter: Reporter = SILENT, detail: tuple[int, int] = ROUGH
 ) -> dict[Sample, Picture]:
     """Decode every picture, on all cores, to SIDE x SIDE. One that fails goes into `problems` instead."""
     thumbs = {}
     batches = (samples[start : start + 32] for start in range(0, len(samples), 32))
-    results = chain.from_iterable(on_all_cores(lambda batch: [_thumbnail(s.path) for s in batch], batches))
+    results = chain.from_iterable(on_all_cores(lambda batch: [_thumbnail(s.path, detail) for s in batch], batches))
     with reporter.task("Reading pictures", len(samples)) as advance:
         for done, (sample, result) in enumerate(zip(samples, results, strict=True), 1):
             if isinstance(result, Problem):
@@ -62,6 +67,58 @@ def nearest_earlier(vectors: NDArray[np.float32], limits: NDArray[np.intp], leas
     return links
 
 
+def near_copies(
+    candidates: Sequence[Sample], originals: Sequence[Sample], thumbs: Mapping[Sample, Picture], least: float
+) -> set[Sample]:
+    """Find the pictures whose answer could be had by remembering another.
+
+    Looking alike is not enough, since all pictures from a fixed camera do. A detector's picture must also have the
+    original's boxes. A classifier's must have its class, and be much nearer to it than to any picture of another.
+
+    Args:
+        candidates: The pictures to judge.
+        originals: The pictures that they may be copies of.
+        thumbs: The thumbnails of both.
+        least: The correlation that a near-copy is over.
+
+    Returns:
+        Those of `candidates` that are near-copies.
+    """
+    if not candidates or not originals:
+        return set()
+    count = len(originals)
+    vectors = signatures([thumbs[sample] for sample in (*originals, *candidates)])
+    limits = np.repeat([0, count], [count, len(candidates)])
+    labels = np.array([sample.label or 0 for sample in originals])
+    links = nearest_earlier(vectors, limits, least)
+    copies = set()
+    for start in range(0, len(links), _BLOCK):
+        block = links[start : start + _BLOCK]
+        with one_blas_thread():
+            rows = vectors[[later for _, later, _ in block]] @ vectors[:count].T
+        for (alike, later, earlier), row in zip(block, rows, strict=True):
+            sample = candidates[later - count]
+            if sample.label is None:
+                remembered = _same_boxes(sample, originals[earlier])
+            else:
+                rival = row[labels != sample.label].max(initial=-1)
+                remembered = labels[earlier] == sample.label and _CLEARLY_NEARER * (1 - alike) < 1 - rival
+            if remembered:
+                copies.add(sample)
+    return copies
+
+
+def _same_boxes(sample: Sample, original: Sample) -> bool:
+    """Whether most boxes of each picture have one of their class in the same place in the other."""
+    if not len(sample.boxes) or not len(original.boxes):
+        return len(sample.boxes) == len(original.boxes)
+    ours, theirs = (each.boxes / np.tile(each.size, 2) for each in (sample, original))
+    slack = _SAME_PLACE * np.tile(ours[:, 2:] - ours[:, :2], 2)
+    in_place = (abs(ours[:, None] - theirs) <= slack[:, None]).all(axis=2)
+    paired = in_place & (sample.classes[:, None] == original.classes)
+    return bool(min(paired.any(axis=1).mean(), paired.any(axis=0).mean()) > 0.9)
+
+
 def _outlines(vectors: NDArray[np.float32]) -> NDArray[np.float32]:
     """Short vectors whose dot product is never less: the main components, and the length of all the others."""
     some = vectors[:: 1 + len(vectors) // 1000]
@@ -69,9 +126,9 @@ def _outlines(vectors: NDArray[np.float32]) -> NDArray[np.float32]:
     return np.column_stack([main, np.sqrt((1 - (main**2).sum(axis=1)).clip(0))])
 
 
-def _thumbnail(path: Path) -> Picture | Problem:
+def _thumbnail(path: Path, detail: tuple[int, int]) -> Picture | Problem:
     try:
-        picture = read_picture(path, (2 * SIDE, 2 * SIDE))
+        picture = read_picture(path, detail)
     except UnreadablePicture as error:
         return error.problem
     return np.asarray(cv2.resize(picture, (SIDE, SIDE), interpolation=cv2.INTER_AREA))

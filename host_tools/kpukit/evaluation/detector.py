@@ -14,14 +14,30 @@ from kpukit.evaluation.scores import ClassScore, Scores
 
 FLOOR = 0.005  # mAP needs the doubtful boxes too, so decode at this threshold
 MATCH_IOU = 0.5
-_THRESHOLDS = np.arange(0.15, 0.8, 0.01)
+LOWEST_THRESHOLD = 0.15
+_THRESHOLDS = np.arange(1, 100) / 100
 
 
-def score_detector(samples: Sequence[Sample], found: Sequence[Detections], threshold: float | None = None) -> Scores:
-    """`found` is in each sample's own pixels. With no threshold, the best for these pictures is chosen."""
+def score_detector(
+    samples: Sequence[Sample],
+    found: Sequence[Detections],
+    threshold: float | None = None,
+    lowest: float = LOWEST_THRESHOLD,
+) -> Scores:
+    """Compare a detector's boxes with the labelled ones.
+
+    Args:
+        samples: At least one picture, with its labels.
+        found: The boxes for each, in its own pixels, decoded at `FLOOR`.
+        threshold: For precision, recall and the confusion matrix. With None, the best for these pictures is chosen.
+        lowest: The least threshold that may be chosen.
+
+    Returns:
+        The figures of each class that has an object to find.
+    """
     labels = found[0].labels
     if threshold is None:
-        threshold = _best_threshold(samples, found)
+        threshold = _best_threshold(samples, found, lowest)
     background = len(labels)
     confusion = np.zeros((background + 1, background + 1), np.int64)
     faults = []
@@ -68,11 +84,13 @@ def matches(sample: Sample, found: Detections, threshold: float) -> tuple[NDArra
     )
 
 
-def _best_threshold(samples: Sequence[Sample], found: Sequence[Detections]) -> float:
+def _best_threshold(samples: Sequence[Sample], found: Sequence[Detections], lowest: float) -> float:
     """The middle of the thresholds whose F1 is about the best: the very best is luck when pictures are few."""
-    pairs = (matches(sample, boxes, _THRESHOLDS[0]) for sample, boxes in zip(samples, found, strict=True))
+    least = min(max(lowest, LOWEST_THRESHOLD), _THRESHOLDS[-1])
+    thresholds = _THRESHOLDS[np.searchsorted(_THRESHOLDS, least) :]
+    pairs = (matches(sample, boxes, thresholds[0]) for sample, boxes in zip(samples, found, strict=True))
     truth, said, scores = map(np.concatenate, zip(*pairs, strict=True))
-    kept = scores > _THRESHOLDS[:, None]
+    kept = scores > thresholds[:, None]
     f1 = 2 * (kept & (truth == said)).sum(1) / np.maximum(kept.sum(1) + (truth >= 0).sum(), 1)
-    good = _THRESHOLDS[f1 >= f1.max() - 0.005]
+    good = thresholds[f1 >= f1.max() - 0.005]
     return round(float(good[len(good) // 2]), 2)

@@ -24,12 +24,15 @@ _SCORE_NAMES = {"map50": "mAP50", "map50_95": "mAP50-95", "accuracy": "accuracy"
 
 
 def history_charts(history: Sequence[Mapping[str, float]]) -> list[bytes]:
-    columns = {name: np.array([row[name] for row in history]) for name in history[0]}
+    """The losses by epoch, and the validation scores if there were any."""
+    names = dict.fromkeys(name for row in history for name in row)
+    columns = {name: np.array([row.get(name, np.nan) for row in history]) for name in names}
     scores = {title: columns.pop(name) for name, title in _SCORE_NAMES.items() if name in columns}
-    validation = columns.pop("val_loss")
+    validation = {"validation": columns.pop("val_loss")} if "val_loss" in columns else {}
     epochs = np.arange(1, len(history) + 1)
-    losses = {"training (augmented)": sum(columns.values()), "validation": validation}
-    return [_chart(epochs, losses, "epoch", "loss"), _chart(epochs, scores, "epoch", "validation score (float)")]
+    losses = {"training (augmented)": sum(columns.values(), np.zeros(len(epochs)))} | validation
+    charts = {"loss": losses, "validation score (float)": scores}
+    return [_chart(epochs, lines, "epoch", title) for title, lines in charts.items() if lines]
 
 
 def precision_chart(curves: Mapping[str, ArrayLike]) -> bytes:

@@ -19,6 +19,7 @@ from kpukit.detection.results import Detections, Prediction
 from kpukit.evaluation.detector import matches
 from kpukit.evaluation.plots import history_charts, precision_chart
 from kpukit.evaluation.scores import Scores, in_words
+from kpukit.evaluation.verdict import Verdict
 from kpukit.files import write_atomically
 from kpukit.kmodel.card import stock_decoder_fault
 from kpukit.kmodel.estimate import estimate
@@ -37,13 +38,29 @@ def write_report(
     float_scores: dict[str, float],
     history: Sequence[Mapping[str, float]],
     augmented: Iterable[tuple[Picture, Boxes]],
+    verdict: Verdict,
+    name: str,
 ) -> None:
+    """Write the page.
+
+    Args:
+        path: Where it goes.
+        model: The kmodel.
+        scores: Its scores, which may be of no pictures.
+        samples: The pictures that those are of.
+        float_scores: The float network's headline on them.
+        history: The figures of each epoch.
+        augmented: Some training pictures as the network met them, with their boxes.
+        verdict: What all that comes to.
+        name: The run's name.
+    """
     card = model.card
     charts = [*history_charts(history), *([precision_chart(scores.curves)] if scores.curves else [])]
     worst = [samples[i] for i in np.argsort(-scores.faults, kind="stable")[:WORST] if scores.faults[i]]
     template = resources.files("kpukit.evaluation").joinpath("report.html").read_text("utf-8")
     page = jinja2.Template(template, autoescape=True, trim_blocks=True).render(
-        name=path.resolve().parent.name,
+        name=name,
+        verdict=verdict,
         card=card,
         scores=scores,
         in_words=in_words,

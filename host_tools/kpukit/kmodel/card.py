@@ -5,9 +5,11 @@ import math
 import struct
 import zlib
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, fields
-from typing import Literal
+from typing import Any, Literal
 
+from kpukit.data.fingerprints import PictureRecord
 from kpukit.data.frame import FRAME_SIZE
 from kpukit.errors import KpukitError
 from kpukit.kmodel.layers import F32, Logistic, Softmax
@@ -21,6 +23,10 @@ BOX_VALUES = 5  # x, y, w, h and objectness come before each anchor's classes
 STOCK_ANCHORS = 5
 STOCK_MAX_ENTRIES = 1500  # run_yolo2 keeps 16 bytes of stack for each anchor of each cell
 _WIDEST_ANCHOR = 4  # in grids; the 20-class model's largest is 1.7
+_ROOM_FOR_RESULTS = 700  # bytes of a card for what is known only after training: scores, remark, shape and checksum
+
+# The record of pictures follows the card, under a head of the same form. The board never reads it.
+RECORD_MAGIC, RECORD_VERSION = b"KPUP", 1
 
 
 class UnusableCard(KpukitError):
@@ -39,6 +45,7 @@ class Card:
     scores: dict[str, float] = field(default_factory=dict)
     grey: bool = False  # the input has one channel
     invert: bool = False  # the model knows light marks on a dark ground, as MNIST has them
+    remark: str = ""  # what a reader of `scores` must know, or why there are none
 
     def __post_init__(self) -> None:
         """Lists and NumPy numbers become plain tuples, so that a card equals itself read back."""
@@ -61,6 +68,8 @@ class Card:
             raise KpukitError("A card is for a detector, which needs anchors, or for a classifier, which has none.")
         if not self.labels or not all(isinstance(label, str) and label.strip() for label in self.labels):
             raise KpukitError("A label is empty. Give each class a name.")
+        if not isinstance(self.remark, str):
+            raise KpukitError("A card's remark is text.")
         if not all(0 < side < math.inf for anchor in self.anchors for side in anchor):
             raise KpukitError("Anchors are widths and heights in grid cells. Give numbers above zero.")
         if not (0 <= self.threshold <= 1 and 0 <= self.iou <= 1):
@@ -151,17 +160,94 @@ def stock_decoder_fault(card: Card, model: Kmodel) -> str | None:
     return None
 
 
-def with_card(kmodel: bytes, card: Card) -> bytes:
-    """The model followed by `card`, in place of any card that it had."""
+def check_room(card: Card) -> None:
+    """Find out before any long work whether this card can be written, once it has its scores.
+
+    Raises:
+        KpukitError: If its labels are too long, or are not text.
+    """
+    _card_text(asdict(card), cardreader.MAX_CARD_BYTES - _ROOM_FOR_RESULTS)
+
+
+def with_card(kmodel: bytes, card: Card, record: PictureRecord | None = None) -> bytes:
+    """Give a model a card, in place of any that it had.
+
+    Args:
+        kmodel: The model, with or without a card.
+        card: The new card.
+        record: What the model learnt from. Without it, any record that `kmodel` has is kept.
+
+    Returns:
+        The model, the card and the record.
+
+    Raises:
+        KpukitError: If the card does not describe the model, or is too long.
+    """
     model = parse(kmodel)
     check_fit(card, model)
     bare = kmodel[: model.length].ljust(model.length, b"\0")
     content = asdict(card) | {"output": model.outputs[0].shape, "model_crc": zlib.crc32(bare)}
-    text = json.dumps(content, ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode()
-    if len(text) > cardreader.MAX_CARD_BYTES:
-        raise KpukitError(f"The card takes {len(text):,} bytes, of {cardreader.MAX_CARD_BYTES:,}. Shorten the labels.")
-    head = cardreader.CARD_MAGIC, cardreader.CARD_VERSION, len(text), zlib.crc32(text)
-    return bare + struct.pack(cardreader.CARD_HEAD, *head) + text
+    if not card.remark:
+        del content["remark"]
+    text = _card_text(content, cardreader.MAX_CARD_BYTES)
+    tail = (
+        _section(RECORD_MAGIC, RECORD_VERSION, record.to_bytes()) if record else kmodel[record_start(kmodel, model) :]
+    )
+    return bare + _section(cardreader.CARD_MAGIC, cardreader.CARD_VERSION, text) + tail
+
+
+def _card_text(content: dict[str, Any], most_bytes: int) -> bytes:
+    try:
+        text = json.dumps(content, ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode()
+    except UnicodeEncodeError:
+        raise KpukitError("A label has bytes that are not UTF-8 text. Rename that class.") from None
+    if len(text) > most_bytes:
+        raise KpukitError(f"The card takes {len(text):,} bytes, of {most_bytes:,}. Shorten the labels.")
+    return text
+
+
+def _section(magic: bytes, version: int, body: bytes) -> bytes:
+    return struct.pack(cardreader.CARD_HEAD, magic, version, len(body), zlib.crc32(body)) + body
+
+
+def _section_head(data: bytes, start: int) -> tuple[bytes, int, int, int]:
+    """Magic, version, length and checksum. What the file lacks of them is zeros."""
+    head = data[start : start + cardreader.CARD_HEAD_BYTES].ljust(cardreader.CARD_HEAD_BYTES, b"\0")
+    return struct.unpack(cardreader.CARD_HEAD, head)
+
+
+def record_start(data: bytes, model: Kmodel) -> int:
+    """Where the record of pictures begins in a kmodel file, or the file's length if it has none."""
+    magic, _, length, _ = _section_head(data, model.length)
+    start = model.length + cardreader.CARD_HEAD_BYTES + length
+    return start if magic == cardreader.CARD_MAGIC and data.startswith(RECORD_MAGIC, start) else len(data)
+
+
+def read_record(data: bytes, model: Kmodel, name: str = "The model") -> PictureRecord | None:
+    """Read what a model learnt from.
+
+    Args:
+        data: The whole file.
+        model: The model in it.
+        name: What messages call the file.
+
+    Returns:
+        The record, or None if the file has none.
+
+    Raises:
+        KpukitError: If the record is damaged, or of a later version.
+    """
+    start = record_start(data, model)
+    if start == len(data):
+        return None
+    _, version, length, checksum = _section_head(data, start)
+    if version > RECORD_VERSION:
+        raise KpukitError(f"{name} was made by a newer kpukit. Update this one.")
+    body = data[start + cardreader.CARD_HEAD_BYTES :][:length]
+    with suppress(ValueError):
+        if zlib.crc32(body) == checksum:
+            return PictureRecord.from_bytes(body)
+    raise KpukitError(f"{name} is damaged in its record of the pictures that it learnt. Copy or download it again.")
 
 
 def read_card(data: bytes, model: Kmodel, name: str = "The model") -> Card | None:

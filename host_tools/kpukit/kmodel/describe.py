@@ -27,7 +27,7 @@ _POOLS = {
 
 def describe(file: ModelFile) -> dict[str, Any]:
     """Shapes are channels, height, width. `kpu_ms` is one whole run, of which `cpu_ms` is spent in CPU layers."""
-    model, cost = file.kmodel, estimate(file.kmodel)
+    model, cost, record = file.kmodel, estimate(file.kmodel), file.record
     layers: list[dict[str, Any]] = [
         {
             "index": index,
@@ -52,6 +52,7 @@ def describe(file: ModelFile) -> dict[str, Any]:
         "fits": cost.fits if model.takes_pictures else [],
         "spare_bytes": {name: build.spare_bytes(cost.main_ram_bytes) for name, build in BUILDS.items()},
         "card": file.card and asdict(file.card),
+        "pictures": record and {"trained": len(record.trained), "held_out": len(record.held_out)},
         "notes": _notes(file),
     }
 
@@ -72,7 +73,7 @@ def _notes(file: ModelFile) -> list[str]:
         if isinstance(layer, Convolution)
         for fault in limits.faults(layer.shape)
     ]
-    if len(file.data) > len(MODELS):
+    if len(file.board_data) > len(MODELS):
         notes.append(f"It is larger than the {len(MODELS) >> 20} MiB of flash that is free for models.")
     if not model.takes_pictures:
         notes.append("MaixPy cannot run it, as its first layer is not on the KPU. Kendryte's C SDK can.")

@@ -6,8 +6,9 @@ from importlib import resources
 from pathlib import Path
 from typing import Self
 
+from kpukit.data.fingerprints import PictureRecord
 from kpukit.errors import KpukitError
-from kpukit.kmodel.card import Card, read_card, with_card
+from kpukit.kmodel.card import Card, read_card, read_record, record_start, with_card
 from kpukit.kmodel.flashmap import FLASH_SIZE
 from kpukit.kmodel.kfpkg import is_package, read_package
 from kpukit.kmodel.v3 import LATER_MAGIC, V3_MAGIC, Kmodel, parse
@@ -24,7 +25,7 @@ _OTHER_FILES = dict.fromkeys(
 @dataclass(frozen=True, eq=False)
 class ModelFile:
     name: str
-    data: bytes  # ready to flash: the whole model, then its card if it has one
+    data: bytes  # the whole model, then its card and its record of pictures if it has them
     kmodel: Kmodel
     card: Card | None
     stored_bytes: int  # before any padding or card was added here
@@ -37,6 +38,16 @@ class ModelFile:
             card = Card("detector", ("face",), anchors=_STOCK_FACE_ANCHORS)
             data = with_card(data, card)
         return cls(name, data.ljust(kmodel.length, b"\0"), kmodel, card, stored_bytes)
+
+    @property
+    def board_data(self) -> bytes:
+        """All that a board reads: `data` without the record of pictures."""
+        return self.data[: record_start(self.data, self.kmodel)]
+
+    @property
+    def record(self) -> PictureRecord | None:
+        """The pictures that the model learnt from, if it says. Raises `KpukitError` if the record is damaged."""
+        return read_record(self.data, self.kmodel, self.name)
 
     def require_card(self) -> Card:
         if self.card is None:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from kpukit.errors import KpukitError
 from kpukit.files import replacing
 from kpukit.parallel import CORES, on_all_cores
 from kpukit.progress import Reporter
@@ -44,7 +45,7 @@ def fit(
     seconds: float | None = None,
 ) -> Progress:
     """Train to the end of the plan, from `checkpoint` if it exists. `seconds` fits the schedule to a time instead."""
-    progress = _restore(learner, checkpoint) if checkpoint.exists() else Progress()
+    progress = restore(learner, checkpoint) if checkpoint.exists() else Progress()
     began = time.monotonic() - progress.seconds
     steps = -(-plan.epoch_pictures // plan.batch)
     with reporter.task("Training", 1.0) as show:
@@ -64,12 +65,14 @@ def fit(
                 learner.settle()
             elif any(start < moment <= end for moment in PROBES):
                 progress.flips = _probe(learner, augmenter, plan, epoch, progress.flips)
-            row = dict(zip(learner.loss_names, np.mean(losses, 0).tolist(), strict=True)) | validate()
+            validation = validate()
+            row = dict(zip(learner.loss_names, np.mean(losses, 0).tolist(), strict=True)) | validation
             progress.history.append(row)
             progress.seconds = time.monotonic() - began
             _save(learner, progress, checkpoint)
             figures = "  ".join(f"{name} {value:.3f}" for name, value in row.items())
-            reporter.say(f"Epoch {epoch + 1:>{len(str(plan.epochs))}}/{plan.epochs}  {figures}")
+            unscored = "" if validation else "  (no honest score)"
+            reporter.say(f"Epoch {epoch + 1:>{len(str(plan.epochs))}}/{plan.epochs}  {figures}{unscored}")
     return progress
 
 
@@ -102,8 +105,26 @@ def _save(learner: Learner, progress: Progress, checkpoint: Path) -> None:
         np.savez(scratch, *(v.numpy() for v in learner.state + learner.averages), progress=json.dumps(asdict(progress)))
 
 
-def _restore(learner: Learner, checkpoint: Path) -> Progress:
-    with np.load(checkpoint) as saved:
+def restore(learner: Learner, checkpoint: Path) -> Progress:
+    """Put the learner back as it was after the last finished epoch.
+
+    Returns:
+        How far the run had come.
+
+    Raises:
+        KpukitError: If the checkpoint is damaged, or is another network's.
+    """
+    try:
+        return _read(learner, checkpoint)
+    except Exception as error:  # zipfile, NumPy and TensorFlow each have several kinds for a damaged file
+        raise KpukitError(
+            f"{checkpoint} is damaged, or is not this run's. Copy it again, or delete it and --resume, which then "
+            "starts from the first epoch."
+        ) from error
+
+
+def _read(learner: Learner, checkpoint: Path) -> Progress:
+    with checkpoint.open("rb") as file, np.load(file) as saved:
         for index, variable in enumerate(learner.state):
             variable.assign(saved[f"arr_{index}"])
         for index, average in enumerate(learner.averages):  # a checkpoint without them starts them at its weights

@@ -1,24 +1,33 @@
 """A run folder: where it goes, and the record in it from which a run is resumed, compiled or fine-tuned."""
 
-import itertools
+import base64
 import json
-from dataclasses import asdict, dataclass, field
+import re
+import shutil
+import zipfile
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
+from kpukit.data.fingerprints import PictureRecord
 from kpukit.errors import KpukitError
-from kpukit.files import write_atomically
+from kpukit.files import check_writable, numbered_folder, write_atomically
+from kpukit.training.checks import check_plan, check_types
 from kpukit.training.plan import Plan
 
-FORMAT = 1
+FORMAT = 2  # 1 had no `pictures` and no `remark`
 RUNS = Path("runs")
 RECORD, CHECKPOINT, NETWORK = "run.json", "checkpoint.npz", "model.keras"
 KMODEL, PACKAGE, SCRIPT, REPORT = "model.kmodel", "model.kfpkg", "main.py", "report.html"
 FILES = (RECORD, CHECKPOINT, NETWORK, KMODEL, PACKAGE, SCRIPT, REPORT)
+REPLACEMENT = ".replacement"  # where --overwrite trains, so that the old model lasts until the new one is whole
+_OUR_RECORD = re.compile(rb'\s*\{\s*"format":\s*\d+,\s*"plan"')
 
 
 @dataclass
 class Run:
+    """What run.json holds."""
+
     folder: Path
     plan: Plan
     data: str
@@ -26,49 +35,175 @@ class Run:
     minutes: float | None = None
     weights: str | None = None  # the earlier run that this one started from
     history: list[dict[str, float]] = field(default_factory=list)  # filled when training ends
+    remark: str = ""  # what was left out of the validation split, or why there is none
+    pictures: PictureRecord | None = None  # None in a run that kpukit 0.2.0 began
 
     @classmethod
     def open(cls, folder: Path) -> Self:
+        """Read a run of any format so far.
+
+        Raises:
+            KpukitError: If there is no run.json, it is from a newer kpukit, or any value in it is unusable.
+        """
         path = folder / RECORD
         if not path.is_file():
             raise KpukitError(f"{folder} is not a run folder: it has no {RECORD}. Give one that `kpukit train` made.")
         try:
             saved = json.loads(path.read_bytes())
-            if saved.pop("format") > FORMAT:
-                raise KpukitError(f"{folder} was made by a newer kpukit. Update this one.")
-            return cls(folder, **saved | {"plan": Plan.from_dict(saved["plan"])})
-        except (ValueError, TypeError, KeyError, AttributeError) as error:
-            raise KpukitError(f"{path} is damaged ({error}). Restore it, or train again.") from error
+            if saved.pop("format") <= FORMAT:
+                return cls._from_saved(folder, saved)
+        except (KpukitError, ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError) as e:
+            cause = f"it has no {e}" if isinstance(e, KeyError) else str(e).rstrip(".")
+            raise KpukitError(f"{path} is damaged ({cause}). Restore it, or train again.") from e
+        raise KpukitError(f"{folder} was made by a newer kpukit. Update this one.")
+
+    @classmethod
+    def _from_saved(cls, folder: Path, saved: dict[str, Any]) -> Self:
+        pictures = saved.pop("pictures", None)
+        run = cls(folder, **saved | {"plan": Plan.from_dict(saved["plan"])})
+        check_types(run)
+        check_plan(run.plan)
+        if not run.data or "\0" in run.data + (run.weights or ""):
+            raise ValueError("data and weights must be paths")
+        if run.minutes is not None and not 0 < run.minutes <= 10**4:
+            raise ValueError(f"minutes is {run.minutes}")
+        if pictures is not None:
+            run.pictures = PictureRecord.from_bytes(base64.b64decode(pictures, validate=True))
+        return run
 
     def save(self) -> None:
-        record = {"format": FORMAT} | asdict(self)
-        del record["folder"]
-        write_atomically(self.folder / RECORD, json.dumps(record, indent=1).encode())
+        """Write run.json, in today's format."""
+        saved = {"format": FORMAT} | asdict(replace(self, pictures=None))
+        del saved["folder"]
+        saved["pictures"] = self.pictures and base64.b64encode(self.pictures.to_bytes()).decode()
+        write_atomically(self.folder / RECORD, json.dumps(saved, indent=1).encode())
 
     @property
     def trained(self) -> bool:
+        """Whether the last epoch is done, and model.keras was written."""
         return bool(self.history)
 
+    @property
+    def home(self) -> Path:
+        """The folder that the user knows this run by, and where its results end up."""
+        return self.folder.parent if self.folder.name == REPLACEMENT else self.folder
 
-def new_folder(name: str, out: Path | None, overwrite: bool = False) -> Path:
-    """`out` if nothing there would be lost, else the first free of runs/NAME, runs/NAME-2 and so on."""
-    if out is None:
-        numbered = (RUNS / (name if number == 1 else f"{name}-{number}") for number in itertools.count(1))
-        return next(folder for folder in numbered if not folder.exists())
-    if out.exists() and not out.is_dir():
-        raise KpukitError(f"{out} is a file. Give --out a folder.")
-    if not overwrite and (taken := [file for file in FILES if (out / file).exists()]):
-        resume = "--resume to carry on with it, " if RECORD in taken and KMODEL not in taken else ""
+    def load_network(self) -> Any:
+        """Load model.keras, which imports TensorFlow.
+
+        Returns:
+            The Keras model.
+
+        Raises:
+            KpukitError: If the file is missing or damaged, or is not the network that run.json describes.
+        """
+        path, advice = self.folder / NETWORK, "Copy it again from where the run was trained, or train again."
+        if not path.is_file():
+            raise KpukitError(f"{path}, the run's trained network, is missing. {advice}")
+        from kpukit.compiler.backend import keras
+
+        try:
+            with zipfile.ZipFile(path) as archive:
+                if member := archive.testzip():
+                    raise zipfile.BadZipFile(member)
+            network = keras.saving.load_model(path)
+        except Exception as error:  # zipfile, h5py and Keras each have several kinds for a damaged file
+            raise KpukitError(f"{path} is damaged or cut short. {advice}") from error
+        width, height = self.plan.card.input_size
+        kernels = {layer.name: tuple(layer.kernel.shape) for layer in network.layers if hasattr(layer, "kernel")}
+        wanted = {layer.name: layer.channels for layer in self.plan.layers} | {"head": len(self.plan.channels)}
+        depthwise = {layer.name for layer in self.plan.layers if layer.depthwise}
+        found = {name: kernel[2 if name in depthwise else 3] for name, kernel in kernels.items() if name in wanted}
+        if found != wanted or tuple(network.input_shape[1:]) != (height, width, 3):
+            raise KpukitError(f"{path} is not the network that {RECORD} describes. {advice}")
+        return network
+
+    def replace_old_run(self) -> None:
+        """Move a finished run from `REPLACEMENT` to its home. If that is cut short, it is whole still, to try again."""
+        if self.folder == self.home:
+            return
+        for name in (NETWORK, RECORD, KMODEL, PACKAGE, REPORT):
+            write_atomically(self.home / name, (self.folder / name).read_bytes())
+        (self.home / CHECKPOINT).unlink(missing_ok=True)
+        (self.folder / RECORD).unlink()
+        shutil.rmtree(self.folder)
+        self.folder = self.home
+
+
+def check_folder(out: Path, overwrite: bool = False) -> None:
+    """Make sure that a new run can go in `out`. A main.py there is no hindrance, since one of the user's is kept.
+
+    Raises:
+        KpukitError: If it holds a run and `overwrite` is false, or holds files of a run's names that are no run's.
+    """
+    check_writable(out)
+    taken = [name for name in FILES if name != SCRIPT and (out / name).exists()]
+    if not taken:
+        return
+    if not (out / RECORD).is_file() or not _OUR_RECORD.match((out / RECORD).read_bytes()):
+        raise KpukitError(
+            f"{out} holds {taken[-1]}, but is no run of kpukit's, so not even --overwrite replaces it. "
+            "Give another --out, or move that file away."
+        )
+    if not overwrite:
+        resume = "--resume to carry on with it, " if _is_unfinished(latest_in(out)) else ""
         raise KpukitError(
             f"{out} already holds {taken[-1]}. Add {resume}--overwrite to replace it, or give another --out."
         )
+
+
+def new_folder(name: str, out: Path | None, overwrite: bool = False, runs: Path = RUNS) -> Path:
+    """Find the folder for a new run.
+
+    Args:
+        name: What to call it, if `out` is None.
+        out: The user's choice.
+        overwrite: Whether `out` may hold a run.
+        runs: Where run folders go by default.
+
+    Returns:
+        `out`, or else the first free of runs/NAME, runs/NAME-2 and so on, which is made so that no other takes it.
+
+    Raises:
+        KpukitError: As `check_folder` does.
+    """
+    if out is None:
+        return numbered_folder(runs, name)
+    check_folder(out, overwrite)
     return out
 
 
-def interrupted_folder(data: str) -> Path:
-    """The newest unfinished run on `data`."""
-    records = sorted(RUNS.glob(f"*/{RECORD}"), key=lambda path: -path.stat().st_mtime)
-    for folder in (record.parent for record in records):
-        if not (folder / REPORT).exists() and Run.open(folder).data == data:
-            return folder
-    raise KpukitError(f"No unfinished run on {data} is in {RUNS}. Name its folder with --out, or leave out --resume.")
+def workplace(home: Path) -> Path:
+    """An empty place for a new run's files: `home` itself, unless that holds a run. Hold `home` locked."""
+    shutil.rmtree(home / REPLACEMENT, ignore_errors=True)
+    return home / REPLACEMENT if (home / RECORD).exists() else home
+
+
+def latest_in(home: Path) -> Path:
+    """Where the run that was begun last in `home` has its files."""
+    return home / REPLACEMENT if (home / REPLACEMENT / RECORD).is_file() else home
+
+
+def interrupted_folder(data: str, runs: Path = RUNS) -> Path:
+    """Find the newest unfinished run on `data`.
+
+    Raises:
+        KpukitError: If there is none, or a damaged run may be the one.
+    """
+    folders = [latest_in(record.parent) for record in runs.glob(f"*/{RECORD}")]
+    damage = None
+    for folder in sorted(filter(_is_unfinished, folders), key=lambda each: -(each / RECORD).stat().st_mtime):
+        try:
+            run = Run.open(folder)
+        except KpukitError as error:
+            damage = damage or error
+            continue
+        if run.data == data:
+            return run.home
+    raise damage or KpukitError(
+        f"No unfinished run on {data} is in {runs}. Name its folder with --out, or leave out --resume."
+    )
+
+
+def _is_unfinished(folder: Path) -> bool:
+    return folder.name == REPLACEMENT or not (folder / REPORT).exists()

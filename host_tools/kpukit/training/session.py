@@ -1,19 +1,20 @@
 """Takes a run from its plan to a trained model.keras."""
 
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from kpukit.compiler.backend import keras
-from kpukit.data.dataset import Dataset
+from kpukit.data.dataset import Dataset, Sample
 from kpukit.files import replacing
 from kpukit.progress import Reporter
 from kpukit.training import network as networks
 from kpukit.training.augment import Augmenter
 from kpukit.training.examples import Examples
 from kpukit.training.learner import Learner
-from kpukit.training.loop import fit
+from kpukit.training.loop import fit, restore
 from kpukit.training.pretrained import fetch_weights, load_mobilenet
 from kpukit.training.run import CHECKPOINT, NETWORK, Run
 from kpukit.training.validation import Validation
@@ -23,7 +24,7 @@ def train_network(run: Run, dataset: Dataset, deadline: float | None, reporter: 
     """`deadline` is by `time.monotonic`, less any time that a resumed run has already trained."""
     plan, checkpoint = run.plan, run.folder / CHECKPOINT
     augmenter = Augmenter(Examples(dataset.splits["train"], plan, reporter), plan)
-    validation = Validation(dataset.splits["val"], plan)
+    validation = Validation(dataset.splits.get("val", []), plan)
     network = networks.build(plan)
     if run.weights and not checkpoint.exists():
         _inherit(network, run, Run.open(Path(run.weights)))
@@ -39,6 +40,29 @@ def train_network(run: Run, dataset: Dataset, deadline: float | None, reporter: 
     checkpoint.unlink()
 
 
+def last_figures(run: Run, samples: Sequence[Sample]) -> tuple[dict[str, float], dict[str, float]]:
+    """Validate a run's last epoch again, to find out which pictures it was validated on.
+
+    Args:
+        run: A run that is trained, or has a checkpoint.
+        samples: The pictures to try.
+
+    Returns:
+        The figures that the run noted, and those on `samples`.
+
+    Raises:
+        KpukitError: If the network or the checkpoint is damaged.
+    """
+    network = networks.build(run.plan)
+    if run.trained:
+        source = run.load_network()
+        for layer in network.layers[1:]:
+            layer.set_weights(source.get_layer(layer.name).get_weights())
+    learner = Learner(network, run.plan)
+    history = run.history or restore(learner, run.folder / CHECKPOINT).history
+    return history[-1], Validation(samples, run.plan).figures(learner)
+
+
 def _time_left(deadline: float, minutes: float, reporter: Reporter) -> float:
     """Training keeps half of the time asked for, however long a large set took to read."""
     left, half = deadline - time.monotonic(), 30 * minutes
@@ -49,7 +73,7 @@ def _time_left(deadline: float, minutes: float, reporter: Reporter) -> float:
 
 def _inherit(network: keras.Model, run: Run, earlier: Run) -> None:
     """Copy the earlier run's body, and of its head the boxes and the classes that keep their names."""
-    source = keras.saving.load_model(earlier.folder / NETWORK)
+    source = earlier.load_network()
     for layer in network.layers[1:-1]:
         layer.set_weights(source.get_layer(layer.name).get_weights())
     old = {meaning: index for index, meaning in enumerate(earlier.plan.channels)}

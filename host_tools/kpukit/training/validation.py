@@ -30,6 +30,9 @@ class Validation:
         self._examples = list(on_all_cores(self._example, self._framed))
 
     def figures(self, learner: Learner) -> dict[str, float]:
+        """The validation loss and the headline scores, or nothing if there is no picture to score on."""
+        if not self._examples:
+            return {}
         card = self._plan.card
         outputs = learner.outputs(self._examples)
         if card.task == "detector":

@@ -11,27 +11,34 @@ from kpukit.compiler.environment import ensure_compiler
 from kpukit.compiler.networks import Network, open_network
 from kpukit.data.dataset import Dataset, Sample
 from kpukit.data.frame import FRAME_SIZE
-from kpukit.data.load import load_dataset
+from kpukit.data.holdout import Scan
+from kpukit.data.load import NoLabels, load_dataset
 from kpukit.data.problems import report_problems
 from kpukit.data.tree import pictures_under
 from kpukit.detection.capture import capture, read_frame
 from kpukit.errors import KpukitError
 from kpukit.evaluation.scores import Scores
-from kpukit.files import write_atomically
-from kpukit.kmodel.card import new_card, with_card
+from kpukit.kmodel.card import check_room, new_card, with_card
 from kpukit.kmodel.estimate import estimate
 from kpukit.kmodel.shapes import Shape
 from kpukit.parallel import on_all_cores
 from kpukit.progress import SILENT, Reporter
 from kpukit.sim.model import Model
 from kpukit.workflows.conventions import PIXELS, Pictures, best_convention, likely_cards, likely_scalings
+from kpukit.workflows.finish import kmodel_outputs, with_scores
 
 _PICTURES = 128  # to calibrate on, and to compare on; four times as many for an input of up to 64×64
 _LARGE_ERROR = 0.25
+_UNSPLIT = (
+    "No honest score can be had, as the data has no val or test split and the network may have learnt all of it. "
+    "To get one, run `kpukit eval MODEL NEW_FOLDER` on pictures that it was not trained on."
+)
 
 
 @dataclass(frozen=True)
 class Compiled:
+    """A user's network as a kmodel, beside the float network."""
+
     path: Path
     model: Model
     pixels: str
@@ -39,7 +46,7 @@ class Compiled:
     error: float  # root mean square difference from the float output, over that output's own spread
     agreement: float | None  # a classifier's share of pictures with the float network's class
     float_scores: Scores | None
-    scores: Scores | None
+    scores: Scores | None  # None if the labels are not the network's, and of no pictures if none can judge it
 
 
 def compile_file(
@@ -50,15 +57,40 @@ def compile_file(
     labels: Sequence[str] = (),
     anchors: Sequence[tuple[float, float]] = (),
     pixels: str | None = None,
+    overwrite: bool = False,
     reporter: Reporter = SILENT,
 ) -> Compiled:
-    """Compile a Keras, TFLite or ONNX file. `data` is a data set or a folder of pictures; `pixels` is from `PIXELS`."""
-    target = _target(Path(path), out)
+    """Compile a Keras, TFLite or ONNX file, and score it on the data's val split, or else its test split.
+
+    Args:
+        path: The network.
+        data: A data set, or a folder of typical pictures.
+        out: The .kmodel to write. By default it is beside the network.
+        labels: The names of its classes, if they are not the data's.
+        anchors: A YOLO2 detector's, in grid cells.
+        pixels: The values that it takes, from `PIXELS`. By default they are found by trying.
+        overwrite: Whether to replace a file that this job did not write.
+        reporter: Told of the progress.
+
+    Returns:
+        The kmodel, and how it compares with the network.
+
+    Raises:
+        KpukitError: If the network or the data cannot be used, or `out` is in the way.
+    """
+    path = Path(path)
+    target = Path(out) if out else path.with_name(f"{path.stem}.kmodel")
+    if path.suffix.lower() == ".kmodel":
+        raise KpukitError(f"{path} is compiled already. Give the network that it was made from.")
+    written = kmodel_outputs(target, path, overwrite)
     dataset = _open_data(Path(data), reporter)
-    network = open_network(Path(path))
+    network = open_network(path)
     scalings, cards = likely_scalings(network, pixels), likely_cards(network, dataset, labels, anchors, reporter)
+    for each in cards:
+        check_room(each)
     ensure_compiler(reporter)
-    calibration, held = _take_pictures(dataset, network, reporter)
+    split, fair, remark = _fair_pictures(dataset, reporter)
+    calibration, held = _take_pictures(dataset, fair, network, reporter)
     with reporter.task("Trying the float network"):
         pixels, card = best_convention(network, calibration, scalings, cards)
     kmodel = compile_chain(network.chain(*PIXELS[pixels]), calibration.inputs, reporter=reporter)
@@ -66,15 +98,22 @@ def compile_file(
     with reporter.task("Comparing with the float network"):
         wanted = network.outputs(held.inputs, *PIXELS[pixels])
         outputs = np.array([*on_all_cores(Model(kmodel).run, held.inputs)]).reshape(wanted.shape)
-        float_scores, scores = held.score(wanted, card), held.score(outputs, card)
-    if card and scores:
-        card = replace(
-            card,
-            scores={name: round(value, 4) for name, value in scores.headline.items()},
-            threshold=scores.threshold or card.threshold,
-        )
+        threshold = None
+        if split == "test" and card and card.anchors:  # the test split chooses nothing
+            trial = calibration.score(network.outputs(calibration.inputs, *PIXELS[pixels]), card)
+            threshold = trial.threshold if trial else card.threshold
+        float_scores, scores = held.score(wanted, card, threshold), held.score(outputs, card, threshold)
+    if card and held.has_labels_of(card):
+        if fair and scores:
+            scores = replace(
+                scores, remark=f"Scored on {scores.images} pictures of the {split} split. {remark}".strip()
+            )
+        else:
+            chosen = scores.threshold if scores else 0.0
+            float_scores, scores = None, replace(Scores.none(card.labels, remark or _UNSPLIT), threshold=chosen)
+        card = with_scores(card, scores)
     content = with_card(kmodel, card) if card else kmodel
-    write_atomically(target, content)
+    written.write(target.name, content)
     error = float(np.sqrt(np.mean((outputs - wanted) ** 2)) / max(wanted.std(), 1e-12))
     agreement = float(np.mean(outputs.argmax(1) == wanted.argmax(1))) if wanted.ndim == 2 else None
     result = Compiled(target, Model(content), pixels, len(outputs), error, agreement, float_scores, scores)
@@ -89,19 +128,10 @@ def _warn(result: Compiled, reporter: Reporter) -> None:
         reporter.warn("No MaixPy build has room for this model beside the camera and the LCD. Make it smaller.")
 
 
-def _target(network: Path, out: str | Path | None) -> Path:
-    target = Path(out) if out else network.parent / f"{network.stem}.kmodel"
-    if target.suffix.lower() != ".kmodel" or target.is_dir():
-        raise KpukitError(f"{target} is no name for a kmodel. Give --out a file name that ends in .kmodel.")
-    if not out and target.exists() and target != network:
-        raise KpukitError(f"{target} exists already. Name it with --out to replace it, or give another name.")
-    return target
-
-
 def _open_data(data: Path, reporter: Reporter) -> Dataset:
     try:
         dataset = load_dataset(data)
-    except KpukitError:
+    except NoLabels:
         if not data.is_dir() or not (paths := pictures_under(data)):
             raise
         reporter.say(f"{data} has no labels to score by, so its pictures are used alone.")
@@ -110,11 +140,26 @@ def _open_data(data: Path, reporter: Reporter) -> Dataset:
     return dataset
 
 
-def _take_pictures(dataset: Dataset, network: Network, reporter: Reporter) -> tuple[Pictures, Pictures]:
+def _fair_pictures(dataset: Dataset, reporter: Reporter) -> tuple[str, list[Sample], str]:
+    """The split to score on, its pictures that can judge a network trained on "train", and a remark on the rest."""
+    remark = _UNSPLIT
+    for split in ("val", "test"):
+        if split in dataset.splits:
+            scan = Scan.of(dataset, ("train", split), reporter)
+            sifted = scan.sift(scan.dataset.splits.get(split, []), scan.dataset.splits.get("train", []))
+            remark = sifted.remark
+            if sifted.scorable:
+                return split, sifted.scorable, remark
+    return "", [], remark
+
+
+def _take_pictures(
+    dataset: Dataset, fair: list[Sample], network: Network, reporter: Reporter
+) -> tuple[Pictures, Pictures]:
     """Some to calibrate on, and others to compare on, each spread over the whole of its split."""
     shape = network.input
     first = next(iter(dataset.splits.values()))
-    parts = (first, dataset.splits["val"]) if "val" in dataset.splits else (first[::2], first[1::2] or first)
+    parts = (first, fair) if fair else (first[::2], first[1::2] or first)
     count = _PICTURES * (4 if shape.height * shape.width <= 64 * 64 else 1)
     card = new_card(shape, Shape(1), ["any"])
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from kpukit.compiler.networks import Network
 from kpukit.data.dataset import Dataset, Sample
+from kpukit.data.holdout import has_objects
 from kpukit.detection.decode import interpret
 from kpukit.detection.results import Detections
 from kpukit.errors import KpukitError
@@ -41,19 +42,32 @@ class Pictures:
     inputs: np.ndarray  # uint8 NCHW, as the board would capture them
     dataset: Dataset
 
-    def score(self, outputs: np.ndarray, card: Card | None) -> Scores | None:
-        """None unless the data has labels of the card's kind and names."""
+    def has_labels_of(self, card: Card) -> bool:
+        """Whether the data has labels of the card's kind and names."""
         names = self.dataset.labels
-        if not card or card.task != self.dataset.task or not names or not set(names) <= set(card.labels):
+        return card.task == self.dataset.task and bool(names) and set(names) <= set(card.labels)
+
+    def score(self, outputs: np.ndarray, card: Card | None, threshold: float | None = None) -> Scores | None:
+        """Score a network's outputs for these pictures, leaving out the unreviewed.
+
+        Args:
+            outputs: One for each picture.
+            card: What they mean.
+            threshold: A detector's. With None, the best is chosen.
+
+        Returns:
+            The scores, or None if the pictures have no labels that the card knows.
+        """
+        reviewed = [sample for sample in self.samples if sample.reviewed]
+        if not card or not self.has_labels_of(card) or not has_objects(reviewed):
             return None
-        numbers = np.array([card.labels.index(name) for name in names])
+        outputs = outputs[[sample.reviewed for sample in self.samples]]
+        numbers = np.array([card.labels.index(name) for name in self.dataset.labels])
         if card.task == "classifier":
-            return score_classifier([int(numbers[sample.label]) for sample in self.samples], outputs, card.labels)
-        if all(sample.ignored.all() for sample in self.samples):
-            return None
-        samples = [replace(sample, classes=numbers[sample.classes]) for sample in self.samples]
+            return score_classifier([int(numbers[sample.label]) for sample in reviewed], outputs, card.labels)
+        samples = [replace(sample, classes=numbers[sample.classes]) for sample in reviewed]
         found = (interpret(out, card, FLOOR, size=sample.size) for out, sample in zip(outputs, samples, strict=True))
-        return score_detector(samples, [each for each in found if isinstance(each, Detections)])
+        return score_detector(samples, [each for each in found if isinstance(each, Detections)], threshold)
 
 
 def likely_scalings(network: Network, pixels: str | None) -> list[str]:

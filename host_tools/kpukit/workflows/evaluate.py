@@ -1,6 +1,7 @@
-"""Scores a kmodel on labelled pictures, in the simulator."""
+"""Scores a kmodel in the simulator, on labelled pictures that it did not learn."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -8,27 +9,27 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from kpukit.data.dataset import SPLITS, Dataset, Sample
+from kpukit.data.fingerprints import PictureRecord
+from kpukit.data.holdout import NEW_PICTURES, Scan, Sifted, has_objects
 from kpukit.data.load import load_dataset
 from kpukit.data.problems import report_problems
-from kpukit.data.splits import with_validation
 from kpukit.detection.capture import read_frame
 from kpukit.errors import KpukitError
 from kpukit.evaluation.classifier import score_classifier
 from kpukit.evaluation.conditions import CONDITIONS
-from kpukit.evaluation.detector import FLOOR, score_detector
-from kpukit.evaluation.scores import Scores
+from kpukit.evaluation.detector import FLOOR, LOWEST_THRESHOLD, score_detector
+from kpukit.evaluation.scores import Basis, Scores
 from kpukit.parallel import on_all_cores
 from kpukit.progress import SILENT, Reporter
 from kpukit.sim.model import Model, load
+from kpukit.training.run import KMODEL, PACKAGE, Run
+from kpukit.workflows import unrecorded
 
 if TYPE_CHECKING:
     from kpukit.training.export import FloatModel
 
 _SPLIT_NAMES = {"valid": "val", "validation": "val"}
-_ALL_SCORED = (
-    "The data has no validation or test split, so every picture is scored. If the model was trained on it, "
-    "add --split val for those held back."
-)
+NO_RECORD = "The model has no full record of what it learnt from, so this is honest only if it saw none of them."
 
 
 def evaluate(
@@ -40,10 +41,24 @@ def evaluate(
     unlabelled_as_background: bool = False,
     reporter: Reporter = SILENT,
 ) -> Scores:
-    """Score `model` on `split`: "val", "test", "train", "all", or several joined by commas.
+    """Score a kmodel. Pictures that it learnt, near-copies of those and unreviewed pictures are left out.
 
-    The default is "val" if the data has it, else "test", else every picture. Where the data has no "val", asking
-    for it gives the pictures that `train` held back. `conditions` also scores under blur, noise and dim light.
+    Args:
+        model: A loaded model, or whatever `kpukit.load` takes.
+        data: A folder, zip or data.yaml of labelled pictures.
+        split: "val", "test", "train", "all", or several joined by commas. The default is "val" if the data has it,
+            else "test", else every picture. Where the data has no "val", asking for it gives the pictures that
+            training held out. "train" and "all" keep what the model learnt, and the result's `basis` says so.
+        conditions: Also score under blur, noise and dim light.
+        unlabelled_as_background: Take a picture with no label file to show no objects.
+        reporter: Told of the progress.
+
+    Returns:
+        The scores. If no picture can judge the model, their figures are None and their `remark` says what to do.
+
+    Raises:
+        KpukitError: If the model or the data cannot be read, they are of different tasks or classes, or there is no
+            such split.
     """
     model = model if isinstance(model, Model) else load(model)
     task = model.card.task
@@ -51,9 +66,16 @@ def evaluate(
     if dataset.task != task:
         kinds = {"detector": "labelled boxes", "classifier": "a folder per class"}
         raise KpukitError(f"The model is a {task}, but {data} has {kinds[dataset.task]}. Give it {kinds[task]}.")
-    report_problems(dataset, reporter)
-    samples = _in_model_order(_chosen(dataset, split, reporter), dataset.labels, model.card.labels, reporter)
-    scores = score(model, samples, model.card.threshold, reporter)
+    names = _split_names(dataset, split)
+    scan = Scan.of(in_model_order(dataset, model.card.labels, reporter), {"train", *(names or SPLITS)}, reporter)
+    report_problems(scan.dataset, reporter)
+    if "train" in names:
+        samples, basis, remark = _with_training(model, scan, names)
+    else:
+        samples, basis, remark = _without_training(model, scan, names, Path(data), reporter)
+    if not samples:
+        return Scores.none(model.card.labels, remark)
+    scores = replace(score(model, samples, model.card.threshold, reporter), basis=basis, remark=remark)
     return with_conditions(scores, model, samples, reporter) if conditions else scores
 
 
@@ -63,8 +85,21 @@ def score(
     threshold: float | None,
     reporter: Reporter,
     condition: str | None = None,
+    lowest: float = LOWEST_THRESHOLD,
 ) -> Scores:
-    """With no threshold, a detector's best for these pictures is chosen."""
+    """Run a model on pictures and compare its answers with their labels.
+
+    Args:
+        model: A kmodel, or the float network.
+        samples: At least one picture, with the model's class numbers.
+        threshold: A detector's. With None, the best for these pictures is chosen.
+        reporter: Told of the progress.
+        condition: One of `CONDITIONS`, to spoil each picture first.
+        lowest: The least threshold that may be chosen.
+
+    Returns:
+        The figures. It is for the caller to see that the model did not learn these pictures.
+    """
 
     def look(number: int) -> Any:
         frame = read_frame(samples[number].path)
@@ -78,48 +113,136 @@ def score(
             found.append(prediction)
             done(len(found))
     if model.card.task == "detector":
-        return score_detector(samples, found, threshold)
+        return score_detector(samples, found, threshold, lowest)
     return score_classifier([s.label or 0 for s in samples], np.stack([f.scores for f in found]), model.card.labels)
 
 
 def with_conditions(scores: Scores, model: Model, samples: Sequence[Sample], reporter: Reporter) -> Scores:
+    """The scores, with the headline under each kind of poor camera added."""
     worse = {name: score(model, samples, scores.threshold, reporter, name).headline for name in CONDITIONS}
     return replace(scores, conditions=worse)
 
 
-def _in_model_order(
-    samples: Sequence[Sample], labels: Sequence[str], known: Sequence[str], reporter: Reporter
-) -> list[Sample]:
-    """The samples with the model's class numbers, matched by name. Classes that it lacks are left out."""
+def in_model_order(dataset: Dataset, known: Sequence[str], reporter: Reporter) -> Dataset:
+    """Give a data set a model's class numbers, matched by name.
+
+    Args:
+        dataset: The data.
+        known: The model's labels.
+        reporter: Warned of classes that the model lacks, which are left out.
+
+    Returns:
+        The data set, with `known` as its labels.
+
+    Raises:
+        KpukitError: If it shows none of the model's classes.
+    """
+    labels = dataset.labels
     loosely = {name.casefold().strip(): index for index, name in enumerate(known)}
     numbers = np.array([known.index(n) if n in known else loosely.get(n.casefold().strip(), -1) for n in labels])
-    renumbered = []
-    for sample in samples:
+    splits: dict[str, list[Sample]] = {}
+    for split, sample in dataset.members:
         kept = numbers[sample.classes] >= 0
         boxes, classes, ignored = sample.boxes[kept], numbers[sample.classes][kept], sample.ignored[kept]
         label = None if sample.label is None else int(numbers[sample.label])
         if label != -1:
-            renumbered.append(Sample(sample.path, sample.size, boxes, classes, ignored, label))
-    if not any(sample.label is not None or not sample.ignored.all() for sample in renumbered):
+            renumbered = replace(sample, boxes=boxes, classes=classes, ignored=ignored, label=label)
+            splits.setdefault(split, []).append(renumbered)
+    dataset = replace(dataset, labels=tuple(known), splits=splits)
+    if not has_objects(dataset.samples):
         raise KpukitError(
             f"These pictures hold none of the model's classes ({', '.join(known)}); the data has {', '.join(labels)}. "
             "Give the data that it was trained for, or rename its classes with `kpukit card`."
         )
     if unknown := [name for name, number in zip(labels, numbers, strict=True) if number < 0]:
-        reporter.warn(f"The model has no class {', '.join(unknown)}, so those labels are not scored.")
-    return renumbered
+        reporter.warn(f"The model has no class {', '.join(unknown)}, so those labels are left out.")
+    return dataset
 
 
-def _chosen(dataset: Dataset, split: str | None, reporter: Reporter) -> list[Sample]:
+def _split_names(dataset: Dataset, split: str | None) -> list[str]:
     if split is None:
-        split = next((name for name in ("val", "test") if name in dataset.splits), "all")
-        reporter.say(_ALL_SCORED if split == "all" else f"Scoring the {split} split.")
+        return []
     names = list(dict.fromkeys(_SPLIT_NAMES.get(name, name) for name in split.lower().replace(",", " ").split()))
     if "all" in names:
-        names = list(dataset.splits)
-    elif "val" in names and "train" in dataset.splits:
-        dataset = with_validation(dataset, reporter=reporter)
-    if not names or not set(names) <= set(dataset.splits):
+        return list(SPLITS)
+    possible = {*dataset.splits, *(["val"] if "train" in dataset.splits else [])}
+    if not names or not set(names) <= possible:
         have = [name for name in SPLITS if name in dataset.splits]
         raise KpukitError(f"The data has no split {split!r}. Give --split from {', '.join(have)} or all.")
-    return [sample for name in names for sample in dataset.splits[name]]
+    return names
+
+
+def _with_training(model: Model, scan: Scan, names: list[str]) -> tuple[list[Sample], Basis, str]:
+    """Just the splits that were asked for, though the model may have learnt them."""
+    offered = [sample for split, sample in scan.dataset.members if split in names]
+    reviewed = scan.sift(offered, [])
+    record = model.file.record
+    if record:
+        found = scan.find(record)
+        sifted = scan.sift(reviewed.fair, found.learnt, found.cleared)
+        if learnt := len(sifted.learnt + sifted.copies):
+            warning = f"The model learnt {learnt:,} of them, so this does not show how it does on new pictures."
+            return reviewed.scorable, "learnt", f"{warning} {reviewed.remark}".strip()
+    return _judged(reviewed, sure=bool(record and record.complete))
+
+
+def _without_training(
+    model: Model, scan: Scan, names: list[str], data: Path, reporter: Reporter
+) -> tuple[list[Sample], Basis, str]:
+    splits = scan.dataset.splits
+    named = [name for name in ("val", "test") if name in splits]
+    record = model.file.record
+    needs_made_split = "val" not in splits and ("val" in names or not (names or named))
+    if not record and needs_made_split:
+        record = _recovered_record(model, scan, data, asked="val" in names)
+        if record and not record.held_out and not record.complete:
+            return [], "none", unrecorded.LOST
+        if not record and names:
+            cause = "the data has no val split, and the model has no record of holding any of it out"
+            return [], "none", f"No honest score can be had, as {cause}. To get one, {NEW_PICTURES}."
+
+    found = scan.find(record or PictureRecord())
+    learnt = found.learnt if record else splits.get("train", []) if named else []
+    sure = record.complete if record else bool(named)
+
+    def sifted(wanted: Sequence[str]) -> Sifted:
+        offered = [sample for name in wanted for sample in splits.get(name, [])]
+        if "val" in wanted and not scan.sift(splits.get("val", []), learnt, found.cleared).scorable:
+            spare = found.held_out or (splits.get("train", []) if needs_made_split else [])
+            offered = list(dict.fromkeys(spare + offered))
+        return scan.sift(offered, learnt, found.cleared)
+
+    if names:
+        return _judged(sifted(names), sure)
+    if not named:
+        return _judged(scan.sift(scan.dataset.samples, learnt, found.cleared), sure)
+    for name in named:
+        if (choice := sifted([name])).scorable:
+            reporter.say(f"Scoring the {name} split.")
+            break
+    return _judged(choice, sure)
+
+
+def _judged(sifted: Sifted, sure: bool) -> tuple[list[Sample], Basis, str]:
+    if sure or not sifted.scorable:
+        return sifted.scorable, "held-out", sifted.remark
+    return sifted.scorable, "unknown", f"{NO_RECORD} {sifted.remark}".strip()
+
+
+def _recovered_record(model: Model, scan: Scan, data: Path, asked: bool) -> PictureRecord | None:
+    """What a model of kpukit 0.2.0 learnt from this data, if there is a sign that it was trained on it."""
+    run, path = None, Path(model.file.name)
+    with suppress(KpukitError):
+        run = Run.open(path.parent if path.name in (KMODEL, PACKAGE) else path)
+    its_own_data = bool(run and Path(run.data) == data.resolve())
+    # A good model is perfect on many a handful of new pictures too, so that score alone is no sign.
+    telling = any(0 < figure < 1 for figure in model.card.scores.values())
+    if "train" not in scan.dataset.splits or not (its_own_data or telling or (asked and model.card.scores)):
+        return None
+
+    def witness(samples: list[Sample]) -> bool:
+        return unrecorded.same_figures(model.card.scores, score(model, samples, model.card.threshold, SILENT).headline)
+
+    if division := unrecorded.recover(scan, witness, run):
+        return division.record
+    return unrecorded.assume_the_worst(scan).record if its_own_data else None

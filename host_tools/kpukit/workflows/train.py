@@ -1,42 +1,28 @@
 """The main job: from labelled pictures to a run folder that holds a scored kmodel."""
 
 import time
-from dataclasses import dataclass, replace
 from pathlib import Path
 
 from kpukit.compiler.environment import CompilerUnavailable, ensure_compiler
 from kpukit.data.dataset import Dataset
+from kpukit.data.holdout import Division
 from kpukit.data.load import load_dataset
-from kpukit.data.problems import report_problems
-from kpukit.data.splits import with_validation
 from kpukit.errors import KpukitError
-from kpukit.evaluation.scores import Scores
-from kpukit.files import write_atomically
-from kpukit.kmodel.bundle import main_py
-from kpukit.kmodel.card import with_card
+from kpukit.files import check_outside, locked
+from kpukit.kmodel.card import check_room
 from kpukit.kmodel.estimate import estimate_chain
-from kpukit.kmodel.kfpkg import pack_model
-from kpukit.kmodel.settings import nothing_advice
 from kpukit.progress import SILENT, Reporter, counted
-from kpukit.sim.model import Model
 from kpukit.training import run as runs
 from kpukit.training.layers import WIDTH, Size
 from kpukit.training.plan import Plan
 from kpukit.training.pretrained import WeightsUnavailable, fetch_weights
 from kpukit.training.recipe import Wishes, make_plan, smallness_warning, wants_pretraining
 from kpukit.training.run import Run
-from kpukit.workflows.evaluate import score, with_conditions
+from kpukit.workflows.finish import Trained, finish
+from kpukit.workflows.run_data import new_division, pictures_of
 
 FINISHING_SECONDS = 20  # of --minutes, kept for compiling, scoring and the report
-
-
-@dataclass(frozen=True)
-class Trained:
-    folder: Path
-    path: Path  # of the kmodel
-    model: Model
-    scores: Scores  # the kmodel's, on the validation split
-    float_scores: dict[str, float]  # the headline figures before quantising
+_NAMED_WEIGHTS = ("imagenet", "none")
 
 
 def train(
@@ -56,53 +42,85 @@ def train(
     unlabelled_as_background: bool = False,
     reporter: Reporter = SILENT,
 ) -> Trained:
-    """Train, compile and score a detector or a classifier, as the data's labels suggest. See `kpukit train --help`."""
+    """Train, compile and score a detector or a classifier, as the data's labels suggest.
+
+    Args:
+        data: A folder, zip or data.yaml of labelled boxes, or a folder of pictures for each class.
+        out: The run folder. By default it is the first free of runs/NAME, runs/NAME-2 and so on.
+        epochs: Passes over the data. By default the amount of work suits the data.
+        minutes: Fit the whole job into about this time instead.
+        img: The size that the network works at, up to 320x240.
+        batch: Pictures in each step.
+        size: "s", "m" or "l": how wide the network is.
+        stock_grid: Keep to a grid that MaixPy's own run_yolo2 can decode.
+        weights: An earlier run to fine-tune, or "imagenet", or "none". By default the data decides.
+        resume: Carry on with an interrupted run, with its own settings and pictures.
+        overwrite: Replace the run in `out`, once the new one is finished.
+        seed: The same seed and data give the same model.
+        unlabelled_as_background: Take a picture with no label file to show no objects.
+        reporter: Told of the progress.
+
+    Returns:
+        The model, its scores on pictures that it did not learn, and the verdict on it.
+
+    Raises:
+        CompilerUnavailable: If the network is trained and saved, but this machine cannot compile it.
+        KpukitError: Before any training, if the data, an option or the run folder cannot be used.
+    """
     began = time.monotonic()
-    source, folder = Path(data).resolve(), None if out is None else Path(out)
+    source, home = Path(data).expanduser().resolve(), None if out is None else Path(out)
     if resume:
-        run = Run.open(folder or runs.interrupted_folder(str(source)))
-        dataset = _data_of(run, source, reporter)
-        reporter.say(f"Resuming {run.folder}, with the settings that it began with.")
-    else:
-        _check_options(epochs, minutes, batch, size, seed)
-        folder = runs.new_folder(
-            source.parent.name if source.suffix in (".yaml", ".yml") else source.stem, folder, overwrite
-        )
-        dataset = _open(Path(data), unlabelled_as_background, reporter)
-        shape = "x".join(map(str, img)) if isinstance(img, tuple | list) else None if img is None else str(img)
-        plan, earlier = _plan(dataset, Wishes(epochs, shape, batch, size, seed, stock_grid), weights, folder, reporter)
-        run = Run(folder, plan, str(source), unlabelled_as_background, minutes, earlier)
+        home = home or runs.interrupted_folder(str(source), _runs_folder(source))
+        Run.open(runs.latest_in(home))  # before locking makes a folder that is not there
+        with locked(home):
+            run = Run.open(runs.latest_in(home))
+            division = pictures_of(run, source, reporter)
+            reporter.say(f"Resuming {home}, with the settings that it began with.")
+            return _carry_out(run, division, data, began, reporter)
 
+    _check_options(epochs, minutes, batch, size, seed)
+    if home:
+        runs.check_folder(home, overwrite)
+    earlier = _earlier_run(weights, home)
+    dataset = load_dataset(data, unlabelled_as_background=unlabelled_as_background)
+    if home:
+        check_outside(home, *([source] if source.is_dir() else {sample.path.parent for sample in dataset.samples}))
+    division = new_division(dataset, Path(data), earlier, reporter)
+    shape = "x".join(map(str, img)) if isinstance(img, tuple | list) else None if img is None else str(img)
+    plan = _plan(division.dataset, Wishes(epochs, shape, batch, size, seed, stock_grid), weights, earlier, reporter)
+    check_room(plan.card)
+
+    name = source.parent.name if source.suffix in (".yaml", ".yml") else source.stem
+    home = runs.new_folder(name, home, overwrite, _runs_folder(source))
+    with locked(home):
+        runs.check_folder(home, overwrite)  # another training may have ended there meanwhile
+        start = earlier and str(earlier.folder.resolve())
+        run = Run(runs.workplace(home), plan, str(source), unlabelled_as_background, minutes, start)
+        run.pictures, run.remark = division.record, division.remark
+        run.save()
+        return _carry_out(run, division, data, began, reporter)
+
+
+def _carry_out(run: Run, division: Division, data: str | Path, began: float, reporter: Reporter) -> Trained:
     no_compiler = _try_compiler(run, reporter)
-    if not run.trained:
-        from kpukit.training.session import train_network
+    try:
+        if not run.trained:
+            from kpukit.training.session import train_network
 
-        if not resume:
-            for name in runs.FILES:
-                (run.folder / name).unlink(missing_ok=True)
-            run.save()
-        _announce(run, dataset, reporter)
-        deadline = run.minutes and began + max(60 * run.minutes - FINISHING_SECONDS, 45 * run.minutes)
-        try:
-            train_network(run, dataset, deadline, reporter)
-        except KeyboardInterrupt:
-            reporter.say(f'Stopped. To carry on: kpukit train "{data}" --out "{run.folder}" --resume')
-            raise
-    if no_compiler:
-        raise CompilerUnavailable(f"The network is trained and saved, but not compiled. {no_compiler}")
-    return _finish(run, dataset, None, reporter)
+            _announce(run, division.dataset, reporter)
+            deadline = run.minutes and began + max(60 * run.minutes - FINISHING_SECONDS, 45 * run.minutes)
+            train_network(run, division.dataset, deadline, reporter)
+        if no_compiler:
+            raise CompilerUnavailable(f"The network is trained and saved, but not compiled. {no_compiler}")
+        return finish(run, division, reporter)
+    except KeyboardInterrupt:
+        reporter.say(f'Stopped. To carry on: kpukit train "{data}" --out "{run.home}" --resume')
+        raise
 
 
-def finish_run(run: Path, data: Path | None = None, out: Path | None = None, reporter: Reporter = SILENT) -> Trained:
-    """Compile and score a trained run, perhaps one from another machine. `out` gets a copy of the kmodel."""
-    record = Run.open(run)
-    if not record.trained:
-        raise KpukitError(f'{run} has not finished training. Carry on: kpukit train DATA --out "{run}" --resume')
-    if data is None and not Path(record.data).exists():
-        raise KpukitError(f"{run} was trained on {record.data}, which is not here. Say where it is with --data.")
-    dataset = _data_of(record, data or Path(record.data), reporter)
-    ensure_compiler(reporter)
-    return _finish(record, dataset, out, reporter)
+def _runs_folder(source: Path) -> Path:
+    """Where run folders go by default: runs, or beside the data if that would be inside it."""
+    return source.parent / runs.RUNS if runs.RUNS.resolve().is_relative_to(source) else runs.RUNS
 
 
 def _check_options(epochs: int | None, minutes: float | None, batch: int | None, size: str, seed: int) -> None:
@@ -116,39 +134,15 @@ def _check_options(epochs: int | None, minutes: float | None, batch: int | None,
         raise KpukitError(f"There is no size {size!r}. Give one of {', '.join(WIDTH)}.")
 
 
-def _open(data: Path, unlabelled_as_background: bool, reporter: Reporter) -> Dataset:
-    dataset = with_validation(load_dataset(data, unlabelled_as_background=unlabelled_as_background), reporter=reporter)
-    report_problems(dataset, reporter)
-    if dataset.task == "classifier" and len(dataset.labels) < 2:
-        raise KpukitError(f"{data} has one class, so there is nothing to tell it from. Add a folder named nothing.")
-    for split in ("train", "val") if dataset.task == "detector" else ():
-        if all(sample.ignored.all() for sample in dataset.splits[split]):
-            raise KpukitError(f"The {split} split of {data} has no labelled object. Label more: kpukit label {data}")
-    return dataset
-
-
-def _data_of(run: Run, data: Path, reporter: Reporter) -> Dataset:
-    dataset = _open(data, run.unlabelled_as_background, reporter)
-    if (dataset.task, dataset.labels) != (run.plan.card.task, run.plan.card.labels):
-        raise KpukitError(
-            f"{data} does not have the classes that {run.folder} was trained on. Give the same data, "
-            f'or learn the new classes in a new run with --weights "{run.folder}".'
-        )
-    return dataset
-
-
 def _plan(
-    dataset: Dataset, wishes: Wishes, weights: str | Path | None, folder: Path, reporter: Reporter
-) -> tuple[Plan, str | None]:
-    """The plan, and the earlier run that it starts from, if any."""
-    advice = nothing_advice(dataset.labels) if dataset.task == "classifier" else smallness_warning(dataset)
-    if advice:
+    dataset: Dataset, wishes: Wishes, weights: str | Path | None, earlier: Run | None, reporter: Reporter
+) -> Plan:
+    if dataset.task == "detector" and (advice := smallness_warning(dataset)):
         reporter.warn(advice)
-    choice = str(weights or ("imagenet" if wants_pretraining(dataset) else "none")).lower()
-    if weights and choice not in ("imagenet", "none"):
-        earlier = _earlier_run(Path(weights), folder)
-        return make_plan(dataset, wishes, False, earlier.plan), str(earlier.folder.resolve())
-    plan = make_plan(dataset, wishes, choice == "imagenet")
+    if earlier:
+        return make_plan(dataset, wishes, False, earlier.plan)
+    pretrained = str(weights).lower() == "imagenet" if weights else wants_pretraining(dataset)
+    plan = make_plan(dataset, wishes, pretrained)
     try:
         if plan.pretrained:
             fetch_weights(reporter)
@@ -157,10 +151,13 @@ def _plan(
             raise
         reporter.warn(f"{error} Starting from scratch, which learns less from so few pictures.")
         plan = make_plan(dataset, wishes, False)
-    return plan, None
+    return plan
 
 
-def _earlier_run(weights: Path, folder: Path) -> Run:
+def _earlier_run(weights: str | Path | None, home: Path | None) -> Run | None:
+    if not weights or str(weights).lower() in _NAMED_WEIGHTS:
+        return None
+    weights = Path(weights)
     if weights.suffix.lower() in (".pt", ".pth", ".weights", ".onnx"):
         raise KpukitError(
             f"{weights} belongs to another network, whose layers the KPU cannot run. Leave --weights out (small data "
@@ -169,8 +166,9 @@ def _earlier_run(weights: Path, folder: Path) -> Run:
     earlier = Run.open(weights.parent if weights.is_file() else weights)
     if not earlier.trained:
         raise KpukitError(f"{earlier.folder} has not finished training. Finish it first, with --resume.")
-    if earlier.folder.resolve() == folder.resolve():
-        raise KpukitError(f"The new run would replace the one that it starts from, {folder}. Give another --out.")
+    if home and earlier.folder.resolve() == home.resolve():
+        raise KpukitError(f"The new run would replace the one that it starts from, {home}. Give another --out.")
+    earlier.load_network()  # a damaged one is found before anything is written
     return earlier
 
 
@@ -179,7 +177,7 @@ def _try_compiler(run: Run, reporter: Reporter) -> str | None:
     try:
         ensure_compiler(reporter)
     except CompilerUnavailable as error:
-        advice = f'{error} Then, here or on another machine: kpukit compile "{run.folder}" --data DATA'
+        advice = f'{error} Then, here or on another machine: kpukit compile "{run.home}" --data DATA'
         reporter.warn(f"No kmodel can be made here, but training goes on and the run is saved. {advice}")
         return advice
     return None
@@ -196,33 +194,5 @@ def _announce(run: Run, dataset: Dataset, reporter: Reporter) -> None:
         f"{counted(len(card.labels), 'class')}.\n"
         f"Network: a {card.task} at {plan.working_size[0]}x{plan.working_size[1]}{grid}, from {start}; "
         f"about {estimate_chain(plan.shapes).total_ms:.1f} ms on the board.\n"
-        f"Training for {counted(run.minutes, 'minute') if run.minutes else epochs}, into {run.folder}"
+        f"Training for {counted(run.minutes, 'minute') if run.minutes else epochs}, into {run.home}"
     )
-
-
-def _finish(run: Run, dataset: Dataset, out: Path | None, reporter: Reporter) -> Trained:
-    from kpukit.evaluation.report import write_report
-    from kpukit.training.augment import preview
-    from kpukit.training.export import FloatModel, compile_run
-
-    card, original = run.plan.card, FloatModel(run)
-    bare = compile_run(original, dataset.splits["train"], reporter)
-    model = Model(with_card(bare, card))
-    samples = dataset.splits["val"]
-    scores = score(model, samples, None, reporter)
-    figures = {name: round(value, 4) for name, value in scores.headline.items()}
-    content = with_card(bare, replace(card, threshold=scores.threshold or card.threshold, scores=figures))
-    write_atomically(run.folder / runs.KMODEL, content)
-    write_atomically(run.folder / runs.PACKAGE, pack_model(content))
-    if not (run.folder / runs.SCRIPT).exists():  # its settings are the user's to edit
-        write_atomically(run.folder / runs.SCRIPT, main_py().encode())
-    if out:
-        write_atomically(out, content)
-
-    model = Model(content)
-    scores = with_conditions(scores, model, samples, reporter)
-    with reporter.task("Writing the report"):
-        unquantised = score(original, samples, scores.threshold, SILENT).headline
-        batch = [(example.picture, example.boxes) for example in preview(dataset.splits["train"], run.plan)]
-        write_report(run.folder / runs.REPORT, model, scores, samples, unquantised, run.history, batch)
-    return Trained(run.folder, out or run.folder / runs.KMODEL, model, scores, unquantised)

@@ -1,0 +1,165 @@
+"""The end of a run: compiling its network, scoring the kmodel, and writing the results."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from kpukit.compiler.environment import ensure_compiler
+from kpukit.data.holdout import Division
+from kpukit.errors import KpukitError
+from kpukit.evaluation.scores import Scores
+from kpukit.evaluation.verdict import Verdict, judge
+from kpukit.files import Outputs, locked, write_atomically
+from kpukit.kmodel.bundle import is_unedited_script, main_py
+from kpukit.kmodel.card import Card, with_card
+from kpukit.kmodel.kfpkg import pack_model
+from kpukit.progress import SILENT, Reporter
+from kpukit.sim.model import Model
+from kpukit.training import run as runs
+from kpukit.training.recipe import FEWEST_PICTURES
+from kpukit.training.run import Run
+from kpukit.workflows.evaluate import NO_RECORD, score, with_conditions
+from kpukit.workflows.run_data import pictures_of
+
+_HURRIED_MINUTES = 2
+
+
+@dataclass(frozen=True)
+class Trained:
+    """A finished run."""
+
+    folder: Path
+    path: Path  # of the kmodel
+    model: Model
+    scores: Scores  # the kmodel's, on the validation split; of no pictures if none can judge it
+    float_scores: dict[str, float]  # the headline figures before quantising
+    verdict: Verdict
+
+
+def finish_run(
+    folder: Path,
+    data: Path | None = None,
+    out: Path | None = None,
+    reporter: Reporter = SILENT,
+    *,
+    overwrite: bool = False,
+) -> Trained:
+    """Compile and score a trained run, perhaps one from another machine.
+
+    Args:
+        folder: The run folder.
+        data: Where its data is now, if that has moved.
+        out: A .kmodel file that gets a copy of the model.
+        reporter: Told of the progress.
+        overwrite: Whether `out` may replace a file that this job did not write.
+
+    Returns:
+        The model, scored on the pictures that the run held out.
+
+    Raises:
+        KpukitError: If the run is unfinished, damaged or in use, its data is not found, or `out` is in the way.
+    """
+    Run.open(folder)  # before locking makes a folder that is not there
+    if out and out.resolve() == (folder / runs.KMODEL).resolve():
+        out = None
+    outputs = out and kmodel_outputs(out, folder, overwrite)
+    with locked(folder):
+        run = Run.open(runs.latest_in(folder))
+        run = run if run.trained else Run.open(folder)
+        if not run.trained:
+            raise KpukitError(
+                f'{folder} has not finished training. Carry on: kpukit train DATA --out "{folder}" --resume'
+            )
+        if data is None and not Path(run.data).exists():
+            raise KpukitError(f"{folder} was trained on {run.data}, which is not here. Say where it is with --data.")
+        division = pictures_of(run, data or Path(run.data), reporter)
+        ensure_compiler(reporter)
+        trained = finish(run, division, reporter)
+    if out and outputs:
+        return replace(trained, path=outputs.write(out.name, trained.model.file.data))
+    return trained
+
+
+def finish(run: Run, division: Division, reporter: Reporter) -> Trained:
+    """Write a trained run's kmodel, package, script and report, and put it in the place of any run that it replaces.
+
+    Args:
+        run: The run, whose home is locked.
+        division: Its pictures.
+        reporter: Told of the progress.
+
+    Returns:
+        The finished run.
+
+    Raises:
+        KpukitError: If model.keras is damaged, or the compiler fails.
+    """
+    from kpukit.evaluation.report import write_report
+    from kpukit.training.augment import preview
+    from kpukit.training.export import FloatModel, compile_run
+
+    run.load_network()
+    card, original = run.plan.card, FloatModel(run)
+    training, samples = division.dataset.splits["train"], division.dataset.splits["val"]
+    bare = compile_run(original, training, reporter)
+    scores = _validated(Model(with_card(bare, card)), division, reporter)
+    content = with_card(bare, with_scores(card, scores), division.record)
+    model = Model(content)
+    write_atomically(run.folder / runs.KMODEL, content)
+    write_atomically(run.folder / runs.PACKAGE, pack_model(content))
+    _write_script(run.home / runs.SCRIPT, reporter)
+
+    verdict = judge(scores, model.card, training, run.plan.shrink, _hurried(run))
+    scores = with_conditions(scores, model, samples, reporter) if samples else scores
+    with reporter.task("Writing the report"):
+        unquantised = score(original, samples, scores.threshold, SILENT).headline if samples else {}
+        batch = [(example.picture, example.boxes) for example in preview(training, run.plan)]
+        name = run.home.resolve().name
+        write_report(run.folder / runs.REPORT, model, scores, samples, unquantised, run.history, batch, verdict, name)
+    run.replace_old_run()
+    return Trained(run.folder, run.folder / runs.KMODEL, model, scores, unquantised, verdict)
+
+
+def with_scores(card: Card, scores: Scores) -> Card:
+    """The card with these scores, the threshold that they chose, and their remark."""
+    figures = {name: round(value, 4) for name, value in scores.headline.items()}
+    return replace(card, threshold=scores.threshold or card.threshold, scores=figures, remark=scores.remark)
+
+
+def kmodel_outputs(out: Path, source: Path, overwrite: bool) -> Outputs:
+    """Make sure that a compiled model can be written to `out`. Only compiling the same `source` replaces a file.
+
+    Returns:
+        What to write it with.
+
+    Raises:
+        KpukitError: If the name does not end in .kmodel, or something else is there and `overwrite` is false.
+    """
+    if out.suffix.lower() != ".kmodel":
+        raise KpukitError(f"{out} is no name for a kmodel. Give --out a file name that ends in .kmodel.")
+    outputs = Outputs(out.parent, ("compile", source.resolve()), overwrite=overwrite)
+    outputs.check(out.name)
+    return outputs
+
+
+def _validated(model: Model, division: Division, reporter: Reporter) -> Scores:
+    """The kmodel's scores, at the best threshold if it is a detector."""
+    samples = division.dataset.splits["val"]
+    if not samples:
+        return Scores.none(model.card.labels, division.remark)
+    scores = score(model, samples, None, reporter)
+    if division.record.complete:
+        return replace(scores, remark=division.remark)
+    return replace(scores, basis="unknown", remark=f"{NO_RECORD} {division.remark}".strip())
+
+
+def _hurried(run: Run) -> bool:
+    if run.minutes:
+        return run.minutes < _HURRIED_MINUTES
+    return run.plan.epochs * run.plan.epoch_pictures < FEWEST_PICTURES[run.plan.card.task]
+
+
+def _write_script(path: Path, reporter: Reporter) -> None:
+    if path.exists() and not (path.is_file() and is_unedited_script(path.read_bytes().decode(errors="replace"))):
+        reporter.say(f"{path} is kept, since you wrote or changed it.")
+    else:
+        write_atomically(path, main_py().encode())

@@ -1,22 +1,24 @@
 """The loop, and what happens when it cannot go on."""
 
+import gc
 import sys
 
 import utime
 from machine import WDT
 
-from actions import Pilot, lowest_score
-from camera import Camera
+from actions import DetailFinder, Pilot, lowest_score
+from camera import Camera, grey_strip
 from faults import Failure, failure
+from identity import running_script
 from outputs import Outputs
-from protocol import boxes_line, fault_line, hello_line, label_lines, next_sequence, verdict_line
+from protocol import boxes_line, fault_line, hello_line, label_lines, next_sequence, script_line, verdict_line
 from screen import Overlay, show_message, start_lcd
-from storage import StoredModel
+from storage import StoredModel, model_place
 from vision import Vision
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import NoReturn
+    from typing import Any, NoReturn
 
     from kpukit.kmodel.settings import Settings
 
@@ -35,13 +37,18 @@ class Firmware:
     def start(self) -> Vision:
         settings = self.settings
         self.outputs.idle(self.sequence)
+        script = running_script()
+        if script:
+            self.outputs.send(script_line(script[0], script[1], model_place(settings.address)))
         start_lcd(settings.rotation)
         model = StoredModel(settings.address)
+        gc.collect()  # checking the model has filled the heap with pieces of it
         card = model.card
         for label, _ in settings.on:
             if label not in card["labels"]:
                 raise failure("bad-rule", label)
         self.pilot = Pilot(card["labels"], card["task"], settings)
+        self.finder = DetailFinder(card["crop"])
         self.overlay = Overlay(card["labels"], tuple(card["crop"]))
         self.camera = Camera(settings.hflip, settings.vflip)
         iou = card["iou"] if settings.iou is None else settings.iou
@@ -65,7 +72,7 @@ class Firmware:
                 continue
             seen = vision.see(frame)
             shown = seen[: self.settings.max_boxes]
-            status = self.report(seen, shown, vision.detects)
+            status = self.report(frame, seen, shown, vision.detects)
             now = utime.ticks_ms()
             eight_frames_ms += utime.ticks_diff(now, last_frame) - eight_frames_ms // 8
             last_frame = now
@@ -77,11 +84,13 @@ class Firmware:
             if self.watchdog:
                 self.watchdog.feed()
 
-    def report(self, seen: "list[tuple[int, ...]]", shown: "list[tuple[int, ...]]", are_boxes: bool) -> str:
+    def report(
+        self, frame: "Any", seen: "list[tuple[int, ...]]", shown: "list[tuple[int, ...]]", are_boxes: bool
+    ) -> str:
         """Send the command, which is the more urgent, and then the frame's line. Gives words for the LCD."""
         status = ""
         if self.settings.on:
-            command, target = self.pilot.decide(seen)
+            command, target = self.pilot.decide(seen, lambda: self.finder.has_detail(frame, grey_strip))
             self.outputs.command(self.sequence, command, target)
             status = " " + command
         if are_boxes:
@@ -131,6 +140,7 @@ class Firmware:
 
 
 def main(settings: "Settings") -> None:
+    gc.collect()  # so that what lasts fills the compiler's gaps, and the heap's free end stays whole for pictures
     firmware = Firmware(settings)
     try:
         fault = firmware.run_until_fault()

@@ -62,3 +62,8 @@ class Camera:
             return None
         self.timeouts = 0
         return frame
+
+
+def grey_strip(frame: "Any", x: int, y: int, width: int, height: int) -> memoryview:
+    """The grey levels of a part of a frame, row by row. The frame itself stays in colour."""
+    return memoryview(frame.cut(x, y, width, height).to_grayscale().to_bytes())

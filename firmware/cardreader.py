@@ -1,4 +1,4 @@
-"""Finds and checks the card that follows a kmodel v3. Runs on the board and on the PC.
+"""Reads a kmodel v3's layout, and finds and checks the card that follows it. Runs on the board and on the PC.
 
 Each function takes `read(offset, count) -> bytes`, with offsets counted from the model's first byte.
 """
@@ -17,6 +17,7 @@ CARD_HEAD = "<4sIII"  # magic, version, length of the JSON text that follows, it
 CARD_HEAD_BYTES = 16
 MAX_CARD_BYTES = 65536
 MAX_LAYERS = 1024  # and as many outputs
+CONVOLUTION, DEQUANTIZE, CHANNEL_DEQUANTIZE, SOFTMAX, LOGISTIC = 10240, 12, 24, 15, 25  # types of layer
 
 
 class CardError(Exception):
@@ -44,6 +45,21 @@ def layer_table(read: "Callable[[int, int], bytes]") -> list:
     return table
 
 
+def bytes_from_output(read: "Callable[[int, int], bytes]") -> "int | None":
+    """How far past the model's output lie the bytes that its last layer makes those floats from.
+
+    The firmware decodes a detector from those bytes. So it cannot run one for which this gives None: one whose
+    first output is not the work of a final dequantize.
+    """
+    table = layer_table(read)
+    kind, body, _ = table[-1]
+    if kind not in (DEQUANTIZE, CHANNEL_DEQUANTIZE):
+        return None
+    source, target = struct.unpack("<II", read(body + 4, 8))
+    (output,) = struct.unpack("<I", read(28, 4))
+    return source - target if target == output else None
+
+
 def model_length(read: "Callable[[int, int], bytes]") -> int:
     _, offset, size = layer_table(read)[-1]
     return offset + size
@@ -56,6 +72,12 @@ def model_crc(read: "Callable[[int, int], bytes]") -> int:
     for offset in range(0, length, 4096):
         crc = binascii.crc32(read(offset, min(4096, length - offset)), crc)
     return crc
+
+
+def card_length(head: bytes) -> int:
+    """How many bytes the card takes that starts with these, or 0 if they start none."""
+    magic, _, length, _ = struct.unpack(CARD_HEAD, head)
+    return CARD_HEAD_BYTES + length if magic == CARD_MAGIC and length <= MAX_CARD_BYTES else 0
 
 
 def read_card(read: "Callable[[int, int], bytes]") -> "dict | None":

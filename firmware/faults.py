@@ -6,7 +6,7 @@ FIXES = {
     "no-card": "The model at %s has no card or is cut short. Run kpukit deploy MODEL, after kpukit card if it asks.",
     "bad-card": "The card of the model at %s is unusable (%s). Run kpukit deploy MODEL again.",
     "bad-model": "The model at %s is damaged. Run kpukit deploy MODEL again.",
-    "unsupported": "This detector does not end in a convolution and a dequantize. Use a script with run_yolo2.",
+    "unsupported": "This detector does not end in a dequantize. Make it again with kpukit compile.",
     "bad-rule": "A rule names '%s' but the model has no such label. Correct --on and deploy again.",
     "memory": "Too little memory for this model. Flash a minimum build of MaixPy or train with --size s.",
     "heap": "Python's heap is full. At the prompt import Maix and call Maix.utils.gc_heap_size(800000). Then reset.",

@@ -13,6 +13,7 @@ PROTOCOL_VERSION = 1
 LABELS_LINE_BYTES = 512  # a longer list of labels is spread over several lines
 
 # A box is (class, score in percent, left, top, width, height), in camera pixels.
+Script = namedtuple("Script", ("name", "crc", "model"))
 Hello = namedtuple("Hello", ("version", "task", "model_crc"))
 Labels = namedtuple("Labels", ("total", "first", "names"))
 Boxes = namedtuple("Boxes", ("sequence", "found", "boxes"))
@@ -37,6 +38,10 @@ def escape(text: str) -> str:
         else char
         for char in text
     )
+
+
+def script_line(name: str, crc: int, model_place: str) -> str:
+    return seal("SCRIPT,%s,%08X,%s" % (escape(name), crc, escape(model_place)))
 
 
 def hello_line(task: str, model_crc: int) -> str:
@@ -70,7 +75,7 @@ def fault_line(code: str, text: str) -> str:
     return seal("FAULT,%s,%s" % (code, escape(text)))
 
 
-def parse_line(line: bytes) -> "Hello | Labels | Boxes | Verdict | Action | Fault | None":
+def parse_line(line: bytes) -> "Script | Hello | Labels | Boxes | Verdict | Action | Fault | None":
     """Read one line, ignoring anything before its last $. Gives None for other text and for a damaged line."""
     start = line.rfind(b"$")
     sealed = line[start:].rstrip()
@@ -82,7 +87,7 @@ def parse_line(line: bytes) -> "Hello | Labels | Boxes | Verdict | Action | Faul
         return None
 
 
-def _message(body: str) -> "Hello | Labels | Boxes | Verdict | Action | Fault | None":
+def _message(body: str) -> "Script | Hello | Labels | Boxes | Verdict | Action | Fault | None":
     groups = [group.split(",") for group in body.split(";")]
     kind, fields = groups[0][0], groups[0][1:]
     if kind == "D":
@@ -96,6 +101,8 @@ def _message(body: str) -> "Hello | Labels | Boxes | Verdict | Action | Fault | 
         return Labels(int(fields[0]), int(fields[1]), [_unescape(field) for field in fields[2:]])
     if kind == "HELLO":
         return Hello(int(fields[0]), fields[1], int(fields[2], 16))
+    if kind == "SCRIPT":
+        return Script(_unescape(fields[0]), int(fields[1], 16), _unescape(fields[2]))
     if kind == "FAULT":
         return Fault(fields[0], _unescape(fields[1]))
     return None

@@ -5,7 +5,17 @@ import struct
 
 from Maix import utils
 
-from cardreader import CardError, layer_table, model_crc, read_card
+from cardreader import (
+    CONVOLUTION,
+    DEQUANTIZE,
+    LOGISTIC,
+    SOFTMAX,
+    CardError,
+    bytes_from_output,
+    layer_table,
+    model_crc,
+    read_card,
+)
 from faults import failure
 
 TYPE_CHECKING = False
@@ -13,7 +23,11 @@ if TYPE_CHECKING:
     from collections.abc import Callable
 
 MODEL_FILE = "model.kmodel"
-CONVOLUTION, DEQUANTIZE, CHANNEL_DEQUANTIZE, SOFTMAX, LOGISTIC = 10240, 12, 24, 15, 25  # types of layer
+
+
+def model_place(address: int) -> str:
+    """Where the model will be looked for: a file's path, or else the address in hexadecimal."""
+    return os.getcwd() + "/" + MODEL_FILE if MODEL_FILE in os.listdir() else "0x%X" % address
 
 
 class StoredModel:
@@ -22,19 +36,20 @@ class StoredModel:
     def __init__(self, address: int) -> None:
         if not hasattr(utils, "flash_read"):
             raise failure("old-maixpy")
-        if MODEL_FILE not in os.listdir():
+        place = model_place(address)
+        if not place.endswith(MODEL_FILE):
             self.source = address  # type: int | str
-            self.examine(lambda offset, count: utils.flash_read(address + offset, count), "0x%X" % address)
+            self.examine(lambda offset, count: utils.flash_read(address + offset, count), place)
             return
-        self.source = os.getcwd() + "/" + MODEL_FILE
-        with open(self.source, "rb") as file:
+        self.source = place
+        with open(place, "rb") as file:
 
             def read(offset: int, count: int) -> bytes:
                 file.seek(offset)
                 data = file.read(count)
                 return data + b"\xff" * (count - len(data))  # past the end, as in erased flash
 
-            self.examine(read, self.source)
+            self.examine(read, place)
 
     def examine(self, read: "Callable[[int, int], bytes]", place: str) -> None:
         try:
@@ -54,8 +69,11 @@ class StoredModel:
         self.layers = len(table)
         self.gives_probabilities = kind in (SOFTMAX, LOGISTIC)
         if card["task"] == "detector":
-            if kind not in (DEQUANTIZE, CHANNEL_DEQUANTIZE) or table[-2][0] != CONVOLUTION:
+            distance = bytes_from_output(read)
+            if distance is None:
                 raise failure("unsupported")
+            self.skips_floats = table[-2][0] == CONVOLUTION  # the one layer that MaixPy is known to stop well after
+            self.bytes_from_output = 0 if self.skips_floats else distance
             self.scales = [
                 struct.unpack("<ff", read(body + 16 if kind == DEQUANTIZE else body + 20 + 8 * channel, 8))
                 for channel in range(card["output"][0])

@@ -29,7 +29,7 @@ class Vision:
             self.task = kpu.load(model.source)
         except ValueError as error:
             raise failure("memory") if NO_MEMORY in str(error) else error
-        if self.detects:
+        if self.detects and model.skips_floats:
             kpu.set_layers(self.task, model.layers - 1)  # stop before the bytes are turned into floats
 
     def close(self) -> None:
@@ -41,7 +41,7 @@ class Vision:
         if not self.detects:
             return [best_class(list(memoryview(output)), self.model.gives_probabilities)]
         if self.detector is None:  # only a first run tells where the output lies, and there it stays
-            self.detector = self.detector_at(uctypes.addressof(output))
+            self.detector = self.detector_at(uctypes.addressof(output) + self.model.bytes_from_output)
         return self.detector.decode()
 
     def detector_at(self, address: int) -> Detector:

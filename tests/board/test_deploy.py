@@ -7,7 +7,7 @@ from unittest.mock import Mock
 import numpy as np
 import pytest
 
-from kpukit.board import agent, camera, deploy, selftest, storage
+from kpukit.board import agent, camera, deploy, selftest, startup, storage
 from kpukit.board.monitor import watch
 from kpukit.board.repl import Repl, open_repl
 from kpukit.board.storage import Drive
@@ -108,7 +108,7 @@ def test_a_boot_script_is_moved_only_if_it_never_ends(model, monkeypatch):
         deploy.deploy(model, virtual.port)
         assert "/flash/boot.py" in virtual.board.files
         virtual.board.store("/flash/boot.py", stubborn)
-        monkeypatch.setattr(deploy, "GREETING_SECONDS", 3)
+        monkeypatch.setattr(startup, "GREETING_SECONDS", 3)
         deploy.deploy(model, virtual.port)
     assert virtual.board.files["/flash/boot.py.off1"] == stubborn
 

@@ -1,6 +1,7 @@
 """Runs a main.py on real MicroPython, with the least board that lets it: the KPU replays recorded outputs.
 
-Arguments: a folder with main.py, model and outputs; bytes in an output; frames to run; "B" or "f" for their type.
+Arguments: a folder with main.py, model and outputs; bytes in an output; frames to run; "B" or "f" for their type;
+"object" or "blank" for what the camera shows.
 After the firmware's own lines it prints the heap in use, and the bytes allocated in one frame, at each 1000th frame.
 """
 
@@ -8,7 +9,7 @@ import gc
 import sys
 from array import array
 
-folder, size, frames, typecode = sys.argv[1:]
+folder, size, frames, typecode, scene = sys.argv[1:]
 flash, outputs = open(folder + "/model", "rb"), open(folder + "/outputs", "rb")  # noqa: SIM115
 output = array(typecode, bytes(int(size)))
 in_use, per_frame = array("i", [0] * 16), array("i", [0] * 16)
@@ -28,6 +29,17 @@ class Picture:
 
     def draw_image(self, other, x, y):
         pass
+
+    def to_grayscale(self):
+        return self
+
+    def to_bytes(self):
+        """Grey, and blank but for one white cell if the arguments say so."""
+        count = self.size[0] * self.size[1]
+        grey = memoryview(self.pixels)[:count]
+        if scene == "object":
+            grey[:64] = b"\xff" * 64
+        return grey
 
     def pix_to_ai(self):
         self.planes = self.planes or bytearray((self.size[0] + 63 & ~63) * self.size[1] * 3)

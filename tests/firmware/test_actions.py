@@ -12,7 +12,7 @@ CLIP, FLOWER, NOTHING, DOUBT = [(0, 90)], [(1, 90)], [(2, 100)], [(0, 69)]
 
 def commands(frames, **settings):
     pilot = actions.Pilot(LABELS, "classifier", Settings(on=RULES, sure=0.7, **settings))
-    return "".join(pilot.decide(seen)[0][0] for seen in frames)
+    return "".join(pilot.decide(seen, lambda: True)[0][0] for seen in frames)
 
 
 @pytest.mark.parametrize(
@@ -54,13 +54,16 @@ def test_a_command_is_given_exactly_when_its_class_held(frames, hold):
     ],
 )
 def test_the_target_is_the_largest_sure_box_of_the_class(seen, target):
-    assert actions.Pilot(LABELS, "classifier", Settings(on=RULES, hold=1)).decide(seen) == ("LEFT", target)
+    assert actions.Pilot(LABELS, "classifier", Settings(on=RULES, hold=1)).decide(seen, lambda: True) == (
+        "LEFT",
+        target,
+    )
 
 
 @pytest.mark.parametrize(("task", "least"), [("detector", 50), ("classifier", 80)])
 def test_how_sure_each_task_must_be_by_default(task, least):
     pilot = actions.Pilot(LABELS, task, Settings(on=RULES, hold=1))
-    assert [pilot.decide([(0, score)])[0] for score in (least - 1, least)] == ["STOP", "LEFT"]
+    assert [pilot.decide([(0, score)], lambda: True)[0] for score in (least - 1, least)] == ["STOP", "LEFT"]
 
 
 def test_the_threshold_never_hides_a_box_that_should_command():

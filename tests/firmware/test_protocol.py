@@ -22,6 +22,7 @@ def test_lines_are_as_documented():
     page = (Path(__file__).parents[2] / "docs" / "uart.md").read_text(encoding="utf-8")
     messages = [parse(line) for line in re.findall(r"^\$[A-Z]+,.*", page, re.MULTILINE)]
     assert {type(message).__name__ for message in messages} == {
+        "Script",
         "Hello",
         "Labels",
         "Boxes",
@@ -41,6 +42,7 @@ def test_other_kinds_come_back(sequence, text, target, crc):
     assert parse(protocol.action_line(sequence, text, target)) == (sequence, text, *target)
     assert parse(protocol.fault_line("memory", text)) == ("memory", text)
     assert parse(protocol.verdict_line(sequence, 7, 99)) == (sequence, 7, 99)
+    assert parse(protocol.script_line(text, crc, text)) == (text, crc, text)
     assert parse(protocol.hello_line("detector", crc)) == (1, "detector", crc)
 
 

@@ -1,14 +1,18 @@
 """The bundled main.py, card reader, protocol and actions included, on a real interpreter with the board's heap."""
 
 import json
+import re
 import zlib
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+from kpukit.board.health import check_python_heap
 from kpukit.detection.capture import capture
+from kpukit.errors import KpukitError
 from kpukit.kmodel.bundle import main_py
+from kpukit.kmodel.files import ModelFile
 from kpukit.kmodel.settings import Settings
 from kpukit.onboard import protocol
 from kpukit.sim.model import Model
@@ -19,7 +23,7 @@ EMPTY = models.squares()
 CROWD = models.squares(*((models.LABELS[n % 3], 32 * (n % 8), 48 * (n // 8)) for n in range(32)))
 
 
-def replay(folder, kmodel, pictures, frames, settings, heap_kib=512):
+def replay(folder, kmodel, pictures, frames, settings, heap_kib=512, scene="object"):
     """The messages sent, and the heap in use and allocated in a frame, at each 1000th."""
     model = Model(kmodel)
     outputs = np.stack([model.run(capture(picture, model.card)) for picture in pictures])
@@ -29,7 +33,7 @@ def replay(folder, kmodel, pictures, frames, settings, heap_kib=512):
     (folder / "model").write_bytes(kmodel)
     (folder / "main.py").write_text(main_py(settings))
     script = Path(__file__).with_name("replay.py")
-    printed = run_micropython(script, folder, outputs[0].nbytes, frames, outputs.dtype.char, heap_kib=heap_kib)
+    printed = run_micropython(script, folder, outputs[0].nbytes, frames, outputs.dtype.char, scene, heap_kib=heap_kib)
     *lines, memory = printed.splitlines()
     return [protocol.parse_line(line) for line in lines], *json.loads(memory)
 
@@ -44,6 +48,8 @@ def test_a_detector_with_awkward_labels_in_half_the_boards_heap(tmp_path):
     pictures = [EMPTY, CROWD, CROWD, EMPTY]
     messages, *_ = replay(tmp_path, kmodel, pictures, 4, Settings(on=((labels[1], "左"),), hold=2), heap_kib=256)
     assert None not in messages
+    script = tmp_path / "main.py"
+    assert of_kind(protocol.Script, messages) == [(str(script), zlib.crc32(script.read_bytes()), "0x300000")]
     assert of_kind(protocol.Hello, messages) == [(1, "detector", zlib.crc32(kmodel[: Model(kmodel).kmodel.length]))]
     assert of_kind(protocol.Labels, messages)[0] == (3, 0, list(labels))
     frames = of_kind(protocol.Boxes, messages)
@@ -57,6 +63,26 @@ def test_a_classifier_and_its_copies_of_the_frame_fit_the_heap(tmp_path, input_s
     pictures = [EMPTY, models.squares(("blue", 0, 0), side=200)]
     messages, *_ = replay(tmp_path, models.classifier(input_size=input_size), pictures, 200, Settings())
     assert [verdict.class_id for verdict in of_kind(protocol.Verdict, messages)] == [3, 2] * 100
+    check_python_heap(ModelFile.from_bytes(models.classifier(input_size=input_size)))
+
+
+@pytest.mark.parametrize("input_size", [(256, 256), (320, 224)])
+def test_deploy_refuses_the_inputs_that_do_not_fit_and_names_a_heap_that_does(tmp_path, input_size):
+    kmodel = models.classifier(input_size=input_size)
+    with pytest.raises(AssertionError, match="LABELS"):  # it starts, and then shows a fault
+        replay(tmp_path, kmodel, [EMPTY], 20, Settings())
+    with pytest.raises(KpukitError, match="gc_heap_size") as refusal:
+        check_python_heap(ModelFile.from_bytes(kmodel))
+    advised = int(re.search(r"gc_heap_size\((\d+)", str(refusal.value))[1])
+    messages, *_ = replay(tmp_path, kmodel, [EMPTY], 20, Settings(), heap_kib=advised >> 10)
+    assert len(of_kind(protocol.Verdict, messages)) == 20
+
+
+@pytest.mark.parametrize(("scene", "command"), [("object", "GO"), ("blank", "STOP")])
+def test_the_search_for_detail_fits_the_heap_beside_the_largest_copies(tmp_path, scene, command):
+    kmodel, settings = models.classifier(input_size=(240, 240)), Settings(on=(("blue", "GO"),), hold=1)
+    messages, *_ = replay(tmp_path, kmodel, [models.squares(("blue", 0, 0), side=200)], 200, settings, scene=scene)
+    assert [action.command for action in of_kind(protocol.Action, messages)][1:-1] == [command] * 200
 
 
 def test_an_empty_frame_allocates_next_to_nothing(tmp_path):

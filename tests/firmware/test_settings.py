@@ -10,12 +10,14 @@ from hypothesis import strategies as st
 from kpukit.cli.settings import settings_options
 from kpukit.errors import KpukitError
 from kpukit.kmodel.bundle import main_py
+from kpukit.kmodel.edits import settings_for
 from kpukit.kmodel.flashmap import MODEL_ADDRESS
 from kpukit.kmodel.settings import Settings, nothing_advice
 
 
 def from_flags(text):
-    return click.command()(settings_options()(lambda settings: settings)).main(text.split(), standalone_mode=False)
+    command = click.command()(settings_options()(lambda settings: settings_for("demo", settings)))
+    return command.main(text.split(), standalone_mode=False)
 
 
 def block_of(source):
@@ -50,6 +52,7 @@ def test_flags():
         ("--threshold 50", "from 0 to 1"),
         ("--sure nan", "from 0 to 1"),
         ("--hold 0", "--hold is 0"),
+        ("--address 0", "Models belong within"),
         ("--on clip", "has no '='"),
         ("--on clip=", "cannot be a command"),
         ("--on clip=A --on clip=B", "one command"),

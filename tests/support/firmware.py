@@ -1,8 +1,21 @@
 """Runs our main.py on the simulated board, and reads what it says."""
 
+import re
+from pathlib import Path
+
 from kpukit.kmodel.bundle import main_py
 from kpukit.kmodel.settings import Settings
 from kpukit.onboard import protocol
+
+MAIN_OF_0_2_0 = (Path(__file__).parents[1] / "firmware" / "main-0.2.0.txt").read_text()
+
+
+def edited(script, **values):
+    """A main.py with the text of some settings changed, as by hand."""
+    for name, value in values.items():
+        line = re.search(rf"^    {name} = .*", script, re.MULTILINE)[0]
+        script = script.replace(line, f"    {name} = {value}", 1)
+    return script
 
 
 def run_main(board, seconds=20, **settings):

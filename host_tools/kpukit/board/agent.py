@@ -47,6 +47,33 @@ def sum_flash(address: int, length: int) -> int:
     return crc
 
 
+def read_flash(address: int, length: int) -> str:
+    import Maix
+    import ubinascii
+
+    return ubinascii.b2a_base64(Maix.utils.flash_read(address, length)).decode()
+
+
+def survey_flash(end: int, sector: int) -> str:
+    """A letter for how each sector starts: "." erased, "3" as a kmodel v3 does, "L" as a later one, or else "x"."""
+    import Maix
+
+    letters = []
+    for address in range(0, end, sector):
+        head = Maix.utils.flash_read(address, 32)
+        if head == b"\xff" * 32:
+            letters.append(".")
+        else:
+            letters.append({b"\x03\0\0\0": "3", b"LDMK": "L"}.get(head[:4], "x"))
+    return "".join(letters)
+
+
+def file_holds(path: str, text: str) -> bool:
+    """Looks at the first 64 KiB."""
+    with open(path, "rb") as file:
+        return text.encode() in file.read(65536)
+
+
 def find_files(folder: str, beginnings: list) -> list:
     """A card may hold thousands of files, so only names with one of these lower-case beginnings come back."""
     import uos

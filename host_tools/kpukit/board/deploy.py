@@ -1,38 +1,33 @@
 """From a model file to a board that is running it. Any step can be cut short and the whole run again."""
 
-import time
+import os
 import zlib
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
-from kpukit.board import camera
+from kpukit.board import camera, startup
 from kpukit.board.flashing import flash, holds
-from kpukit.board.health import check_memory, open_maixpy
+from kpukit.board.health import check_memory, check_python_heap, check_runs, check_some_build_has_room, open_maixpy
+from kpukit.board.occupants import check_room
 from kpukit.board.packing import model_entry
 from kpukit.board.ports import find_port
 from kpukit.board.repl import BoardError, Repl, open_repl
 from kpukit.board.selftest import SelfTest, self_test
-from kpukit.board.storage import drives, save_backup
-from kpukit.board.stream import Reader
+from kpukit.board.storage import drives, save_backup, spare_name
 from kpukit.errors import KpukitError
-from kpukit.files import write_atomically
-from kpukit.kmodel.bundle import main_py
+from kpukit.files import check_writable, replacing
+from kpukit.kmodel.bundle import SCRIPT_NAME, main_py
+from kpukit.kmodel.edits import GivenSettings, settings_for
 from kpukit.kmodel.files import ModelFile, read_model
 from kpukit.kmodel.settings import Settings
 from kpukit.progress import SILENT, Reporter
 
 BACKUPS = Path("board-backups")
-GREETING_SECONDS = 15.0
-_STARTS = 3
 _DEFAULTS = Settings()
-_SCRIPT, _MODEL_FILE = "main.py", "model.kmodel"
-_IN_THE_WAY = {
-    _MODEL_FILE: "main.py would load it in place of the model in flash",
-    "cover.main.py": "MaixPy would copy it over the new main.py",
-}
 
 # Is shown a picture from the camera, and gives the flips that make it upright, or None to leave them as they are.
 ChooseFlips = Callable[[np.ndarray], camera.Flips | None]
@@ -49,21 +44,42 @@ class Deployment:
 def deploy(
     model: str | Path,
     port: str | None = None,
-    settings: Settings = _DEFAULTS,
+    settings: GivenSettings = _DEFAULTS,
     *,
     backups: Path = BACKUPS,
     choose_flips: ChooseFlips | None = None,
     force: bool = False,
+    overwrite: bool = False,
     reporter: Reporter = SILENT,
 ) -> Deployment:
-    """Returns only once the board has sent a frame of results from this very model."""
-    file = _read(model, settings, reporter)
+    """Put a model and the firmware on a board, and start them.
+
+    Args:
+        model: A .kmodel, a .kfpkg, a run folder or the name of a ready-made model.
+        port: The board's port. Unless given, it is found.
+        settings: The firmware's. They win over those edited in the run's main.py.
+        backups: Where a main.py that gets replaced is saved.
+        choose_flips: If given, is asked which way up the camera is.
+        force: Whether to skip the checks of memory.
+        overwrite: Whether another model or data in flash may be destroyed.
+        reporter: Is told of progress, and of each file that is saved or renamed.
+
+    Returns:
+        What was done, and only once this very script has sent a frame of results from this very model.
+
+    Raises:
+        KpukitError: Before anything is written, if the model, the settings or the board are unfit or something
+            in flash is in the way. Later, if a step fails.
+    """
+    file, settings = _prepare(model, settings, reporter)
     entry = model_entry(file, settings.address)
     port = find_port(port)
     with reporter.task(f"Checking the board on {port}"), open_maixpy(port) as (repl, health):
         if not force:
             check_memory(health, file, port)
         flashed = not holds(repl, entry)
+        if flashed and not overwrite:
+            check_room(repl, [entry])
     if choose_flips:
         _check_camera(port, choose_flips, reporter)
     if not flashed:
@@ -72,41 +88,67 @@ def deploy(
         raise KpukitError("The model was written, but MaixPy did not answer to read it back. Deploy it again.")
     with open_repl(port) as repl:
         with reporter.task("Installing main.py"):
-            _install(repl, main_py(_with_stored_flips(repl, settings, reporter)).encode(), backups, reporter)
+            script = main_py(_with_stored_flips(repl, settings, reporter)).encode()
+            _install(repl, script, backups, reporter)
+            startup.clear_the_way(repl, reporter)
         with reporter.task("Testing the KPU"):
             result = _try_self_test(repl, file, entry.address, reporter)
         with reporter.task("Starting the firmware"):
-            _start(repl, zlib.crc32(file.data[: file.kmodel.length]), reporter)
+            model_crc = zlib.crc32(file.data[: file.kmodel.length])
+            startup.start(repl, startup.Installation(zlib.crc32(script), entry.address, model_crc), reporter)
     return Deployment(port, health.version, flashed, result)
 
 
 def deploy_to_card(
     model: str | Path,
     folder: Path,
-    settings: Settings = _DEFAULTS,
+    settings: GivenSettings = _DEFAULTS,
     *,
     backups: Path = BACKUPS,
+    force: bool = False,
     reporter: Reporter = SILENT,
 ) -> None:
-    """Write the model and main.py to `folder`, the top of an SD card."""
-    files = {_MODEL_FILE: _read(model, settings, reporter).data, _SCRIPT: main_py(settings).encode()}
+    """Write a model and main.py to an SD card, and rename its boot.py, since no board is there to show that it ends.
+
+    Args:
+        model: A .kmodel, a .kfpkg, a run folder or the name of a ready-made model.
+        folder: The top of the card.
+        settings: The firmware's. They win over those edited in the run's main.py.
+        backups: Where the files that get replaced are saved.
+        force: Whether to skip the checks of memory.
+        reporter: Is told of each file that is saved or renamed.
+
+    Raises:
+        KpukitError: Before anything is written, if the model, the settings or the folder are unfit.
+    """
+    file, settings = _prepare(model, settings, reporter)
+    if not force:
+        check_some_build_has_room(file)
+        check_python_heap(file)
     if not folder.is_dir():
         raise KpukitError(f"{folder} is not a folder. Put the SD card in, and give the place where it is mounted.")
+    check_writable(folder)
+    files = {startup.MODEL_FILE: file.data, SCRIPT_NAME: main_py(settings).encode()}
     for name, content in files.items():
         if (folder / name).exists() and (earlier := (folder / name).read_bytes()) != content:
             save_backup(backups, f"/sd/{name}", earlier, reporter)
-    for name, content in files.items():
-        write_atomically(folder / name, content)
-    if (folder / "boot.py").exists():
-        reporter.warn(f"{folder / 'boot.py'} runs first. If it never ends, remove it, or main.py will not start.")
+    with ExitStack() as stack:  # a full card must not be left with the new model and the old rules
+        for name, content in files.items():
+            stack.enter_context(replacing(folder / name)).write_bytes(content)
+    for path in [path for path in folder.iterdir() if path.name.lower() == startup.BOOT_SCRIPT]:
+        spare = path.rename(folder / spare_name(startup.BOOT_SCRIPT, os.listdir(folder)))
+        reporter.warn(f"Renamed {path} to {spare}, because it runs first and may keep main.py from starting.")
 
 
-def _read(model: str | Path, settings: Settings, reporter: Reporter) -> ModelFile:
+def _prepare(model: str | Path, given: GivenSettings, reporter: Reporter) -> tuple[ModelFile, Settings]:
+    """The model and its settings, checked as far as can be with no board."""
     file = read_model(model)
     card = file.require_card()
+    check_runs(file)
+    settings = settings_for(model, given, reporter)
     for warning in settings.check(card.labels, card.task):
         reporter.warn(warning)
-    return file
+    return file, settings
 
 
 def _check_camera(port: str, choose_flips: ChooseFlips, reporter: Reporter) -> None:
@@ -130,14 +172,13 @@ def _with_stored_flips(repl: Repl, settings: Settings, reporter: Reporter) -> Se
 def _install(repl: Repl, script: bytes, backups: Path, reporter: Reporter) -> None:
     """A card hides /flash/main.py, and may be taken out later or be slow to mount, so the script goes on both."""
     for drive in drives(repl):
-        earlier = drive.read(_SCRIPT, ends_like=script) if drive.find(_SCRIPT) else None  # often ours, but for settings
+        earlier = (
+            drive.read(SCRIPT_NAME, ends_like=script) if drive.find(SCRIPT_NAME) else None
+        )  # often ours, but for settings
         if earlier != script:
             if earlier is not None:
-                save_backup(backups, f"{drive.folder}/{_SCRIPT}", earlier, reporter)
-            drive.write(_SCRIPT, script)
-        for name, reason in _IN_THE_WAY.items():
-            if new_path := drive.set_aside(name):
-                reporter.warn(f"Renamed {drive.folder}/{name} to {new_path}, because {reason}.")
+                save_backup(backups, f"{drive.folder}/{SCRIPT_NAME}", earlier, reporter)
+            drive.write(SCRIPT_NAME, script)
 
 
 def _try_self_test(repl: Repl, model: ModelFile, address: int, reporter: Reporter) -> SelfTest | None:
@@ -153,38 +194,3 @@ def _try_self_test(repl: Repl, model: ModelFile, address: int, reporter: Reporte
             "board. Please report this, with the model and the output of `kpukit doctor`."
         )
     return result
-
-
-def _start(repl: Repl, model_crc: int, reporter: Reporter) -> None:
-    for _ in range(_STARTS):
-        repl.restart()
-        reader = Reader(reporter)
-        running = _sends_a_frame(repl, reader)
-        if reader.hello and reader.hello.model_crc != model_crc:
-            raise KpukitError("The board started with another model. Take its SD card out and deploy again.")
-        if reader.hello and running:
-            return
-        if reader.hello:
-            raise KpukitError("The firmware started, but sends no frames. Check the camera's ribbon and press RESET.")
-        if not running:  # or else only the greeting was lost, to noise
-            _clear_boot_script(repl, reporter)
-    raise KpukitError(
-        "The model and main.py are installed, but no greeting came from the firmware. "
-        "Press RESET, and see what the board says with `kpukit monitor`."
-    )
-
-
-def _sends_a_frame(repl: Repl, reader: Reader) -> bool:
-    deadline = time.monotonic() + GREETING_SECONDS
-    while time.monotonic() < deadline:
-        if any(reader.feed(repl.link.read())):
-            return True
-    return False
-
-
-def _clear_boot_script(repl: Repl, reporter: Reporter) -> None:
-    """MaixHub's scripts, among others, are a boot.py that loops for ever."""
-    repl.enter()
-    drive = drives(repl)[-1]
-    if new_path := drive.set_aside("boot.py"):
-        reporter.warn(f"Renamed {drive.folder}/boot.py to {new_path}, because it kept main.py from starting.")

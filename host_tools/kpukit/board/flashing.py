@@ -6,16 +6,18 @@ import tempfile
 import threading
 import zlib
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from kpukit.board import agent
 from kpukit.board.kflash import FAILED, WRITTEN
 from kpukit.board.link import Unplugged
+from kpukit.board.occupants import check_room, note_data
 from kpukit.board.ports import FAST_BAUD, REPL_BAUD, PortMissing, find_port, open_port
 from kpukit.board.repl import NoPrompt, Repl, no_answer, open_repl
 from kpukit.errors import KpukitError
-from kpukit.kmodel.flashmap import BLOCK, FILES, overlap
+from kpukit.kmodel.flashmap import BLOCK, FILES, FIRMWARE, overlap
 from kpukit.kmodel.kfpkg import Entry, write_package
 from kpukit.progress import SILENT, Reporter
 
@@ -37,8 +39,72 @@ class _Failed(Exception):
     """This attempt went wrong, and another may not."""
 
 
+def refuse_script(file: str | Path, address: int | None) -> None:
+    """Make sure that a Python script is not about to be taken for a firmware image.
+
+    Args:
+        file: What the user asked to flash.
+        address: Where to, if they said.
+
+    Raises:
+        KpukitError: If it is a script, unless it is to be stored as data.
+    """
+    if Path(file).suffix.lower() in (".py", ".mpy") and address in (None, FIRMWARE.start):
+        raise KpukitError(
+            f"{file} is a script, which goes among the board's files and is never flashed. Send it to the board as "
+            f"main.py with MaixPy IDE, or copy it to an SD card under that name. "
+            f'To try it first: kpukit simulate "{file}"'
+        )
+
+
+def flash_safely(
+    entries: Sequence[Entry], port: str | None = None, overwrite: bool = False, reporter: Reporter = SILENT
+) -> bool:
+    """Write the entries, unless that would destroy a model or data that none of them replaces.
+
+    Args:
+        entries: What to write.
+        port: The board's port. Unless given, it is found.
+        overwrite: Whether the user has said that whatever is in the way may go.
+        reporter: Is told of progress, and warned if the board has no MaixPy that can say what its flash holds.
+
+    Returns:
+        Whether they were read back.
+
+    Raises:
+        KpukitError: If something is in the way, or flashing fails.
+    """
+    port = find_port(port)
+    if not overwrite:
+        with reporter.task("Checking what the flash holds"):
+            checked = _check_room_if_able(entries, port)
+        if not checked and not all(entry.wrapped for entry in entries):
+            reporter.warn("The board has no MaixPy that can read its flash, so what was there could not be checked.")
+    return flash(entries, port, reporter)
+
+
+def _check_room_if_able(entries: Sequence[Entry], port: str) -> bool:
+    with suppress(NoPrompt), open_repl(port) as repl:
+        if repl.call(agent.can_read_flash):
+            check_room(repl, entries)
+            return True
+    return False
+
+
 def flash(entries: Sequence[Entry], port: str | None = None, reporter: Reporter = SILENT) -> bool:
-    """Write the entries, and say whether they were read back: that needs MaixPy 0.5.1 or later on the board."""
+    """Write the entries, over whatever is there.
+
+    Args:
+        entries: What to write.
+        port: The board's port. Unless given, it is found.
+        reporter: Is told of progress, and warned of each attempt that fails.
+
+    Returns:
+        Whether they were read back, which needs MaixPy 0.5.1 or later on the board.
+
+    Raises:
+        KpukitError: If no board answers, or every attempt fails.
+    """
     port = find_port(port)
     open_port(port).close()  # names a missing, busy or forbidden port, which kflash does not
     with tempfile.TemporaryDirectory() as folder:
@@ -109,6 +175,8 @@ def _read_back(entries: Sequence[Entry], port: str) -> bool:
             readable = repl.call(agent.can_read_flash)
             if readable and not all(holds(repl, entry) for entry in lasting):
                 raise _Failed("the flash does not hold what was sent")
+            if readable:
+                note_data(repl, lasting)
             repl.restart()
             return readable and len(lasting) == len(entries)
     except NoPrompt as error:

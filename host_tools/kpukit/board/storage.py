@@ -2,6 +2,8 @@
 
 import base64
 import zlib
+from collections.abc import Iterable
+from itertools import count
 from pathlib import Path
 
 from kpukit.board import agent
@@ -42,6 +44,20 @@ def save_backup(backups: Path, origin: str, content: bytes, reporter: Reporter) 
     reporter.say(f"Saved the earlier {origin} as {path}")
 
 
+def spare_name(name: str, present: Iterable[str]) -> str:
+    """Find a name under which a file is kept, but neither run nor loaded.
+
+    Args:
+        name: The file's name, in lower case.
+        present: The names in its folder, whose case is ignored.
+
+    Returns:
+        The first of NAME.off1, NAME.off2 and so on that is free.
+    """
+    taken = {each.lower() for each in present}
+    return next(spare for number in count(1) if (spare := f"{name}.off{number}") not in taken)
+
+
 class Drive:
     """/flash or /sd."""
 
@@ -77,8 +93,7 @@ class Drive:
         stored = self.find(name)
         if stored is None:
             return None
-        taken = {each.lower() for each in self._repl.call(agent.find_files, self.folder, [name])}
-        spare = next(each for n in range(1, len(taken) + 1) if (each := f"{name}.off{n}") not in taken)
+        spare = spare_name(name, self._repl.call(agent.find_files, self.folder, [name]))
         self._repl.call(agent.rename_file, self.folder, stored, spare)
         return f"{self.folder}/{spare}"
 

@@ -37,6 +37,7 @@ class Reader:
 
     def __init__(self, reporter: Reporter = SILENT) -> None:
         self.hello: protocol.Hello | None = None
+        self.script: protocol.Script | None = None  # the file that said it runs; 0.2.0's firmware does not say
         self._reporter = reporter
         self._partial = b""
         self._traceback: list[str] = []
@@ -61,6 +62,8 @@ class Reader:
         match message := protocol.parse_line(line):
             case None:
                 self._take_text(line)
+            case protocol.Script():
+                self.script = message
             case protocol.Hello():
                 self._start_over()
                 self.hello, self._expected = message, 0

@@ -2,6 +2,7 @@ import signal
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from itertools import islice
+from typing import Any
 
 import click
 
@@ -23,7 +24,7 @@ from kpukit.kmodel.settings import Settings
 @click.option("--show", is_flag=True, help="Show the camera, what is seen and the command in a window.")
 @json_option
 def command(
-    model: str, source: str, port: str | None, settings: Settings, count: int | None, show: bool, as_json: bool
+    model: str, source: str, port: str | None, settings: dict[str, Any], count: int | None, show: bool, as_json: bool
 ) -> None:
     """Send a robot commands from this PC's camera, with no K210.
 
@@ -37,7 +38,9 @@ def command(
     from kpukit.workflows.act import act
 
     with suppress(KeyboardInterrupt), _termination_as_ctrl_c(), ExitStack() as stack:
-        decisions = stack.enter_context(closing(act(load(model), source, settings, port, ConsoleReporter())))
+        decisions = stack.enter_context(
+            closing(act(load(model), source, Settings(**settings), port, ConsoleReporter()))
+        )
         window = stack.enter_context(Preview("kpukit act")) if show else None
         previous = None
         for decision in islice(decisions, count):

@@ -1,14 +1,13 @@
 import sys
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from kpukit.cli.options import port_option
 from kpukit.cli.output import ConsoleReporter, json_option, print_json
 from kpukit.cli.settings import settings_options
-from kpukit.kmodel.settings import Settings
 
 if TYPE_CHECKING:
     import numpy as np
@@ -29,6 +28,7 @@ _SHEET = Path("board-camera.png")
     help="Where the files that get replaced are saved first.",
 )
 @click.option("--force", is_flag=True, help="Go on though the board seems to have too little memory.")
+@click.option("--overwrite", is_flag=True, help="Go on though another model or data in flash is in the way.")
 @settings_options()
 @json_option
 def command(
@@ -38,12 +38,14 @@ def command(
     check_camera: bool,
     backups: Path,
     force: bool,
-    settings: Settings,
+    overwrite: bool,
+    settings: dict[str, Any],
     as_json: bool,
 ) -> None:
     """Put MODEL and the firmware on the board, test them and start them.
 
     MODEL is a .kmodel, a .kfpkg holding one, a run folder or the name of a ready-made model.
+    Settings edited in the run's main.py are used, unless a flag says otherwise.
     """
     from kpukit.board.deploy import deploy, deploy_to_card
 
@@ -51,12 +53,21 @@ def command(
     if sd and check_camera:
         raise click.UsageError("--check-camera needs the cable, and --sd uses none. Give --hflip or --vflip instead.")
     if sd:
-        deploy_to_card(model, sd, settings, backups=backups, reporter=reporter)
+        deploy_to_card(model, sd, settings, backups=backups, force=force, reporter=reporter)
         report = {"sd": str(sd)}
         text = f"Wrote model.kmodel and main.py to {sd}. Eject the card, put it in the board and press RESET."
     else:
         choose = _ask_for_flips if check_camera else None
-        done = deploy(model, port, settings, backups=backups, choose_flips=choose, force=force, reporter=reporter)
+        done = deploy(
+            model,
+            port,
+            settings,
+            backups=backups,
+            choose_flips=choose,
+            force=force,
+            overwrite=overwrite,
+            reporter=reporter,
+        )
         report = asdict(done)
         text = f"{done.self_test}\n" if done.self_test else ""
         text += f"The board is running {model}. Next: kpukit monitor" + (f" --port {port}" if port else "")

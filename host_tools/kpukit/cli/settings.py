@@ -5,7 +5,9 @@ from collections.abc import Callable
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
+from kpukit.cli.options import address
 from kpukit.errors import KpukitError
 from kpukit.kmodel.settings import Settings, flag, pin_number
 
@@ -38,34 +40,36 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "hold": {},
     "pins": {"type": _command_pin, "multiple": True, "metavar": "COMMAND=D3"},
     "watchdog": {"type": int, "metavar": "SECONDS"},
+    "address": {"type": address, "metavar": "ADDRESS", "default": hex(Settings.address)},
 }
 
 
 def settings_options(*names: str, **helps: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    """Give a command the flags of these settings, or of all; it gets one `settings` argument in their place.
+    """Give a command the flags of some settings, or of all.
 
-    A keyword also names a setting, and replaces its help.
+    Args:
+        *names: Fields of `Settings`.
+        **helps: More of them, each with the help that replaces its own.
+
+    Returns:
+        A decorator. In place of the flags, the command gets `settings`: a dict of those that the user gave.
     """
     chosen = [name for name in _OPTIONS if name in names or name in helps] or list(_OPTIONS)
 
     def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
         @functools.wraps(command)
         def with_settings(*args: Any, **options: Any) -> Any:
-            settings = Settings(**{name: options.pop(name) for name in chosen})
-            if "tx_pin" in chosen and settings.tx_pin is None and (settings.plain or settings.baud != Settings.baud):
-                raise KpukitError(
-                    "--plain and --baud are for a header pin, and none is named: USB always sends whole lines at "
-                    "115200 baud. Add the pin that the robot listens to, such as --tx-pin D2."
-                )
-            return command(*args, settings=settings, **options)
+            source_of = click.get_current_context().get_parameter_source
+            values = {name: options.pop(name) for name in chosen}
+            given = {name: value for name, value in values.items() if source_of(name) != ParameterSource.DEFAULT}
+            return command(*args, settings=given, **options)
 
         decorated: Callable[..., Any] = with_settings
         for name in reversed(chosen):
             spec = Settings.__dataclass_fields__[name]
             about = helps.get(name, spec.metadata["about"])
-            option = click.option(
-                flag(name), name, default=spec.default, show_default=bool(spec.default), help=about, **_OPTIONS[name]
-            )
+            details = {"default": spec.default, "show_default": bool(spec.default), "help": about} | _OPTIONS[name]
+            option = click.option(flag(name), name, **details)
             decorated = option(decorated)
         return decorated
 

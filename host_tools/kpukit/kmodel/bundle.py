@@ -12,6 +12,7 @@ import zlib
 from collections.abc import Iterator
 from functools import cache
 from importlib import resources
+from typing import Any
 
 from kpukit.kmodel.settings import HEADER_PINS, Settings
 
@@ -69,6 +70,21 @@ def is_unedited_code(code: str) -> bool:
     return _code_checksum(code) in (*stamped, _own_code_checksum(), _CODE_OF_0_2_0)
 
 
+def setting_line(name: str, value: Any) -> str:
+    """Write one setting as main.py has it.
+
+    Args:
+        name: A field of `Settings`.
+        value: Its value.
+
+    Returns:
+        The assignment, in ASCII.
+    """
+    if isinstance(value, tuple):
+        value = list(value)  # easier to add to by hand
+    return f"{name} = {hex(value) if name == 'address' else ascii(value)}"
+
+
 def _text_checksum(text: str) -> int:
     return zlib.crc32(text.strip().encode(errors="replace"))
 
@@ -99,11 +115,8 @@ def _settings_block(settings: Settings) -> str:
         "\n\nclass Settings:",
     ]
     for spec in dataclasses.fields(settings):
-        value = getattr(settings, spec.name)
-        if isinstance(value, tuple):
-            value = list(value)  # easier to add to by hand
-        text = hex(value) if spec.name == "address" else ascii(value)
-        lines.append(f"    {spec.name + ' = ' + text:<22}  # {spec.metadata['about']}")
+        line = setting_line(spec.name, getattr(settings, spec.name))
+        lines.append(f"    {line:<22}  # {spec.metadata['about']}")
     return "\n".join(lines) + "\n"
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from kpukit.errors import KpukitError
-from kpukit.kmodel.flashmap import MODEL_ADDRESS
+from kpukit.kmodel.flashmap import MODEL_ADDRESS, MODELS, describe
 
 NOTHING = "nothing"  # the class for pictures of no object, which gets the idle command
 HEADER_PINS = dict(zip((f"D{n}" for n in range(2, 14)), (21, 22, 23, 24, 32, 15, 14, 13, 12, 11, 10, 3), strict=True))
@@ -54,6 +54,8 @@ class Settings:
             value, limits = getattr(self, name), spec.metadata["limits"]
             if limits and value is not None and not limits[0] <= value <= limits[1]:
                 raise KpukitError(f"{flag(name)} is {value}. Give a number from {limits[0]} to {limits[1]}.")
+        if self.address not in MODELS:
+            raise KpukitError(f"--address is {self.address:#x}. Models belong within {describe(MODELS)}.")
         self._check_commands()
         self._check_pins()
 
@@ -67,6 +69,18 @@ class Settings:
         commanding = {label for label, command in self.on if command != self.idle}
         advice = nothing_advice(labels) if task == "classifier" and commanding >= set(labels) else None
         return [advice] if advice else []
+
+    def check_header_pin(self) -> None:
+        """Make sure that the board has a pin for the settings that need one. `kpukit act` has a port instead.
+
+        Raises:
+            KpukitError: If `plain` or `baud` is set, and `tx_pin` is not.
+        """
+        if self.tx_pin is None and (self.plain or self.baud != Settings.baud):
+            raise KpukitError(
+                "--plain and --baud are for a header pin, and none is named: USB always sends whole lines at "
+                "115200 baud. Add the pin that the robot listens to, such as --tx-pin D2."
+            )
 
     def _check_commands(self) -> None:
         for command in (self.idle, *(command for _, command in self.on)):
@@ -116,10 +130,19 @@ def pin_number(name: str) -> int:
 
 
 def nothing_advice(labels: Sequence[str]) -> str | None:
-    """What to tell the maker of a classifier that has no class for an empty scene."""
+    """Say what to do about a classifier with no class for "none of these", such as an old or a compiled one.
+
+    Args:
+        labels: Its classes.
+
+    Returns:
+        The advice, or None if it has that class, as every one that `kpukit train` now makes does.
+    """
     if NOTHING in (label.casefold() for label in labels):
         return None
     return (
-        "A classifier always picks one of its classes, even for an empty scene. If it is to drive a robot, "
-        f"collect pictures of the scene with no object into a class named '{NOTHING}', which gets the idle command."
+        f"This classifier has no class named '{NOTHING}', so it takes whatever it sees for one of its own classes. "
+        "A blank wall or a covered lens gives the idle command, but other things may move the robot. Train it again "
+        "with `kpukit train`, which adds that class. Your own pictures of the empty scene, in a folder named "
+        f"'{NOTHING}', make it surer still."
     )

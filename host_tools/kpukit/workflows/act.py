@@ -4,6 +4,7 @@ import time
 from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from functools import partial
 
 import serial
 
@@ -12,6 +13,7 @@ from kpukit.data.frame import FRAME_SIZE
 from kpukit.data.pictures import Picture
 from kpukit.data.sources import Source, frames
 from kpukit.detection.capture import to_frame
+from kpukit.detection.detail import has_detail
 from kpukit.detection.results import Classification, Prediction
 from kpukit.errors import KpukitError
 from kpukit.kmodel.settings import Settings
@@ -88,9 +90,10 @@ def act(
     threshold = actions.lowest_score(settings, card.threshold)
     with closing(frames(source)) as pictures, _connected(port, settings) as robot:
         for name, picture in pictures:
-            frame = to_frame(picture[:: -1 if settings.vflip else 1, :: -1 if settings.hflip else 1])
+            upright = picture[:: -1 if settings.vflip else 1, :: -1 if settings.hflip else 1]
+            frame = to_frame(upright)
             prediction = model.predict_frame(frame, threshold, settings.iou)
-            command, target = pilot.decide(_seen(prediction))
+            command, target = pilot.decide(_seen(prediction), partial(has_detail, upright, card.crop))
             if robot:
                 robot.wait_for_turn()
                 robot.tell(command, target)

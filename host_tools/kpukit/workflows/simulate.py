@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 
@@ -10,7 +11,11 @@ import numpy as np
 from PIL.Image import Image
 
 from kpukit.data import sources
+from kpukit.detection.capture import Rect
+from kpukit.detection.detail import has_detail, without_bars
 from kpukit.errors import KpukitError
+from kpukit.kmodel.bundle import SCRIPT_NAME, main_py
+from kpukit.kmodel.edits import GivenSettings
 from kpukit.kmodel.settings import Settings
 from kpukit.onboard import protocol
 from kpukit.progress import SILENT, Reporter
@@ -19,7 +24,7 @@ from kpukit.sim.maixpy.board import ASKED_TO_STOP, Board, Outcome
 from kpukit.sim.maixpy.camera import Shot
 from kpukit.sim.maixpy.failures import failure
 from kpukit.sim.maixpy.halts import time_up
-from kpukit.sim.maixpy.installing import Models, insert_card, install_firmware, install_script
+from kpukit.sim.maixpy.installing import Models, insert_card, install_model, install_script
 from kpukit.sim.maixpy.mod_machine import SOFT_RESET
 from kpukit.sim.maixpy.pins import Pins
 from kpukit.sim.maixpy.recording import Recorder, live_lcd
@@ -72,7 +77,7 @@ def simulate(
     source: Pictures | None = None,
     frames: int | None = None,
     *,
-    settings: Settings | None = None,
+    settings: GivenSettings | None = None,
     build: str = "standard",
     camera: str | None = "gc0328",
     upright: bool = False,
@@ -86,20 +91,27 @@ def simulate(
 ) -> Simulation:
     """Run `script`, or kpukit's main.py with `settings`, until it ends or the pictures, `frames` or `seconds` do.
 
+    Settings edited in the main.py of the model's run are used too, where `settings` does not say otherwise.
     `prepare` gets the board just before it boots, to feed a UART or to time a button press.
     """
     board = Board(build=build, camera=camera, realtime=show, reporter=reporter)
     board.camera.upright = upright
+    watched_crop = None  # where the firmware looks for detail before it gives a command
     if script is None:
-        name, text = "main.py", install_firmware(board, model, settings or Settings(), reporter)
-    elif settings not in (None, Settings()):
+        card, chosen = install_model(board, model, settings or {}, reporter)
+        name, text = SCRIPT_NAME, main_py(chosen)
+        watched_crop = card.crop if chosen.on else None
+    elif settings not in (None, {}, Settings()):
         raise KpukitError("Settings such as --threshold belong to kpukit's own firmware. Leave out them or the script.")
     else:
         name, text = Path(script).name, install_script(board, Path(script), model)
     if sd is not None:
         insert_card(board, Path(sd))
     board.reset()
-    _limit_time(board, islice(_shots(source), frames), seconds, patient=show)
+    shots: Iterator[Shot] = islice(_shots(source), frames)
+    if watched_crop:
+        shots = map(partial(_fill_if_blank, watched_crop), shots)
+    _limit_time(board, shots, seconds, patient=show)
     recorder = Recorder(board, Path(save) if save else None, keep_frames)
     prepare(board)
     faults = _watch_for_faults(board) if script is None else []
@@ -132,6 +144,14 @@ def _shots_of(item: sources.Source | Image | Shot) -> Iterable[Shot]:
     if isinstance(item, tuple):
         return [(item[0], as_picture(item[1]))]
     return [None if item is None else as_picture(item)]
+
+
+def _fill_if_blank(crop: Rect, shot: Shot) -> Shot:
+    """A camera that faces a blank wall sees no bars beside it, whatever the shape of the wall's photograph."""
+    if isinstance(shot, tuple):
+        name, picture = shot
+        return shot if has_detail(picture, crop) else (name, without_bars(picture))
+    return shot if shot is None or has_detail(shot, crop) else without_bars(shot)
 
 
 def _no_pictures() -> Iterator[Shot]:

@@ -5,15 +5,14 @@ from pathlib import Path
 
 from kpukit.errors import KpukitError
 from kpukit.kmodel import kfpkg
-from kpukit.kmodel.bundle import main_py
+from kpukit.kmodel.card import Card
+from kpukit.kmodel.edits import MAX_SCRIPT_BYTES, GivenSettings, settings_for
 from kpukit.kmodel.files import ModelFile, read_model
 from kpukit.kmodel.flashmap import MODEL_ADDRESS
 from kpukit.kmodel.settings import Settings
 from kpukit.progress import Reporter
 from kpukit.sim.maixpy.board import Board
 from kpukit.sim.model import Model
-
-MAX_SCRIPT_BYTES = 512 << 10  # the board compiles it in a heap of this size
 
 AnyModel = str | Path | bytes | Model
 Models = AnyModel | Mapping[int | str, AnyModel]  # one, or several by flash address or path on the board
@@ -25,15 +24,32 @@ def _model_file(model: AnyModel) -> ModelFile:
     return ModelFile.from_bytes(model) if isinstance(model, bytes) else read_model(model)
 
 
-def install_firmware(board: Board, model: Models | None, settings: Settings, reporter: Reporter) -> str:
+def install_model(
+    board: Board, model: Models | None, given: GivenSettings, reporter: Reporter
+) -> tuple[Card, Settings]:
+    """Put a model in flash for kpukit's firmware, as `deploy` does.
+
+    Args:
+        board: The simulated board.
+        model: One model, with a card.
+        given: Settings, which win over those edited in the run's main.py.
+        reporter: Is told which settings were taken from that file.
+
+    Returns:
+        The model's card, and the settings that main.py is to have.
+
+    Raises:
+        KpukitError: If there is not just one model, or the settings do not suit it.
+    """
     if model is None or isinstance(model, Mapping):
         raise KpukitError("kpukit's firmware runs one model, at its usual place. Give --model MODEL, or a SCRIPT.")
     file = _model_file(model)
     card = file.require_card()
+    settings = settings_for(file.name, given, reporter)
     for warning in settings.check(card.labels, card.task):
         reporter.warn(warning)
     board.store(settings.address, file.data)
-    return main_py(settings)
+    return card, settings
 
 
 def install_script(board: Board, script: Path, model: Models | None) -> str:

@@ -1,13 +1,17 @@
 """Splits, pairing of pictures with labels, and zips."""
 
+import json
+import os
 import shutil
 import zipfile
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from kpukit import KpukitError
-from kpukit.data import archive
-from kpukit.data.load import load_dataset
+from kpukit.data import archive, nearness
+from kpukit.data.load import NoLabels, load_dataset
 from support.datasets import YOLO_ROW, boxes_of, coco, kinds, stems, voc, voc_object, write_files
 
 XML = voc(voc_object())
@@ -191,3 +195,77 @@ def test_public_sets_load_untouched(shared, name, classes, counts):
         classes,
         counts,
     )
+
+
+@pytest.mark.parametrize("entry", ["{outside}/images", "{up}/images", "images\npath: {outside}", "list.txt"])
+def test_a_zip_brings_in_nothing_from_outside(tmp_path, cache, entry):
+    outside = write_files(tmp_path / "private", yolo("images/secret"))
+    up = "../../" + os.path.relpath(outside, cache)
+    files = yolo("x/a") | {"list.txt": f"{outside}/images/secret.jpg\n{up}/images/secret.jpg"}
+    files |= {"data.yaml": f"names: [cat]\ntrain: x\nval: {entry.format(outside=outside, up=up)}"}
+    dataset = load_dataset(shutil.make_archive(tmp_path / "set", "zip", write_files(tmp_path / "set", files)))
+    assert stems(dataset) == {"train": ["a"]}
+    assert set(kinds(dataset)) == {"missing-picture" if entry == "list.txt" else "missing-split"}
+
+
+@pytest.mark.parametrize("label_file", ["b.json", "b.xml", "labelme.json"])
+def test_no_label_file_in_a_zip_can_name_a_picture_outside(tmp_path, label_file):
+    secret = str(write_files(tmp_path / "private", {"secret.jpg": None}) / "secret.jpg")
+    naming = {
+        "b.json": coco(names=[secret]),
+        "b.xml": f"<annotation><filename>{secret}</filename>{voc_object()}</annotation>",
+        "labelme.json": json.dumps({"imagePath": secret, "shapes": [{"label": "cat", "points": [[1, 1], [9, 9]]}]}),
+    }
+    root = write_files(tmp_path / "set", {"a.jpg": None, "a.xml": XML, label_file: naming[label_file]})
+    dataset = load_dataset(shutil.make_archive(root, "zip", root))
+    assert (stems(dataset), kinds(dataset)) == ({"train": ["a"]}, ["missing-picture"])
+
+
+@pytest.mark.parametrize(
+    ("files", "named"),
+    [
+        ({}, None),
+        ({"classes.txt": "cat", "README.txt": "Pictures of cats"}, None),
+        ({"data.yaml": "names: [cat"}, "data.yaml"),
+        ({"data.yaml": "names: [cat]\ntrain: gone"}, "data.yaml"),
+        ({"a.txt": "0 1 2"}, "a.txt"),
+        ({"a.xml": "<annotation"}, "a.xml"),
+        ({"a.json": '{"shapes": ['}, "a.json"),
+    ],
+)
+def test_no_labels_are_told_from_malformed_ones(tmp_path, files, named):
+    with pytest.raises(KpukitError, match=named) as caught:
+        load_dataset(write_files(tmp_path, {"a.jpg": None} | files))
+    assert isinstance(caught.value, NoLabels) == (named is None)
+
+
+FOLDERS = st.lists(st.sampled_from(["a", "A", "b", "c", "val", "valid", "images"]), max_size=5).map(tuple)
+
+
+@settings(max_examples=300)
+@given(st.sets(FOLDERS, min_size=1, max_size=20), st.lists(FOLDERS, max_size=5), FOLDERS)
+def test_the_index_finds_what_comparing_with_every_folder_finds(folders, origins, top):
+    folders = {top + folder for folder in folders}
+    index = nearness.FolderIndex(folders)
+    for origin in {*origins, *(top + origin for origin in origins)} - folders:
+        assert index.nearest(origin) == nearness.nearest_of(folders, origin)
+
+
+MANY_FOLDERS = {
+    "a folder of each in each clip": lambda i: yolo(f"clip{i}/images/1"),
+    "the clips in both folders": lambda i: yolo(f"images/train/clip{i}/1"),
+    "a classes.txt in each": lambda i: yolo(f"clip{i}/1") | {f"clip{i}/classes.txt": "cat"},
+    "names that match nothing": lambda i: {f"images/a{i}/{i}.jpg": None, f"labels/b{i}/{i}.txt": YOLO_ROW},
+    "lost pictures": lambda i: yolo(f"clip{i}/{i % 2}") | {f"clip{i}/{1 - i % 2}.txt": YOLO_ROW},
+}
+
+
+@pytest.mark.parametrize("layout", MANY_FOLDERS)
+def test_many_small_folders_are_not_each_compared_with_all(tmp_path, layout):
+    count = 150
+    for index in range(count):
+        write_files(tmp_path, MANY_FOLDERS[layout](index))
+    nearness.shared_names.cache_clear()
+    assert len(load_dataset(tmp_path).samples) == count
+    calls = nearness.shared_names.cache_info()
+    assert calls.hits + calls.misses < 20 * count

@@ -7,6 +7,7 @@ from pathlib import Path
 from kpukit.data.dataset import SPLITS, Problem
 from kpukit.data.formats.base import BadLabels, read_bytes, read_lines
 from kpukit.data.names import split_named
+from kpukit.data.nearness import Folder
 from kpukit.data.pictures import SUFFIXES
 from kpukit.data.tree import Tree
 from kpukit.errors import KpukitError
@@ -49,8 +50,9 @@ def entries(list_file: Path) -> list[str]:
 def listed_splits(tree: Tree, places: list[tuple[str, Path]], problems: list[Problem]) -> dict[Path, str]:
     """The split of every picture in these folders and list files. One that is listed twice stays in the first."""
     splits: dict[Path, str] = {}
+    inside = _pictures_inside(tree, [place for _, place in places if place.is_dir()])
     for split, place in sorted(places, key=lambda item: (_is_trainval(item[1]), SPLITS.index(item[0]))):
-        pictures = _inside(tree, place) if place.is_dir() else _listed(tree, place, problems)
+        pictures = inside[place.parts] if place.parts in inside else _listed(tree, place, problems)
         repeats = [picture for picture in pictures if splits.setdefault(picture, split) != split]
         if repeats and not _is_trainval(place):
             first = splits[repeats[0]]
@@ -63,8 +65,14 @@ def _is_trainval(place: Path) -> bool:
     return place.stem.lower() == "trainval"
 
 
-def _inside(tree: Tree, folder: Path) -> list[Path]:
-    return [picture for picture in tree.pictures if picture.parts[: len(folder.parts)] == folder.parts]
+def _pictures_inside(tree: Tree, folders: list[Path]) -> dict[Folder, list[Path]]:
+    inside: dict[Folder, list[Path]] = {folder.parts: [] for folder in folders}
+    depths = {len(folder) for folder in inside}
+    for picture in tree.pictures:
+        for depth in depths:
+            if (parent := picture.parts[:depth]) in inside:
+                inside[parent].append(picture)
+    return inside
 
 
 def _listed(tree: Tree, list_file: Path, problems: list[Problem]) -> list[Path]:

@@ -54,7 +54,10 @@ def _index(given: Path) -> tuple[Tree, data_yaml.DataYaml | None]:
         return Tree(path.parent, _folders_named_in(named)), named
     if not path.is_dir() and path.suffix.lower() != ".zip":
         raise KpukitError(f"{given} is not a folder, zip or data.yaml. Give the folder that has pictures and labels.")
-    tree = Tree(path if path.is_dir() else unpacked(path))
+    if not path.is_dir():  # a zip is someone else's work, so nothing in it may bring in this computer's files
+        tree = Tree(unpacked(path))
+        return tree, data_yaml.find(tree, zipped=True)
+    tree = Tree(path)
     settings = data_yaml.find(tree)
     if settings and (outside := [f for f in _folders_named_in(settings) if not f.is_relative_to(tree.root)]):
         tree = Tree(tree.root, [tree.root, *outside])
@@ -75,9 +78,13 @@ def _folders_named_in(settings: data_yaml.DataYaml) -> list[Path]:
 
 
 def _claim_pictures(labelling: Labelling, found: Survey) -> None:
+    ties: set[int] = set()  # the tree gives one list to all the files that have the same large tie
     for annotation in sorted(labelling.annotations, key=_doubt):
         source, pictures = annotation.source, annotation.pictures
+        if id(pictures) in ties:
+            continue
         if len(pictures) > 1:
+            ties.add(id(pictures))
             top = os.path.commonpath(pictures)
             one, other = (picture.relative_to(top) for picture in pictures[:2])
             fault = f"its labels could be for {one} or {other}; move one of them away"

@@ -3,19 +3,20 @@
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import lru_cache, partial
-from itertools import chain, compress, takewhile
+from functools import cache, partial
+from itertools import compress
 from pathlib import Path
 from typing import Any, TypeVar
 
-from kpukit.data.names import PICTURE_FOLDERS, folded, is_clutter, natural_order, path_parts, split_named
+from kpukit.data.names import PICTURE_FOLDERS, folded, is_clutter, natural_order, path_parts
+from kpukit.data.nearness import Folder, FolderIndex, Nearest, nearest_of, shared_names
 from kpukit.data.pictures import RARE_SUFFIXES, SUFFIXES
 from kpukit.errors import KpukitError
 
 MAX_FILES = 1_000_000
 MAX_DEPTH = 32
+_FEW = 8  # folders, which it is quicker to compare than to index
 
-Folder = tuple[str, ...]  # the parts of its path
 Item = TypeVar("Item")
 
 
@@ -59,14 +60,9 @@ def pictures_under(folder: Path) -> list[Path]:
     return [path for path in walk(folder) if path.suffix.lower() in SUFFIXES]
 
 
-def common_depth(paths: Iterable[tuple[str, ...]]) -> int:
-    """How many leading folder names all of these have in common."""
-    return sum(1 for _ in takewhile(lambda names: len(set(names)) == 1, zip(*paths, strict=False)))
-
-
 def closeness(one: Path, other: Path) -> int:
     """How many folder names two files share: labels/train/ is closer to images/train/ than to images/val/."""
-    return _shared(one.parts[:-1], other.parts[:-1])
+    return shared_names(one.parts[:-1], other.parts[:-1])
 
 
 class Tree:
@@ -78,16 +74,21 @@ class Tree:
         self._others: dict[str, list[Path]] = defaultdict(list)
         self._by_stem: dict[str, dict[Folder, list[Path]]] = defaultdict(dict)
         self._folders: dict[str, set[Folder]] = defaultdict(set)  # by suffix; pictures are under "*"
-        self._nearest_folders: dict[tuple[Folder, str], list[Folder]] = {}
+        self._names: set[str] = set()  # of the pictures, folded
         for path in walk(*(folders or [root])):
             kind = path.suffix.lower()
             if kind in SUFFIXES:
                 kind = "*"
                 self.pictures.append(path)
+                self._names.add(folded(path.name))
                 self._by_stem[folded(path.stem)].setdefault(path.parts[:-1], []).append(path)
             else:
                 self._others[kind].append(path)
             self._folders[kind].add(path.parts[:-1])
+        # Each of a thousand clips may have a 0001.jpg, so nothing about a tie may be worked out once for each file.
+        self._kind_index = cache(lambda kind: FolderIndex(self._folders[kind]))
+        self._stem_index = cache(lambda stem: FolderIndex(self._by_stem[stem]))
+        self._tied_pictures = cache(self._pictures_in)
 
     def files(self, *suffixes: str) -> list[Path]:
         return [path for suffix in suffixes for path in self._others.get(suffix, ())]
@@ -97,45 +98,72 @@ class Tree:
         return path.parts[len(self.root.parts) : -1]
 
     def named(self, written: str, near: Path, hints: Iterable[str] = ()) -> list[Path]:
-        """The pictures best fitting a name, id or path that the file `near` gives. More than one is a tie."""
+        """Find the picture that a file names.
+
+        Args:
+            written: A name, id or path, from any system. Only pictures in the tree are ever given.
+            near: The file that has it.
+            hints: More names that the picture's folders may have.
+
+        Returns:
+            The pictures that fit best. More than one is a tie, whose list is shared and must not be changed.
+        """
         *folders, name = path_parts(written) or [""]
-        return self._closest(self._candidates(name), (*near.parts[:-1], *folders, *hints), name)
+        stem = self._stem_meant(name)
+        if stem not in self._by_stem:
+            return []
+        nearest = self._nearest_with(stem, (*near.parts[:-1], *folders, *hints))
+        return self._choose(nearest, stem, name, None)
 
     def beside(self, label_file: Path, written: str = "") -> list[Path]:
-        """The pictures best fitting a label file's own name. The name `written` inside it only settles ties."""
+        """Find the picture that has a label file's own name.
+
+        A label file and a picture that both have closer partners, as train/labels/1.txt and val/images/1.jpg do,
+        are no pair.
+
+        Args:
+            label_file: A file of the tree.
+            written: The picture's name inside that file, which only settles ties.
+
+        Returns:
+            The pictures that fit best, as `named` gives them.
+        """
+        stem, origin = self._stem_meant(label_file.stem), label_file.parts[:-1]
+        if stem not in self._by_stem:
+            return []
+        nearest = self._nearest_with(stem, origin)
+        has_closer = nearest.shared < self._kind_index("*").nearest(origin).shared
         name = label_file.stem + os.path.splitext(written)[1]
-        closest = self._closest(self._candidates(label_file.stem), label_file.parts[:-1], name)
-        return [picture for picture in closest if not self._strangers(label_file, picture)]
+        return self._choose(nearest, stem, name, label_file.suffix.lower() if has_closer else None)
 
-    def _candidates(self, name: str) -> dict[Folder, list[Path]]:
+    def _stem_meant(self, name: str) -> str:
         """For a.png: that file, else a.png.jpg as converters name it, else a picture called a of any kind."""
-        plain = self._by_stem.get(folded(_stem(name)), {})
-        doubled = self._by_stem.get(folded(name), plain)
-        if doubled is plain or any(folded(path.name) == folded(name) for path in chain(*plain.values())):
-            return plain
-        return doubled
+        whole = folded(name)
+        return whole if whole in self._by_stem and whole not in self._names else folded(_stem(name))
 
-    def _closest(self, candidates: dict[Folder, list[Path]], origin: Folder, name: str) -> list[Path]:
-        folders: Iterable[Folder] = candidates
-        if len(candidates) > 1:  # each of a thousand clips may have a 0001.jpg, so look first in the nearest folders
-            nearest = [folder for folder in self._nearest(origin, "*") if folder in candidates]
-            folders = nearest or _best(candidates, partial(_shared, origin))
-        pictures = [path for folder in folders for path in candidates[folder]]
-        return _best(pictures, partial(_rank, name=name)) if len(pictures) > 1 else pictures
+    def _nearest_with(self, stem: str, origin: Folder) -> Nearest:
+        """The nearest of the folders that have a picture of this name."""
+        holders = self._by_stem[stem]
+        if origin in holders or len(holders) <= _FEW:
+            return nearest_of([origin] if origin in holders else holders, origin)
+        shared, folders = self._kind_index("*").nearest(origin)
+        if len(folders) <= _FEW and (holding := frozenset(folder for folder in folders if folder in holders)):
+            return Nearest(shared, holding)
+        return self._stem_index(stem).nearest(origin)
 
-    def _strangers(self, label_file: Path, picture: Path) -> bool:
-        """Whether both have closer partners, as train/labels/1.txt and val/images/1.jpg do."""
-        one, other = label_file.parts[:-1], picture.parts[:-1]
-        sides = (one, "*"), (other, label_file.suffix.lower())
-        return all(_shared(one, other) < _shared(folder, self._nearest(folder, kind)[0]) for folder, kind in sides)
+    def _choose(self, nearest: Nearest, stem: str, name: str, rivals: str | None) -> list[Path]:
+        pictures_in = self._tied_pictures if len(nearest.folders) > _FEW else self._pictures_in
+        return pictures_in(nearest, stem, name, rivals)
 
-    def _nearest(self, folder: Folder, kind: str) -> list[Folder]:
-        """The folders closest to this one among those that hold files of a kind."""
-        if folder in self._folders[kind]:
-            return [folder]
-        if (folder, kind) not in self._nearest_folders:
-            self._nearest_folders[folder, kind] = _best(sorted(self._folders[kind]), partial(_shared, folder))
-        return self._nearest_folders[folder, kind]
+    def _pictures_in(self, nearest: Nearest, stem: str, name: str, rivals: str | None) -> list[Path]:
+        """The best for `name` in those folders, less any that has files with the suffix `rivals` nearer still."""
+        pictures = [path for folder in sorted(nearest.folders) for path in self._by_stem[stem][folder]]
+        if len(pictures) > 1:
+            pictures = _best(pictures, partial(_rank, name=name))
+        if rivals is None:
+            return pictures
+        index = self._kind_index(rivals)
+        return [path for path in pictures if index.nearest(path.parts[:-1]).shared <= nearest.shared]
 
 
 def _best(items: Iterable[Item], merit: Callable[[Item], Any]) -> list[Item]:
@@ -150,13 +178,6 @@ def _rank(picture: Path, name: str) -> tuple[int, ...]:
     in_images = picture.parent.name.lower() in PICTURE_FOLDERS
     spelling = picture.name == name, folded(picture.name) == folded(name), picture.stem == _stem(name)
     return -len(picture.parts), in_images, *spelling
-
-
-@lru_cache(maxsize=1 << 16)
-def _shared(one: Folder, other: Folder) -> int:
-    common = common_depth([one, other])
-    mine, theirs = ({split_named(name) or folded(name) for name in names[common:]} for names in (one, other))
-    return common + len(mine & theirs)
 
 
 def _stem(name: str) -> str:

@@ -28,8 +28,19 @@ class DataYaml:
     problems: list[Problem]
 
 
-def find(tree: Tree) -> DataYaml | None:
-    """The data set's own YAML file. Those of other programs, which name no classes, are passed over."""
+def find(tree: Tree, zipped: bool = False) -> DataYaml | None:
+    """Read the data set's own YAML file. Those of other programs, which name no classes, are passed over.
+
+    Args:
+        tree: The data set's files.
+        zipped: Whether they came out of a zip. Then no place outside the tree is looked at.
+
+    Returns:
+        What the file says, or None if there is none.
+
+    Raises:
+        KpukitError: If there are two, or it is malformed.
+    """
     paths = [
         path
         for path in tree.files(*SUFFIXES)
@@ -41,10 +52,22 @@ def find(tree: Tree) -> DataYaml | None:
         raise KpukitError(
             f"{tree.root} holds both {paths[0]} and {paths[1]}. Give the one to use instead of the folder."
         )
-    return read(paths[0]) if paths else None
+    return read(paths[0], tree.root if zipped else None) if paths else None
 
 
-def read(path: Path) -> DataYaml:
+def read(path: Path, zip_root: Path | None = None) -> DataYaml:
+    """Read a data.yaml.
+
+    Args:
+        path: The file.
+        zip_root: The folder that its zip was unpacked into, if it came in one. Its places must be inside that.
+
+    Returns:
+        What it says. A place that is not found is among its `problems`.
+
+    Raises:
+        KpukitError: If it is malformed.
+    """
     try:
         if len(content := read_bytes(path)) > MAX_BYTES:
             raise BadLabels(f"it is over the limit of {MAX_BYTES // 10**6} MB")
@@ -60,6 +83,7 @@ def read(path: Path) -> DataYaml:
             f"{path} cannot be read: {' '.join(str(error).split())}. Correct it and try again."
         ) from error
     places, problems = [], []
+    absent = "is not in the zip" if zip_root else "is not there"
     base = settings["path"] if isinstance(settings.get("path"), str) else ""
     for key, value in settings.items():
         if not (split := split_named(key)):
@@ -67,10 +91,10 @@ def read(path: Path) -> DataYaml:
         for entry in value if isinstance(value, list) else [value]:
             if not isinstance(entry, str) or entry in ("", "null", "~"):
                 continue
-            if place := _locate(path.parent, base, entry):
+            if place := _locate(path.parent, base, entry, zip_root):
                 places.append((split, place))
             else:
-                problems.append(Problem("missing-split", path, f"`{key}: {entry}` is not there; correct the path"))
+                problems.append(Problem("missing-split", path, f"`{key}: {entry}` {absent}; correct the path"))
     return DataYaml(path, names, places, "kpt_shape" in settings, problems)
 
 
@@ -83,11 +107,13 @@ def _names(settings: dict[str, Any]) -> dict[int, str]:
     raise BadLabels("`names:` must be a list such as [cat, dog], or a map such as {0: cat, 1: dog}")
 
 
-def _locate(folder: Path, base: str, entry: str) -> Path | None:
+def _locate(folder: Path, base: str, entry: str, zip_root: Path | None) -> Path | None:
     """Find a path that may have been written for another machine, or one folder too high as Roboflow does."""
     base, entry = base.replace("\\", "/"), entry.replace("\\", "/")
     parts = [part for part in path_parts(entry) if part != ".."]
     tails = [folder.joinpath(*parts[start:]) for start in range(len(parts))]
     guesses = [folder / base / entry] if base else []
     guesses += [*tails[:1], folder / entry, Path(base, entry) if base else folder / entry, *tails[1:]]
-    return next((Path(os.path.abspath(guess)) for guess in guesses if os.path.exists(guess)), None)
+    places = [Path(os.path.abspath(guess)) for guess in guesses]
+    allowed = [place for place in places if zip_root is None or place.is_relative_to(zip_root)]
+    return next(filter(os.path.exists, allowed), None)

@@ -4,7 +4,8 @@ from pathlib import Path
 
 from kpukit.data.formats.base import class_name
 from kpukit.data.names import LABEL_FOLDERS, PICTURE_FOLDERS, split_named
-from kpukit.data.tree import Tree, common_depth
+from kpukit.data.nearness import common_depth
+from kpukit.data.tree import Tree
 
 Folders = tuple[str, ...]
 Place = tuple[str, Folders]  # a split, and the folders among which the class is

@@ -1,6 +1,7 @@
 """YOLO: a text file for each picture, with a row of fractions for each box, polygon or oriented box."""
 
 import re
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 
@@ -22,7 +23,8 @@ from kpukit.data.formats.base import (
 )
 from kpukit.data.formats.data_yaml import DataYaml
 from kpukit.data.layout import list_files
-from kpukit.data.tree import Tree, closeness
+from kpukit.data.nearness import Folder, FolderIndex
+from kpukit.data.tree import Tree
 from kpukit.data.writing import write_text
 
 NAME_LISTS = ("classes.txt", "_classes.txt", "labels.txt")
@@ -34,14 +36,7 @@ def read(tree: Tree, settings: DataYaml | None) -> Labelling:
     not_labels = {*name_lists, *(path for _, path in list_files(tree))}
     paired = {path: tree.beside(path) for path in tree.files(".txt") if path not in not_labels}
     label_folders = {path.parent for path, pictures in paired.items() if pictures}
-
-    @cache
-    def names_in(folder: Path) -> dict[int, str]:
-        if settings and settings.names:
-            return settings.names
-        # labelImg writes a classes.txt into each folder, and their orders may differ.
-        nearest = max(name_lists, key=lambda path: closeness(path, folder / "_"), default=None)
-        return dict(enumerate(read_names(nearest))) if nearest else {}
+    names_in = _class_names(settings, name_lists)
 
     labelling = Labelling("yolo")
     for path, pictures in paired.items():
@@ -57,6 +52,24 @@ def read(tree: Tree, settings: DataYaml | None) -> Labelling:
         message = "the classes have numbers but no names; list them in a classes.txt, one to a line"
         labelling.problems.append(Problem("no-names", None, message))
     return labelling
+
+
+def _class_names(settings: DataYaml | None, name_lists: list[Path]) -> Callable[[Path], dict[int, str]]:
+    """What gives the classes for a folder of labels. labelImg writes a classes.txt into each, in orders that differ."""
+    declared = settings.names if settings else {}
+    if declared or not name_lists:
+        return lambda folder: declared
+    first_in: dict[Folder, int] = {}
+    for position, path in enumerate(name_lists):
+        first_in.setdefault(path.parent.parts, position)
+    index = FolderIndex(first_in)
+
+    @cache
+    def names_of_first(folders: frozenset[Folder]) -> dict[int, str]:
+        position = min(first_in[folder] for folder in folders)
+        return dict(enumerate(read_names(name_lists[position])))
+
+    return lambda folder: names_of_first(index.nearest(folder.parts).folders)
 
 
 def parse(lines: list[str], names: dict[int, str], keypoints: bool = False) -> list[Shape]:

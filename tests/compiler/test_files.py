@@ -3,6 +3,8 @@
 import numpy as np
 import onnx
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from onnx.helper import make_node
 
 from kpukit.compiler.backend import tf
@@ -28,7 +30,7 @@ def tflite(model, path, **settings):
     return path
 
 
-def onnx_file(path, shape, *steps, batch="N"):
+def onnx_file(path, shape, *steps, batch="N", opset=13):
     """Each step is an operator, its constants and its attributes, and takes the result of the step before."""
     nodes, constants, random = [], [], np.random.default_rng(0)
     for index, (kind, values, attributes) in enumerate(steps):
@@ -43,7 +45,7 @@ def onnx_file(path, shape, *steps, batch="N"):
     graph = onnx.helper.make_graph(nodes, "test", *ends, constants)
     onnx.save(
         onnx.shape_inference.infer_shapes(
-            onnx.helper.make_model(graph, opset_imports=[onnx.helper.make_opsetid("", 13)])
+            onnx.helper.make_model(graph, opset_imports=[onnx.helper.make_opsetid("", opset)])
         ),
         path,
     )
@@ -127,3 +129,104 @@ def test_a_file_that_is_no_network(tmp_path, name, content):
     (tmp_path / name).write_bytes(content)
     with pytest.raises(KpukitError, match=name):
         open_network(tmp_path / name)
+
+
+CONVOLUTION = ("Conv", [(4, 3, 3, 3), (4,)], {"pads": [1, 1, 1, 1], "kernel_shape": [3, 3]})
+HALVING = {"kernel_shape": [2, 2], "strides": [2, 2]}
+AVERAGE = ("GlobalAveragePool", [], {})
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        ("MaxPool", [], HALVING | {"ceil_mode": 1}),
+        ("AveragePool", [], HALVING | {"ceil_mode": 1, "count_include_pad": 1}),
+        ("MaxPool", [], {"kernel_shape": [2, 2], "ceil_mode": 1}),
+        ("MaxPool", [], {"kernel_shape": [2, 2], "pads": [0, 0, 1, 1], "ceil_mode": 1}),
+        ("AveragePool", [], {"kernel_shape": [10, 12], "ceil_mode": 1}),
+    ],
+)
+def test_ceil_mode_compiles_where_it_changes_nothing(tmp_path, step):
+    assert_read_rightly(onnx_file(tmp_path / "net.onnx", (3, 10, 12), CONVOLUTION, step))
+
+
+@pytest.mark.parametrize(
+    ("steps", "named"),
+    [
+        ([("MaxPool", [], HALVING | {"ceil_mode": 1})], "ceil_mode .* 12×9 map"),
+        ([("AveragePool", [], {"kernel_shape": [4, 4], "strides": [4, 4], "ceil_mode": 1})], "ceil_mode"),
+        ([("MaxPool", [], HALVING | {"dilations": [2, 2]})], "dilations"),
+        ([("AveragePool", [], {"kernel_shape": [2, 2], "auto_pad": "SAME_UPPER", "count_include_pad": 1})], "count_in"),
+        ([AVERAGE, ("Softmax", [], {})], "axis=-1"),
+        ([AVERAGE, ("Flatten", [], {}), ("Softmax", [], {"axis": 0})], "axis=0"),
+        ([AVERAGE, ("Flatten", [], {}), ("Gemm", [(1, 3)], {"transA": 1})], "transA=1"),
+        ([("Flatten", [], {"axis": 2})], "batch axis"),
+        ([("Clip", [0.0, 0.0], {})], "such activation"),
+        ([("Transpose", [], {"perm": [0, 2, 3, 1]}), ("MaxPool", [], HALVING)], "rows for channels"),
+        ([("Conv", [(1, 4, 1, 1)], {}), ("Reshape", [[1, 1, 12, 9]], {})], "across the map"),
+    ],
+)
+def test_an_onnx_attribute_that_cannot_be_followed_is_named(tmp_path, steps, named):
+    path = onnx_file(tmp_path / "net.onnx", (3, 9, 12), CONVOLUTION, *steps)
+    with pytest.raises(KpukitError, match=f"'{steps[-1][0]}{len(steps)}'.*{named}"):
+        open_network(path).chain()
+
+
+@pytest.mark.parametrize(("opset", "attributes"), [(11, {}), (13, {"axis": 1})])
+def test_an_onnx_softmax_over_the_channels_of_one_cell(tmp_path, opset, attributes):
+    steps = CONVOLUTION, AVERAGE, ("Softmax", [], attributes)
+    assert_read_rightly(onnx_file(tmp_path / "net.onnx", (3, 8, 8), *steps, opset=opset))
+
+
+def test_an_onnx_pad_that_lists_its_axes(tmp_path):
+    steps = ("Pad", [[1, 0, 1, 0], 0.0, [-1, 2]], {}), ("Conv", [(4, 3, 3, 3)], {})
+    assert open_network(onnx_file(tmp_path / "net.onnx", (3, 8, 8), *steps, opset=18)).chain().output == (4, 6, 8)
+
+
+def test_a_keras_layer_along_another_axis_is_refused():
+    model = network((4, 4, 3), L.Conv2D(4, 1), L.Normalization(axis=1, mean=[1, 2, 3, 4], variance=[1, 2, 3, 4]))
+    with pytest.raises(KpukitError, match="works along axis"):
+        open_network(model).chain()
+
+
+@pytest.fixture(scope="module")
+def whole_files(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("whole")
+    model = network((8, 8, 3), L.Conv2D(2, 3, activation="relu"), L.Flatten(), L.Dense(2, "softmax"))
+    model.save(folder / "net.keras")
+    model.save(folder / "net.h5")
+    tflite(model, folder / "net.tflite")
+    head = AVERAGE, ("Flatten", [], {}), ("Gemm", [(2, 4), (2,)], {"transB": 1}), ("Softmax", [], {})
+    onnx_file(folder / "net.onnx", (3, 8, 8), CONVOLUTION, ("MaxPool", [], HALVING), *head)
+    return folder
+
+
+def use(path):
+    source = open_network(path)
+    return source.chain(), source.outputs(noise(source.input, 2), 1, 0)
+
+
+@pytest.mark.parametrize("share", [0.1, 0.5, 0.9])
+@pytest.mark.parametrize("name", ["net.keras", "net.h5", "net.tflite", "net.onnx"])
+def test_a_file_that_is_cut_short(whole_files, tmp_path, name, share):
+    content = (whole_files / name).read_bytes()
+    (tmp_path / name).write_bytes(content[: int(share * len(content))])
+    with pytest.raises(KpukitError, match=f"{name} cannot be read.*copy it again"):
+        use(tmp_path / name)
+
+
+@pytest.mark.parametrize("name", ["net.onnx", "net.tflite"])
+@settings(max_examples=150)
+@given(data=st.data())
+def test_a_changed_byte_gives_a_network_or_a_message(whole_files, name, data):
+    content = bytearray((whole_files / name).read_bytes())
+    content[data.draw(st.integers(0, len(content) - 1))] ^= data.draw(st.integers(1, 255))
+    path = whole_files / f"damaged-{name}"
+    path.write_bytes(content)
+    try:
+        chain, outputs = use(path)
+    except KpukitError as error:
+        assert path.name in str(error) or "Layer" in str(error)
+    else:
+        assert outputs.size == 2 * chain.output.size
+        assert np.isfinite(outputs).all()

@@ -70,7 +70,7 @@ class Builder:
         if self.flat and kernel.max() == 1 and groups == 1:
             return self.dense(weights[:, :, 0, 0], bias)
         check_convolution(self.layer, weights, self.channels, strides, groups, dilation)
-        edges, self._padding = self._edges(padding, kernel, stride) + self._padding, np.zeros(4, int)
+        edges, self._padding = self.edges(padding, kernel, stride) + self._padding, np.zeros(4, int)
         # Moving the result takes two maps of its size before any pool, so a wide first layer copies its input instead.
         widens = (kernel == 3).all() and not edges[:2].any() and self.channels <= min(3, len(weights) // 4)
         if kernel.max() == 5 or widens:
@@ -146,7 +146,7 @@ class Builder:
 
     def pool(self, kind: Literal["max", "mean"], window: Pair, strides: Pair, padding: Padding) -> None:
         self._expect_more()
-        edges = self._edges(padding, np.array(window), strides[0])
+        edges = self.edges(padding, np.array(window), strides[0])
         if kind == "mean" and tuple(window) == tuple(self.size) and not edges.any():
             return self.global_average()
         size, stride = window[0], strides[0]
@@ -248,7 +248,8 @@ class Builder:
         if self._padding.any():
             raise self.refuse("it comes after padding", "Put ZeroPadding2D directly before a convolution")
 
-    def _edges(self, padding: Padding, kernel: np.ndarray, stride: int) -> np.ndarray:
+    def edges(self, padding: Padding, kernel: np.ndarray, stride: int) -> np.ndarray:
+        """The padding that a window gets on the present map, as top, left, bottom and right."""
         if padding == "same":
             total = np.maximum((self.size - 1) // stride * stride + kernel - self.size, 0)
             return np.array([*total // 2, *total - total // 2])

@@ -77,9 +77,21 @@ def _depthwise(builder: Builder, layer: Any, kernel: Any, bias: Any) -> None:
     builder.convolution(weights, _array(bias), layer.strides, layer.padding, builder.channels, layer.dilation_rate)
 
 
+def _works_on_channels(layer: Any, flat: bool) -> bool:
+    """False for a layer whose `axis` is not the last."""
+    if not isinstance(layer, layers.Softmax | layers.Normalization):
+        return True
+    axes = np.ravel(() if layer.axis is None else layer.axis)
+    return set(axes) <= ({-1, 1, 3} if flat else {-1, 3})
+
+
 def _add(builder: Builder, layer: Any) -> None:
     if getattr(layer, "data_format", None) == "channels_first":
         raise builder.refuse("it has its channels first", "Use data_format='channels_last'")
+    if getattr(layer, "quantization_mode", None):
+        raise builder.refuse("it is quantised already", "Save the float network, since kpukit quantises it")
+    if not _works_on_channels(layer, builder.flat):
+        raise builder.refuse(f"it works along axis {layer.axis}", "Leave its axis at -1, the channels")
     match layer:
         case layers.Conv2D():
             weights, bias = _array(layer.kernel).transpose(3, 2, 0, 1), _array(layer.bias)
@@ -102,7 +114,7 @@ def _add(builder: Builder, layer: Any) -> None:
             (top, bottom), (left, right) = layer.padding
             builder.pad(top, left, bottom, right)
         case layers.ReLU() if not layer.threshold:
-            builder.relu(float(layer.negative_slope), float(layer.max_value or math.inf))
+            builder.relu(float(layer.negative_slope), math.inf if layer.max_value is None else float(layer.max_value))
         case layers.LeakyReLU():
             builder.relu(float(layer.negative_slope))
         case layers.MaxPooling2D():

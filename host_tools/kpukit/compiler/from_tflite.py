@@ -102,7 +102,7 @@ def _add(builder: Builder, kind: str, options: Any, values: list[np.ndarray], sh
             builder.global_average()
         case "PAD" if values[0].shape == (4, 2) and not values[0][[0, 3]].any():
             builder.pad(*values[0][1:3].T.ravel().astype(int))
-        case "ADD" | "SUB" | "MUL" | "DIV":
+        case "ADD" | "SUB" | "MUL" | "DIV" if values[0].size in (1, *values[0].shape[-1:]):  # not by position
             builder.affine(*ARITHMETIC[kind.lower()](values[0]))
         case "RESHAPE" | "SQUEEZE" | "EXPAND_DIMS":
             builder.reshape(shape[1:], channels_last=True)

@@ -3,7 +3,8 @@
 import re
 import textwrap
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from importlib import import_module
 from pathlib import Path
@@ -20,6 +21,7 @@ from kpukit.kmodel.shapes import Shape
 from kpukit.kmodel.v3 import MAX_MAIN_BYTES
 
 MAX_FILE_BYTES = 256 << 20
+_HUGE = 1e15  # no trained network has such numbers, and float32 can hardly hold their squares
 
 # The scale and the shift that each operation with a constant comes to.
 ARITHMETIC: dict[str, Callable[[np.ndarray], tuple[Values, Values]]] = {
@@ -35,10 +37,19 @@ _EXPORTS = {
     ".pth": "Export it with torch.onnx.export",
     ".pb": 'Save it with model.save("model.keras"), or convert it with tf.lite.TFLiteConverter',
 }
+_SAVING = {
+    "Keras": "save the whole network again, not only its weights, with no custom layers, and Rescaling for a Lambda",
+    "TFLite": "convert the network again with tf.lite.TFLiteConverter",
+    "ONNX": "export the network again, with opset 13 and a batch size of 1",
+}
 _SUFFIXES = ".keras, .h5, .tflite or .onnx"
 
 
 class Network(ABC):
+    """A float network: the chain that it comes to, and its outputs to compare a kmodel's with."""
+
+    path: Path | None = None  # of its file, if it came from one
+
     def __init__(self, sides: tuple[Any, ...], channels_last: bool = True) -> None:
         """`sides` are the input's as the file has them, without the batch. A grey picture may have no channel axis."""
         if len(sides) not in (2, 3) or not all(side and side > 0 for side in sides):
@@ -65,10 +76,11 @@ class Network(ABC):
         """The network for the chip, if it takes `pixels / 255 * scale + shift`. Refuses what the chip cannot run."""
         builder = Builder(self.input.channels, self.input[1:])
         builder.affine(scale, shift)
-        self.describe(builder)
-        chain = builder.finish()
-        limits.check(chain.shapes())
-        _check_numbers(chain)
+        with _blaming(self.path):
+            self.describe(builder)
+            chain = builder.finish()
+            limits.check(chain.shapes())
+            _check_numbers(chain)
         return chain
 
     @cached_property
@@ -80,12 +92,22 @@ class Network(ABC):
         """What the kmodel should give for uint8 NCHW pictures: a row of scores, or a CHW map, for each."""
         scale, shift = np.reshape(scale, (-1, 1, 1)), np.reshape(shift, (-1, 1, 1))
         batches = (pictures[start : start + 16] / 255 * scale + shift for start in range(0, len(pictures), 16))
-        outputs = np.concatenate([self.run(batch.astype(np.float32)) for batch in batches])
+        with _blaming(self.path):
+            outputs = np.concatenate([self.run(batch.astype(np.float32)) for batch in batches])
+            self._check_outputs(outputs, len(pictures))
         if outputs[0].size == len(outputs[0]):
             outputs = outputs.reshape(len(outputs), -1)
         if self.plain.softmax and outputs[0].size == 1:  # a sigmoid, which became two classes
             return np.column_stack([1 - outputs, outputs])
         return np.exp(outputs) if self.plain.softmax and outputs.max() <= 0 else outputs  # a log-softmax lost its log
+
+    def _check_outputs(self, outputs: np.ndarray, pictures: int) -> None:
+        expected = self.plain.output.size
+        after_sigmoid = self.plain.softmax and expected == 2 and outputs.size == pictures
+        if len(outputs) != pictures or not (outputs[0].size == expected or after_sigmoid):
+            raise ValueError(f"it gives {outputs.size // pictures} values, where its layers should give {expected}")
+        if not (np.abs(outputs) < _HUGE).all():
+            raise ValueError("its outputs are NaN or enormous")
 
     def _as_taken(self, batch: np.ndarray) -> np.ndarray:
         """NCHW pictures, in the layout of the file's input."""
@@ -96,8 +118,9 @@ def _check_numbers(chain: Chain) -> None:
     layers: list[tuple[int, Stage | Dense]] = [(stage.weights.size, stage) for stage in chain.stages]
     layers += [(4 * dense.weights.size, dense) for dense in chain.dense]
     for _, layer in layers:
-        if not (np.isfinite(layer.weights).all() and np.isfinite(layer.bias).all()):
-            raise Unsupported(layer.name, "some of its weights are NaN or infinite", "Train with a lower learning rate")
+        if not all((np.abs(values) < _HUGE).all() for values in (layer.weights, layer.bias)):
+            advice = "Copy the file again if it may be damaged, or else train with a lower learning rate"
+            raise Unsupported(layer.name, "some of its weights are NaN or infinite, or enormous", advice)
     if (total := sum(size for size, _ in layers) + 5 * chain.shapes()[-1].output.size) > MAX_MAIN_BYTES:
         size, largest = max(layers, key=lambda pair: pair[0])
         raise Unsupported(
@@ -113,21 +136,44 @@ def maps_first(outputs: np.ndarray) -> np.ndarray:
 
 
 def open_network(source: Any) -> Network:
-    """From a Keras model or the path of a file. Only the framework that it needs is loaded."""
+    """Read a float network. Only the framework that it needs is loaded.
+
+    Args:
+        source: A Keras model, or the path of a Keras, TFLite or ONNX file.
+
+    Returns:
+        The network. Damage that shows only when it is followed or run is a KpukitError from its methods.
+
+    Raises:
+        KpukitError: If the file is missing, too large, of another kind or damaged.
+    """
     kind = _kind(source) if isinstance(source, Path) else "Keras"
     reader = getattr(import_module(f"kpukit.compiler.from_{kind.lower()}"), f"{kind}Network")
     if not isinstance(source, Path):
         return reader(source)
+    with _blaming(source):
+        network = reader.load(source)
+    network.path = source
+    return network
+
+
+@contextmanager
+def _blaming(path: Path | None) -> Iterator[None]:
+    """Put any failure down to the file, if there is one: a framework raises whatever its parser met."""
     try:
-        return reader.load(source)
+        with np.errstate(all="ignore"):  # damaged numbers are refused once they are all known
+            yield
     except (KpukitError, PermissionError):
         raise
-    except Exception as error:  # each framework raises whatever its parser met
+    except Exception as error:
+        if path is None:
+            raise
+        kind = _KINDS[path.suffix.lower()]
         sentence = re.split(r"\n|\. ", str(error).strip())[0]
         cause = textwrap.shorten(sentence, 200).rstrip(".") or type(error).__name__
         raise KpukitError(
-            f"{source} cannot be read as a network in {kind} format: {cause}. "
-            "Save the whole network again, not only its weights, with no custom layers, and Rescaling for a Lambda."
+            f"{path} cannot be read as a network in {kind} format: {cause}. "
+            f"It may be damaged, so copy it again. Or {_SAVING[kind]}."
         ) from error
 
 

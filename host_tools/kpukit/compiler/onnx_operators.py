@@ -1,0 +1,172 @@
+"""What each ONNX operator comes to on the chip. An attribute is either followed exactly or refused by name."""
+
+import math
+from typing import Any
+
+import numpy as np
+import onnx
+
+from kpukit.compiler.builder import Builder, Padding
+from kpukit.compiler.networks import ARITHMETIC
+
+TO_FIRST, TO_LAST = [0, 3, 1, 2], [0, 2, 3, 1]
+
+Attributes = dict[str, Any]
+
+_WINDOW = {"auto_pad", "dilations", "kernel_shape", "pads", "strides"}
+# The attributes that are read below, that show in the result's shape, or that mean nothing once training is over.
+_UNDERSTOOD = {
+    "AveragePool": {*_WINDOW, "ceil_mode", "count_include_pad"},
+    "BatchNormalization": {"epsilon", "momentum"},
+    "Cast": {"to", "saturate", "round_mode"},  # the last two are for 8-bit floats
+    "Clip": {"min", "max"},
+    "Conv": {*_WINDOW, "group"},
+    "Dropout": {"ratio", "seed"},
+    "Flatten": {"axis"},
+    "Gemm": {"alpha", "beta", "transB"},
+    "LeakyRelu": {"alpha"},
+    "LogSoftmax": {"axis"},
+    "MaxPool": {*_WINDOW, "ceil_mode", "storage_order"},  # the last is for a second output, which nothing may use
+    "Pad": {"mode", "pads", "value"},
+    "ReduceMean": {"axes", "keepdims", "noop_with_empty_axes"},
+    "Reshape": {"allowzero"},
+    "Softmax": {"axis"},
+    "Squeeze": {"axes"},
+    "Transpose": {"perm"},
+    "Unsqueeze": {"axes"},
+} | {kind: set() for kind in ("Add", "Sub", "Mul", "Div", "MatMul", "Relu", "Sigmoid", "GlobalAveragePool", "Identity")}
+# Other attributes pass only with the value that changes nothing.
+_NEUTRAL = {"broadcast": 1, "is_test": 1, "spatial": 1, "training_mode": 0, "transA": 0}
+_CHANNELS_FIRST = ("Conv", "BatchNormalization", "MaxPool", "AveragePool", "GlobalAveragePool")
+
+
+class OperatorReader:
+    """Follows where the channels are, since networks that come from Keras move them to the end and back.
+
+    Args:
+        builder: Is told of each layer.
+        channels_last: Whether the network's input has them last.
+        opset: The version of ONNX's operators that the file uses.
+    """
+
+    def __init__(self, builder: Builder, channels_last: bool, opset: int) -> None:
+        self._builder, self._channels_last, self._opset = builder, channels_last, opset
+
+    def add(self, kind: str, options: Attributes, values: list[Any], shape: tuple[int, ...]) -> None:
+        """Tell the builder of the next operator.
+
+        Args:
+            kind: Its ONNX name.
+            options: Its attributes.
+            values: Its inputs after the map, and then None for at least three that are left out.
+            shape: Of its result, without the batch. It is empty or has a 0 if it is not known.
+
+        Raises:
+            Unsupported: If the chip cannot do exactly what it does.
+        """
+        self._check(kind, options)
+        builder, (first, second, third, *_) = self._builder, values
+        axes, bias = [1, 2] if self._channels_last else [2, 3], 0 if second is None else second
+        strides, dilation = options.get("strides", (1, 1)), options.get("dilations", (1, 1))
+        match kind:
+            case "Conv" if first is not None and first.ndim == 4:
+                builder.convolution(first, bias, strides, self._padding(options), options.get("group", 1), dilation)
+            case "Gemm" if first is not None:
+                weights = first if options.get("transB") else first.T
+                builder.dense(weights * options.get("alpha", 1), np.ravel(bias) * options.get("beta", 1))
+            case "MatMul" if first is not None and first.ndim == 2 and (builder.flat or self._channels_last):
+                builder.dense(first.T, 0)
+            case "BatchNormalization":
+                builder.batch_norm(first, second, third, values[3] + options.get("epsilon", 1e-5))
+            case "Add" | "Sub" | "Mul" | "Div" if first is not None and self._by_channel(first):
+                builder.affine(*ARITHMETIC[kind.lower()](first))
+            case "MaxPool" | "AveragePool":
+                self._pool("max" if kind == "MaxPool" else "mean", options, strides, dilation)
+            case "GlobalAveragePool":
+                builder.global_average()
+            case "ReduceMean" if sorted(np.mod(options.get("axes", [] if first is None else first), 4)) == axes:
+                builder.global_average()
+            case "Pad" if options.get("mode", b"constant") == b"constant" and not options.get("value", np.any(bias)):
+                self._pad(np.array(options.get("pads", first)), third, axes)
+            case "Relu" | "LeakyRelu":
+                builder.relu(slope=0 if kind == "Relu" else options.get("alpha", 0.01))
+            case "Clip" if options.get("min", first) == 0:
+                ceiling = options.get("max", second)
+                builder.relu(ceiling=math.inf if ceiling is None else np.asarray(ceiling).item())
+            case "Softmax" | "LogSoftmax":
+                builder.softmax()
+                self._check_softmax(options, shape)
+            case "Sigmoid":
+                builder.sigmoid()
+            case "Transpose" if options.get("perm") == (TO_FIRST if self._channels_last else TO_LAST):
+                self._channels_last = not self._channels_last
+            case "Reshape" | "Flatten" | "Squeeze" | "Unsqueeze":
+                self._reshape(shape)
+            case "Identity":
+                pass
+            case "Dropout":
+                if second:
+                    raise builder.refuse("its training_mode is on", "Call model.eval() before exporting")
+            case "Cast" if options["to"] == onnx.TensorProto.FLOAT:
+                pass
+            case _:
+                raise builder.unknown(f"{kind} operation like this one")
+
+    def _check(self, kind: str, options: Attributes) -> None:
+        for name, value in options.items():
+            if name not in _UNDERSTOOD.get(kind, options) and value != _NEUTRAL.get(name):
+                advice = "Export the network with opset 13, after model.eval(), and with that left at its default"
+                raise self._builder.refuse(f"it has {name}={value!r:.40}", advice)
+        if kind in _CHANNELS_FIRST and self._channels_last and not self._builder.flat:
+            raise self._builder.refuse("it takes the picture's rows for channels", "Put the channels first before it")
+
+    def _by_channel(self, constant: np.ndarray) -> bool:
+        axis = -1 if self._builder.flat or self._channels_last else -3
+        return constant.size == 1 or (constant.ndim >= -axis and constant.shape[axis] == constant.size)
+
+    def _padding(self, options: Attributes) -> Padding:
+        if options.get("auto_pad") == b"SAME_LOWER":
+            raise self._builder.refuse("it pads by SAME_LOWER", "Give its pads as numbers")
+        return "same" if options.get("auto_pad") == b"SAME_UPPER" else tuple(options.get("pads", (0, 0, 0, 0)))
+
+    def _pool(self, kind: Any, options: Attributes, strides: tuple[int, int], dilation: tuple[int, int]) -> None:
+        builder, window, padding = self._builder, options["kernel_shape"], self._padding(options)
+        if max(dilation) > 1:
+            raise builder.refuse(f"it has dilations={list(dilation)}", "Pool without dilation")
+        edges = builder.edges(padding, np.array(window), strides[0])
+        if options.get("count_include_pad") and edges.any():
+            raise builder.refuse("it averages over its padding (count_include_pad)", "Pool without padding")
+        left_over = (builder.size + edges[:2] + edges[2:] - window) % strides
+        if options.get("ceil_mode") and left_over.any():
+            raise builder.refuse(
+                f"ceil_mode adds part of a window at the edge of its {builder.size[1]}×{builder.size[0]} map",
+                "Use ceil_mode=False, or an input size that the pools divide exactly",
+            )
+        builder.pool(kind, window, strides, padding)
+
+    def _pad(self, pads: np.ndarray, padded_axes: np.ndarray | None, map_axes: list[int]) -> None:
+        before_and_after = np.zeros((2, 4), int)
+        if padded_axes is not None or pads.size == 8:
+            before_and_after[:, slice(None) if padded_axes is None else padded_axes] = pads.reshape(2, -1)
+        edges = before_and_after[:, map_axes].ravel()
+        if pads.min() < 0 or edges.sum() != pads.sum():
+            raise self._builder.refuse("it pads channels, or crops", "Pad only the height and the width")
+        self._builder.pad(*edges)
+
+    def _reshape(self, shape: tuple[int, ...]) -> None:
+        builder = self._builder
+        if shape and all(shape) and math.prod(shape) != builder.channels * builder.size.prod():
+            raise builder.refuse("it moves values into the batch axis", "Flatten from axis 1")
+        if builder.channels == 1 and len(shape) == 3:  # with one channel, that is a transpose
+            self._channels_last = shape[0] != 1
+        builder.reshape(shape or (0,), self._channels_last)
+
+    def _check_softmax(self, options: Attributes, shape: tuple[int, ...]) -> None:
+        """Since opset 13 a softmax is along one axis. Before, it was over that axis and all after it."""
+        one_axis = self._opset >= 13
+        axis = options.get("axis", -1 if one_axis else 1)
+        classes = self._builder.channels
+        sides = (0, *shape) if shape and all(shape) else (0, classes)  # 0 for the batch, which it must not cover
+        covered = sides[axis] if one_axis else math.prod(sides[axis:])
+        if covered != classes:
+            raise self._builder.refuse(f"its axis={axis} is not that of the classes", "Use Flatten, and then axis 1")

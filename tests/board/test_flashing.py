@@ -33,7 +33,8 @@ def test_the_stock_face_package_lands_byte_for_byte(run_cli, shared):
         for address in (0x2FF000, 0x35F000):  # the sectors on either side
             virtual.board.write_flash(address, b"neighbour" * 400)
         before = bytes(virtual.board.flash)
-        result = run_cli("flash", package, "--port", virtual.port, "--json")
+        assert "would destroy the data at 0x35F000" in run_cli("flash", package, "--port", virtual.port).stderr
+        result = run_cli("flash", package, "--port", virtual.port, "--json", "--overwrite")
     assert json.loads(result.stdout)["verified"]
     assert virtual.board.flash == with_entry(before, 0x300000, face)
     assert virtual.board.files == USER_FILES

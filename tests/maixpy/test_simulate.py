@@ -77,7 +77,7 @@ def test_the_firmware_agrees_with_predict_and_each_picture_gets_a_frame(run_cli)
     assert result.exit_code == 0, result.output
     messages = [protocol.parse_line(line) for line in result.stdout_bytes.splitlines()]
     frames = [message for message in messages if isinstance(message, protocol.Boxes)]
-    saved = sorted(Path("out").iterdir())
+    saved = sorted(Path("out").glob("[!.]*"))
     assert [path.name for path in saved] == ["0001_one.png", "0002_two.png"]
     for frame, path, shown in zip(frames, sorted(Path("in").iterdir()), saved, strict=True):
         picture = read_picture(path)

@@ -68,8 +68,8 @@ def settings_options(*names: str, **helps: str) -> Callable[[Callable[..., Any]]
         for name in reversed(chosen):
             spec = Settings.__dataclass_fields__[name]
             about = helps.get(name, spec.metadata["about"])
-            details = {"default": spec.default, "show_default": bool(spec.default), "help": about} | _OPTIONS[name]
-            option = click.option(flag(name), name, **details)
+            usual: dict[str, Any] = {"default": spec.default, "show_default": bool(spec.default), "help": about}
+            option = click.option(flag(name), name, **usual | _OPTIONS[name])
             decorated = option(decorated)
         return decorated
 

@@ -3,7 +3,7 @@
 A picture that is not 4:3 gets grey bars in the frame. No camera sees those, so their edges must not count as detail.
 """
 
-import cv2
+import numpy as np
 
 from kpukit.data.frame import FRAME_SIZE
 from kpukit.detection import pixels
@@ -38,7 +38,7 @@ def without_bars(picture: Pixels) -> Pixels:
     x, y, w, h = placement((width, height))
     inner = to_frame(picture)[y : y + h, x : x + w]
     right, bottom = FRAME_SIZE[0] - x - w, FRAME_SIZE[1] - y - h
-    return cv2.copyMakeBorder(inner, y, bottom, x, right, cv2.BORDER_REFLECT)
+    return np.pad(inner, ((y, bottom), (x, right), (0, 0)), "symmetric")
 
 
 def _grey_strip(frame: Pixels, x: int, y: int, width: int, height: int) -> memoryview:

@@ -36,9 +36,9 @@ def survey(path: Path) -> Survey:
     )
     found = Survey(tree, settings.places, list(settings.problems)) if settings else Survey(tree, [], [])
     for labelling in labellings:
-        before = len(found.annotations)
+        before = dict(found.annotations)
         _claim_pictures(labelling, found)
-        if len(found.annotations) > before:
+        if any(before.get(picture) is not labels for picture, labels in found.annotations.items()):
             found.formats.append(labelling.format)
             found.names.extend(labelling.names)
             found.problems.extend(labelling.problems)
@@ -94,6 +94,9 @@ def _claim_pictures(labelling: Labelling, found: Survey) -> None:
             cause = annotation.fault or f"its picture {annotation.wanted or source.stem!r} is not there"
             found.problems.append(Problem("missing-picture", source, f"not used: {cause}"))
         elif (winner := found.annotations.setdefault(pictures[0], annotation)) is not annotation:
+            if winner.predicted and not annotation.predicted:
+                source, winner = winner.source, annotation
+                found.annotations[pictures[0]] = winner
             message = f"not used for {pictures[0].name}, which {winner.source.name} labels too"
             found.problems.append(Problem("labelled-twice", source, message))
 

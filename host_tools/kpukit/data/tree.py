@@ -12,6 +12,7 @@ from kpukit.data.names import PICTURE_FOLDERS, folded, is_clutter, natural_order
 from kpukit.data.nearness import Folder, FolderIndex, Nearest, nearest_of, shared_names
 from kpukit.data.pictures import RARE_SUFFIXES, SUFFIXES
 from kpukit.errors import KpukitError
+from kpukit.files import outputs_in
 
 MAX_FILES = 1_000_000
 MAX_DEPTH = 32
@@ -23,7 +24,8 @@ Item = TypeVar("Item")
 def walk(*folders: Path) -> Iterator[Path]:
     """Every file under these folders, once and in natural order. Links are followed.
 
-    A phone's own file, such as a.heic, is passed over where its copy a.jpg is beside it.
+    A phone's own file, such as a.heic, is passed over where its copy a.jpg is beside it. So are the results
+    that kpukit saved in a folder further down, such as drawn pictures, which would otherwise become a class.
     """
     seen: set[str] = set()
     count = 0
@@ -34,6 +36,8 @@ def walk(*folders: Path) -> Iterator[Path]:
             return
         seen.add(real)
         entries = [entry for entry in os.scandir(folder) if not is_clutter(entry.name)]
+        if depth and (results := outputs_in(folder)):
+            entries = [entry for entry in entries if entry.name not in results]
         count += len(entries)
         if count > MAX_FILES or depth > MAX_DEPTH:
             raise KpukitError(

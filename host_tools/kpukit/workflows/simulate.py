@@ -1,7 +1,7 @@
 """Boots kpukit's firmware, or anyone's MaixPy script, on a simulated board in front of some pictures."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import nullcontext
+from contextlib import closing, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain, islice
@@ -112,14 +112,14 @@ def simulate(
     if watched_crop:
         shots = map(partial(_fill_if_blank, watched_crop), shots)
     _limit_time(board, shots, seconds, patient=show)
-    recorder = Recorder(board, Path(save) if save else None, keep_frames)
-    prepare(board)
-    faults = _watch_for_faults(board) if script is None else []
-    with live_lcd(board, name) if show else nullcontext(lambda: None) as linger:
-        outcome = _boot(board, text, name)
-        recorder.finish()
-        if faults or outcome.text != ASKED_TO_STOP:
-            linger()
+    with closing(Recorder(board, Path(save) if save else None, keep_frames)) as recorder:
+        prepare(board)
+        faults = _watch_for_faults(board) if script is None else []
+        with live_lcd(board, name) if show else nullcontext(lambda: None) as linger:
+            outcome = _boot(board, text, name)
+            recorder.finish()
+            if faults or outcome.text != ASKED_TO_STOP:
+                linger()
     return Simulation(board, outcome, faults[0] if faults else failure(outcome, name))
 
 

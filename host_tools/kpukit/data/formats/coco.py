@@ -25,7 +25,7 @@ from kpukit.data.formats.base import (
 )
 from kpukit.data.names import split_named
 from kpukit.data.tree import Tree
-from kpukit.data.writing import write_text
+from kpukit.files import write_text
 from kpukit.errors import KpukitError
 
 _USUAL_NAME = re.compile(r"instances_|.*\.coco\.")

@@ -24,7 +24,7 @@ from kpukit.data.formats.base import (
     turned,
 )
 from kpukit.data.tree import Tree
-from kpukit.data.writing import write_text
+from kpukit.files import write_text
 from kpukit.errors import KpukitError
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")

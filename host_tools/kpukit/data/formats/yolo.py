@@ -25,7 +25,7 @@ from kpukit.data.formats.data_yaml import DataYaml
 from kpukit.data.layout import list_files
 from kpukit.data.nearness import Folder, FolderIndex
 from kpukit.data.tree import Tree
-from kpukit.data.writing import write_text
+from kpukit.files import write_text
 
 NAME_LISTS = ("classes.txt", "_classes.txt", "labels.txt")
 _MAX_FRACTION = 2  # a box may hang over the edge, but anything past this is in pixels

@@ -98,7 +98,6 @@ class Recorder:
             for name, data in written.items():
                 self._folder.write(name, data)
             self._folder.finish()
-        self.close()
 
     def close(self) -> None:
         """Let another run have the folder."""

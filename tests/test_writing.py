@@ -102,6 +102,27 @@ def test_predict_saves_no_new_class_into_the_data_that_it_reads(kpukit, tmp_path
     assert load_dataset("pets").labels == ("cat", "dog")
 
 
+@pytest.mark.parametrize(
+    "line",
+    [
+        "predict m.kmodel pets/cat --save pets/out",
+        "predict m.kmodel in --save pets/cat",
+        "simulate --model m.kmodel --source in --save pets/out",
+        "check pets --sheet pets/out/sheet.jpg",
+    ],
+)
+def test_results_saved_among_classes_are_not_read_as_data(kpukit, tmp_path, line):
+    write_files(tmp_path, {"pets/cat/1.png": RED, "pets/dog/2.png": RED})
+    assert kpukit(line).exit_code == 0
+    dataset = load_dataset("pets")
+    assert (dataset.labels, len(dataset.samples)) == (("cat", "dog"), 2)
+
+
+def test_a_failed_simulation_lets_go_of_its_folder(kpukit):
+    failed = kpukit(SIMULATE + "m.kmodel")
+    assert (failed.exit_code, kpukit(SIMULATE + "in").exit_code) == (1, 0)
+
+
 def test_simulate_keeps_only_its_last_run_and_the_users_files(kpukit, tmp_path):
     script = "open('/sd/a.txt', 'w').write('x')\nopen('/flash/b.txt', 'w').write('x')\n"
     write_files(tmp_path, {"script/main.py": script, "out/notes.txt": "mine", "out/sd/photo.png": RED})

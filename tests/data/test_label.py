@@ -161,6 +161,12 @@ def test_ticking_no_objects_does_not_approve_the_models_boxes(guessed):
     assert (stems(dataset), kinds(dataset)) == ({"train": ["mine"]}, ["bad-labels"])
 
 
+def test_a_guess_gives_way_to_labels_that_come_later_in_any_format(guessed):
+    by_hand = {f"{name}.json": labelme({}) for name in "abc"} | {f"{name}.jpg": None for name in "abc"}
+    dataset = load_dataset(write_files(guessed, by_hand | {"guess.txt": YOLO_ROW, "classes.txt": "cat"}))
+    assert (dataset.labels, [sample.reviewed for sample in dataset.samples]) == (("cat",), [True] * 5)
+
+
 def test_convert_copies_unreviewed_boxes_only_when_asked(tmp_path, run_cli, guessed):
     assert "Left out 1 picture" in run_cli("convert", guessed, tmp_path / "a", "--to", "voc").stderr
     run_cli("convert", guessed, tmp_path / "b", "--to", "voc", "--with-unreviewed")

@@ -25,8 +25,8 @@ from kpukit.data.formats.base import (
 )
 from kpukit.data.names import split_named
 from kpukit.data.tree import Tree
-from kpukit.files import write_text
 from kpukit.errors import KpukitError
+from kpukit.files import write_text
 
 _USUAL_NAME = re.compile(r"instances_|.*\.coco\.")
 

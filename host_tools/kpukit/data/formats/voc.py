@@ -24,8 +24,8 @@ from kpukit.data.formats.base import (
     turned,
 )
 from kpukit.data.tree import Tree
-from kpukit.files import write_text
 from kpukit.errors import KpukitError
+from kpukit.files import write_text
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 

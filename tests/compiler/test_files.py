@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from onnx.helper import make_node
 
+from kpukit.compiler import from_keras
 from kpukit.compiler.backend import tf
 from kpukit.compiler.networks import open_network
 from kpukit.errors import KpukitError
@@ -213,6 +214,23 @@ def test_a_file_that_is_cut_short(whole_files, tmp_path, name, share):
     (tmp_path / name).write_bytes(content[: int(share * len(content))])
     with pytest.raises(KpukitError, match=f"{name} cannot be read.*copy it again"):
         use(tmp_path / name)
+
+
+def test_a_changed_weight_in_a_keras_file_is_noticed(whole_files, tmp_path):
+    kernel = keras.models.load_model(whole_files / "net.keras").get_weights()[0].tobytes()
+    (tmp_path / "net.keras").write_bytes((whole_files / "net.keras").read_bytes().replace(kernel, bytes(len(kernel))))
+    with pytest.raises(KpukitError, match="wrong checksum"):
+        use(tmp_path / "net.keras")
+
+
+def test_damage_on_which_hdf5_never_returns(whole_files, tmp_path, monkeypatch):
+    monkeypatch.setattr(from_keras, "HDF5_SECONDS", 2)
+    content = bytearray((whole_files / "net.h5").read_bytes())
+    first_object = content.index(b"GCOL") + 16  # of the heap that holds the strings
+    content[first_object : first_object + 16] = bytes(16)
+    (tmp_path / "net.h5").write_bytes(content)
+    with pytest.raises(KpukitError, match=r"net\.h5 cannot be read"):
+        use(tmp_path / "net.h5")
 
 
 @pytest.mark.parametrize("name", ["net.onnx", "net.tflite"])

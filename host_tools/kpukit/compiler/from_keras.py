@@ -1,19 +1,34 @@
 """Reads a Keras model."""
 
 import math
+import sys
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any, Self
+from zipfile import ZipFile
 
 import numpy as np
 
 from kpukit.compiler.backend import infer, keras
 from kpukit.compiler.builder import Builder
-from kpukit.compiler.networks import ARITHMETIC, Network, maps_first
+from kpukit.compiler.networks import ARITHMETIC, MAX_FILE_BYTES, Network, maps_first
+from kpukit.compiler.programs import complaint, run
 from kpukit.compiler.refusals import Unsupported
 
 layers = keras.layers
+
+HDF5_SECONDS = 20
+_READ_ALL_HDF5 = """
+import h5py, sys
+def read(name, item):
+    dict(item.attrs)
+    if isinstance(item, h5py.Dataset):
+        item[()]
+with h5py.File(sys.argv[1]) as file:
+    read("", file)
+    file.visititems(read)
+"""
 
 # Layers that do nothing once training is over. Keras's augmentation layers, named Random..., are such too.
 _IDLE = (
@@ -140,6 +155,20 @@ def _add(builder: Builder, layer: Any) -> None:
         _activate(builder, activation)
 
 
+def _check_whole(path: Path) -> None:
+    """The HDF5 library can loop for ever on damage, and Keras reads its own zips without checking their sums."""
+    if path.suffix.lower() == ".keras":
+        with ZipFile(path) as archive:
+            if sum(member.file_size for member in archive.infolist()) > MAX_FILE_BYTES:
+                raise ValueError(f"it unpacks to over {MAX_FILE_BYTES >> 20} MB")
+            if damaged := archive.testzip():
+                raise ValueError(f"{damaged} in it has a wrong checksum")
+        return
+    result = run(sys.executable, "-P", "-c", _READ_ALL_HDF5, path, timeout=HDF5_SECONDS)
+    if result.returncode:
+        raise ValueError(complaint(result))
+
+
 class KerasNetwork(Network):
     def __init__(self, model: Any) -> None:
         inputs = getattr(model, "inputs", None)
@@ -150,6 +179,7 @@ class KerasNetwork(Network):
 
     @classmethod
     def load(cls, path: Path) -> Self:
+        _check_whole(path)
         return cls(keras.models.load_model(path, compile=False, safe_mode=True))
 
     def describe(self, builder: Builder) -> None:

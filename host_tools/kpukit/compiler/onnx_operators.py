@@ -15,7 +15,7 @@ Attributes = dict[str, Any]
 
 _WINDOW = {"auto_pad", "dilations", "kernel_shape", "pads", "strides"}
 # The attributes that are read below, that show in the result's shape, or that mean nothing once training is over.
-_UNDERSTOOD = {
+_UNDERSTOOD: dict[str, set[str]] = {
     "AveragePool": {*_WINDOW, "ceil_mode", "count_include_pad"},
     "BatchNormalization": {"epsilon", "momentum"},
     "Cast": {"to", "saturate", "round_mode"},  # the last two are for 8-bit floats

@@ -23,7 +23,9 @@ def run(*command: str | Path, timeout: float | None = None, **variables: str) ->
             errors="replace",
             timeout=timeout,
         )
-    except (OSError, subprocess.TimeoutExpired) as error:
+    except subprocess.TimeoutExpired:
+        return subprocess.CompletedProcess(command, 1, "", f"there was no answer in {timeout} seconds")
+    except OSError as error:
         return subprocess.CompletedProcess(command, 1, "", str(error))
 
 

@@ -108,10 +108,10 @@ def entries_to_flash(file: str | Path, address: int | None = None, force: bool =
         return [bare]
     entry = firmware_entry(path)
     check_fit([entry])
-    if not (force or _K210_SIGNATURE in entry.data[:8] or (path.suffix.lower() == ".bin" and b"MaixPy" in entry.data)):
+    may_be_firmware = path.suffix.lower() == ".bin" and (force or b"MaixPy" in entry.data)
+    if not (may_be_firmware or _K210_SIGNATURE in entry.data[:8]):
         raise KpukitError(
-            f"{path} is not a .kfpkg, a kmodel or a K210 firmware image. To store it as data, give --address; "
-            "to write it over the firmware all the same, give --force."
+            f"{path} is not a .kfpkg, a kmodel or a K210 firmware image. To store it as data, give --address."
         )
     return [entry]
 

@@ -8,6 +8,7 @@ import click
 from kpukit.cli.options import port_option
 from kpukit.cli.output import ConsoleReporter, json_option, print_json
 from kpukit.cli.settings import settings_options
+from kpukit.files import Outputs
 
 if TYPE_CHECKING:
     import numpy as np
@@ -52,6 +53,8 @@ def command(
     reporter = ConsoleReporter()
     if sd and check_camera:
         raise click.UsageError("--check-camera needs the cable, and --sd uses none. Give --hflip or --vflip instead.")
+    if check_camera:
+        _sheet_outputs().check(_SHEET.name)
     if sd:
         deploy_to_card(model, sd, settings, backups=backups, force=force, reporter=reporter)
         report = {"sd": str(sd)}
@@ -77,11 +80,17 @@ def command(
         click.echo(text)
 
 
-def _ask_for_flips(picture: "np.ndarray") -> tuple[bool, bool] | None:
-    from kpukit.board.camera import ALL_FLIPS, flip_sheet
-    from kpukit.data.pictures import write_picture
+def _sheet_outputs() -> Outputs:
+    return Outputs(_SHEET.parent, "check-camera", overwrite=None)
 
-    write_picture(_SHEET, flip_sheet(picture))
+
+def _ask_for_flips(picture: "np.ndarray") -> tuple[bool, bool] | None:
+    from PIL import Image
+
+    from kpukit.board.camera import ALL_FLIPS, flip_sheet
+    from kpukit.data.pictures import encode
+
+    _sheet_outputs().write(_SHEET.name, encode(Image.fromarray(flip_sheet(picture)), _SHEET.suffix))
     click.echo(f"{_SHEET} shows the camera's picture four ways. In the right one, writing reads normally.", err=True)
     if not sys.stdin.isatty():
         click.echo("If that is not the first, deploy again with the flags above it.", err=True)

@@ -78,8 +78,8 @@ def next_step(folder: Path, label: str | None) -> str:
         return f'Next, unless these are backgrounds for synth, draw the boxes: kpukit label "{folder}"'
     if nothing_advice([path.name for path in folder.iterdir()]):
         return (
-            f"Next, run this again for each other class, and with --class {NOTHING} for views with none of them: "
-            "a classifier always names one of its classes."
+            f"Next, run this again for each other class, and with --class {NOTHING} for views with none of them, "
+            "so that the model learns your own empty scene."
         )
     return f'Next, collect another class with --class, or train: kpukit train "{folder}"'
 

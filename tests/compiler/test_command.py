@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -39,8 +40,27 @@ def test_pixel_scale_and_class_order_are_found(run_cli, tmp_path, greys, middle,
     net = brightness_network(tmp_path / "net.keras", middle, bright_class)
     said = json.loads(run_cli("compile", net, "--data", greys, "--json").stdout)
     assert (said["pixels"], said["labels"]) == (pixels, labels)
-    assert said["float"] == said["kmodel"] == {"accuracy": 1}
+    assert "kmodel" not in said and "No honest score" in said["remark"]
+    assert kpukit.load(tmp_path / "net.kmodel").card.scores == {}
     assert kpukit.load(tmp_path / "net.kmodel").predict(greys / "10" / "0.png").label == "10"
+
+
+def test_the_score_is_of_the_test_split_where_there_is_no_val(run_cli, tmp_path, greys):
+    shutil.copytree(greys, tmp_path / "data" / "train")
+    for number, (name, level) in enumerate([("2", 40), ("10", 170), ("10", 170), ("10", 40)]):
+        picture = np.random.default_rng(1 + number).integers(level, level + 50, (16, 16, 3), np.uint8)
+        write_picture(tmp_path / "data" / "test" / name / f"{number}.png", picture)
+    shutil.copy(greys / "2" / "0.png", tmp_path / "data" / "test" / "2" / "copy.png")
+    net = brightness_network(tmp_path / "net.keras", 0.5, 0)
+    said = json.loads(run_cli("compile", net, "--data", tmp_path / "data", "--json").stdout)
+    assert said["float"] == said["kmodel"] == kpukit.load(tmp_path / "net.kmodel").card.scores == {"accuracy": 0.75}
+
+
+def test_a_malformed_data_yaml_is_not_taken_for_no_labels(run_cli, tmp_path, greys):
+    shutil.copytree(greys / "2", tmp_path / "data" / "images")
+    (tmp_path / "data" / "data.yaml").write_text("names: [cat\ntrain: images\n")
+    result = run_cli("compile", brightness_network(tmp_path / "net.keras", 0.5, 0), "--data", tmp_path / "data")
+    assert (result.exit_code, "data.yaml" in result.stderr, (tmp_path / "net.kmodel").exists()) == (1, True, False)
 
 
 def test_a_grey_lenet_on_unlabelled_pictures(run_cli, tmp_path, greys):
@@ -74,8 +94,9 @@ def test_a_detector_is_scored_beside_its_float_network(run_cli, tmp_path):
     for cell in range(6):  # a light square on one cell of an 8×6 grid
         picture = np.zeros((240, 320, 3), np.uint8)
         picture[80:120, 40 * cell : 40 * cell + 40] = 200
-        write_picture(tmp_path / "data" / f"{cell}.png", picture)
-        (tmp_path / "data" / f"{cell}.txt").write_text(f"0 {(cell + 0.5) / 8} {2.5 / 6} {1 / 8} {1 / 6}")
+        path = tmp_path / "data" / ("train", "val")[cell % 2] / f"{cell}.png"
+        write_picture(path, picture)
+        path.with_suffix(".txt").write_text(f"0 {(cell + 0.5) / 8} {2.5 / 6} {1 / 8} {1 / 6}")
     model = keras.Sequential([keras.Input((24, 32, 3), batch_size=1), L.AveragePooling2D(4), L.Conv2D(6, 1)])
     objectness = np.eye(6)[4]  # fires only if the pixels run up to 255
     model.set_weights([np.ones((1, 1, 3, 1)) * objectness * 0.05, -15 * objectness])
@@ -92,7 +113,8 @@ def test_a_detector_is_scored_beside_its_float_network(run_cli, tmp_path):
         ((), "Give --data"),
         (("--data", "missing", "--out", "new.kmodel"), "missing"),
         (("--data", ".", "--out", "net.keras"), "ends in .kmodel"),
-        (("--data", "."), "exists already"),
+        (("--data", "."), "already exists"),
+        (("--data", ".", "--out", "net.kmodel"), "--overwrite"),
     ],
 )
 def test_mistakes_are_explained_and_lose_nothing(run_cli, tmp_path, monkeypatch, options, advice):

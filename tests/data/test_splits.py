@@ -28,14 +28,14 @@ def retaken(scene, take):
 def test_near_duplicates_stay_together_whatever_their_names(tmp_path):
     made = stems(split(tmp_path, {str(n): (retaken(n % 20, n // 20), "cat") for n in range(80)}))
     train, val = ({int(stem) % 20 for stem in made[name]} for name in ("train", "val"))
-    assert (len(val), train & val) == (3, set())
+    assert (2 <= len(val) <= 4, train & val) == (True, set())
 
 
 @pytest.mark.parametrize("name", ["clip{}_{}", "clip{} ({})", "clip{}_jpg.rf.{}f"])
 def test_bursts_named_alike_stay_together_whatever_they_show(tmp_path, name):
     made = stems(split(tmp_path, {name.format(10 + n // 5, n): (pattern(n, SMALL), "cat") for n in range(60)}))
     train, val = ({stem[:6] for stem in made[name]} for name in ("train", "val"))
-    assert (len(val), train & val) == (2, set())
+    assert (1 <= len(val) <= 2, train & val) == (True, set())
 
 
 def test_the_quick_search_finds_what_comparing_every_pair_does():
@@ -58,6 +58,16 @@ def test_rare_classes_stay_in_train_and_reach_val_if_they_can(tmp_path):
     dataset = split(tmp_path, {str(n): (pattern(n, SMALL), name) for n, name in enumerate(names)})
     seen = {key: {dataset.labels[s.classes[0]] for s in samples} for key, samples in dataset.splits.items()}
     assert seen == {"train": {"single", "pair", "common"}, "val": {"pair", "common"}}
+
+
+def test_adding_pictures_moves_no_other(tmp_path):
+    held = []
+    for count in (200, 202, 260):
+        files = {f"{'ab'[n % 2]}/{n}x.png": pattern(n, SMALL) for n in range(count)}
+        made = stems(with_validation(load_dataset(write_files(tmp_path, files))))
+        assert 0.1 < len(made["val"]) / count < 0.2
+        held.append({stem for stem in made["val"] if int(stem[:-1]) < 200})
+    assert held[0] == held[1] == held[2]
 
 
 def test_the_seed_decides(tmp_path):

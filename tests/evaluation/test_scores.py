@@ -15,6 +15,7 @@ from kpukit.evaluation.classifier import score_classifier
 from kpukit.evaluation.coco import precision_by_class
 from kpukit.evaluation.detector import score_detector
 from kpukit.evaluation.report import write_report
+from kpukit.evaluation.verdict import Verdict
 from kpukit.sim.model import Model
 from support import models
 from support.datasets import voc, voc_object, write_files
@@ -62,6 +63,12 @@ def test_the_threshold_falls_between_the_true_and_the_false():
     assert score_detector([truth((0, HERE))], [said((0, HERE, 0.7), (0, THERE, 0.5))]).threshold == pytest.approx(
         0.6, abs=0.011
     )
+
+
+@pytest.mark.parametrize(("false", "lowest", "expected"), [(0.9, 0.15, 0.93), (0.1, 0.8, 0.88), (0.1, 1, 0.99)])
+def test_the_threshold_may_be_high_and_is_never_under_the_lowest(false, lowest, expected):
+    found = said((0, HERE, 0.965), (0, THERE, false))
+    assert score_detector([truth((0, HERE))], [found], lowest=lowest).threshold == expected
 
 
 objects = st.tuples(st.integers(0, 1), st.sampled_from([HERE, THERE, ELSEWHERE]))
@@ -116,6 +123,12 @@ def test_a_classifier():
     assert [(row.label, row.precision, row.recall) for row in scores.classes] == [("cat", 1, 2 / 3), ("dog", 0.5, 1)]
 
 
+def test_the_f1_of_all_classes_is_the_mean_of_its_column():
+    scores = score_classifier([0, 0, 0, 1], np.eye(3)[[0, 0, 1, 1]], LABELS)
+    assert scores.as_json()["f1"] == pytest.approx((0.8 + 2 / 3) / 2)
+    assert [row[-1] for row in scores.table()[1]] == ["0.733", "0.800", "0.667"]
+
+
 def square_set(root, name):
     write_picture(root / "a.png", models.squares(("red", 32, 48)))
     return write_files(root, {"a.xml": voc(voc_object(name, (32, 48, 48, 64)), filename="a.png", size=(320, 240))})
@@ -138,7 +151,15 @@ def test_labels_stay_text_in_the_report(tmp_path):
     data = square_set(tmp_path / "data", label.replace("<", "&lt;"))
     scores, history = kpukit.evaluate(model, data), [{"box": 1, "val_loss": 1, "map50": 1}]
     write_report(
-        tmp_path / "r.html", model, scores, kpukit.load_dataset(data).splits["train"], scores.headline, history, []
+        tmp_path / "r.html",
+        model,
+        scores,
+        kpukit.load_dataset(data).splits["train"],
+        scores.headline,
+        history,
+        [],
+        Verdict("bad", label, (label,)),
+        label,
     )
     page = (tmp_path / "r.html").read_text("utf-8")
     assert "&lt;script&gt;$\\x$ 猫" in page
@@ -150,5 +171,5 @@ def test_the_report_says_what_went_wrong(tmp_path):
     (sample,) = kpukit.load_dataset(data).samples
     scores, history = kpukit.evaluate(model, data), [{"box": 1, "val_loss": 1, "map50": 1}]
     green = replace(sample, classes=np.array([1]))
-    write_report(tmp_path / "r.html", model, scores, [green], scores.headline, history, [])
+    write_report(tmp_path / "r.html", model, scores, [green], scores.headline, history, [], Verdict("bad", ""), "run")
     assert "<b>a.png</b>: green taken for red" in (tmp_path / "r.html").read_text("utf-8")

@@ -41,7 +41,7 @@ class Sifted:
         left_out = ", ".join(f"{counted(len(samples), 'picture')} {why}" for why, samples in kinds.items() if samples)
         if self.scorable:
             return left_out and f"Left out of the score: {left_out}."
-        cause = f"there are only {left_out}" if left_out else "there are too few pictures to hold any out"
+        cause = f"nothing is left after leaving out {left_out}" if left_out else "there are too few pictures to spare"
         if self.fair:
             cause = "the pictures that could be scored have no labelled object"
         remedy = "review the boxes with `kpukit label`" if self.unreviewed else NEW_PICTURES

@@ -7,6 +7,7 @@ from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
 from kpukit.kmodel import limits
 from kpukit.kmodel.card import check_room
+from kpukit.kmodel.settings import NOTHING
 from kpukit.training.plan import Plan
 
 _PLAN_RANGES = {"batch": (1, 256), "epochs": (1, 10**5), "epoch_pictures": (1, 10**8), "seed": (0, 10**9)}
@@ -56,6 +57,11 @@ def check_plan(plan: Plan) -> None:
     for name, (low, high) in _PLAN_RANGES.items():
         if not low <= getattr(plan, name) <= high:
             raise ValueError(f"{name} is {getattr(plan, name)}")
+    if not 0 <= plan.negative_share < 1:
+        raise ValueError(f"negative_share is {plan.negative_share}")
+    teaches_nothing = plan.adds_nothing or (plan.negative_share and plan.card.task == "classifier")
+    if teaches_nothing and NOTHING not in map(str.casefold, plan.card.labels):
+        raise ValueError(f"its labels lack {NOTHING}")
     if plan.shrink not in (1, 2, 4) or min(plan.working_size) < 1 or plan.card.grey:
         raise ValueError(f"a colour input of {plan.card.input_size} cannot have shrink {plan.shrink}")
     names = [layer.name for layer in plan.layers]

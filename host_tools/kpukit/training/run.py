@@ -60,7 +60,8 @@ class Run:
     @classmethod
     def _from_saved(cls, folder: Path, saved: dict[str, Any]) -> Self:
         pictures = saved.pop("pictures", None)
-        run = cls(folder, **saved | {"plan": Plan.from_dict(saved["plan"])})
+        plan = Plan.from_dict(saved.pop("plan"))
+        run = cls(folder, plan, **saved)
         check_types(run)
         check_plan(run.plan)
         if not run.data or "\0" in run.data + (run.weights or ""):

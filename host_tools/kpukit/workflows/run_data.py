@@ -12,7 +12,6 @@ from kpukit.data.problems import report_problems
 from kpukit.data.splits import check_has_training
 from kpukit.errors import KpukitError
 from kpukit.kmodel.card import Card, check_room
-from kpukit.kmodel.settings import NOTHING
 from kpukit.progress import SILENT, Reporter, counted
 from kpukit.training.run import CHECKPOINT, Run
 from kpukit.workflows import unrecorded
@@ -42,7 +41,7 @@ def new_division(dataset: Dataset, data: Path, earlier: Run | None, reporter: Re
     scan = _scanned(dataset, reporter)
     if not has_objects(scan.dataset.splits["train"]):
         raise KpukitError(f"The train split of {data} has no labelled object. Label more: kpukit label {data}")
-    division = divide(scan, earlier and _record_of(earlier, data))
+    division = divide(scan, _record_of(earlier, data) if earlier else None)
     if division.remark:
         reporter.warn(division.remark)
     return division
@@ -97,7 +96,7 @@ def _scanned(dataset: Dataset, reporter: Reporter) -> Scan:
 
 def _with_classes_of(run: Run, data: Path, reporter: Reporter) -> Dataset:
     dataset, card = load_dataset(data, unlabelled_as_background=run.unlabelled_as_background), run.plan.card
-    if dataset.task != card.task or set(card.labels) - {*dataset.labels, NOTHING}:
+    if dataset.task != card.task or not set(run.plan.data_labels) <= set(dataset.labels):
         raise KpukitError(
             f"{data} does not have the classes that {run.home} was trained on. Give the same data, "
             f'or learn the new classes in a new run with --weights "{run.home}".'

@@ -94,7 +94,7 @@ def train(
     home = runs.new_folder(name, home, overwrite, _runs_folder(source))
     with locked(home):
         runs.check_folder(home, overwrite)  # another training may have ended there meanwhile
-        start = earlier and str(earlier.folder.resolve())
+        start = str(earlier.folder.resolve()) if earlier else None
         run = Run(runs.workplace(home), plan, str(source), unlabelled_as_background, minutes, start)
         run.pictures, run.remark = division.record, division.remark
         run.save()

@@ -65,10 +65,10 @@ def test_the_threshold_falls_between_the_true_and_the_false():
     )
 
 
-@pytest.mark.parametrize(("false", "lowest", "expected"), [(0.9, 0.15, 0.93), (0.1, 0.8, 0.88), (0.1, 1, 0.99)])
-def test_the_threshold_may_be_high_and_is_never_under_the_lowest(false, lowest, expected):
+@pytest.mark.parametrize(("false", "quiet", "expected"), [(0.9, 0, 0.93), (0.1, 0.8, 0.8), (0.1, 1, 0.96)])
+def test_the_threshold_may_be_high_and_rises_to_keep_quiet_while_objects_are_found(false, quiet, expected):
     found = said((0, HERE, 0.965), (0, THERE, false))
-    assert score_detector([truth((0, HERE))], [found], lowest=lowest).threshold == expected
+    assert score_detector([truth((0, HERE))], [found], quiet=quiet).threshold == expected
 
 
 objects = st.tuples(st.integers(0, 1), st.sampled_from([HERE, THERE, ELSEWHERE]))

@@ -127,7 +127,7 @@ def test_epochs_are_passes_over_the_data():
 def test_run_folders_are_numbered_and_never_overwritten(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("runs/cats").mkdir(parents=True)
-    Path("runs/cats/main.py").write_text("mine")
+    Path("runs/cats/run.json").write_bytes((Path(__file__).parent / "format-1/run.json").read_bytes())
     assert new_folder("cats", None) == Path("runs/cats-2")
     with pytest.raises(KpukitError, match="--overwrite"):
         new_folder("cats", Path("runs/cats"))
@@ -139,7 +139,7 @@ def test_a_run_of_format_1_still_opens():
     assert (run.plan.card.labels, run.plan.grid, run.trained) == (("left", "right"), (20, 15), True)
 
 
-@pytest.mark.parametrize(("text", "words"), [('{"format": 2}', "newer"), ("{", "damaged"), ("[]", "damaged")])
+@pytest.mark.parametrize(("text", "words"), [('{"format": 3}', "newer"), ("{", "damaged"), ("[]", "damaged")])
 def test_an_unreadable_run_is_named(tmp_path, text, words):
     (tmp_path / "run.json").write_text(text)
     with pytest.raises(KpukitError, match=words):

@@ -72,7 +72,7 @@ def deploy(
             in flash is in the way. Later, if a step fails.
     """
     file, settings = _prepare(model, settings, reporter)
-    entry = model_entry(file, settings.address)
+    entry = model_entry(file, settings.address, with_record=False)
     port = find_port(port)
     with reporter.task(f"Checking the board on {port}"), open_maixpy(port) as (repl, health):
         if not force:
@@ -128,7 +128,7 @@ def deploy_to_card(
     if not folder.is_dir():
         raise KpukitError(f"{folder} is not a folder. Put the SD card in, and give the place where it is mounted.")
     check_writable(folder)
-    files = {startup.MODEL_FILE: file.data, SCRIPT_NAME: main_py(settings).encode()}
+    files = {startup.MODEL_FILE: file.board_data, SCRIPT_NAME: main_py(settings).encode()}
     for name, content in files.items():
         if (folder / name).exists() and (earlier := (folder / name).read_bytes()) != content:
             save_backup(backups, f"/sd/{name}", earlier, reporter)

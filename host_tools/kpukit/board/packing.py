@@ -14,8 +14,9 @@ from kpukit.kmodel.v3 import parse
 _K210_SIGNATURE = (0xDEADBEEF).to_bytes(4, "little")  # the SDK's start-up code has it after its first instruction
 
 
-def model_entry(model: ModelFile, address: int = MODEL_ADDRESS) -> Entry:
-    entry = Entry(Path(model.name).stem + ".kmodel", address, model.data)
+def model_entry(model: ModelFile, address: int = MODEL_ADDRESS, *, with_record: bool = True) -> Entry:
+    """A model at its place in flash. Its record of pictures is of use in a package, and of none on the board."""
+    entry = Entry(Path(model.name).stem + ".kmodel", address, model.data if with_record else model.board_data)
     check_model_area(entry)
     check_fit([entry])
     return entry

@@ -6,7 +6,7 @@ import click
 
 from kpukit.cli.eval import show_scores
 from kpukit.cli.output import ConsoleReporter, json_option, print_json
-from kpukit.cli.train import summary
+from kpukit.cli.train import show_verdict, summary
 
 
 @click.command()
@@ -31,5 +31,5 @@ def command(out: Path | None, as_json: bool, **amounts: int | None) -> None:
     click.echo("\nThe simulated board's serial port:\n  " + "\n  ".join(result.serial[:7]) + "\n")
     show_scores(result.scores)
     click.echo(f"\nWatch its LCD:     {result.animation}")
-    click.echo(f"Print the cards:   {result.sheet}")
-    click.echo(f"Show it to a board: kpukit deploy {result.trained.path}")
+    click.echo(f"Print the cards:   {result.sheet}\n")
+    show_verdict(result.trained)

@@ -5,13 +5,14 @@ import zlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
-import cv2
 import numpy as np
 
 from kpukit.data.dataset import Sample
-from kpukit.data.pictures import Picture
+
+if TYPE_CHECKING:
+    from kpukit.data.pictures import Picture
 
 # A fingerprint is the CRC-32 of the file, the middle of its boxes, and its look: mean colour and coarsest waves.
 Fingerprint = bytes
@@ -26,7 +27,7 @@ _NO_CONTRAST = 24  # keeps the waves of a blank picture from being magnified noi
 _COUNTS = struct.Struct("<4I")
 
 
-def fingerprint(sample: Sample, thumb: Picture) -> Fingerprint:
+def fingerprint(sample: Sample, thumb: "Picture") -> Fingerprint:
     """Sum a picture up in `FINGERPRINT_BYTES`, from which it cannot be drawn again.
 
     Args:
@@ -36,6 +37,8 @@ def fingerprint(sample: Sample, thumb: Picture) -> Fingerprint:
     Returns:
         Bytes that stay close when the picture is resized or saved again.
     """
+    import cv2  # slow to import, and `inspect` only reads records
+
     waves = cv2.dct(thumb.mean(axis=2, dtype=np.float32))
     waves[0, 0] = 0
     contrast = np.linalg.norm(waves[:8, :8]) + _NO_CONTRAST

@@ -14,15 +14,16 @@ from kpukit.evaluation.scores import ClassScore, Scores
 
 FLOOR = 0.005  # mAP needs the doubtful boxes too, so decode at this threshold
 MATCH_IOU = 0.5
-LOWEST_THRESHOLD = 0.15
-_THRESHOLDS = np.arange(1, 100) / 100
+_THRESHOLDS = np.arange(15, 100) / 100
+_F1_NOISE = 0.005
+_F1_FOR_QUIET = 0.02  # the most that is given up to find nothing in empty scenes
 
 
 def score_detector(
     samples: Sequence[Sample],
     found: Sequence[Detections],
     threshold: float | None = None,
-    lowest: float = LOWEST_THRESHOLD,
+    quiet: float = 0,
 ) -> Scores:
     """Compare a detector's boxes with the labelled ones.
 
@@ -30,14 +31,14 @@ def score_detector(
         samples: At least one picture, with its labels.
         found: The boxes for each, in its own pixels, decoded at `FLOOR`.
         threshold: For precision, recall and the confusion matrix. With None, the best for these pictures is chosen.
-        lowest: The least threshold that may be chosen.
+        quiet: The threshold above which the model finds nothing in empty scenes. The choice leans towards it.
 
     Returns:
         The figures of each class that has an object to find.
     """
     labels = found[0].labels
     if threshold is None:
-        threshold = _best_threshold(samples, found, lowest)
+        threshold = _best_threshold(samples, found, quiet)
     background = len(labels)
     confusion = np.zeros((background + 1, background + 1), np.int64)
     faults = []
@@ -84,13 +85,17 @@ def matches(sample: Sample, found: Detections, threshold: float) -> tuple[NDArra
     )
 
 
-def _best_threshold(samples: Sequence[Sample], found: Sequence[Detections], lowest: float) -> float:
-    """The middle of the thresholds whose F1 is about the best: the very best is luck when pictures are few."""
-    least = min(max(lowest, LOWEST_THRESHOLD), _THRESHOLDS[-1])
-    thresholds = _THRESHOLDS[np.searchsorted(_THRESHOLDS, least) :]
-    pairs = (matches(sample, boxes, thresholds[0]) for sample, boxes in zip(samples, found, strict=True))
+def _best_threshold(samples: Sequence[Sample], found: Sequence[Detections], quiet: float) -> float:
+    """The middle of the thresholds whose F1 is about the best, since the very best is luck when pictures are few.
+
+    It is raised to `quiet` as far as that costs little F1. An empty scene may by chance hold the very picture of a
+    plain object, such as a red ball, and no threshold tells those apart.
+    """
+    pairs = (matches(sample, boxes, _THRESHOLDS[0]) for sample, boxes in zip(samples, found, strict=True))
     truth, said, scores = map(np.concatenate, zip(*pairs, strict=True))
-    kept = scores > thresholds[:, None]
+    kept = scores > _THRESHOLDS[:, None]
     f1 = 2 * (kept & (truth == said)).sum(1) / np.maximum(kept.sum(1) + (truth >= 0).sum(), 1)
-    good = thresholds[f1 >= f1.max() - 0.005]
-    return round(float(good[len(good) // 2]), 2)
+    good = _THRESHOLDS[f1 >= f1.max() - _F1_NOISE]
+    middle = good[len(good) // 2]
+    highest = _THRESHOLDS[f1 >= f1.max() - _F1_FOR_QUIET][-1]
+    return round(float(np.clip(quiet, middle, highest)), 2)

@@ -13,6 +13,7 @@ from kpukit.detection.decode import Floats
 from kpukit.evaluation.conditions import blurred, exposed, noisy
 from kpukit.progress import SILENT
 from kpukit.training.examples import Example, Examples
+from kpukit.training.negatives import Negatives
 from kpukit.training.plan import Plan
 from kpukit.training.symmetry import Flips
 
@@ -49,6 +50,8 @@ class _Subject(NamedTuple):
 class Augmenter:
     def __init__(self, examples: Examples, plan: Plan) -> None:
         self._examples = examples
+        self._negatives = Negatives(examples, plan)
+        self._negative_share = plan.negative_share
         self._size = plan.working_size
         self._detector = plan.card.task == "detector"
         objects = SMALL_OBJECTS if plan.working_size[0] < 12 * plan.grid[0] else LARGER_OBJECTS
@@ -62,6 +65,9 @@ class Augmenter:
 
     def draw(self, rng: np.random.Generator, flips: Flips, strength: float) -> Example:
         """One picture. `strength` runs from 1 down to near 0, as training ends on pictures like the real ones."""
+        if rng.random() < self._negative_share:
+            negative = self._negatives.draw(rng)
+            return negative._replace(picture=_photographed(negative.picture, rng, 1.0))
         return self._draw(rng, flips, strength, flips.sideways and rng.random() < 0.5)
 
     def probe(self, rng: np.random.Generator, sideways: bool) -> Example:

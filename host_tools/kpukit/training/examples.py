@@ -25,6 +25,7 @@ class Example(NamedTuple):
     boxes: NDArray[np.float32]
     classes: NDArray[np.int64]
     ignored: NDArray[np.bool_]
+    generated: bool = False  # a negative example, which is sure to show no object
 
     @property
     def size(self) -> NDArray[np.int64]:

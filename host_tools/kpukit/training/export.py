@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from kpukit.compiler.backend import infer, keras, tf
+from kpukit.compiler.backend import infer, tf
 from kpukit.compiler.compile import compile_network
 from kpukit.data.dataset import Sample
 from kpukit.data.pictures import Picture
@@ -14,9 +14,11 @@ from kpukit.detection.decode import interpret
 from kpukit.detection.results import Prediction
 from kpukit.parallel import on_all_cores
 from kpukit.progress import Reporter
-from kpukit.training.run import NETWORK, Run
+from kpukit.training.negatives import empty_frames
+from kpukit.training.run import Run
 
 CALIBRATION_PICTURES = 96
+CALIBRATION_NEGATIVES = 12
 _BACKGROUND = -7.0  # objectness logits below this all mean the same: nothing here
 _CANDIDATE = -3.5  # box and class values matter only where objectness is above this
 
@@ -26,7 +28,7 @@ class FloatModel:
 
     def __init__(self, run: Run) -> None:
         self.card = run.plan.card
-        self.network = keras.saving.load_model(run.folder / NETWORK)
+        self.network = run.load_network()
         shape = tf.TensorSpec(self.network.input_shape)
         self._call = tf.function(self.network, autograph=False).get_concrete_function(shape)
 
@@ -42,7 +44,9 @@ def compile_run(model: FloatModel, samples: Sequence[Sample], reporter: Reporter
     card = model.card
     chosen = np.random.default_rng(0).permutation(len(samples))[:CALIBRATION_PICTURES]
     inputs = on_all_cores(lambda i: capture(read_frame(samples[i].path), card), chosen)
-    calibration = np.stack(list(inputs))
+    # A classifier's `nothing` scores high only on an empty scene, and would be clipped if calibration saw none.
+    empty = empty_frames(CALIBRATION_NEGATIVES) if card.task == "classifier" else iter(())
+    calibration = np.stack([*inputs, *(capture(frame, card) for frame in empty)])
     ranges = _useful_ranges(model, calibration) if card.task == "detector" else None
     return compile_network(model.network, calibration, output_ranges=ranges, reporter=reporter)
 

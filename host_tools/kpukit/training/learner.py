@@ -25,7 +25,7 @@ Batch = tuple[NDArray[Any], ...]
 class Learner:
     def __init__(self, network: Any, plan: Plan) -> None:
         self.network = network
-        self._objective = Detection(plan) if plan.card.task == "detector" else Classification()
+        self._objective = Detection(plan) if plan.card.task == "detector" else Classification(plan)
         self.loss_names = self._objective.loss_names
         self._optimiser = Optimiser(_rules(network, plan))
         self._weights = [weight.value for weight in network.weights]

@@ -58,6 +58,9 @@ class Detection:
 class Classification:
     loss_names = ("class",)
 
+    def __init__(self, plan: Plan) -> None:
+        self._data_classes = len(plan.data_labels)
+
     def targets(self, examples: Sequence[Example]) -> tuple[NDArray[Any], ...]:
         return (np.concatenate([e.classes for e in examples]).astype(np.int32),)
 
@@ -66,7 +69,8 @@ class Classification:
 
     def opinions(self, output: NDArray[np.float32], examples: Sequence[Example]) -> Opinions:
         (classes,) = self.targets(examples)
-        return Opinions(classes, tf.nn.softmax(output.mean((1, 2))).numpy(), np.ones(len(classes), np.float32))
+        probabilities = tf.nn.softmax(output.mean((1, 2))).numpy()[:, : self._data_classes]
+        return Opinions(classes, probabilities, np.ones(len(classes), np.float32))
 
 
 def _fit(centres: Any, sizes: Any, true_centres: Any, true_sizes: Any) -> tuple[Any, Any]:

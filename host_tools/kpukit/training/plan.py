@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from kpukit.kmodel.card import BOX_VALUES, Card
+from kpukit.kmodel.settings import NOTHING
 from kpukit.kmodel.shapes import ConvShape, Pool, Shape
 from kpukit.training.layers import Layer
 
@@ -19,6 +20,8 @@ class Plan:
     epochs: int = 1
     epoch_pictures: int = 1
     seed: int = 0
+    negative_share: float = 0.0  # of the pictures, which are generated scenes with no object
+    adds_nothing: bool = False  # the card's last label is `nothing`, which is no class of the data
 
     @classmethod
     def from_dict(cls, saved: dict[str, Any]) -> Self:
@@ -28,6 +31,16 @@ class Plan:
     @property
     def working_size(self) -> tuple[int, int]:
         return self.card.input_size[0] // self.shrink, self.card.input_size[1] // self.shrink
+
+    @property
+    def data_labels(self) -> tuple[str, ...]:
+        """The classes of the data set, which come first on the card."""
+        return self.card.labels[:-1] if self.adds_nothing else self.card.labels
+
+    @property
+    def nothing_class(self) -> int:
+        """The number of the class that a classifier's negative examples teach."""
+        return [label.casefold() for label in self.card.labels].index(NOTHING)
 
     @property
     def pretrained(self) -> bool:

@@ -14,6 +14,7 @@ from kpukit.errors import KpukitError
 from kpukit.kmodel import limits
 from kpukit.kmodel.card import STOCK_ANCHORS, STOCK_MAX_ENTRIES, Card, centre_crop
 from kpukit.kmodel.estimate import estimate_chain
+from kpukit.kmodel.settings import NOTHING
 from kpukit.training import layers
 from kpukit.training.anchors import fit_anchors
 from kpukit.training.layers import THUMBNAIL, WIDTH, Size
@@ -37,6 +38,8 @@ MOST_PASSES = {"detector": (250, 150), "classifier": (100, 40)}  # over small da
 FEWEST_PASSES = 5
 FEWEST_PICTURES = {"detector": 8000, "classifier": 3000}
 EPOCHS = 20
+# Of the pictures, from scratch and from ImageNet, whose features answer to far more of the world than the data shows.
+NEGATIVE_SHARE = (0.1, 0.2)
 
 
 @dataclass(frozen=True)
@@ -77,7 +80,10 @@ def make_plan(dataset: Dataset, wishes: Wishes, pretrained: bool, earlier: Plan 
         capture, shrink = _capture(
             _parse_img(wishes.img) if wishes.img else _working_size(dataset, wishes.size, pretrained)
         )
-    plan = Plan(Card("classifier", dataset.labels, capture, crop=centre_crop(capture)), shrink, (), seed=wishes.seed)
+    adds_nothing = dataset.task == "classifier" and NOTHING not in map(str.casefold, dataset.labels)
+    labels = (*dataset.labels, NOTHING) if adds_nothing else dataset.labels
+    card = Card("classifier", labels, capture, crop=centre_crop(capture))
+    plan = Plan(card, shrink, (), seed=wishes.seed, adds_nothing=adds_nothing)
     shape = plan.working_size, WIDTH[wishes.size], pretrained
     if dataset.task == "classifier":
         plan = replace(plan, layers=earlier.layers if earlier else layers.classifier(*shape))
@@ -93,6 +99,7 @@ def make_plan(dataset: Dataset, wishes: Wishes, pretrained: bool, earlier: Plan 
             network = layers.detector(*shape)
         plan = _with_anchors(replace(plan, layers=network), objects.shapes * scale)
     _check(plan)
+    plan = replace(plan, negative_share=NEGATIVE_SHARE[plan.pretrained])
     return _scheduled(plan, len(dataset.splits["train"]), wishes)
 
 

@@ -12,6 +12,7 @@ from kpukit.training.examples import Example
 ANCHOR_IOU = 0.45  # an anchor this like a box answers for it, beside the best one
 MOST_ANCHORS = 3  # for a box: each one that fires costs the board decoding time
 CELL_IOU = 0.82  # so does a neighbouring cell, if a box centred inside that cell could match this well
+NEGATIVE_WEIGHT = 4  # a false box in a generated scene costs this many in the data, where it may be a missed label
 _NEIGHBOURS = np.array([(x, y) for y in (0, -1, 1) for x in (0, -1, 1)])
 
 
@@ -22,7 +23,7 @@ class Targets(NamedTuple):
     boxes: NDArray[np.float32]  # centre x, centre y, width, height
     classes: NDArray[np.int32]  # -1 where the class is not to be taught
     weights: NDArray[np.float32]
-    counted: NDArray[np.float32]  # picture, row, column: 0 where an ignored box lies, which is not background
+    counted: NDArray[np.float32]  # picture, row, column: the weight of background; 0 where an ignored box lies
 
 
 def assign(examples: Sequence[Example], anchors: NDArray[np.floating], grid: tuple[int, int]) -> Targets:
@@ -33,6 +34,7 @@ def assign(examples: Sequence[Example], anchors: NDArray[np.floating], grid: tup
     ignored = np.concatenate([e.ignored for e in examples])
 
     counted = np.ones((len(examples), grid[1], grid[0]), np.float32)
+    counted[[example.generated for example in examples]] = NEGATIVE_WEIGHT
     for picture, (x1, y1, x2, y2) in zip(pictures[ignored], corners[ignored], strict=True):
         counted[picture, int(y1) : int(y2) + 1, int(x1) : int(x2) + 1] = 0
 

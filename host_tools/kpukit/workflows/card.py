@@ -43,7 +43,7 @@ def give_card(model: str | Path, out: Path, *, overwrite: bool = False, **change
     fresh = new_card(kmodel.input_shape, kmodel.outputs[0].shape, known["labels"], known.get("anchors", ()))
     card = replace(old or fresh, task=fresh.task, **changes)
     if old and not changes.keys() <= _KEEP_SCORES:
-        card = replace(card, scores={})
+        card = replace(card, scores={}, remark="")
 
     def same_weights(path: Path) -> bool:
         return without_card(path.read_bytes()) == without_card(data)

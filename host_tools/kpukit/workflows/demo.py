@@ -7,6 +7,7 @@ from pathlib import Path
 from PIL import Image
 
 from kpukit.compiler.environment import ensure_compiler
+from kpukit.compiler.libraries import check_tensorflow
 from kpukit.data.synth.generate import SHEET, synthesise
 from kpukit.data.synth.signs import draw_sign_cards
 from kpukit.evaluation.scores import Scores
@@ -52,6 +53,7 @@ def demo(out: Path | None = None, scenes: int = SCENES, epochs: int = EPOCHS, re
         Outputs(out, "demo", overwrite=None).check(*FILES, _ANIMATION)
         check_new_folder(out / _CARDS)
         check_new_folder(out / _DATA)
+    check_tensorflow()
     ensure_compiler(reporter)
     folder = out or numbered_folder(RUNS, "demo")
     dataset = synthesise(draw_sign_cards(folder / _CARDS), folder / _DATA, scenes, reporter=reporter)

@@ -17,7 +17,7 @@ from kpukit.detection.capture import read_frame
 from kpukit.errors import KpukitError
 from kpukit.evaluation.classifier import score_classifier
 from kpukit.evaluation.conditions import CONDITIONS
-from kpukit.evaluation.detector import FLOOR, LOWEST_THRESHOLD, score_detector
+from kpukit.evaluation.detector import FLOOR, score_detector
 from kpukit.evaluation.scores import Basis, Scores
 from kpukit.parallel import on_all_cores
 from kpukit.progress import SILENT, Reporter
@@ -85,7 +85,7 @@ def score(
     threshold: float | None,
     reporter: Reporter,
     condition: str | None = None,
-    lowest: float = LOWEST_THRESHOLD,
+    quiet: float = 0,
 ) -> Scores:
     """Run a model on pictures and compare its answers with their labels.
 
@@ -95,7 +95,7 @@ def score(
         threshold: A detector's. With None, the best for these pictures is chosen.
         reporter: Told of the progress.
         condition: One of `CONDITIONS`, to spoil each picture first.
-        lowest: The least threshold that may be chosen.
+        quiet: The threshold above which a detector finds nothing in empty scenes. The choice leans towards it.
 
     Returns:
         The figures. It is for the caller to see that the model did not learn these pictures.
@@ -113,7 +113,7 @@ def score(
             found.append(prediction)
             done(len(found))
     if model.card.task == "detector":
-        return score_detector(samples, found, threshold, lowest)
+        return score_detector(samples, found, threshold, quiet)
     return score_classifier([s.label or 0 for s in samples], np.stack([f.scores for f in found]), model.card.labels)
 
 

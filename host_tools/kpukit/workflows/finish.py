@@ -3,24 +3,32 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
+
 from kpukit.compiler.environment import ensure_compiler
+from kpukit.compiler.libraries import check_tensorflow
 from kpukit.data.holdout import Division
 from kpukit.errors import KpukitError
+from kpukit.evaluation.detector import FLOOR
 from kpukit.evaluation.scores import Scores
 from kpukit.evaluation.verdict import Verdict, judge
 from kpukit.files import Outputs, locked, write_atomically
 from kpukit.kmodel.bundle import is_unedited_script, main_py
 from kpukit.kmodel.card import Card, with_card
 from kpukit.kmodel.kfpkg import pack_model
+from kpukit.parallel import on_all_cores
 from kpukit.progress import SILENT, Reporter
 from kpukit.sim.model import Model
 from kpukit.training import run as runs
+from kpukit.training.negatives import empty_frames
 from kpukit.training.recipe import FEWEST_PICTURES
 from kpukit.training.run import Run
 from kpukit.workflows.evaluate import NO_RECORD, score, with_conditions
 from kpukit.workflows.run_data import pictures_of
 
 _HURRIED_MINUTES = 2
+_EMPTY_FRAMES = 240
+_QUIET_SHARE = 0.99
 
 
 @dataclass(frozen=True)
@@ -71,6 +79,7 @@ def finish_run(
             )
         if data is None and not Path(run.data).exists():
             raise KpukitError(f"{folder} was trained on {run.data}, which is not here. Say where it is with --data.")
+        check_tensorflow()
         division = pictures_of(run, data or Path(run.data), reporter)
         ensure_compiler(reporter)
         trained = finish(run, division, reporter)
@@ -97,7 +106,6 @@ def finish(run: Run, division: Division, reporter: Reporter) -> Trained:
     from kpukit.training.augment import preview
     from kpukit.training.export import FloatModel, compile_run
 
-    run.load_network()
     card, original = run.plan.card, FloatModel(run)
     training, samples = division.dataset.splits["train"], division.dataset.splits["val"]
     bare = compile_run(original, training, reporter)
@@ -146,10 +154,19 @@ def _validated(model: Model, division: Division, reporter: Reporter) -> Scores:
     samples = division.dataset.splits["val"]
     if not samples:
         return Scores.none(model.card.labels, division.remark)
-    scores = score(model, samples, None, reporter)
+    scores = score(model, samples, None, reporter, quiet=_quiet_threshold(model))
     if division.record.complete:
         return replace(scores, remark=division.remark)
     return replace(scores, basis="unknown", remark=f"{NO_RECORD} {division.remark}".strip())
+
+
+def _quiet_threshold(model: Model) -> float:
+    """The score that a detector's boxes stay under in nearly all generated scenes."""
+    if model.card.task != "detector":
+        return 0.0
+    predictions = on_all_cores(lambda frame: model.predict_frame(frame, FLOOR), empty_frames(_EMPTY_FRAMES))
+    best_scores = [prediction.scores.max(initial=0) for prediction in predictions]
+    return float(np.quantile(best_scores, _QUIET_SHARE))
 
 
 def _hurried(run: Run) -> bool:

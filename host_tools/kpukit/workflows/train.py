@@ -4,6 +4,7 @@ import time
 from pathlib import Path
 
 from kpukit.compiler.environment import CompilerUnavailable, ensure_compiler
+from kpukit.compiler.libraries import check_tensorflow
 from kpukit.data.dataset import Dataset
 from kpukit.data.holdout import Division
 from kpukit.data.load import load_dataset
@@ -74,6 +75,7 @@ def train(
         Run.open(runs.latest_in(home))  # before locking makes a folder that is not there
         with locked(home):
             run = Run.open(runs.latest_in(home))
+            check_tensorflow()
             division = pictures_of(run, source, reporter)
             reporter.say(f"Resuming {home}, with the settings that it began with.")
             return _carry_out(run, division, data, began, reporter)
@@ -81,6 +83,7 @@ def train(
     _check_options(epochs, minutes, batch, size, seed)
     if home:
         runs.check_folder(home, overwrite)
+    check_tensorflow()
     earlier = _earlier_run(weights, home)
     dataset = load_dataset(data, unlabelled_as_background=unlabelled_as_background)
     if home:
@@ -191,7 +194,7 @@ def _announce(run: Run, dataset: Dataset, reporter: Reporter) -> None:
     epochs = f"{counted(plan.epochs, 'epoch')} of {plan.epoch_pictures:,} pictures"
     reporter.say(
         f"Data: {counts['train']:,} pictures to train on, {counts['val']:,} to validate, "
-        f"{counted(len(card.labels), 'class')}.\n"
+        f"{counted(len(plan.data_labels), 'class')}.\n"
         f"Network: a {card.task} at {plan.working_size[0]}x{plan.working_size[1]}{grid}, from {start}; "
         f"about {estimate_chain(plan.shapes).total_ms:.1f} ms on the board.\n"
         f"Training for {counted(run.minutes, 'minute') if run.minutes else epochs}, into {run.home}"

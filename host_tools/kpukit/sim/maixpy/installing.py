@@ -48,7 +48,7 @@ def install_model(
     settings = settings_for(file.name, given, reporter)
     for warning in settings.check(card.labels, card.task):
         reporter.warn(warning)
-    board.store(settings.address, file.data)
+    board.store(settings.address, file.board_data)
     return card, settings
 
 

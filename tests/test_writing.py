@@ -186,7 +186,8 @@ def test_a_folder_has_one_writer_at_a_time(tmp_path, hold):
 
 
 def test_a_damaged_receipt_proves_nothing_and_spoils_no_other(tmp_path):
-    write_files(tmp_path, {files.RECEIPTS: b'\xff\n["a"]\n[1, 2, 3]\n', "a": "mine"})
+    write_files(tmp_path, {"a": "mine"})
+    files.write_atomically(files.receipts_file(tmp_path), b'\xff\n["a"]\n[1, 2, 3]\n')
     Outputs(tmp_path, "job").write("b", b"made")
     assert outputs_in(tmp_path) == {"b"}
     Outputs(tmp_path, "job").clear()

@@ -33,7 +33,6 @@ from filelock import FileLock, Timeout
 
 from kpukit.errors import KpukitError
 
-RECEIPTS = ".kpukit-made"  # a line of JSON for each file that `Outputs` wrote in a folder: name, job, content
 LOCK = ".kpukit-lock"
 _UNFINISHED = ".kpukit-unfinished"
 
@@ -97,9 +96,7 @@ class Outputs:
         with replacing(self.folder / name) as scratch:
             scratch.write_bytes(content)
             if receipt not in self._receipts[name]:  # first, so that the file is never there without it
-                with self._noting, (self.folder / RECEIPTS).open("a", encoding="ascii") as receipts:
-                    receipts.write(_line(name, receipt))
-                self._receipts[name].add(receipt)
+                self._note(name, receipt)
         return self.folder / name
 
     def clear(self) -> None:
@@ -109,10 +106,16 @@ class Outputs:
                 (self.folder / name).unlink()
                 del self._receipts[name]
         kept = [_line(name, receipt) for name, receipts in self._receipts.items() for receipt in sorted(receipts)]
-        if kept:
-            write_atomically(self.folder / RECEIPTS, "".join(kept).encode())
-        else:
-            (self.folder / RECEIPTS).unlink(missing_ok=True)
+        with suppress(OSError):
+            write_atomically(receipts_file(self.folder), "".join(kept).encode())
+
+    def _note(self, name: str, receipt: tuple[str, str]) -> None:
+        self._receipts[name].add(receipt)
+        path = receipts_file(self.folder)
+        with self._noting, suppress(OSError):  # with no receipt, the file is kept as if it were the user's
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with path.open("a", encoding="ascii") as receipts:
+                receipts.write(_line(name, receipt))
 
     def _may_replace(self, path: Path) -> bool:
         return self._overwrite or self._made(path) or bool(self._spare and path.is_file() and self._spare(path))
@@ -128,10 +131,18 @@ def outputs_in(folder: Path) -> set[str]:
     return {name for name in contents if _digest_of_file(folder / name) in contents[name]}
 
 
+def receipts_file(folder: Path) -> Path:
+    """The list of what `Outputs` wrote in a folder: a line of JSON for each file, with its name, job and content.
+
+    It is in the cache, so that a folder of results holds results alone.
+    """
+    return cache_dir() / "receipts" / _digest(os.fsencode(folder.resolve()))
+
+
 def _receipts(folder: Path) -> defaultdict[str, set[tuple[str, str]]]:
     found: defaultdict[str, set[tuple[str, str]]] = defaultdict(set)
     with suppress(OSError):
-        for line in (folder / RECEIPTS).read_bytes().splitlines():
+        for line in receipts_file(folder).read_bytes().splitlines():
             with suppress(ValueError, TypeError):  # a damaged line proves nothing
                 name, job, content = json.loads(line)
                 if Path(name).name == name:

@@ -12,7 +12,7 @@ from PIL import Image
 from kpukit.data.pictures import encode
 from kpukit.data.preview import Preview
 from kpukit.errors import KpukitError
-from kpukit.files import RECEIPTS, Outputs, check_writable, locked, outputs_in
+from kpukit.files import Outputs, check_writable, locked, outputs_in
 from kpukit.sim.maixpy.board import Board
 from kpukit.sim.maixpy.screen import Frame
 
@@ -57,10 +57,11 @@ class _RunFolder:
     def _clear(self) -> None:
         self._outputs_in(self._folder).clear()
         for drive in _DRIVES:
-            for receipts in sorted((self._folder / drive).rglob(RECEIPTS), key=lambda path: -len(path.parts)):
-                self._outputs_in(receipts.parent).clear()
+            folders = [Path(folder) for folder, _, _ in os.walk(self._folder / drive, topdown=False)]
+            for folder in filter(outputs_in, folders):
+                self._outputs_in(folder).clear()
                 with suppress(OSError):  # it stops at the lock's file, if not before
-                    os.removedirs(receipts.parent)
+                    os.removedirs(folder)
         self._cleared = True
 
     def _outputs_in(self, folder: Path) -> Outputs:

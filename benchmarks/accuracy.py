@@ -16,15 +16,15 @@ from pathlib import Path
 import numpy as np
 
 import kpukit
-from kpukit.cli.output import ConsoleReporter
-from kpukit.data.pictures import Picture
-from kpukit.data.tree import pictures_under
-from kpukit.detection.results import Classification
-from kpukit.evaluation.conditions import noisy
+from kpukit.core.geometry import Picture
+from kpukit.core.predictions import Classification
+from kpukit.core.progress import ConsoleReporter
+from kpukit.device.settings import NOTHING
+from kpukit.inference.model import Model
 from kpukit.kmodel.estimate import estimate
-from kpukit.kmodel.settings import NOTHING
+from kpukit.media.camera import noisy
+from kpukit.media.folders import pictures_under
 from kpukit.onboard import actions
-from kpukit.sim.model import Model
 
 # Each row's data, and the splits that it is scored on.
 ROWS = {

@@ -11,11 +11,11 @@ from pathlib import Path
 
 from PIL import Image
 
+from kpukit.api.check import check
+from kpukit.api.synth import synth
 from kpukit.data.dataset import Dataset
 from kpukit.data.formats import voc
-from kpukit.data.synth.generate import synthesise
 from kpukit.data.synth.signs import draw_sign_cards
-from kpukit.workflows.check import check
 
 SIZE = 640, 480
 DISTINCT = 200
@@ -23,7 +23,7 @@ DISTINCT = 200
 
 def make_set(scratch: Path, count: int) -> Dataset:
     """A VOC set of `count` JPEGs in three splits: links to a few drawn scenes, to spare the disk."""
-    scenes = synthesise(draw_sign_cards(scratch / "cards"), scratch / "scenes", DISTINCT)
+    scenes = synth(draw_sign_cards(scratch / "cards"), scratch / "scenes", DISTINCT)
     root = scratch / "voc"
     (root / "JPEGImages").mkdir(parents=True)
     large = replace(scenes, root=root, splits={split: [] for split in scenes.splits})

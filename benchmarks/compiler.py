@@ -18,11 +18,11 @@ from kpukit.compiler.graph import to_onnx
 from kpukit.compiler.networks import open_network
 from kpukit.compiler.nncase import compile_v5
 from kpukit.compiler.v5 import read_v5
-from kpukit.data.pictures import read_picture
-from kpukit.data.tree import pictures_under
-from kpukit.detection.capture import to_frame
+from kpukit.inference.model import Model
 from kpukit.kmodel.writer import write_chain
-from kpukit.sim.model import Model
+from kpukit.media.camera import to_frame
+from kpukit.media.folders import pictures_under
+from kpukit.media.pictures import read_picture
 
 CALIBRATION, UNSEEN = 96, 24
 

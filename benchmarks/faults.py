@@ -18,9 +18,9 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from kpukit.board.virtual.faults import BYTE_FAULTS, EVENT_FAULTS
-from kpukit.kmodel.files import read_model
-from kpukit.kmodel.flashmap import BLOCK
+from kpukit.device.flashmap import BLOCK
+from kpukit.device.models import read_model
+from kpukit.virtual.faults import BYTE_FAULTS, EVENT_FAULTS
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from support.board import CARD_FILES, USER_FILES, Trial, virtual_board

@@ -16,15 +16,17 @@ from typing import Any
 
 import numpy as np
 
+from kpukit.api.models import load
 from kpukit.cli.output import print_table
-from kpukit.data.pictures import Picture
-from kpukit.data.sources import frames
-from kpukit.detection.capture import PADDING, capture, to_frame
-from kpukit.detection.decode import decode
+from kpukit.core.geometry import Picture
+from kpukit.inference.capture import capture
+from kpukit.inference.decode import decode
+from kpukit.inference.engine import Engine
+from kpukit.inference.model import Model
 from kpukit.kmodel.estimate import estimate
+from kpukit.media.camera import PADDING, to_frame
+from kpukit.media.sources import frames
 from kpukit.onboard import protocol
-from kpukit.sim.engine import Engine
-from kpukit.sim.model import Model, load
 
 BOARD_TURN_US = 3  # of an empty loop: the one published timing of MicroPython on a K210
 BYTE_MS = 10 / 115.2

@@ -21,9 +21,9 @@ from kpukit.compiler.networks import open_network
 from kpukit.compiler.nncase import compile_v5, simulate_v5
 from kpukit.compiler.scaling import fill_ranges
 from kpukit.compiler.v5 import read_v5
+from kpukit.inference.model import Model
 from kpukit.kmodel.shapes import Shape
 from kpukit.kmodel.writer import write_chain
-from kpukit.sim.model import Model
 
 FACE = Path(__file__).resolve().parents[2] / "shared/kmodels/face.v5.kmodel"
 ROUNDS = 5  # the two take turns, so that a busy machine slows both

@@ -89,8 +89,8 @@ def film_and_photograph(count: int) -> None:
     """A video of the scenes in the folder of that name, and a tenth of them at a phone's size."""
     import cv2
 
-    from kpukit.data.pictures import read_picture
-    from kpukit.data.tree import pictures_under
+    from kpukit.media.folders import pictures_under
+    from kpukit.media.pictures import read_picture
 
     video, photos = cv2.VideoWriter(f"{count}.avi", cv2.VideoWriter.fourcc(*"MJPG"), 30, (320, 240)), f"photos-{count}"
     os.mkdir(photos)

@@ -11,11 +11,11 @@ from pathlib import Path
 import numpy as np
 
 import kpukit
+from kpukit.api.synth import synth
 from kpukit.data.check import camera_sizes
 from kpukit.data.dataset import Dataset
 from kpukit.data.load import load_dataset
-from kpukit.data.pictures import read_picture, write_picture
-from kpukit.data.synth.generate import synthesise
+from kpukit.media.pictures import read_picture, write_picture
 
 CARDS_PER_CLASS = 5
 EPOCHS = 15
@@ -48,7 +48,7 @@ def main() -> None:
     training = Dataset(real.task, real.format, real.root, real.labels, {"train": real.splits["train"]})
     cut_cards(training, out / "cards")
     smallest = round(np.percentile(np.concatenate(camera_sizes(training)).max(axis=1), 10))
-    scenes = synthesise(out / "cards", out / "scenes", smallest=smallest)
+    scenes = synth(out / "cards", out / "scenes", smallest=smallest)
     print(f"{CARDS_PER_CLASS} cards a class, drawn down to {smallest} pixels: {scenes}", flush=True)
 
     kpukit.train(out / "scenes", out=out / "run", epochs=EPOCHS)

@@ -1,1 +1,1 @@
-"""The flash map and udev rule. This file only makes the folder ship as `kpukit.flash`."""
+"""The flash map and udev rule. This file only makes the folder ship as `kpukit.flash_files`."""

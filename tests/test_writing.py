@@ -9,10 +9,11 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
-from kpukit import KpukitError, files, load_dataset
-from kpukit.files import Outputs, locked, numbered_folder, outputs_in, whole_folder
-from kpukit.kmodel.files import read_model
-from kpukit.kmodel.kfpkg import pack_model
+from kpukit import KpukitError, load_dataset
+from kpukit.core import files
+from kpukit.core.files import Outputs, locked, numbered_folder, outputs_in, whole_folder
+from kpukit.device.kfpkg import pack_model
+from kpukit.device.models import read_model
 from support.datasets import voc, voc_object, write_files
 from support.models import classifier, detector, squares
 

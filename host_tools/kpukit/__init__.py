@@ -1,40 +1,18 @@
-"""Train, simulate and deploy detectors and classifiers for the Kendryte K210."""
+"""Train, simulate and deploy detectors and classifiers for the Kendryte K210.
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+`__init__.pyi` lists every job and type. Each is imported when it is first used, so that `import kpukit` is instant.
+"""
 
-from kpukit.errors import KpukitError
+from typing import Any
 
-if TYPE_CHECKING:
-    from kpukit.board.monitor import watch
-    from kpukit.data.boxes import convert_boxes
-    from kpukit.data.load import load_dataset
-    from kpukit.sim.model import load
-    from kpukit.workflows.evaluate import evaluate
-    from kpukit.workflows.simulate import simulate
-    from kpukit.workflows.train import train
+import lazy_loader
 
-__all__ = ["KpukitError", "convert_boxes", "evaluate", "load", "load_dataset", "simulate", "train", "watch"]
-
-# Imported on first use, so that `import kpukit` and `kpukit --help` stay instant.
-_HOMES = {
-    "convert_boxes": "kpukit.data.boxes",
-    "evaluate": "kpukit.workflows.evaluate",
-    "load": "kpukit.sim.model",
-    "load_dataset": "kpukit.data.load",
-    "simulate": "kpukit.workflows.simulate",
-    "train": "kpukit.workflows.train",
-    "watch": "kpukit.board.monitor",
-}
-
-
-def __dir__() -> list[str]:
-    return [*__all__, "__version__"]
+_load, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 
 
 def __getattr__(name: str) -> Any:
     if name == "__version__":
-        return import_module("importlib.metadata").version(__name__)
-    if name not in _HOMES:
-        raise AttributeError(f"module 'kpukit' has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
+        from importlib import metadata
+
+        return metadata.version(__name__)
+    return _load(name)

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 if TYPE_CHECKING:
-    from kpukit.sim.maixpy.installing import Models
-    from kpukit.workflows.simulate import Pictures, Simulation
+    from kpukit.api.simulate import CameraSource, Simulation
+    from kpukit.virtual.maixpy.installing import Models
 
 
 @pytest.fixture
@@ -16,13 +16,13 @@ def maixpy() -> Callable[..., "Simulation"]:
     """`maixpy(script, pictures, model=...)` runs a MaixPy script and gives its LCD frames, UART bytes and pins.
 
     The test fails if the script raises or would crash the board, unless `check=False`. Other keywords are those of
-    `kpukit.workflows.simulate.simulate`.
+    `kpukit.api.simulate.simulate`.
     """
-    from kpukit.workflows.simulate import simulate  # not before it is used, since pytest loads this file for every run
+    from kpukit.api.simulate import simulate
 
     def boot(
         script: str | Path | None,
-        pictures: "Pictures | None" = None,
+        pictures: "CameraSource | None" = None,
         model: "Models | None" = None,
         *,
         check: bool = True,

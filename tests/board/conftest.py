@@ -1,7 +1,7 @@
 import pytest
 
 from kpukit.board import link
-from kpukit.kmodel.flashmap import BLOCK
+from kpukit.device.flashmap import BLOCK
 from support.models import detector
 
 

@@ -7,19 +7,20 @@ from unittest.mock import Mock
 import numpy as np
 import pytest
 
-from kpukit.board import agent, camera, deploy, selftest, startup, storage
-from kpukit.board.monitor import watch
+from kpukit.api import deploy
+from kpukit.api.watch import watch
+from kpukit.board import agent, camera, selftest, startup, storage
 from kpukit.board.repl import Repl, open_repl
 from kpukit.board.storage import Drive
-from kpukit.board.virtual.faults import Fault
-from kpukit.data.pictures import read_picture, write_picture
-from kpukit.errors import KpukitError
-from kpukit.kmodel.bundle import main_py
+from kpukit.core.errors import KpukitError
+from kpukit.core.progress import Reporter
+from kpukit.device.bundle import main_py
+from kpukit.device.flashmap import MODEL_ADDRESS
+from kpukit.device.settings import Settings
 from kpukit.kmodel.card import with_card
-from kpukit.kmodel.files import ModelFile
-from kpukit.kmodel.flashmap import MODEL_ADDRESS
-from kpukit.kmodel.settings import Settings
-from kpukit.progress import Reporter
+from kpukit.kmodel.model_file import ModelFile
+from kpukit.media.pictures import read_picture, write_picture
+from kpukit.virtual.faults import InjectedFault
 from support.board import CARD_FILES, USER_FILES, Notes, Trial, virtual_board
 from support.models import classifier, detector, squares
 
@@ -122,7 +123,7 @@ class Puller(Reporter):
     @contextmanager
     def task(self, title, total=None):
         if title.startswith(self.stage):
-            self.faults.planned.append(Fault("unplug", self.faults.occasions["unplug"] + self.delay))
+            self.faults.planned.append(InjectedFault("unplug", self.faults.occasions["unplug"] + self.delay))
         yield lambda done: None
 
 

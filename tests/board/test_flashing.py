@@ -9,10 +9,10 @@ import pytest
 
 from kpukit.board import flashing, repl
 from kpukit.board.flashing import flash
-from kpukit.board.virtual.maixduino import maixpy_image
-from kpukit.errors import KpukitError
-from kpukit.kmodel.flashmap import BLOCK, MODEL_ADDRESS
-from kpukit.kmodel.kfpkg import Entry, write_package
+from kpukit.core.errors import KpukitError
+from kpukit.device.flashmap import BLOCK, MODEL_ADDRESS
+from kpukit.device.kfpkg import Entry, write_package
+from kpukit.virtual.maixduino import maixpy_image
 from support.board import USER_FILES, Notes, virtual_board
 
 DATA = Entry("data", MODEL_ADDRESS, bytes(range(256)) * 600)  # three chunks, with bytes that SLIP must escape
@@ -98,7 +98,7 @@ def test_a_passing_fault_is_overcome(monkeypatch, fault, warning):
 def test_a_lasting_fault_is_a_clear_failure(monkeypatch, fault, words):
     monkeypatch.setattr(flashing, "ATTEMPTS", (HASTY_FAST, HASTY_SLOW))
     with virtual_board(faults=[fault], files=USER_FILES) as virtual:
-        monkeypatch.setattr("kpukit.board.virtual.cable._UNPLUGGED_SECONDS", 60)
+        monkeypatch.setattr("kpukit.virtual.cable._UNPLUGGED_SECONDS", 60)
         before = virtual.board.flash[:MODEL_ADDRESS]
         with pytest.raises(KpukitError, match=words):
             flash([DATA], virtual.port)

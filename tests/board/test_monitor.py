@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kpukit.board.monitor import BoardFault, watch
+from kpukit.api.watch import BoardFault, watch
 from kpukit.board.stream import Reader
-from kpukit.kmodel.bundle import main_py
+from kpukit.device.bundle import main_py
 from kpukit.onboard import protocol
 from support.board import Notes, virtual_board
 from support.models import detector
@@ -71,7 +71,7 @@ def test_a_camera_timeout_warns_once_and_other_faults_raise():
 
 
 def test_a_traceback_is_an_error_even_if_the_script_failed_before_anyone_looked(run_cli, monkeypatch):
-    monkeypatch.setattr("kpukit.board.monitor._QUIET_SECONDS", 0.3)
+    monkeypatch.setattr("kpukit.api.watch._QUIET_SECONDS", 0.3)
     with virtual_board(files={"/flash/main.py": b"open('ran', 'w').close()\n1 // 0"}) as virtual:
         while "/flash/ran" not in virtual.board.files:
             time.sleep(0.05)

@@ -4,9 +4,9 @@ import pytest
 
 from kpukit.board.occupants import check_room, find_occupants
 from kpukit.board.repl import open_repl
-from kpukit.errors import KpukitError
-from kpukit.kmodel.flashmap import BLOCK, MODEL_ADDRESS, SECTOR
-from kpukit.kmodel.kfpkg import Entry
+from kpukit.core.errors import KpukitError
+from kpukit.device.flashmap import BLOCK, MODEL_ADDRESS, SECTOR
+from kpukit.device.kfpkg import Entry
 from support.board import virtual_board
 from support.models import classifier, detector
 

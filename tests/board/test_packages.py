@@ -8,10 +8,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kpukit.board.packing import entries_to_flash
-from kpukit.errors import KpukitError
-from kpukit.kmodel.flashmap import BLOCK, FILES, FIRMWARE, FLASH_SIZE, MODEL_ADDRESS, MODELS
-from kpukit.kmodel.kfpkg import Entry, check_fit, pack_model, read_package, write_package
+from kpukit.core.errors import KpukitError
+from kpukit.device.flashmap import BLOCK, FILES, FIRMWARE, FLASH_SIZE, MODEL_ADDRESS, MODELS
+from kpukit.device.kfpkg import Entry, check_fit, pack_model, read_package, write_package
+from kpukit.device.packing import entries_to_flash
 from support.models import classifier, detector
 
 IMAGE = b"\x21\xa8\xef\xbe\xad\xde" + bytes(100)

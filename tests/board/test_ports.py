@@ -11,10 +11,10 @@ import pytest
 import serial
 from serial.tools.list_ports_common import ListPortInfo
 
+from kpukit.api import doctor
 from kpukit.board import ports, repl
 from kpukit.board.link import Link
-from kpukit.errors import KpukitError
-from kpukit.workflows import doctor
+from kpukit.core.errors import KpukitError
 from support.board import virtual_board
 
 

@@ -8,8 +8,8 @@ import sys
 import pytest
 import serial
 
-from kpukit.data.pictures import write_picture
-from kpukit.kmodel.flashmap import MODEL_ADDRESS
+from kpukit.device.flashmap import MODEL_ADDRESS
+from kpukit.media.pictures import write_picture
 from support.board import virtual_board
 from support.models import squares
 

@@ -5,19 +5,20 @@ from dataclasses import replace
 
 import pytest
 
-from kpukit.board import deploy, startup
-from kpukit.board.monitor import watch
-from kpukit.errors import KpukitError
-from kpukit.kmodel.bundle import main_py
+from kpukit.api import deploy
+from kpukit.api.watch import watch
+from kpukit.board import startup
+from kpukit.core.errors import KpukitError
+from kpukit.device.bundle import main_py
+from kpukit.device.flashmap import MODEL_ADDRESS
+from kpukit.device.settings import Settings
+from kpukit.inference.model import Model
 from kpukit.kmodel.card import with_card
-from kpukit.kmodel.files import ModelFile
-from kpukit.kmodel.flashmap import MODEL_ADDRESS
 from kpukit.kmodel.layers import Logistic, QuantizedMaxPool
-from kpukit.kmodel.settings import Settings
+from kpukit.kmodel.model_file import ModelFile
 from kpukit.kmodel.writer import write
 from kpukit.onboard import protocol
-from kpukit.sim.maixpy.board import Board
-from kpukit.sim.model import Model
+from kpukit.virtual.maixpy.board import Board
 from support.board import USER_FILES, virtual_board
 from support.firmware import MAIN_OF_0_2_0, edited, heard, run_main
 from support.models import classifier, detector, squares

@@ -13,10 +13,10 @@ from kpukit.compiler.refusals import Unsupported
 from kpukit.compiler.repack import repack
 from kpukit.compiler.scaling import fill_ranges
 from kpukit.compiler.v5 import read_v5
-from kpukit.errors import KpukitError
+from kpukit.core.errors import KpukitError
+from kpukit.inference.model import Model
 from kpukit.kmodel.shapes import Pool, Shape
 from kpukit.kmodel.writer import write_chain
-from kpukit.sim.model import Model
 
 EMITTED = [pool for pool in Pool if pool != Pool.TOP_LEFT_4]  # nncase has no rule that makes that one
 

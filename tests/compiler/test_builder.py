@@ -6,7 +6,7 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from kpukit.compiler.networks import open_network
-from kpukit.errors import KpukitError
+from kpukit.core.errors import KpukitError
 from kpukit.kmodel.shapes import Pool
 from support.networks import chain_output, keras, network, noise
 

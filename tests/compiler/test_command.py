@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 import kpukit
+from kpukit.compiler.conventions import likely_scalings
 from kpukit.compiler.networks import open_network
-from kpukit.data.pictures import write_picture
-from kpukit.workflows.conventions import likely_scalings
+from kpukit.media.pictures import write_picture
 from support.networks import keras, lenet, network
 
 L = keras.layers

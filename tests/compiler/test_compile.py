@@ -5,11 +5,11 @@ import pytest
 
 from kpukit.compiler.compile import compile_network
 from kpukit.compiler.networks import open_network
-from kpukit.data.pictures import read_picture
-from kpukit.data.tree import pictures_under
-from kpukit.detection.capture import to_frame
-from kpukit.errors import KpukitError
-from kpukit.sim.model import Model
+from kpukit.core.errors import KpukitError
+from kpukit.inference.model import Model
+from kpukit.media.camera import to_frame
+from kpukit.media.folders import pictures_under
+from kpukit.media.pictures import read_picture
 from support.networks import keras, lenet, network, noise
 
 L = keras.layers

@@ -10,7 +10,7 @@ from onnx.helper import make_node
 from kpukit.compiler import from_keras
 from kpukit.compiler.backend import tf
 from kpukit.compiler.networks import open_network
-from kpukit.errors import KpukitError
+from kpukit.core.errors import KpukitError
 from support.networks import chain_output, keras, lenet, network, noise
 
 L = keras.layers

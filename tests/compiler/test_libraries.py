@@ -13,7 +13,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from kpukit.compiler import libraries
-from kpukit.errors import KpukitError
+from kpukit.core.errors import KpukitError
 
 ROOT = Path(__file__).resolve().parents[2]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
@@ -74,7 +74,7 @@ def test_a_broken_tensorflow_is_an_error_and_no_crash(stand_in, source, words):
     stand_in("tensorflow", source)
     result = subprocess.run([sys.executable, "-c", "import kpukit.compiler.backend"], capture_output=True, text=True)
     assert result.returncode == 1
-    assert re.match(f"kpukit.errors.KpukitError: tensorflow .*{words}", result.stderr.splitlines()[-1])
+    assert re.match(f"kpukit.core.errors.KpukitError: tensorflow .*{words}", result.stderr.splitlines()[-1])
 
 
 def test_the_first_cause_is_told_and_not_the_advice_around_it(stand_in):

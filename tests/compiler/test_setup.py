@@ -11,7 +11,7 @@ import uv
 
 from kpukit.compiler import environment, interpreter
 from kpukit.compiler.environment import ensure_compiler
-from kpukit.compiler.programs import CompilerUnavailable
+from kpukit.core.errors import CompilerUnavailable
 from kpukit.training import pretrained
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="the stand-ins are shell scripts")

@@ -3,8 +3,8 @@ import json
 import pytest
 from PIL import Image
 
-from kpukit.data.pictures import read_picture
-from kpukit.detection.draw import class_colour
+from kpukit.media.draw import class_colour
+from kpukit.media.pictures import read_picture
 from support.datasets import pattern, voc, voc_object, write_files
 
 XML = voc(voc_object())

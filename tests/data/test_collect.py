@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 from kpukit import KpukitError
-from kpukit.data.pictures import read_picture
-from kpukit.data.sources import frames
-from kpukit.workflows import collect as collecting
+from kpukit.api import collect as collecting
+from kpukit.media.pictures import read_picture
+from kpukit.media.sources import frames
 from support.board import virtual_board
 from support.datasets import pattern, write_files
 

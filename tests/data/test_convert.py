@@ -9,8 +9,8 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from kpukit import KpukitError
-from kpukit.data.boxes import convert_boxes
-from kpukit.data.convert import convert
+from kpukit.api.convert import convert
+from kpukit.core.geometry import convert_boxes
 from kpukit.data.dataset import Dataset, Sample
 from kpukit.data.load import load_dataset
 from support.datasets import BOX, SIZE, boxes_of, stems, voc, voc_object, write_files

@@ -9,7 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from kpukit.data.fingerprints import FINGERPRINT_BYTES, PictureRecord, recognise
+from kpukit.core.record import FINGERPRINT_BYTES, PictureRecord
+from kpukit.data.fingerprints import recognise
 from kpukit.data.holdout import Scan, divide, recall
 from kpukit.data.load import load_dataset
 from support.datasets import pattern, stems, voc, voc_object, write_files

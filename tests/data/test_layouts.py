@@ -10,8 +10,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kpukit import KpukitError
+from kpukit.core.errors import NoLabels
 from kpukit.data import archive, nearness
-from kpukit.data.load import NoLabels, load_dataset
+from kpukit.data.load import load_dataset
 from support.datasets import YOLO_ROW, boxes_of, coco, kinds, stems, voc, voc_object, write_files
 
 XML = voc(voc_object())

@@ -5,9 +5,9 @@ import pytest
 from PIL import Image, ImageOps
 
 from kpukit import KpukitError
-from kpukit.data import pictures
 from kpukit.data.load import load_dataset
-from kpukit.data.pictures import read_header, read_picture
+from kpukit.media import pictures
+from kpukit.media.pictures import read_header, read_picture
 from support.datasets import BOX, SIZE, YOLO_ROW, boxes_of, kinds, pattern, stems, voc, voc_object, write_files
 
 GREY = pattern(1).convert("L")

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from kpukit.api.synth import synth
 from kpukit.data.load import load_dataset
-from kpukit.data.pictures import read_picture
 from kpukit.data.synth import scenes
 from kpukit.data.synth.cards import read_cards
-from kpukit.data.synth.generate import synthesise
 from kpukit.data.synth.signs import draw_sign_cards
+from kpukit.media.pictures import read_picture
 from support.datasets import boxes_of, write_files
 
 
@@ -58,7 +58,7 @@ def test_each_box_has_its_own_cards_class(tmp_path, bare):
 
 
 def test_the_set_loads_back_and_a_seed_repeats_it(tmp_path, signs):
-    made = synthesise(signs, tmp_path / "a", 60)
+    made = synth(signs, tmp_path / "a", 60)
     read = load_dataset(tmp_path / "a")
     assert (read.labels, read.problems) == (("danger", "green", "left", "red", "right", "stop"), ())
     assert {split: len(samples) for split, samples in read.splits.items()} == {"train": 48, "val": 6, "test": 6}
@@ -68,7 +68,7 @@ def test_the_set_loads_back_and_a_seed_repeats_it(tmp_path, signs):
     assert {len(sample.boxes) for sample in read.splits["train"]} >= {0, 1, 2, 3}
     first = [
         d.splits["train"][0].path.read_bytes()
-        for d in (made, *(synthesise(signs, tmp_path / str(s), 10, s) for s in (0, 1)))
+        for d in (made, *(synth(signs, tmp_path / str(s), 10, s) for s in (0, 1)))
     ]
     assert first[0] == first[1] != first[2]
 

@@ -10,10 +10,10 @@ import cv2
 import numpy as np
 import pytest
 
-from kpukit.data.pictures import read_picture, write_picture
+from kpukit.api import label
 from kpukit.data.synth.signs import draw_sign_cards
+from kpukit.media.pictures import read_picture, write_picture
 from kpukit.training import loop
-from kpukit.workflows import label
 from support.board import virtual_board
 from support.datasets import labelme, write_files
 from support.models import squares

@@ -9,12 +9,12 @@ import pytest
 from PIL import Image
 
 import kpukit
+from kpukit.api import evaluate as workflow
 from kpukit.data.holdout import Scan, divide
+from kpukit.device.kfpkg import pack_model
+from kpukit.inference.model import Model
 from kpukit.kmodel.card import with_card
-from kpukit.kmodel.files import ModelFile
-from kpukit.kmodel.kfpkg import pack_model
-from kpukit.sim.model import Model
-from kpukit.workflows import evaluate as workflow
+from kpukit.kmodel.model_file import ModelFile
 from support import models
 from support.datasets import pattern, voc, voc_object, write_files
 

@@ -8,15 +8,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import kpukit
+from kpukit.core.predictions import Detections
 from kpukit.data.dataset import Sample
-from kpukit.data.pictures import write_picture
-from kpukit.detection.results import Detections
-from kpukit.evaluation.classifier import score_classifier
 from kpukit.evaluation.coco import precision_by_class
 from kpukit.evaluation.detector import score_detector
 from kpukit.evaluation.report import write_report
+from kpukit.evaluation.scoring import score_classifier
 from kpukit.evaluation.verdict import Verdict
-from kpukit.sim.model import Model
+from kpukit.inference.model import Model
+from kpukit.media.pictures import write_picture
 from support import models
 from support.datasets import voc, voc_object, write_files
 
@@ -107,7 +107,7 @@ def test_precision_is_the_librarys_on_the_whole_list_with_ties_and_crowds(seed):
     found = [said(*((*thing(), score) for score in np.sort(rng.integers(1, 9, 30))[::-1] / 10)) for _ in samples]
     judge = COCOeval_faster(
         as_coco([zip(s.classes, s.boxes, s.ignored, s.ignored, strict=True) for s in samples]),
-        as_coco([zip(d.classes, d.boxes, d.scores, d.scores < 0, strict=True) for d in found]),
+        as_coco([zip(d.classes, d.xyxy, d.scores, d.scores < 0, strict=True) for d in found]),
         "bbox",
     )
     judge.evaluate()

@@ -4,13 +4,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from kpukit.core.card import Card
+from kpukit.core.predictions import Detections
 from kpukit.data.dataset import Sample
-from kpukit.detection.results import Detections
-from kpukit.evaluation.classifier import score_classifier
 from kpukit.evaluation.detector import score_detector
 from kpukit.evaluation.scores import Scores
+from kpukit.evaluation.scoring import score_classifier
 from kpukit.evaluation.verdict import judge
-from kpukit.kmodel.card import Card
 
 LABELS = ("cat", "dog", "fox", "nothing")
 CLASSIFIER, DETECTOR = Card("classifier", LABELS), Card("detector", ("cat",), anchors=((1, 1),))

@@ -7,10 +7,10 @@ import socket
 import cv2
 import pytest
 
-from kpukit.data.pictures import write_picture
+from kpukit.api import act
+from kpukit.media.pictures import write_picture
 from kpukit.onboard import protocol
-from kpukit.sim.maixpy.board import Board
-from kpukit.workflows import act
+from kpukit.virtual.maixpy.board import Board
 from support import models
 from support.firmware import heard, run_main
 

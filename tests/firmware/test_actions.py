@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kpukit.kmodel.settings import Settings
+from kpukit.device.settings import Settings
 from kpukit.onboard import actions
 
 LABELS = ["clip", "flower", "nothing"]

@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from kpukit.firmware import decoder
 
-from kpukit.detection.decode import decode
-from kpukit.kmodel.card import Card
+from kpukit.core.card import Card
+from kpukit.inference.decode import decode
 from support.micropython import run_micropython
 
 
@@ -41,7 +41,7 @@ def on_the_host(output, arguments):
     labels = list(map(str, range(len(output) // len(arguments["anchors"]) - 5)))
     card = Card("detector", labels, anchors=arguments["anchors"], crop=arguments["crop"])
     found = decode(output * scales[:, 0] + scales[:, 1], card, arguments["threshold"], arguments["iou"], limit=1000)
-    corners = found.boxes.clip(0, (320, 240) * 2)
+    corners = found.xyxy.clip(0, (320, 240) * 2)
     return np.column_stack([found.classes, found.scores * 100, corners[:, :2], corners[:, 2:] - corners[:, :2]])
 
 

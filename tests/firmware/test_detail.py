@@ -9,15 +9,17 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from kpukit.data.pictures import write_picture
-from kpukit.detection.detail import has_detail
-from kpukit.kmodel.card import WHOLE_FRAME, Card, centre_crop, with_card
-from kpukit.kmodel.settings import Settings
+from kpukit.api.simulate import simulate
+from kpukit.core.card import Card, centre_crop
+from kpukit.core.geometry import WHOLE_FRAME
+from kpukit.device.settings import Settings
+from kpukit.inference.detail import has_detail
+from kpukit.kmodel.card import with_card
 from kpukit.kmodel.shapes import Pool, Shape
 from kpukit.kmodel.writer import write
+from kpukit.media.pictures import write_picture
 from kpukit.onboard import actions, protocol
-from kpukit.sim.maixpy.board import Board
-from kpukit.workflows.simulate import simulate
+from kpukit.virtual.maixpy.board import Board
 from support import models
 from support.firmware import commands, heard, run_main
 

@@ -7,12 +7,12 @@ from hypothesis import given
 from hypothesis import settings as property_settings
 from hypothesis import strategies as st
 
-from kpukit.data.pictures import write_picture
-from kpukit.errors import KpukitError
-from kpukit.kmodel import bundle
-from kpukit.kmodel.bundle import is_unedited_script, main_py
-from kpukit.kmodel.edits import settings_for
-from kpukit.kmodel.settings import Settings
+from kpukit.core.errors import KpukitError
+from kpukit.device import bundle
+from kpukit.device.bundle import is_unedited_script, main_py
+from kpukit.device.edits import settings_for
+from kpukit.device.settings import Settings
+from kpukit.media.pictures import write_picture
 from support import models
 from support.board import Notes
 from support.firmware import MAIN_OF_0_2_0, edited

@@ -3,9 +3,9 @@ import re
 
 import pytest
 
-from kpukit.data.pictures import read_picture
-from kpukit.kmodel.kfpkg import read_package
-from kpukit.sim.maixpy.board import Board
+from kpukit.device.kfpkg import read_package
+from kpukit.media.pictures import read_picture
+from kpukit.virtual.maixpy.board import Board
 from support import models
 from support.micropython import FIRMWARE
 

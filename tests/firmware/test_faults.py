@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from kpukit.kmodel.v3 import parse
 from kpukit.onboard import protocol
-from kpukit.sim.maixpy.board import Board
+from kpukit.virtual.maixpy.board import Board
 from support import models
 from support.firmware import commands, heard, run_main, slowly
 

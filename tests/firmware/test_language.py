@@ -8,7 +8,7 @@ from pathlib import Path
 import mpy_cross
 import pytest
 
-from kpukit.kmodel.bundle import main_py
+from kpukit.device.bundle import main_py
 from support.micropython import FIRMWARE
 
 FILES = sorted(Path(str(FIRMWARE)).rglob("*.py"))

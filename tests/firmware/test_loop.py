@@ -6,12 +6,12 @@ import itertools
 import numpy as np
 import pytest
 
-from kpukit.detection.capture import capture
-from kpukit.kmodel.builds import BUILDS
-from kpukit.kmodel.card import Card
+from kpukit.core.card import Card
+from kpukit.device.builds import BUILDS
+from kpukit.inference.capture import capture
+from kpukit.inference.model import Model
 from kpukit.onboard import protocol
-from kpukit.sim.maixpy.board import Board
-from kpukit.sim.model import Model
+from kpukit.virtual.maixpy.board import Board
 from support import models
 from support.firmware import commands, heard, run_main, slowly
 from support.micropython import FIRMWARE

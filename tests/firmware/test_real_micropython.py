@@ -9,13 +9,13 @@ import numpy as np
 import pytest
 
 from kpukit.board.health import check_python_heap
-from kpukit.detection.capture import capture
-from kpukit.errors import KpukitError
-from kpukit.kmodel.bundle import main_py
-from kpukit.kmodel.files import ModelFile
-from kpukit.kmodel.settings import Settings
+from kpukit.core.errors import KpukitError
+from kpukit.device.bundle import main_py
+from kpukit.device.settings import Settings
+from kpukit.inference.capture import capture
+from kpukit.inference.model import Model
+from kpukit.kmodel.model_file import ModelFile
 from kpukit.onboard import protocol
-from kpukit.sim.model import Model
 from support import models
 from support.micropython import run_micropython
 

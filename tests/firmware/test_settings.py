@@ -8,11 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kpukit.cli.settings import settings_options
-from kpukit.errors import KpukitError
-from kpukit.kmodel.bundle import main_py
-from kpukit.kmodel.edits import settings_for
-from kpukit.kmodel.flashmap import MODEL_ADDRESS
-from kpukit.kmodel.settings import Settings, nothing_advice
+from kpukit.core.errors import KpukitError
+from kpukit.device.bundle import main_py
+from kpukit.device.edits import settings_for
+from kpukit.device.flashmap import MODEL_ADDRESS
+from kpukit.device.settings import Settings, nothing_advice
 
 
 def from_flags(text):

@@ -6,10 +6,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kpukit.errors import KpukitError
-from kpukit.kmodel.card import Card, centre_crop, with_card
-from kpukit.kmodel.files import ModelFile, read_model
-from kpukit.kmodel.kfpkg import Entry, pack_model, write_package
+from kpukit.core.card import Card, centre_crop
+from kpukit.core.errors import KpukitError
+from kpukit.device.kfpkg import Entry, pack_model, write_package
+from kpukit.device.models import read_model
+from kpukit.kmodel.card import with_card
+from kpukit.kmodel.model_file import ModelFile
 from kpukit.kmodel.v3 import parse
 from kpukit.onboard import cardreader
 from support.models import classifier, detector

@@ -8,14 +8,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from kpukit.errors import KpukitError
+from kpukit.core.errors import KpukitError
+from kpukit.device.models import read_model
+from kpukit.inference.engine import Engine
 from kpukit.kmodel import layers, limits
-from kpukit.kmodel.files import read_model
 from kpukit.kmodel.registers import Activation, BatchNorm, Registers
 from kpukit.kmodel.shapes import ConvShape, Pool, Shape
 from kpukit.kmodel.v3 import parse
 from kpukit.kmodel.writer import write, write_chain
-from kpukit.sim.engine import Engine
 from support.models import classifier, convolution, detector
 
 

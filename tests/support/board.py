@@ -1,14 +1,14 @@
 """A virtual board for tests, and a judge of what a deploy did to one."""
 
-from kpukit.board.deploy import deploy
-from kpukit.board.virtual.faults import Fault
-from kpukit.board.virtual.maixduino import VirtualBoard
-from kpukit.errors import KpukitError
-from kpukit.kmodel.bundle import main_py
-from kpukit.kmodel.files import read_model
-from kpukit.kmodel.flashmap import MODEL_ADDRESS, SECTOR
-from kpukit.progress import SILENT, Reporter
-from kpukit.sim.maixpy.board import Board
+from kpukit.api.deploy import deploy
+from kpukit.core.errors import KpukitError
+from kpukit.core.progress import SILENT, Reporter
+from kpukit.device.bundle import main_py
+from kpukit.device.flashmap import MODEL_ADDRESS, SECTOR
+from kpukit.device.models import read_model
+from kpukit.virtual.faults import InjectedFault
+from kpukit.virtual.maixduino import VirtualBoard
+from kpukit.virtual.maixpy.board import Board
 from support.models import squares
 
 USER_FILES = {
@@ -24,7 +24,7 @@ def virtual_board(pictures=None, faults=(), files=None, has_maixpy=True, **optio
     for path, content in (files or {}).items():
         board.store(path, content)
     pictures = pictures or [squares(("red", 32, 48))]
-    return VirtualBoard(board, lambda: pictures, faults=map(Fault.parse, faults), has_maixpy=has_maixpy)
+    return VirtualBoard(board, lambda: pictures, faults=map(InjectedFault.parse, faults), has_maixpy=has_maixpy)
 
 
 class Notes(Reporter):

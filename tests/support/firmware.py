@@ -3,8 +3,8 @@
 import re
 from pathlib import Path
 
-from kpukit.kmodel.bundle import main_py
-from kpukit.kmodel.settings import Settings
+from kpukit.device.bundle import main_py
+from kpukit.device.settings import Settings
 from kpukit.onboard import protocol
 
 MAIN_OF_0_2_0 = (Path(__file__).parents[1] / "firmware" / "main-0.2.0.txt").read_text()

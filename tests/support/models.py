@@ -4,7 +4,8 @@ from functools import cache
 
 import numpy as np
 
-from kpukit.kmodel.card import Card, centre_crop, with_card
+from kpukit.core.card import Card, centre_crop
+from kpukit.kmodel.card import with_card
 from kpukit.kmodel.layers import Convolution, GlobalAveragePool, Softmax
 from kpukit.kmodel.registers import Activation, BatchNorm, Registers
 from kpukit.kmodel.shapes import ConvShape, Pool, Shape

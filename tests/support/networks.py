@@ -3,7 +3,7 @@
 import numpy as np
 
 from kpukit.compiler.backend import keras
-from kpukit.detection.decode import softmax
+from kpukit.inference.decode import softmax
 
 
 def network(shape, *layers):

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from kpukit.data.pictures import write_picture
+from kpukit.media.pictures import write_picture
 
 LABELS = ("green", "left", "red", "right")
 _ARROW = np.array([(1, 0), (0, -1), (0, -0.3), (-1, -0.3), (-1, 0.3), (0, 0.3), (0, 1)])

@@ -8,11 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import kpukit
-from kpukit.progress import SILENT
+from kpukit.core.progress import SILENT
 from kpukit.training.examples import Examples
 from kpukit.training.negatives import MOST_OF_AN_OBJECT, Negatives, scrap_of
 from kpukit.training.plan import Plan
-from kpukit.training.recipe import Wishes, make_plan
+from kpukit.training.recipe import TrainOptions, make_plan
 from kpukit.training.targets import NEGATIVE_WEIGHT, assign
 from support.scenes import backdrop, class_folders, detection_set, paint
 
@@ -21,7 +21,7 @@ WALLS = [np.full((240, 320, 3), tone, np.uint8) for tone in (0, 12, 128, 255, (2
 
 def negatives_of(folder, **wishes):
     dataset = kpukit.load_dataset(folder)
-    plan = make_plan(dataset, Wishes(**wishes), pretrained=False)
+    plan = make_plan(dataset, TrainOptions(**wishes), pretrained=False)
     return Negatives(Examples(dataset.splits["train"], plan, SILENT), plan), plan
 
 

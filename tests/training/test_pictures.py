@@ -7,14 +7,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kpukit import load_dataset
-from kpukit.detection.decode import overlaps
-from kpukit.progress import SILENT
+from kpukit.core.geometry import overlaps
+from kpukit.core.progress import SILENT
 from kpukit.training import examples as store
 from kpukit.training.anchors import fit_anchors, shape_iou
 from kpukit.training.augment import Augmenter
 from kpukit.training.examples import Example, Examples
-from kpukit.training.recipe import Wishes, make_plan
-from kpukit.training.symmetry import Flips, Opinions, safe_flips
+from kpukit.training.recipe import TrainOptions, make_plan
+from kpukit.training.symmetry import ClassPredictions, SafeFlips, safe_flips
 from kpukit.training.targets import assign
 from support.scenes import detection_set
 
@@ -24,7 +24,7 @@ ANCHORS = np.array([(1, 1), (2, 2), (2, 4), (4, 2), (6, 6)], float)
 @pytest.fixture(scope="module")
 def lights(tmp_path_factory):
     dataset = load_dataset(detection_set(tmp_path_factory.mktemp("lights"), 20, ("green", "red")))
-    return dataset.splits["train"], make_plan(dataset, Wishes(), pretrained=False)
+    return dataset.splits["train"], make_plan(dataset, TrainOptions(), pretrained=False)
 
 
 @pytest.fixture(scope="module")
@@ -34,7 +34,9 @@ def augmenter(lights):
 
 @given(seed=st.integers(0, 10**6), strength=st.floats(0, 1), flip=st.booleans())
 def test_boxes_and_colours_follow_the_objects(augmenter, seed, strength, flip):
-    scene = augmenter.draw(np.random.default_rng(seed), Flips((0, 1), True, True) if flip else Flips(), strength)
+    scene = augmenter.draw(
+        np.random.default_rng(seed), SafeFlips((0, 1), True, True) if flip else SafeFlips(), strength
+    )
     red, green, _ = np.moveaxis(scene.picture.astype(int), -1, 0)
     assert scene.picture.shape == (240, 320, 3)
     for box, label in zip(scene.boxes[~scene.ignored], scene.classes[~scene.ignored], strict=True):
@@ -56,7 +58,7 @@ def test_a_handed_class_is_never_taught_from_a_mirror(lights):
             return self.example
 
     augmenter, rng = Augmenter(HalfRed(), lights[1]), np.random.default_rng(0)
-    scenes = [augmenter.draw(rng, Flips(mirrored=(1,)), 0.0) for _ in range(20)]
+    scenes = [augmenter.draw(rng, SafeFlips(mirrored=(1,)), 0.0) for _ in range(20)]
     seen = {(bool(scene.boxes[0, 0] > scene.boxes[1, 0]), *scene.classes.tolist()) for scene in scenes}
     assert seen == {(False, 0, 1), (True, -1, 1)}
 
@@ -104,7 +106,7 @@ def test_an_ignored_box_is_neither_object_nor_background():
 
 def opinions(*rows):
     """Ten objects of each class, taken for each class with these probabilities."""
-    return Opinions(np.arange(len(rows)).repeat(10), np.repeat(rows, 10, 0), np.ones(10 * len(rows)))
+    return ClassPredictions(np.arange(len(rows)).repeat(10), np.repeat(rows, 10, 0), np.ones(10 * len(rows)))
 
 
 SURE = opinions((0.9, 0.05, 0.05), (0.05, 0.9, 0.05), (0.05, 0.05, 0.9))
@@ -118,7 +120,7 @@ ALWAYS_THE_COMMONER = opinions((0.8, 0.15, 0.05), (0.8, 0.15, 0.05), (0.05, 0.05
     [(SURE, SURE, (0, 1, 2)), (SURE, SWAPPED, (2,)), (GUESSING, GUESSING, (2,)), (*[ALWAYS_THE_COMMONER] * 2, (2,))],
 )
 def test_only_classes_known_in_a_mirror_are_mirrored(plain, mirrored, safe):
-    assert safe_flips(Flips(), plain, mirrored, plain, plain) == Flips(safe, upside_down=False)
+    assert safe_flips(SafeFlips(), plain, mirrored, plain, plain) == SafeFlips(safe, upside_down=False)
 
 
 @pytest.mark.parametrize(
@@ -126,7 +128,7 @@ def test_only_classes_known_in_a_mirror_are_mirrored(plain, mirrored, safe):
     [(SURE, SURE, (True, True)), (SURE, SWAPPED, (True, False)), (SWAPPED, SURE, (False, False))],
 )
 def test_turning_needs_every_class(upside_down, sideways, safe):
-    assert safe_flips(Flips((0, 1, 2)), SURE, SURE, upside_down, sideways) == Flips((0, 1, 2), *safe)
+    assert safe_flips(SafeFlips((0, 1, 2)), SURE, SURE, upside_down, sideways) == SafeFlips((0, 1, 2), *safe)
 
 
 @given(st.lists(st.floats(1, 30, width=32), min_size=8, max_size=8))

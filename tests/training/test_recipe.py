@@ -13,7 +13,7 @@ from kpukit import KpukitError
 from kpukit.data.dataset import Dataset, Sample
 from kpukit.kmodel.estimate import estimate_chain
 from kpukit.training.plan import Plan
-from kpukit.training.recipe import Wishes, make_plan, smallness_warning, wants_pretraining
+from kpukit.training.recipe import TrainOptions, make_plan, smallness_warning, wants_pretraining
 from kpukit.training.run import Run, new_folder
 
 
@@ -32,7 +32,7 @@ def folders(size, count=100):
 @pytest.mark.parametrize("pretrained", [False, True])
 @pytest.mark.parametrize(("side", "grid"), [(9, (40, 30)), (30, (20, 15)), (150, (10, 7))])
 def test_the_grid_suits_the_objects_and_the_model_suits_the_board(side, grid, pretrained):
-    plans = [make_plan(boxes(side), Wishes(size=size), pretrained) for size in "sml"]
+    plans = [make_plan(boxes(side), TrainOptions(size=size), pretrained) for size in "sml"]
     small, default, large = (estimate_chain(plan.shapes) for plan in plans)
     assert plans[1].grid == grid
     assert np.median(plans[1].card.anchors, 0) == pytest.approx((side * grid[0] / 320, side * grid[1] / 240), rel=0.1)
@@ -52,7 +52,7 @@ def test_the_grid_suits_the_objects_and_the_model_suits_the_board(side, grid, pr
     ],
 )
 def test_a_classifier_sees_what_its_pictures_show(size, pretrained, working, crop):
-    plan = make_plan(folders(size), Wishes(), pretrained)
+    plan = make_plan(folders(size), TrainOptions(), pretrained)
     assert (plan.working_size, plan.card.crop) == (working, crop)
     assert estimate_chain(plan.shapes).total_ms <= 6
 
@@ -60,12 +60,12 @@ def test_a_classifier_sees_what_its_pictures_show(size, pretrained, working, cro
 @given(side=st.sampled_from([9, 30, 150]), classes=st.integers(1, 25), pretrained=st.booleans())
 def test_the_default_keeps_to_6_ms_up_to_25_classes(side, classes, pretrained):
     dataset = boxes(side, 5, classes)
-    plan = make_plan(dataset, Wishes(), pretrained and wants_pretraining(dataset))
+    plan = make_plan(dataset, TrainOptions(), pretrained and wants_pretraining(dataset))
     assert estimate_chain(plan.shapes).total_ms <= 6
 
 
 def test_the_grid_can_be_kept_for_stock_maixpy():
-    plan = make_plan(boxes(9), Wishes(stock_grid=True), pretrained=False)
+    plan = make_plan(boxes(9), TrainOptions(stock_grid=True), pretrained=False)
     assert (plan.grid, len(plan.card.anchors)) == ((20, 15), 5)
 
 
@@ -97,7 +97,7 @@ def test_tiny_objects_are_warned_of():
 )
 def test_any_size_gives_a_plan_that_is_stored_whole_or_names_a_layer(width, height, pretrained, dataset):
     try:
-        plan = make_plan(dataset, Wishes(img=f"{width}x{height}"), pretrained)
+        plan = make_plan(dataset, TrainOptions(img=f"{width}x{height}"), pretrained)
     except KpukitError as error:
         assert "layer" in str(error)
     else:
@@ -107,7 +107,7 @@ def test_any_size_gives_a_plan_that_is_stored_whole_or_names_a_layer(width, heig
 
 @pytest.mark.parametrize(("img", "size"), [("160", (160, 120)), ("224X224", (224, 224)), (" 96, 64", (96, 64))])
 def test_img_as_people_type_it(img, size):
-    assert make_plan(boxes(40), Wishes(img=img), pretrained=False).working_size == size
+    assert make_plan(boxes(40), TrainOptions(img=img), pretrained=False).working_size == size
 
 
 @pytest.mark.parametrize(
@@ -116,11 +116,11 @@ def test_img_as_people_type_it(img, size):
 )
 def test_what_cannot_fit_is_refused(dataset, img, words):
     with pytest.raises(KpukitError, match=words):
-        make_plan(dataset, Wishes(img=img), pretrained=False)
+        make_plan(dataset, TrainOptions(img=img), pretrained=False)
 
 
 def test_epochs_are_passes_over_the_data():
-    plan = make_plan(boxes(40, 123), Wishes(epochs=7, batch=4), pretrained=False)
+    plan = make_plan(boxes(40, 123), TrainOptions(epochs=7, batch=4), pretrained=False)
     assert (plan.epochs, plan.epoch_pictures, plan.batch) == (7, 123, 4)
 
 

@@ -12,15 +12,15 @@ import pytest
 from PIL import Image
 
 import kpukit
+from kpukit.core.files import locked
+from kpukit.core.progress import Reporter
 from kpukit.data.holdout import Scan
-from kpukit.files import locked
-from kpukit.kmodel.bundle import main_py
+from kpukit.device.bundle import main_py
 from kpukit.kmodel.card import check_room
 from kpukit.kmodel.estimate import estimate_chain
-from kpukit.progress import Reporter
 from kpukit.training import run as runs
+from kpukit.training import run_data, unrecorded
 from kpukit.training.run import Run
-from kpukit.workflows import run_data, unrecorded
 from support.datasets import pattern, write_files
 from support.scenes import detection_set
 

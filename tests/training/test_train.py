@@ -7,13 +7,13 @@ import numpy as np
 import pytest
 
 import kpukit
+from kpukit.api import train as workflow
 from kpukit.compiler.environment import CompilerUnavailable
-from kpukit.kmodel.kfpkg import read_package
-from kpukit.kmodel.settings import Settings
+from kpukit.core.progress import Reporter
+from kpukit.device.kfpkg import read_package
+from kpukit.device.settings import Settings
 from kpukit.onboard import protocol
-from kpukit.progress import Reporter
 from kpukit.training import pretrained, run
-from kpukit.workflows import train as workflow
 from support.scenes import backdrop, class_folders, detection_set
 
 QUICK = {"epochs": 3, "size": "s"}
@@ -153,10 +153,10 @@ def test_with_no_network_training_starts_from_scratch(tmp_path, no_compiler):
 def test_imagenet_weights_give_keras_s_own_features(shared, signs):
     from kpukit.compiler.backend import keras
     from kpukit.training.network import build
-    from kpukit.training.recipe import Wishes, make_plan
+    from kpukit.training.recipe import TrainOptions, make_plan
 
     weights = shared / "weights" / pretrained.NAME
-    ours = build(make_plan(kpukit.load_dataset(signs), Wishes(img="224x224"), pretrained=True))
+    ours = build(make_plan(kpukit.load_dataset(signs), TrainOptions(img="224x224"), pretrained=True))
     pretrained.load_mobilenet(ours, weights)
     theirs = keras.applications.MobileNet((224, 224, 3), alpha=0.25, include_top=False, weights=str(weights))
     # The two pad opposite sides, so compare the middles of flat pictures.

@@ -12,8 +12,8 @@ from kpukit.board import agent
 from kpukit.board.ports import FAST_BAUD, REPL_BAUD, find_port
 from kpukit.board.repl import BoardError, Garbled, Repl, open_repl
 from kpukit.board.storage import Drive, fetch_held
-from kpukit.errors import KpukitError
-from kpukit.progress import SILENT, Reporter
+from kpukit.core.errors import KpukitError
+from kpukit.core.progress import SILENT, Reporter
 
 Flips = tuple[bool, bool]  # left to right, and top to bottom
 NO_FLIPS = (False, False)

@@ -16,10 +16,10 @@ from kpukit.board.link import Unplugged
 from kpukit.board.occupants import check_room, note_data
 from kpukit.board.ports import FAST_BAUD, REPL_BAUD, PortMissing, find_port, open_port
 from kpukit.board.repl import NoPrompt, Repl, no_answer, open_repl
-from kpukit.errors import KpukitError
-from kpukit.kmodel.flashmap import BLOCK, FILES, FIRMWARE, overlap
-from kpukit.kmodel.kfpkg import Entry, write_package
-from kpukit.progress import SILENT, Reporter
+from kpukit.core.errors import KpukitError
+from kpukit.core.progress import SILENT, Reporter
+from kpukit.device.flashmap import BLOCK, FILES, FIRMWARE, overlap
+from kpukit.device.kfpkg import Entry, write_package
 
 _START_SECONDS = 60  # for Python itself to start, on a cold and busy PC
 _PIECE = 8 * BLOCK  # read back in one call

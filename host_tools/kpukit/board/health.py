@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from kpukit.board import agent
 from kpukit.board.repl import NoPrompt, Repl, open_repl
 from kpukit.board.stream import printable
-from kpukit.errors import KpukitError
-from kpukit.kmodel.builds import CAMERA_AND_LCD_BYTES, GC_HEAP_BYTES
-from kpukit.kmodel.card import Card
+from kpukit.core.card import Card
+from kpukit.core.errors import KpukitError
+from kpukit.device.builds import CAMERA_AND_LCD_BYTES, GC_HEAP_BYTES, builds_with_room
 from kpukit.kmodel.estimate import estimate
-from kpukit.kmodel.files import ModelFile
+from kpukit.kmodel.model_file import ModelFile
 from kpukit.kmodel.shapes import LINE_BYTES
 from kpukit.onboard import cardreader
 
@@ -117,7 +117,7 @@ def check_some_build_has_room(model: ModelFile) -> None:
         KpukitError: If it is too large for every build of MaixPy.
     """
     cost = estimate(model.kmodel)
-    if not cost.fits:
+    if not builds_with_room(cost.main_ram_bytes):
         needed = cost.main_ram_bytes + CAMERA_AND_LCD_BYTES
         raise KpukitError(
             f"{model.name} needs {needed >> 10:,} KiB of memory with the camera and LCD on. "
@@ -143,8 +143,12 @@ def check_memory(health: Health, model: ModelFile, port: str) -> None:
         return
     if needed <= health.heap_bytes + health.python_heap_bytes - GC_HEAP_BYTES:
         advice = f"Python's heap was enlarged: at the board's prompt, run Maix.utils.gc_heap_size({GC_HEAP_BYTES})."
-    elif cost.fits:
-        build = GOOD_BUILD if GOOD_BUILD in cost.fits else cost.fits[-1]
+    elif builds_with_room(cost.main_ram_bytes):
+        build = (
+            GOOD_BUILD
+            if GOOD_BUILD in builds_with_room(cost.main_ram_bytes)
+            else builds_with_room(cost.main_ram_bytes)[-1]
+        )
         advice = f"A smaller build of MaixPy leaves more. {flash_advice(port, build)}"
     else:
         advice = _NO_BUILD

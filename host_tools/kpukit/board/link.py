@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
 from kpukit.board.ports import REPL_BAUD, open_port, set_line
-from kpukit.errors import KpukitError
+from kpukit.core.errors import KpukitError
 
 ROM_GREETING = b"\xc0\xc2" + bytes(12) + b"\xc0"
 PROMPT = b">>> "

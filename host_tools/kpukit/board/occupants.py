@@ -16,9 +16,9 @@ from itertools import groupby
 from kpukit.board import agent
 from kpukit.board.repl import Repl
 from kpukit.board.storage import Drive
-from kpukit.errors import KpukitError
-from kpukit.kmodel.flashmap import BLOCK, FILES, MODELS, SECTOR, describe, overlap
-from kpukit.kmodel.kfpkg import Entry
+from kpukit.core.errors import KpukitError
+from kpukit.device.flashmap import BLOCK, FILES, MODELS, SECTOR, describe, overlap
+from kpukit.device.kfpkg import Entry
 from kpukit.kmodel.v3 import V3_MAGIC
 from kpukit.onboard import cardreader
 

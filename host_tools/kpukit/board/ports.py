@@ -15,7 +15,7 @@ import serial
 from serial.tools import list_ports
 from serial.tools.list_ports_common import ListPortInfo
 
-from kpukit.errors import KpukitError
+from kpukit.core.errors import KpukitError
 
 USB_ID = (0x0403, 0x6010)  # the Maixduino's USB chip imitates an FTDI FT2232, with a port each for the K210 and ESP32
 REPL_BAUD = 115_200
@@ -150,7 +150,7 @@ def _explain(port: str, error: Exception) -> KpukitError:
 def _permission_advice() -> str:
     if sys.platform != "linux":
         return "Check the device's owner and mode."
-    rule = resources.files("kpukit.flash") / "60-maixduino.rules"
+    rule = resources.files("kpukit.flash_files") / "60-maixduino.rules"
     return (
         f"Run `sudo cp {rule} /etc/udev/rules.d/` and plug the board in again; "
         "or join the port's group (`sudo usermod -aG dialout $USER`; uucp on Arch) and log in again."

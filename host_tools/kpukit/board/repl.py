@@ -17,7 +17,7 @@ from typing import Any, TypeVar, TypeVarTuple
 
 from kpukit.board import agent
 from kpukit.board.link import CTRL_A, CTRL_B, CTRL_C, CTRL_D, PROMPT, Link, Unplugged, open_link
-from kpukit.errors import KpukitError
+from kpukit.core.errors import KpukitError
 
 PROMPT_SECONDS = 4.0
 FIRST_BOOT_SECONDS = 60.0  # a new MaixPy may have 3 MiB to format before it says anything
@@ -40,7 +40,7 @@ if ubinascii.crc32(_in)=={crc}:
 """
 
 Arguments = TypeVarTuple("Arguments")
-Result = TypeVar("Result")
+Returned = TypeVar("Returned")
 
 
 class NoPrompt(KpukitError):
@@ -105,7 +105,7 @@ class Repl:
                     return True
         return False
 
-    def call(self, function: Callable[[*Arguments], Result], *arguments: *Arguments) -> Result:
+    def call(self, function: Callable[[*Arguments], Returned], *arguments: *Arguments) -> Returned:
         """Run a function of `agent` on the board. It is run again if the line damages the request or the reply."""
         for _ in range(_TRIES):
             match self._exchange(function, arguments, CALL_SECONDS):

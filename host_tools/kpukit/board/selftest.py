@@ -9,12 +9,12 @@ import numpy as np
 from kpukit.board import agent
 from kpukit.board.repl import Repl
 from kpukit.board.storage import PIECE_DOWN, fetch_piece, holds_bytes
-from kpukit.detection.pixels import to_grey
+from kpukit.inference.model import Model
+from kpukit.inference.pixels import to_grey
 from kpukit.kmodel.card import gives_probabilities
 from kpukit.kmodel.estimate import estimate
-from kpukit.kmodel.files import ModelFile
 from kpukit.kmodel.layers import F32, ChannelDequantize, Dequantize
-from kpukit.sim.model import Model
+from kpukit.kmodel.model_file import ModelFile
 
 _TILE = 16
 _MOST_PIECES = 32  # about 8 seconds of the serial line

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from kpukit.board import agent
 from kpukit.board.repl import Repl
 from kpukit.board.storage import Drive, drives
-from kpukit.board.stream import BoardFault, Reader
-from kpukit.errors import KpukitError
-from kpukit.kmodel.bundle import FIRMWARE_MARK
-from kpukit.progress import Reporter
+from kpukit.board.stream import Reader
+from kpukit.core.errors import BoardFault, KpukitError
+from kpukit.core.progress import Reporter
+from kpukit.device.bundle import FIRMWARE_MARK
 
 GREETING_SECONDS = 15.0
 BOOT_SCRIPT, MODEL_FILE = "boot.py", "model.kmodel"

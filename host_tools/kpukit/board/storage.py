@@ -8,9 +8,9 @@ from pathlib import Path
 
 from kpukit.board import agent
 from kpukit.board.repl import Repl
-from kpukit.errors import KpukitError
-from kpukit.files import write_atomically
-from kpukit.progress import Reporter
+from kpukit.core.errors import KpukitError
+from kpukit.core.files import write_atomically
+from kpukit.core.progress import Reporter
 
 PIECE_DOWN = 2048
 _PIECE_UP = 900  # in base 64 and inside its request, under the board's 2 KiB receive buffer

@@ -5,19 +5,15 @@ from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from kpukit.detection.results import Box
-from kpukit.errors import KpukitError
+from kpukit.core.errors import BoardFault
+from kpukit.core.predictions import Box
+from kpukit.core.progress import SILENT, Reporter
 from kpukit.onboard import protocol
-from kpukit.progress import SILENT, Reporter
 
 _LONGEST_LINE = 8192  # three times a line of 100 boxes
 _TRACEBACK = b"Traceback (most recent call last):"
 _DEEPEST_TRACEBACK = 40
 _SEQUENCES = 1 << 16
-
-
-class BoardFault(KpukitError):
-    """The script on the board reported a fault, or ended in a traceback."""
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
-"""The `kpukit` command. Each subcommand is the `command` of the module named after it.
+"""The `kpukit` command. Each subcommand reads its flags, calls one job and prints the result.
 
-Those modules import heavy libraries inside their functions, because `--help` imports them all.
+Their modules import heavy libraries inside their functions, because `--help` imports them all.
 """
 
 import sys
@@ -9,31 +9,33 @@ from importlib import import_module
 
 import click
 
-from kpukit.errors import KpukitError
+from kpukit.cli.output import with_flags
+from kpukit.core.errors import KpukitError
 
-COMMANDS = (
-    "demo",
-    "setup",
-    "collect",
-    "label",
-    "synth",
-    "check",
-    "convert",
-    "train",
-    "compile",
-    "eval",
-    "predict",
-    "inspect",
-    "card",
-    "simulate",
-    "pack",
-    "flash",
-    "deploy",
-    "monitor",
-    "act",
-    "virtual-board",
-    "doctor",
-)
+# Each command, in the order that --help lists them, and the module that has it as NAME_command.
+COMMANDS = {
+    "demo": "training",
+    "setup": "models",
+    "collect": "data",
+    "label": "data",
+    "synth": "data",
+    "check": "data",
+    "convert": "data",
+    "train": "training",
+    "compile": "models",
+    "eval": "training",
+    "predict": "running",
+    "inspect": "models",
+    "card": "models",
+    "simulate": "virtual",
+    "pack": "board",
+    "flash": "board",
+    "deploy": "board",
+    "monitor": "board",
+    "act": "running",
+    "virtual-board": "virtual",
+    "doctor": "board",
+}
 
 
 class _Commands(click.Group):
@@ -43,7 +45,8 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        command = import_module(f"kpukit.cli.{cmd_name.replace('-', '_')}").command
+        module = import_module(f"kpukit.cli.{COMMANDS[cmd_name]}")
+        command = getattr(module, f"{cmd_name.replace('-', '_')}_command")
         command.short_help = command.get_short_help_str(sys.maxsize)  # the first sentence, which click would cut short
         return command
 
@@ -60,7 +63,8 @@ class _Commands(click.Group):
         try:
             return super().invoke(ctx)
         except KpukitError as error:
-            raise click.ClickException(str(error)) from error
+            command = self.get_command(ctx, ctx.invoked_subcommand or "")
+            raise click.ClickException(with_flags(str(error), command or self)) from error
         except BrokenPipeError:
             raise  # click ends quietly when the reader of a pipe has gone
         except OSError as error:
@@ -77,6 +81,7 @@ def cli() -> None:
 
 
 def main() -> None:
+    """Run the `kpukit` command."""
     for stream in (sys.stdout, sys.stderr):  # labels come in any script, and Windows pipes default to a code page
         stream.reconfigure(encoding="utf-8", errors="replace")  # type: ignore[union-attr]
     cli(prog_name="kpukit")

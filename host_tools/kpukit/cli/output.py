@@ -1,17 +1,65 @@
 """All printing. Results go to standard output; news, warnings and progress go to standard error."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+import re
+from collections.abc import Iterable, Sequence
 
 import click
 
-from kpukit.progress import Reporter
+from kpukit.core.progress import ConsoleReporter
+
+_ARGUMENT = re.compile(r"`(\w+)(?:=([^`]*))?`")
+_NEEDS_NO_QUOTES = re.compile(r"""["']([\w./,:=-]+)["']""")
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print only JSON on standard output.")
 
 
+def with_flags(text: str, command: click.Command | None = None) -> str:
+    """Reword a message from the library for the command line, so that `overwrite=True` becomes --overwrite.
+
+    Args:
+        text: The message, which names arguments in backticks.
+        command: The command whose flags to use. By default it is the one that is running.
+
+    Returns:
+        The message. Anything in backticks that is no parameter of the command is left as it is.
+    """
+    parameters = (command or click.get_current_context().command).params
+    flags = {
+        parameter.name: parameter.opts[0] if isinstance(parameter, click.Option) else parameter.human_readable_name
+        for parameter in parameters
+    }
+
+    def reworded(match: re.Match[str]) -> str:
+        name, value = match.groups()
+        if name not in flags:
+            return match[0]
+        if value in (None, "True"):
+            return flags[name]
+        plain = _NEEDS_NO_QUOTES.fullmatch(value)
+        return f"{flags[name]} {plain[1] if plain else value}"
+
+    return _ARGUMENT.sub(reworded, text)
+
+
+class CommandReporter(ConsoleReporter):
+    """Prints a job's news and warnings in the running command's own terms."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._command = click.get_current_context().command
+
+    def say(self, text: str) -> None:
+        """Print a line of news."""
+        super().say(with_flags(text, self._command))
+
+    def warn(self, text: str) -> None:
+        """Print a warning."""
+        super().warn(with_flags(text, self._command))
+
+
 def print_json(value: object) -> None:
+    """Print one line of JSON."""
     click.echo(json.dumps(value, allow_nan=False))
 
 
@@ -30,43 +78,3 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], text_co
     if not console.is_terminal:
         console.width = 200
     console.print(table)
-
-
-class ConsoleReporter(Reporter):
-    """Progress bars with time left on a terminal, and plain lines in a log."""
-
-    def __init__(self) -> None:
-        from rich.console import Console
-
-        self._console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
-
-    def say(self, text: str) -> None:
-        self._console.print(text)
-
-    def warn(self, text: str) -> None:
-        self._console.print(f"Warning: {text}", style="yellow")
-
-    @contextmanager
-    def task(self, title: str, total: float | None = None) -> Iterator[Callable[[float], None]]:
-        from rich import progress
-
-        if not self._console.is_terminal:
-            self.say(f"{title} ...")
-            yield lambda done: None
-            return
-        clock = (
-            [progress.TaskProgressColumn(), progress.TimeRemainingColumn(), progress.TextColumn("left")]
-            if total
-            else [progress.TimeElapsedColumn()]
-        )
-        with progress.Progress(
-            progress.TextColumn("{task.description}", markup=False),
-            progress.BarColumn(),
-            *clock,
-            console=self._console,
-            transient=True,
-            redirect_stdout=False,
-            refresh_per_second=4,
-        ) as bar:
-            job = bar.add_task(title, total=total)
-            yield lambda done: bar.update(job, completed=done)

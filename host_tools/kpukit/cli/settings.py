@@ -8,8 +8,8 @@ import click
 from click.core import ParameterSource
 
 from kpukit.cli.options import address
-from kpukit.errors import KpukitError
-from kpukit.kmodel.settings import Settings, flag, pin_number
+from kpukit.core.errors import KpukitError
+from kpukit.device.settings import Settings, flag, pin_number
 
 
 def _pair(text: str) -> tuple[str, str]:

@@ -8,9 +8,9 @@ from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile
 
 from kpukit.compiler.environment import install_packages, packages, python_downloads, staging
 from kpukit.compiler.interpreter import download_python
-from kpukit.errors import KpukitError
-from kpukit.files import replacing, write_atomically
-from kpukit.progress import Reporter
+from kpukit.core.errors import KpukitError
+from kpukit.core.files import replacing, write_atomically
+from kpukit.core.progress import Reporter
 
 MAX_UNPACKED_BYTES = 1 << 30
 _PYTHON, _WEIGHTS = "cpython-3.10", "weights.h5"

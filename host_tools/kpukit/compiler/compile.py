@@ -12,8 +12,8 @@ from kpukit.compiler.networks import open_network
 from kpukit.compiler.nncase import compile_v5
 from kpukit.compiler.repack import repack
 from kpukit.compiler.scaling import fill_ranges
-from kpukit.errors import KpukitError
-from kpukit.progress import SILENT, Reporter
+from kpukit.core.errors import KpukitError
+from kpukit.core.progress import SILENT, Reporter
 
 if TYPE_CHECKING:
     import keras

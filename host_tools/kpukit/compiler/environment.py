@@ -14,9 +14,10 @@ import filelock
 
 from kpukit.compiler import worker
 from kpukit.compiler.interpreter import find_python
-from kpukit.compiler.programs import CompilerUnavailable, complaint, run
-from kpukit.files import cache_dir
-from kpukit.progress import SILENT, Reporter
+from kpukit.compiler.programs import error_message, run
+from kpukit.core.errors import CompilerUnavailable
+from kpukit.core.files import cache_dir
+from kpukit.core.progress import SILENT, Reporter
 
 REQUIREMENTS = ("nncase==1.9.0.20230322", "numpy==2.2.6")
 
@@ -50,7 +51,7 @@ def ensure_compiler(reporter: Reporter = SILENT) -> Path:
     if result.returncode:
         advice = next((text for sign, text in _LIBRARY_ADVICE.items() if sign in result.stderr), "Delete {packages}")
         raise CompilerUnavailable(
-            f"The compiler, nncase, does not start in {python}: {complaint(result)}. "
+            f"The compiler, nncase, does not start in {python}: {error_message(result)}. "
             f"{advice.format(packages=packages())}, then run `kpukit setup`."
         )
     return python
@@ -87,7 +88,7 @@ def install_packages(reporter: Reporter = SILENT) -> None:
         result = run(sys.executable, "-m", "pip", "install", *options, "--target", fresh, *wheels, timeout=1800)
         if result.returncode:
             raise CompilerUnavailable(
-                f"Installing the compiler, nncase 1.9, failed: {complaint(result)}. Check the connection to PyPI "
+                f"Installing the compiler, nncase 1.9, failed: {error_message(result)}. Check the connection to PyPI "
                 "(pip's own settings apply), or bring an archive from another computer: see `kpukit setup --help`."
             )
         fresh.rename(packages())

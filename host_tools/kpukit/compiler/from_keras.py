@@ -13,7 +13,7 @@ import numpy as np
 from kpukit.compiler.backend import infer, keras
 from kpukit.compiler.builder import Builder
 from kpukit.compiler.networks import ARITHMETIC, MAX_FILE_BYTES, Network, maps_first
-from kpukit.compiler.programs import complaint, run
+from kpukit.compiler.programs import error_message, run
 from kpukit.compiler.refusals import Unsupported
 
 layers = keras.layers
@@ -166,7 +166,7 @@ def _check_whole(path: Path) -> None:
         return
     result = run(sys.executable, "-P", "-c", _READ_ALL_HDF5, path, timeout=HDF5_SECONDS)
     if result.returncode:
-        raise ValueError(complaint(result))
+        raise ValueError(error_message(result))
 
 
 class KerasNetwork(Network):

@@ -7,8 +7,9 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from kpukit.compiler.programs import CompilerUnavailable, complaint, run
-from kpukit.progress import Reporter
+from kpukit.compiler.programs import error_message, run
+from kpukit.core.errors import CompilerUnavailable
+from kpukit.core.progress import Reporter
 
 VARIABLE = "KPUKIT_NNCASE_PYTHON"
 
@@ -29,7 +30,7 @@ def find_python(downloads: Path, reporter: Reporter) -> Path:
         result = run(os.path.expanduser(named), "-IXutf8", "-c", _IDENTIFY, timeout=60)
         if result.returncode:
             raise CompilerUnavailable(
-                f"{VARIABLE} names {named}, which cannot run the compiler: {complaint(result)}. "
+                f"{VARIABLE} names {named}, which cannot run the compiler: {error_message(result)}. "
                 "Point it at an x86-64 Python 3.10, or unset it to let kpukit find one."
             )
         return Path(os.path.expanduser(named))
@@ -58,7 +59,7 @@ def download_python(downloads: Path, reporter: Reporter, otherwise: str = "") ->
         result = run(uv.find_uv_bin(), *install, f"cpython-3.10-{system}", timeout=1800)
     if result.returncode:
         raise CompilerUnavailable(
-            f"The compiler needs a Python 3.10, and downloading one failed: {complaint(result)}. "
+            f"The compiler needs a Python 3.10, and downloading one failed: {error_message(result)}. "
             f"Connect to the internet{otherwise}."
         )
     if python := _first_working(_inside(downloads)):

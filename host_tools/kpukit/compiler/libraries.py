@@ -17,9 +17,9 @@ from importlib.util import find_spec
 from pathlib import Path
 from subprocess import CompletedProcess
 
-from kpukit.compiler.programs import complaint, run
-from kpukit.errors import KpukitError
-from kpukit.files import cache_dir
+from kpukit.compiler.programs import error_message, run
+from kpukit.core.errors import KpukitError
+from kpukit.core.files import cache_dir
 
 PYTHONS = "3.11 to 3.14"  # that TensorFlow has wheels for
 
@@ -77,11 +77,11 @@ def check_imports(packages: dict[str, str]) -> None:
         return
     tried = re.findall(f"^{_MARK}(.+)$", result.stdout, re.MULTILINE)
     if not tried:  # it never started, or it hung
-        raise KpukitError(f"The libraries could not be tried in {sys.executable}: {complaint(result)}. Try again.")
+        raise KpukitError(f"The libraries could not be tried in {sys.executable}: {error_message(result)}. Try again.")
     package = packages[tried[-1]]
     if result.returncode in _ILLEGAL_INSTRUCTION:
         raise KpukitError(f"{package} needs instructions that this processor lacks, such as AVX. Use another computer.")
-    cause = complaint(result) if result.returncode == 1 else f"Python crashed with status {result.returncode}"
+    cause = error_message(result) if result.returncode == 1 else f"Python crashed with status {result.returncode}"
     raise unloadable(package, cause)
 
 

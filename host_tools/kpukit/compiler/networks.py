@@ -15,7 +15,7 @@ import numpy as np
 from kpukit.compiler.builder import Builder, Values
 from kpukit.compiler.chain import Chain, Dense, Stage
 from kpukit.compiler.refusals import Unsupported
-from kpukit.errors import KpukitError
+from kpukit.core.errors import KpukitError
 from kpukit.kmodel import limits
 from kpukit.kmodel.shapes import Shape
 from kpukit.kmodel.v3 import MAX_MAIN_BYTES

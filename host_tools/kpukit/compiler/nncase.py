@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from kpukit.compiler.environment import ensure_compiler, run_worker
-from kpukit.compiler.programs import complaint
-from kpukit.errors import KpukitError
-from kpukit.progress import SILENT, Reporter
+from kpukit.compiler.programs import error_message
+from kpukit.core.errors import KpukitError
+from kpukit.core.progress import SILENT, Reporter
 
 
 class Simulated(NamedTuple):
@@ -46,6 +46,6 @@ def _work(job: str, folder: Path, pictures: np.ndarray, reporter: Reporter) -> N
         )
     if result.returncode:
         raise KpukitError(
-            f"nncase could not {job} this network: {complaint(result)}. "
+            f"nncase could not {job} this network: {error_message(result)}. "
             "Check the compiler with `kpukit doctor`; if it is sound, report this with the network."
         )

@@ -4,12 +4,6 @@ import os
 import subprocess
 from pathlib import Path
 
-from kpukit.errors import KpukitError
-
-
-class CompilerUnavailable(KpukitError):
-    """nncase cannot run on this computer as it is now."""
-
 
 def run(*command: str | Path, timeout: float | None = None, **variables: str) -> subprocess.CompletedProcess[str]:
     """Run a program with extra environment variables. One that cannot start, or hangs, counts as one that failed."""
@@ -29,7 +23,7 @@ def run(*command: str | Path, timeout: float | None = None, **variables: str) ->
         return subprocess.CompletedProcess(command, 1, "", str(error))
 
 
-def complaint(result: subprocess.CompletedProcess[str]) -> str:
+def error_message(result: subprocess.CompletedProcess[str]) -> str:
     """The last thing that a failed program said."""
     lines = result.stderr.strip().splitlines()
     return lines[-1].strip().rstrip(".") if lines else f"exit status {result.returncode}"

@@ -3,7 +3,7 @@
 import numpy as np
 
 from kpukit.compiler.lowering import Pair
-from kpukit.errors import KpukitError
+from kpukit.core.errors import KpukitError
 
 MAX_5X5_CHANNELS = 32  # each becomes nine
 

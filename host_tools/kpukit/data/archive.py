@@ -8,10 +8,9 @@ from pathlib import Path, PureWindowsPath
 
 from filelock import FileLock
 
-from kpukit.data.names import is_clutter
-from kpukit.data.tree import MAX_DEPTH, MAX_FILES
-from kpukit.errors import KpukitError
-from kpukit.files import cache_dir
+from kpukit.core.errors import KpukitError
+from kpukit.core.files import cache_dir
+from kpukit.media.folders import MAX_DEPTH, MAX_FILES, is_clutter
 
 MAX_BYTES = 20 * 10**9
 MAX_RATIO = 100  # pictures hardly compress; a zip may expand this many times, or to FREE_BYTES

@@ -6,13 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from kpukit.core.errors import KpukitError
+from kpukit.core.geometry import FRAME_SIZE, Picture
+from kpukit.core.progress import SILENT, Reporter
 from kpukit.data import likeness
 from kpukit.data.dataset import Dataset, Problem, Sample
-from kpukit.data.frame import FRAME_SIZE
-from kpukit.data.pictures import Picture
 from kpukit.data.problems import where
-from kpukit.errors import KpukitError
-from kpukit.progress import SILENT, Reporter
 
 TINY = 8  # camera pixels across; the KPU's detectors seldom find anything narrower
 _SAME_CORRELATION = 0.995

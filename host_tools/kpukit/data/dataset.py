@@ -2,14 +2,15 @@
 
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Literal, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from kpukit.data.frame import FRAME_SIZE
+from kpukit.core.card import Task
+from kpukit.core.errors import UnreadablePicture
+from kpukit.core.geometry import FRAME_SIZE
 
-Task = Literal["detector", "classifier"]
 SPLITS = ("train", "val", "test")
 
 
@@ -48,6 +49,11 @@ class Problem:
     kind: str
     path: Path | None
     message: str
+
+    @classmethod
+    def unreadable(cls, error: UnreadablePicture) -> "Problem":
+        """The problem of a picture that is left out because it cannot be decoded."""
+        return cls("unreadable", error.path, f"left out: {error.cause}")
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,9 +5,10 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import NDArray
 
+from kpukit.core.geometry import Size
 from kpukit.data.dataset import Problem, Sample
 from kpukit.data.formats.base import Annotation, BadLabels
-from kpukit.data.pictures import Header, Size
+from kpukit.media.pictures import Header
 
 Sizes = tuple[tuple[float, float], Size]  # as stated, and real
 _OVERHANG = 1.1  # a box may reach this far past the edge and still be meant for this picture

@@ -5,13 +5,14 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
+from kpukit.core.errors import KpukitError
+from kpukit.core.geometry import Picture
+from kpukit.core.progress import SILENT, Reporter, counted
+from kpukit.core.record import MOST_PICTURES, Fingerprint, PictureRecord
 from kpukit.data import likeness
 from kpukit.data.dataset import SPLITS, Dataset, Sample
-from kpukit.data.fingerprints import CHECKSUM, MOST_PICTURES, Fingerprint, PictureRecord, fingerprint, recognise
-from kpukit.data.pictures import Picture
+from kpukit.data.fingerprints import CHECKSUM, fingerprint, recognise
 from kpukit.data.splits import hold_out
-from kpukit.errors import KpukitError
-from kpukit.progress import SILENT, Reporter, counted
 
 NEW_PICTURES = "take and label new pictures, at another time or place, and run `kpukit eval MODEL NEW_FOLDER`"
 
@@ -67,7 +68,7 @@ class Scan:
         prints = {sample: fingerprint(sample, thumb) for sample, thumb in thumbs.items()}
         return cls(replace(dataset, splits=readable, problems=tuple(problems)), thumbs, prints)
 
-    def find(self, record: PictureRecord) -> "Found":
+    def find(self, record: PictureRecord) -> "Recognised":
         """Look for a record's pictures in the data."""
         files = {mark[CHECKSUM] for mark in self.prints.values()}
         answers = recognise(self.prints.values(), record.learnt + record.held_out)
@@ -77,7 +78,7 @@ class Scan:
             if known and (known[CHECKSUM] == mark[CHECKSUM] or known[CHECKSUM] not in files):
                 matches[sample] = known
         learnt = set(record.learnt)
-        return Found(
+        return Recognised(
             trained=_one_for_each(record.trained, matches),
             held_out=_one_for_each(record.held_out, matches),
             learnt=[sample for sample, known in matches.items() if known in learnt],
@@ -120,7 +121,7 @@ class Scan:
 
 
 @dataclass(frozen=True)
-class Found:
+class Recognised:
     """The pictures of a data set that a record knows."""
 
     trained: list[Sample]  # the run's own splits: a sample for each fingerprint, however many copies there are

@@ -4,13 +4,13 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from kpukit.core.errors import KpukitError
 from kpukit.data.dataset import SPLITS, Problem
 from kpukit.data.formats.base import BadLabels, read_bytes, read_lines
 from kpukit.data.names import split_named
 from kpukit.data.nearness import Folder
-from kpukit.data.pictures import SUFFIXES
 from kpukit.data.tree import Tree
-from kpukit.errors import KpukitError
+from kpukit.media.pictures import SUFFIXES
 
 _OTHER_TASKS = {"Segmentation", "Layout", "Action"}  # their lists sit beside VOC's ImageSets/Main
 

@@ -8,10 +8,12 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from kpukit.core.errors import UnreadablePicture
+from kpukit.core.geometry import Picture
+from kpukit.core.parallel import on_all_cores, one_blas_thread
+from kpukit.core.progress import SILENT, Reporter
 from kpukit.data.dataset import Problem, Sample
-from kpukit.data.pictures import Picture, UnreadablePicture, read_picture
-from kpukit.parallel import on_all_cores, one_blas_thread
-from kpukit.progress import SILENT, Reporter
+from kpukit.media.pictures import read_picture
 
 SIDE = 24
 ROUGH, FINE = (2 * SIDE, 2 * SIDE), (160, 160)  # sizes to decode at; a JPEG decoded roughly is slightly stretched
@@ -23,7 +25,7 @@ _BLOCK = 256
 _COMPONENTS = 31
 _ROUNDING = 1e-5  # of a float32 product
 
-Link = tuple[float, int, int]  # the correlation of two pictures, and which they are
+SimilarPair = tuple[float, int, int]  # the correlation of two pictures, and which they are
 
 
 def thumbnails(
@@ -51,7 +53,7 @@ def signatures(thumbs: Sequence[Picture]) -> NDArray[np.float32]:
     return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
 
 
-def nearest_earlier(vectors: NDArray[np.float32], limits: NDArray[np.intp], least: float) -> list[Link]:
+def nearest_earlier(vectors: NDArray[np.float32], limits: NDArray[np.intp], least: float) -> list[SimilarPair]:
     """For each picture i, the most like it among those before `limits[i]`, if more than `least`. Limits ascend."""
     with one_blas_thread():
         outlines, links = _outlines(vectors), []
@@ -130,5 +132,5 @@ def _thumbnail(path: Path, detail: tuple[int, int]) -> Picture | Problem:
     try:
         picture = read_picture(path, detail)
     except UnreadablePicture as error:
-        return error.problem
+        return Problem.unreadable(error)
     return np.asarray(cv2.resize(picture, (SIDE, SIDE), interpolation=cv2.INTER_AREA))

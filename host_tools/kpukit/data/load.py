@@ -6,23 +6,19 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from kpukit.core.errors import KpukitError, NoLabels, UnreadablePicture
 from kpukit.data import fitting, layout
 from kpukit.data.dataset import SPLITS, Dataset, Problem, Sample
 from kpukit.data.formats import folders
 from kpukit.data.formats.base import Annotation, BadLabels
-from kpukit.data.names import natural_order
-from kpukit.data.pictures import Header, UnreadablePicture, read_header
 from kpukit.data.problems import summarise
 from kpukit.data.survey import Survey, survey
-from kpukit.errors import KpukitError
+from kpukit.media.folders import natural_order
+from kpukit.media.pictures import Header, read_header
 
 _UNLABELLED = (
     "left out: it has no label file; run `kpukit label`, or use --unlabelled-as-background if all such show no objects"
 )
-
-
-class NoLabels(KpukitError):
-    """There are pictures, and nothing that labels any of them. Labels that cannot be used raise a plain KpukitError."""
 
 
 def load_dataset(path: str | Path, *, unlabelled_as_background: bool = False) -> Dataset:
@@ -108,7 +104,7 @@ def _header(picture: Path, problems: list[Problem]) -> Header | None:
     try:
         return read_header(picture)
     except UnreadablePicture as error:
-        problems.append(error.problem)
+        problems.append(Problem.unreadable(error))
         return None
 
 

@@ -4,9 +4,6 @@ import re
 import unicodedata
 from functools import lru_cache
 
-_CLUTTER = re.compile(
-    r"\..*|__MACOSX|__pycache__|@eaDir|\$RECYCLE\.BIN|Segmentation(Class|Object)\w*|(Annotations)?Visualization"
-)
 PICTURE_FOLDERS = {"images", "imgs", "jpegimages"}
 LABEL_FOLDERS = {"labels", "annotations", "anns", "xml"}
 _CONTENTS = r"(?:images?|imgs?|labels?|annotations?|annots?|anns?)"
@@ -18,21 +15,11 @@ _SPLIT = re.compile(
 )
 
 
-def is_clutter(name: str) -> bool:
-    """Hidden files, what operating systems leave behind, VOC's masks, and the drawings of LabelMe's exporters."""
-    return bool(_CLUTTER.fullmatch(name))
-
-
 @lru_cache(maxsize=1024)
 def split_named(name: str) -> str | None:
     """The split that a name such as valid, Training, val2017, obj_train_data or imgs_validation stands for."""
     match = _SPLIT.fullmatch(name)
     return match.lastgroup if match else None
-
-
-def natural_order(name: str) -> tuple[list[str | int], str]:
-    """A sort key that puts frame2 before frame10."""
-    return [int(piece) if index % 2 else piece for index, piece in enumerate(re.split(r"([0-9]+)", name))], name
 
 
 def path_parts(written: str) -> list[str]:

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
+from kpukit.core.progress import Reporter
 from kpukit.data.dataset import Dataset, Problem
-from kpukit.progress import Reporter
 
 
 def where(problem: Problem, root: Path) -> str | None:

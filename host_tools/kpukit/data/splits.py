@@ -11,11 +11,11 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
+from kpukit.core.errors import KpukitError
+from kpukit.core.geometry import Picture
+from kpukit.core.progress import SILENT, Reporter
 from kpukit.data import likeness
 from kpukit.data.dataset import SPLITS, Dataset, Sample
-from kpukit.data.pictures import Picture
-from kpukit.errors import KpukitError
-from kpukit.progress import SILENT, Reporter
 
 SHARE = 0.15
 MOST = 2000  # more validation pictures than this only take from training
@@ -188,7 +188,7 @@ def _sequences(pool: list[Sample]) -> list[list[int]]:
     return [*copies.values(), *frames.values()]
 
 
-def _links(thumbs: list[Picture]) -> list[likeness.Link]:
+def _links(thumbs: list[Picture]) -> list[likeness.SimilarPair]:
     """Pairs that look alike, the most alike first."""
     vectors = likeness.signatures(thumbs)
     links = likeness.nearest_earlier(vectors, np.arange(len(vectors)), likeness.NEAR_DUPLICATE)
@@ -197,7 +197,9 @@ def _links(thumbs: list[Picture]) -> list[likeness.Link]:
     return sorted(links, key=lambda link: -round(link[0], 4))  # rounded, so that every machine sorts alike
 
 
-def _groups(count: int, sequences: list[list[int]], links: list[likeness.Link], largest: float) -> list[list[int]]:
+def _groups(
+    count: int, sequences: list[list[int]], links: list[likeness.SimilarPair], largest: float
+) -> list[list[int]]:
     """Join pictures by name and then by looks, into groups of at most `largest`."""
     group_of = [[index] for index in range(count)]
     named = [pair for sequence in sequences if len(sequence) <= largest for pair in pairwise(sequence)]

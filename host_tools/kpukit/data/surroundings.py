@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 
+from kpukit.core.errors import KpukitError
 from kpukit.data.formats import folders
-from kpukit.data.names import PICTURE_FOLDERS, is_clutter, split_named
+from kpukit.data.names import PICTURE_FOLDERS, split_named
 from kpukit.data.survey import Survey, survey
-from kpukit.data.tree import walk
-from kpukit.errors import KpukitError
+from kpukit.media.folders import is_clutter, walk
 
 _LEVELS = 3  # as from images/train/clip1/ to the top
 _SPARE_FILES = 20_000

@@ -5,13 +5,13 @@ import re
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from kpukit.core.errors import KpukitError
 from kpukit.data import layout
 from kpukit.data.archive import unpacked
 from kpukit.data.dataset import Problem
 from kpukit.data.formats import coco, data_yaml, labelme, voc, yolo
 from kpukit.data.formats.base import Annotation, Labelling
 from kpukit.data.tree import Tree, closeness
-from kpukit.errors import KpukitError
 
 
 @dataclass(frozen=True)

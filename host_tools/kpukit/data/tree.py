@@ -2,66 +2,19 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache, partial
-from itertools import compress
 from pathlib import Path
 from typing import Any, TypeVar
 
-from kpukit.data.names import PICTURE_FOLDERS, folded, is_clutter, natural_order, path_parts
+from kpukit.data.names import PICTURE_FOLDERS, folded, path_parts
 from kpukit.data.nearness import Folder, FolderIndex, Nearest, nearest_of, shared_names
-from kpukit.data.pictures import RARE_SUFFIXES, SUFFIXES
-from kpukit.errors import KpukitError
-from kpukit.files import outputs_in
+from kpukit.media.folders import walk
+from kpukit.media.pictures import SUFFIXES
 
-MAX_FILES = 1_000_000
-MAX_DEPTH = 32
 _FEW = 8  # folders, which it is quicker to compare than to index
 
 Item = TypeVar("Item")
-
-
-def walk(*folders: Path) -> Iterator[Path]:
-    """Every file under these folders, once and in natural order. Links are followed.
-
-    A phone's own file, such as a.heic, is passed over where its copy a.jpg is beside it. So are the results
-    that kpukit saved in a folder further down, such as drawn pictures, which would otherwise become a class.
-    """
-    seen: set[str] = set()
-    count = 0
-
-    def visit(folder: Path, depth: int) -> Iterator[Path]:
-        nonlocal count
-        if (real := os.path.realpath(folder)) in seen:
-            return
-        seen.add(real)
-        entries = [entry for entry in os.scandir(folder) if not is_clutter(entry.name)]
-        if depth and (results := outputs_in(folder)):
-            entries = [entry for entry in entries if entry.name not in results]
-        count += len(entries)
-        if count > MAX_FILES or depth > MAX_DEPTH:
-            raise KpukitError(
-                f"{folder} is past the limit of {MAX_FILES:,} files or {MAX_DEPTH} levels of folders. "
-                "Give the data set's own folder."
-            )
-        for entry in sorted(_without_copied(entries), key=lambda entry: natural_order(entry.name)):
-            if entry.is_dir():
-                yield from visit(folder / entry.name, depth + 1)
-            elif entry.is_file() or entry.is_symlink():
-                yield folder / entry.name
-
-    for folder in folders:
-        yield from visit(folder, 0)
-
-
-def _without_copied(entries: list[os.DirEntry[str]]) -> list[os.DirEntry[str]]:
-    names = [os.path.splitext(entry.name.lower()) for entry in entries]
-    jpegs = {stem for stem, suffix in names if suffix in (".jpg", ".jpeg")}
-    return list(compress(entries, (suffix not in RARE_SUFFIXES or stem not in jpegs for stem, suffix in names)))
-
-
-def pictures_under(folder: Path) -> list[Path]:
-    return [path for path in walk(folder) if path.suffix.lower() in SUFFIXES]
 
 
 def closeness(one: Path, other: Path) -> int:

@@ -12,27 +12,27 @@ import numpy as np
 from faster_coco_eval import COCO, COCOeval_faster
 from numpy.typing import NDArray
 
+from kpukit.core.geometry import overlaps
+from kpukit.core.predictions import Detections
 from kpukit.data.dataset import Sample
-from kpukit.detection.decode import overlaps
-from kpukit.detection.results import Detections
 
-Record = dict[str, Any]
+CocoRecord = dict[str, Any]
 
 _NEARLY_MATCHING = 0.49  # COCO's least IoU, less a margin for rounding
 
 
 def precision_by_class(samples: Sequence[Sample], found: Sequence[Detections]) -> dict[int, NDArray[np.float64]]:
     """For each class that has an object to find: precision by IoU (0.5 to 0.95) and recall (0 to 1)."""
-    truth: dict[int, list[Record]] = defaultdict(list)
-    hopeful: dict[int, Record] = {}  # by position among all the boxes found
+    truth: dict[int, list[CocoRecord]] = defaultdict(list)
+    hopeful: dict[int, CocoRecord] = {}  # by position among all the boxes found
     start = 0
     for picture, (sample, said) in enumerate(zip(samples, found, strict=True)):
         for box, label, ignored in zip(sample.boxes.tolist(), sample.classes.tolist(), sample.ignored, strict=True):
             truth[label].append(_record(picture, box, ignored))
         # Any box that touches a crowd may lie inside it, however small its IoU.
-        near = overlaps(said.boxes, sample.boxes) > np.where(sample.ignored, 0, _NEARLY_MATCHING)
+        near = overlaps(said.xyxy, sample.boxes) > np.where(sample.ignored, 0, _NEARLY_MATCHING)
         for index in np.flatnonzero((near & (said.classes[:, None] == sample.classes)).any(axis=1)).tolist():
-            hopeful[start + index] = _record(picture, said.boxes[index].tolist())
+            hopeful[start + index] = _record(picture, said.xyxy[index].tolist())
         start += len(said)
     scores, classes = np.concatenate([said.scores for said in found]), np.concatenate([said.classes for said in found])
     ranking = np.argsort(-scores, kind="stable")
@@ -44,15 +44,15 @@ def precision_by_class(samples: Sequence[Sample], found: Sequence[Detections]) -
     }
 
 
-def _record(picture: int, box: list[float], ignored: bool = False) -> Record:
+def _record(picture: int, box: list[float], ignored: bool = False) -> CocoRecord:
     x, y, width, height = box[0], box[1], box[2] - box[0], box[3] - box[1]
     place = {"image_id": picture, "bbox": [x, y, width, height], "area": width * height}
     return place | {"category_id": 0, "iscrowd": int(ignored)}
 
 
-def _ranked(ranking: NDArray[np.intp], hopeful: dict[int, Record], stray: Record) -> list[Record]:
+def _ranked(ranking: NDArray[np.intp], hopeful: dict[int, CocoRecord], stray: CocoRecord) -> list[CocoRecord]:
     """One class's boxes, scored by rank so that ties keep their order. Strays after the last hope change nothing."""
-    records: list[Record] = []
+    records: list[CocoRecord] = []
     for rank, position in enumerate(ranking.tolist(), 1):
         if position in hopeful:
             records += [stray | {"id": rank - 1, "score": 1 - rank}] * (rank - 1 - len(records))
@@ -60,7 +60,7 @@ def _ranked(ranking: NDArray[np.intp], hopeful: dict[int, Record], stray: Record
     return records
 
 
-def _precision(objects: list[Record], said: list[Record]) -> NDArray[np.float64]:
+def _precision(objects: list[CocoRecord], said: list[CocoRecord]) -> NDArray[np.float64]:
     objects = [record | {"id": number} for number, record in enumerate(objects, 1)]
     pictures = [{"id": picture} for picture in {record["image_id"] for record in objects + said}]
     both = (COCO({"images": pictures, "categories": [{"id": 0}], "annotations": each}) for each in (objects, said))

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from kpukit.core.geometry import overlaps
+from kpukit.core.predictions import Detections
 from kpukit.data.dataset import Sample
-from kpukit.detection.decode import overlaps
-from kpukit.detection.results import Detections
 from kpukit.evaluation.coco import precision_by_class
 from kpukit.evaluation.scores import ClassScore, Scores
 
@@ -69,7 +69,7 @@ def matches(sample: Sample, found: Detections, threshold: float) -> tuple[NDArra
     """True class, said class and score of each match, false box and miss. -1 is background."""
     sure = found.scores > threshold
     classes = found.classes[sure]
-    iou = overlaps(found.boxes[sure], sample.boxes)
+    iou = overlaps(found.xyxy[sure], sample.boxes)
     # Best box first, each takes the free object that suits it most: of its own class if there is one.
     suitability = np.where(iou >= MATCH_IOU, iou + (classes[:, None] == sample.classes), 0) * ~sample.ignored
     truth, missed = np.full(len(classes), -1), ~sample.ignored

@@ -1,6 +1,8 @@
 """report.html: one file, with no scripts and nothing to fetch, that says how good a model is and where it fails."""
 
 import base64
+import io
+import warnings
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from importlib import resources
@@ -8,22 +10,27 @@ from pathlib import Path
 from typing import Any
 
 import jinja2
+import matplotlib
 import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
+from matplotlib.ticker import MaxNLocator
+from numpy.typing import ArrayLike
 from PIL import Image, ImageDraw
 
+from kpukit.core.files import write_atomically
+from kpukit.core.geometry import Picture, Xyxy, boxes_to_frame
+from kpukit.core.predictions import Detections, Prediction
 from kpukit.data.dataset import Sample
-from kpukit.data.pictures import Picture, encode_jpeg
-from kpukit.detection.capture import Boxes, boxes_to_frame, read_frame, to_frame
-from kpukit.detection.draw import draw
-from kpukit.detection.results import Detections, Prediction
 from kpukit.evaluation.detector import matches
-from kpukit.evaluation.plots import history_charts, precision_chart
 from kpukit.evaluation.scores import Scores, in_words
 from kpukit.evaluation.verdict import Verdict
-from kpukit.files import write_atomically
+from kpukit.inference.model import Model
 from kpukit.kmodel.card import stock_decoder_fault
 from kpukit.kmodel.estimate import estimate
-from kpukit.sim.model import Model
+from kpukit.media.camera import read_frame, to_frame
+from kpukit.media.draw import draw
+from kpukit.media.pictures import encode_jpeg
 
 WORST = 8
 MOST_CONFUSED = 50  # classes in the confusion matrix
@@ -37,7 +44,7 @@ def write_report(
     samples: Sequence[Sample],
     float_scores: dict[str, float],
     history: Sequence[Mapping[str, float]],
-    augmented: Iterable[tuple[Picture, Boxes]],
+    augmented: Iterable[tuple[Picture, Xyxy]],
     verdict: Verdict,
     name: str,
 ) -> None:
@@ -105,7 +112,7 @@ def _what_went_wrong(sample: Sample, found: Prediction) -> str:
     return ", ".join(wrong if count == 1 else f"{wrong} ({count})" for wrong, count in wrongs.most_common())
 
 
-def _outlined(picture: Picture, boxes: Boxes) -> Picture:
+def _outlined(picture: Picture, boxes: Xyxy) -> Picture:
     image = Image.fromarray(picture)
     for x1, y1, x2, y2 in boxes.tolist():
         ImageDraw.Draw(image).rectangle((x1 - 2, y1 - 2, x2 + 2, y2 + 2), outline="black")
@@ -119,3 +126,47 @@ def _jpeg(picture: Picture) -> str:
 
 def _data_url(kind: str, content: bytes) -> str:
     return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
+
+
+_STYLE = {
+    "svg.fonttype": "none",
+    "text.parse_math": False,
+    "font.size": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.prop_cycle": cycler(linestyle=["-", "--"]) * matplotlib.rcParamsDefault["axes.prop_cycle"],
+}
+_MOST_NAMED = 20
+_SCORE_NAMES = {"map50": "mAP50", "map50_95": "mAP50-95", "accuracy": "accuracy"}
+
+
+def history_charts(history: Sequence[Mapping[str, float]]) -> list[bytes]:
+    """The losses by epoch, and the validation scores if there were any."""
+    names = dict.fromkeys(name for row in history for name in row)
+    columns = {name: np.array([row.get(name, np.nan) for row in history]) for name in names}
+    scores = {title: columns.pop(name) for name, title in _SCORE_NAMES.items() if name in columns}
+    validation = {"validation": columns.pop("val_loss")} if "val_loss" in columns else {}
+    epochs = np.arange(1, len(history) + 1)
+    losses = {"training (augmented)": sum(columns.values(), np.zeros(len(epochs)))} | validation
+    charts = {"loss": losses, "validation score (float)": scores}
+    return [_chart(epochs, lines, "epoch", title) for title, lines in charts.items() if lines]
+
+
+def precision_chart(curves: Mapping[str, ArrayLike]) -> bytes:
+    return _chart(np.linspace(0, 1, 101), curves, "recall", "precision at IoU 0.5")
+
+
+def _chart(x: np.ndarray, lines: Mapping[str, ArrayLike], x_title: str, y_title: str) -> bytes:
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
+        warnings.filterwarnings("ignore", "Glyph")  # the browser has the fonts
+        figure = Figure((5.4, 3), layout="constrained")
+        axes = figure.subplots()
+        drawn = [axes.plot(x, y, marker="." if len(x) < 40 else "")[0] for y in lines.values()]
+        axes.set(xlabel=x_title, ylabel=y_title, ylim=(0, None))
+        axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1) if x[0] else MaxNLocator(5))
+        axes.grid(alpha=0.25)
+        if len(lines) <= _MOST_NAMED:
+            figure.legend(drawn, [name[:24] for name in lines], loc="outside right upper", frameon=False, fontsize=7)
+        svg = io.BytesIO()
+        figure.savefig(svg, format="svg", metadata={"Date": None})
+    return svg.getvalue()

@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from kpukit.progress import counted
+from kpukit.core.progress import counted
 
 # What the figures are of: pictures that the model did not learn, pictures of which it learnt some, pictures of which
 # that is not known, or none at all.

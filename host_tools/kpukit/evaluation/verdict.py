@@ -6,11 +6,11 @@ from typing import Literal
 
 import numpy as np
 
+from kpukit.core.card import Card
+from kpukit.core.geometry import placement
+from kpukit.core.progress import counted
 from kpukit.data.dataset import Sample
-from kpukit.detection.capture import placement
 from kpukit.evaluation.scores import ClassScore, Scores
-from kpukit.kmodel.card import Card
-from kpukit.progress import counted
 
 Grade = Literal["good", "weak", "bad", "unproven"]
 

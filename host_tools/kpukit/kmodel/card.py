@@ -1,25 +1,22 @@
 """The card: what a kmodel's numbers mean, appended to the file so that nobody copies labels or anchors by hand."""
 
 import json
-import math
 import struct
 import zlib
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, fields
 from typing import Any, Literal
 
-from kpukit.data.fingerprints import PictureRecord
-from kpukit.data.frame import FRAME_SIZE
-from kpukit.errors import KpukitError
+from kpukit.core.card import BOX_VALUES, Card, centre_crop
+from kpukit.core.errors import KpukitError, UnusableCard
+from kpukit.core.progress import counted
+from kpukit.core.record import PictureRecord
 from kpukit.kmodel.layers import F32, Logistic, Softmax
 from kpukit.kmodel.shapes import Shape
 from kpukit.kmodel.v3 import Kmodel, parse
 from kpukit.onboard import cardreader
-from kpukit.progress import counted
 
-WHOLE_FRAME = (0, 0, *FRAME_SIZE)
-BOX_VALUES = 5  # x, y, w, h and objectness come before each anchor's classes
 STOCK_ANCHORS = 5
 STOCK_MAX_ENTRIES = 1500  # run_yolo2 keeps 16 bytes of stack for each anchor of each cell
 _WIDEST_ANCHOR = 4  # in grids; the 20-class model's largest is 1.7
@@ -27,67 +24,6 @@ _ROOM_FOR_RESULTS = 700  # bytes of a card for what is known only after training
 
 # The record of pictures follows the card, under a head of the same form. The board never reads it.
 RECORD_MAGIC, RECORD_VERSION = b"KPUP", 1
-
-
-class UnusableCard(KpukitError):
-    """The card is at fault, and the model before it may be sound."""
-
-
-@dataclass(frozen=True)
-class Card:
-    task: Literal["detector", "classifier"]
-    labels: tuple[str, ...]
-    input_size: tuple[int, int] = FRAME_SIZE  # width, height
-    anchors: tuple[tuple[float, float], ...] = ()  # width, height in grid cells
-    threshold: float = 0.5
-    iou: float = 0.3
-    crop: tuple[int, int, int, int] = WHOLE_FRAME  # x, y, w, h of the camera frame
-    scores: dict[str, float] = field(default_factory=dict)
-    grey: bool = False  # the input has one channel
-    invert: bool = False  # the model knows light marks on a dark ground, as MNIST has them
-    remark: str = ""  # what a reader of `scores` must know, or why there are none
-
-    def __post_init__(self) -> None:
-        """Lists and NumPy numbers become plain tuples, so that a card equals itself read back."""
-        plain = {
-            "labels": tuple(self.labels),
-            "input_size": tuple(map(int, self.input_size)),
-            "anchors": tuple((float(w), float(h)) for w, h in self.anchors),
-            "threshold": float(self.threshold),
-            "iou": float(self.iou),
-            "crop": tuple(map(int, self.crop)),
-            "scores": {name: float(score) for name, score in dict(self.scores).items()},
-        }
-        for name, value in plain.items():
-            object.__setattr__(self, name, value)
-        self._check()
-
-    def _check(self) -> None:
-        x, y, w, h = self.crop
-        if self.task not in ("detector", "classifier") or (self.task == "detector") != bool(self.anchors):
-            raise KpukitError("A card is for a detector, which needs anchors, or for a classifier, which has none.")
-        if not self.labels or not all(isinstance(label, str) and label.strip() for label in self.labels):
-            raise KpukitError("A label is empty. Give each class a name.")
-        if not isinstance(self.remark, str):
-            raise KpukitError("A card's remark is text.")
-        if not all(0 < side < math.inf for anchor in self.anchors for side in anchor):
-            raise KpukitError("Anchors are widths and heights in grid cells. Give numbers above zero.")
-        if not (0 <= self.threshold <= 1 and 0 <= self.iou <= 1):
-            raise KpukitError("The threshold and the IoU limit are fractions. Give numbers from 0 to 1.")
-        if min(x, y) < 0 or min(w, h) < 1 or x + w > FRAME_SIZE[0] or y + h > FRAME_SIZE[1]:
-            raise KpukitError(f"The crop {x},{y},{w},{h} leaves the camera frame. Keep it within 320x240.")
-
-    @property
-    def takes_frame(self) -> bool:
-        """Whether the KPU reads the camera's own 8-bit planes, with no work on the CPU between."""
-        return self.crop == WHOLE_FRAME and self.input_size == FRAME_SIZE and not (self.grey or self.invert)
-
-
-def centre_crop(input_size: tuple[int, int]) -> tuple[int, int, int, int]:
-    """The largest middle part of the camera frame that has the input's proportions."""
-    scale = min(frame / side for frame, side in zip(FRAME_SIZE, input_size, strict=True))
-    w, h = (round(side * scale) for side in input_size)
-    return (FRAME_SIZE[0] - w) // 2, (FRAME_SIZE[1] - h) // 2, w, h
 
 
 def new_card(source: Shape, output: Shape, labels: Sequence[str], anchors: Sequence[tuple[float, float]] = ()) -> Card:

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from math import ceil
 
 from kpukit.kmodel import layers as kinds
-from kpukit.kmodel.builds import BUILDS
 from kpukit.kmodel.layers import Convolution, Layer
 from kpukit.kmodel.shapes import LINE_BYTES, ConvShape
 from kpukit.kmodel.v3 import Kmodel
@@ -40,11 +39,6 @@ class Estimate:
     @property
     def main_ram_bytes(self) -> int:
         return self.model_bytes + self.working_bytes
-
-    @property
-    def fits(self) -> list[str]:
-        """The MaixPy builds that can hold the model with the camera and the LCD on."""
-        return [name for name, build in BUILDS.items() if build.spare_bytes(self.main_ram_bytes) >= 0]
 
 
 def convolution_ms(shape: ConvShape, clock_mhz: float = CLOCK_MHZ) -> float:

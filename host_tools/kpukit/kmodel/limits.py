@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from kpukit.errors import KpukitError
+from kpukit.core.errors import KpukitError
 from kpukit.kmodel.layers import Convolution
 from kpukit.kmodel.shapes import KPU_LINES, LINE_BYTES, ConvShape, Pool
 

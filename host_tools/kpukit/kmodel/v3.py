@@ -4,7 +4,7 @@ import struct
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from kpukit.errors import KpukitError
+from kpukit.core.errors import KpukitError
 from kpukit.kmodel import layers as kinds
 from kpukit.kmodel.layers import CPU_LAYERS, U8, Convolution, Layer, Tensor
 from kpukit.kmodel.registers import Registers

@@ -6,16 +6,14 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from kpukit.core.geometry import Floats, Picture, Size
+from kpukit.core.progress import SILENT
 from kpukit.data.dataset import Sample
-from kpukit.data.pictures import Picture, Size
-from kpukit.detection.capture import PADDING
-from kpukit.detection.decode import Floats
-from kpukit.evaluation.conditions import blurred, exposed, noisy
-from kpukit.progress import SILENT
+from kpukit.media.camera import PADDING, blurred, exposed, noisy
 from kpukit.training.examples import Example, Examples
 from kpukit.training.negatives import Negatives
 from kpukit.training.plan import Plan
-from kpukit.training.symmetry import Flips
+from kpukit.training.symmetry import SafeFlips
 
 SMALLEST_TILE = 60  # pixels
 VISIBLE = 0.45  # a box with less than this showing is neither object nor background
@@ -63,7 +61,7 @@ class Augmenter:
         odds = np.clip(np.nan_to_num(odds, nan=usual), None, 4 * usual)
         self._ladder = np.cumsum(odds)[:-1] / odds.sum()
 
-    def draw(self, rng: np.random.Generator, flips: Flips, strength: float) -> Example:
+    def draw(self, rng: np.random.Generator, flips: SafeFlips, strength: float) -> Example:
         """One picture. `strength` runs from 1 down to near 0, as training ends on pictures like the real ones."""
         if rng.random() < self._negative_share:
             negative = self._negatives.draw(rng)
@@ -72,9 +70,9 @@ class Augmenter:
 
     def probe(self, rng: np.random.Generator, sideways: bool) -> Example:
         """One picture that is not flipped, or one that surely lies on its side."""
-        return self._draw(rng, Flips(), 1.0, sideways)
+        return self._draw(rng, SafeFlips(), 1.0, sideways)
 
-    def _draw(self, rng: np.random.Generator, flips: Flips, strength: float, sideways: bool) -> Example:
+    def _draw(self, rng: np.random.Generator, flips: SafeFlips, strength: float, sideways: bool) -> Example:
         size = self._size[::-1] if sideways else self._size
         if rng.random() < self._style.mosaics * strength:
             scene = self._mosaic(size, rng, flips)
@@ -106,7 +104,7 @@ class Augmenter:
             picture[y : y + height, x : x + width] = rng.integers(256)
         return example._replace(picture=np.asarray(picture))
 
-    def _mosaic(self, size: Size, rng: np.random.Generator, flips: Flips) -> Example:
+    def _mosaic(self, size: Size, rng: np.random.Generator, flips: SafeFlips) -> Example:
         """Tiles cut round objects, as small as those allow, so that a step's arithmetic is not spent on sky."""
         canvas = np.empty((size[1], size[0], 3), np.uint8)
         tiles = []
@@ -114,7 +112,8 @@ class Augmenter:
             tile = _flipped(self._tile(subject, (width, height), rng), rng, flips)
             canvas[y : y + height, x : x + width] = tile.picture
             tiles.append((tile.boxes + np.array((x, y, x, y), np.float32), tile.classes, tile.ignored))
-        return Example(canvas, *map(np.concatenate, zip(*tiles, strict=True)))
+        boxes, classes, ignored = map(np.concatenate, zip(*tiles, strict=True))
+        return Example(canvas, boxes, classes, ignored)
 
     def _tile(self, subject: _Subject, size: Size, rng: np.random.Generator) -> Example:
         example, tile = self._examples[subject.number], np.array(size)
@@ -163,10 +162,10 @@ def preview(samples: Sequence[Sample], plan: Plan) -> list[Example]:
     """A few training pictures as the network meets them."""
     rng = np.random.default_rng(plan.seed)
     augmenter = Augmenter(Examples([samples[i] for i in rng.permutation(len(samples))[:48]], plan, SILENT), plan)
-    return [augmenter.draw(rng, Flips(), 1.0) for _ in range(8)]
+    return [augmenter.draw(rng, SafeFlips(), 1.0) for _ in range(8)]
 
 
-def _flipped(example: Example, rng: np.random.Generator, flips: Flips) -> Example:
+def _flipped(example: Example, rng: np.random.Generator, flips: SafeFlips) -> Example:
     """Flip at random where that is safe. In a mirror, an object of a handed class is taught as a box with no class."""
     if flips.mirrored and rng.random() < 0.5:
         safe = [label in flips.mirrored for label in example.classes.tolist()]

@@ -5,9 +5,9 @@ from dataclasses import fields, is_dataclass
 from types import UnionType
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
+from kpukit.device.settings import NOTHING
 from kpukit.kmodel import limits
 from kpukit.kmodel.card import check_room
-from kpukit.kmodel.settings import NOTHING
 from kpukit.training.plan import Plan
 
 _PLAN_RANGES = {"batch": (1, 256), "epochs": (1, 10**5), "epoch_pictures": (1, 10**8), "seed": (0, 10**9)}

@@ -13,9 +13,8 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from kpukit.data.frame import FRAME_SIZE
-from kpukit.data.pictures import Picture, Size
-from kpukit.data.synth.backdrop import Colour, anywhere, backdrop, colour, polygon, smooth_noise
+from kpukit.core.geometry import FRAME_SIZE, Picture, Size
+from kpukit.data.synth.backdrop import Tone, anywhere, backdrop, colour, polygon, smooth_noise
 
 TEXTURES = 48
 SCRAP_SHARE = 0.45  # of the shapes, filled from the user's pictures
@@ -84,9 +83,7 @@ class ScenePainter:
         for part_size in sorted(part_sizes, reverse=True):
             self._add_leaf(scene, rng, centre + rng.normal(0, 0.4 * radius, 2), radius * part_size, palette)
 
-    def _add_leaf(
-        self, scene: Picture, rng: Generator, centre: Point, radius: float, palette: Sequence[Colour]
-    ) -> None:
+    def _add_leaf(self, scene: Picture, rng: Generator, centre: Point, radius: float, palette: Sequence[Tone]) -> None:
         outline = _outline(rng, centre, radius)
         left, top = outline.min(0).clip(0).tolist()
         right, bottom = np.minimum(outline.max(0) + 1, FRAME_SIZE).tolist()
@@ -96,7 +93,7 @@ class ScenePainter:
         mask = np.zeros((height, width), np.uint8)
         cv2.fillPoly(mask, [outline - (left, top)], (255,), cv2.LINE_AA)
         cover = mask / np.float32(255)
-        fill = self._fill(rng, (width, height), palette[rng.integers(len(palette))])
+        fill = self._fill(rng, (width, height), palette[int(rng.integers(len(palette)))])
         if rng.random() < 0.5:
             rim = int(radius * rng.uniform(0.1, 0.6)) + 1
             softened = cv2.blur(mask, (rim, rim), borderType=cv2.BORDER_CONSTANT)
@@ -107,11 +104,11 @@ class ScenePainter:
         behind = scene[top:bottom, left:right]
         behind[:] = cv2.blendLinear(fill, behind, cover, 1 - cover)
 
-    def _fill(self, rng: Generator, size: Size, tone: Colour) -> Picture:
+    def _fill(self, rng: Generator, size: Size, tone: Tone) -> Picture:
         scrap = self._scrap(rng) if rng.random() < SCRAP_SHARE else None
         if scrap is None:
             grey = _tiled(_texture(int(rng.integers(TEXTURES))), size, rng)
-            texture = np.asarray(cv2.cvtColor(grey, cv2.COLOR_GRAY2RGB))
+            texture = np.asarray(cv2.cvtColor(grey, cv2.COLOR_GRAY2RGB), np.uint8)
             return _recoloured(texture, tone, _log_uniform(rng, 0.1, 1.3), rng)
         patch = _tiled(scrap, size, rng)
         return patch if rng.random() < 0.5 else _recoloured(patch, tone, rng.uniform(0.5, 1.4), rng)
@@ -129,7 +126,7 @@ def _tiled(source: Picture, size: Size, rng: Generator) -> Picture:
     return np.asarray(cv2.warpAffine(source, placing, size, borderMode=cv2.BORDER_REFLECT))
 
 
-def _recoloured(patch: Picture, tone: Colour, contrast: float, rng: Generator) -> Picture:
+def _recoloured(patch: Picture, tone: Tone, contrast: float, rng: Generator) -> Picture:
     """`patch` with its channels shuffled, and `tone` as its mean colour."""
     shuffle = np.eye(3)[rng.permutation(3)]
     mixing = contrast * (shuffle + rng.normal(0, 0.08, (3, 3)))
@@ -156,7 +153,7 @@ def _texture(number: int) -> NDArray[np.uint8]:
     """A grey pattern, the same for the same number."""
     rng = np.random.default_rng(number)
     kind = ("cloud", "cloud", "fur", "spots", "stripes", "grid")[number % 6]
-    field = _fractal_noise(rng, stretch=rng.uniform(3, 10) if kind == "fur" else 1)
+    field: NDArray[np.floating] = _fractal_noise(rng, stretch=rng.uniform(3, 10) if kind == "fur" else 1)
     periods = [_log_uniform(rng, 0.8, 8), _log_uniform(rng, 0.8, 8)]
     waviness = rng.choice([0, 0.3, 3])
     waves = np.sin(_PIXEL_GRID / periods + waviness * field[..., None])

@@ -7,12 +7,13 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from kpukit.core.geometry import FRAME_SIZE
+from kpukit.core.parallel import on_all_cores
+from kpukit.core.progress import Reporter
 from kpukit.data.dataset import Sample
-from kpukit.data.frame import FRAME_SIZE
-from kpukit.data.pictures import read_picture
-from kpukit.detection.capture import capture, to_frame
-from kpukit.parallel import on_all_cores
-from kpukit.progress import Reporter
+from kpukit.inference.capture import capture
+from kpukit.media.camera import to_frame
+from kpukit.media.pictures import read_picture
 from kpukit.training.plan import Plan
 
 RAW_BYTES = 1 << 30  # past this, pictures are kept as JPEG: a tenth of the memory, for a millisecond at each use

@@ -7,13 +7,14 @@ from numpy.typing import NDArray
 
 from kpukit.compiler.backend import infer, tf
 from kpukit.compiler.compile import compile_network
+from kpukit.core.geometry import Picture
+from kpukit.core.parallel import on_all_cores
+from kpukit.core.predictions import Prediction
+from kpukit.core.progress import Reporter
 from kpukit.data.dataset import Sample
-from kpukit.data.pictures import Picture
-from kpukit.detection.capture import capture, read_frame
-from kpukit.detection.decode import interpret
-from kpukit.detection.results import Prediction
-from kpukit.parallel import on_all_cores
-from kpukit.progress import Reporter
+from kpukit.inference.capture import capture
+from kpukit.inference.decode import interpret
+from kpukit.media.camera import read_frame
 from kpukit.training.negatives import empty_frames
 from kpukit.training.run import Run
 

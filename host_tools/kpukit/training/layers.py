@@ -7,7 +7,7 @@ them. What bounds their width is the PC's training time, not the board.
 from dataclasses import dataclass
 from typing import Literal
 
-Size = Literal["s", "m", "l"]
+NetworkSize = Literal["s", "m", "l"]
 WIDTH = {"s": 0.67, "m": 1.0, "l": 1.5}
 THUMBNAIL = 64  # pixels: pictures this small hold too little detail for ImageNet's features, or to halve at once
 
@@ -16,7 +16,7 @@ _MOBILENET = [(16, 1), (32, 2), (32, 1), (64, 2), (64, 1), (128, 2), *[(128, 1)]
 
 
 @dataclass(frozen=True)
-class Layer:
+class PlannedLayer:
     """A convolution with batch norm and ReLU: one KPU layer."""
 
     name: str
@@ -28,14 +28,14 @@ class Layer:
     pretrained: bool = False
 
 
-Layers = tuple[Layer, ...]
+Layers = tuple[PlannedLayer, ...]
 
 
-class Chain:
+class LayerStack:
     """Lays layers end to end, keeping track of the map's size."""
 
     def __init__(self, size: tuple[int, int]) -> None:
-        self.layers: list[Layer] = []
+        self.layers: list[PlannedLayer] = []
         self.size = size
         self.channels = 3
 
@@ -45,16 +45,16 @@ class Chain:
 
     def dense(self, channels: float, *, halve: bool = False) -> None:
         stride, pool = self._halving(halve)
-        self._add(Layer(f"conv_{len(self.layers) + 1}", 8 * round(channels / 8), stride=stride, pool=pool))
+        self._add(PlannedLayer(f"conv_{len(self.layers) + 1}", 8 * round(channels / 8), stride=stride, pool=pool))
 
     def mobilenet(self, pairs: int) -> None:
         """MobileNet's first layer and `pairs` blocks, under Keras's names so that its weights can be found."""
         stride, pool = self._halving(True)
-        self._add(Layer("conv1", 8, stride=stride, pool=pool, pretrained=True))
+        self._add(PlannedLayer("conv1", 8, stride=stride, pool=pool, pretrained=True))
         for number, (channels, step) in enumerate(_MOBILENET[:pairs], 1):
             stride, pool = self._halving(step == 2)
-            self._add(Layer(f"conv_dw_{number}", self.channels, depthwise=True, stride=stride, pretrained=True))
-            self._add(Layer(f"conv_pw_{number}", channels, kernel=1, pool=pool, pretrained=True))
+            self._add(PlannedLayer(f"conv_dw_{number}", self.channels, depthwise=True, stride=stride, pretrained=True))
+            self._add(PlannedLayer(f"conv_pw_{number}", channels, kernel=1, pool=pool, pretrained=True))
 
     def _halving(self, wanted: bool) -> tuple[int, bool]:
         if not (wanted and self.can_halve):
@@ -63,7 +63,7 @@ class Chain:
         self.size = (self.size[0] // 2, self.size[1] // 2)
         return (1, True) if odd else (2, False)
 
-    def _add(self, layer: Layer) -> None:
+    def _add(self, layer: PlannedLayer) -> None:
         self.layers.append(layer)
         self.channels = layer.channels
 
@@ -89,7 +89,7 @@ def detector(size: tuple[int, int], width: float, pretrained: bool) -> Layers:
 def coarse_detector(size: tuple[int, int], width: float, pretrained: bool, classes: int) -> Layers:
     """Cells of 32 pixels, which see the whole frame."""
     if pretrained:
-        chain = Chain(size)
+        chain = LayerStack(size)
         chain.mobilenet(11 if classes < 9 else 10)  # to keep within 6 ms with a larger head
     else:
         chain = _front(size, width, False)
@@ -102,7 +102,7 @@ def coarse_detector(size: tuple[int, int], width: float, pretrained: bool, class
 
 
 def classifier(size: tuple[int, int], width: float, pretrained: bool) -> Layers:
-    chain = Chain(size)
+    chain = LayerStack(size)
     if pretrained:
         chain.mobilenet(len(_MOBILENET) - (size[0] > 240))  # the last block would take the whole frame past 6 ms
         return tuple(chain.layers)
@@ -115,9 +115,9 @@ def classifier(size: tuple[int, int], width: float, pretrained: bool) -> Layers:
     return tuple(chain.layers)
 
 
-def _front(size: tuple[int, int], width: float, pretrained: bool) -> Chain:
+def _front(size: tuple[int, int], width: float, pretrained: bool) -> LayerStack:
     """As far as cells of 8 pixels."""
-    chain = Chain(size)
+    chain = LayerStack(size)
     if pretrained:
         chain.mobilenet(5)
     else:

@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 from kpukit.compiler.backend import infer, keras, tf
 from kpukit.training.examples import Example
 from kpukit.training.network import forward
-from kpukit.training.objectives import Classification, Detection
+from kpukit.training.objectives import ClassifierObjective, DetectorObjective
 from kpukit.training.optimiser import Optimiser, Rule
 from kpukit.training.plan import Plan
-from kpukit.training.symmetry import Opinions
+from kpukit.training.symmetry import ClassPredictions
 
 DECAY, DECAY_STEPS = 0.15, 6000  # a longer run spreads the same decay over its steps, or it would forget too fast
 PRETRAINED_RATE, HEAD_RATE = 0.13, 0.5
@@ -25,7 +25,7 @@ Batch = tuple[NDArray[Any], ...]
 class Learner:
     def __init__(self, network: Any, plan: Plan) -> None:
         self.network = network
-        self._objective = Detection(plan) if plan.card.task == "detector" else Classification(plan)
+        self._objective = DetectorObjective(plan) if plan.card.task == "detector" else ClassifierObjective(plan)
         self.loss_names = self._objective.loss_names
         self._optimiser = Optimiser(_rules(network, plan))
         self._weights = [weight.value for weight in network.weights]
@@ -60,7 +60,7 @@ class Learner:
     def losses(self, outputs: NDArray[np.float32], examples: Sequence[Example]) -> NDArray[np.float32]:
         return self._call(self._losses, outputs, *self._objective.targets(examples))
 
-    def opinions(self, examples: Sequence[Example]) -> Opinions:
+    def opinions(self, examples: Sequence[Example]) -> ClassPredictions:
         return self._objective.opinions(self.outputs(examples), examples)
 
     def _call(self, function: Any, *arrays: NDArray[Any]) -> NDArray[np.float32]:

@@ -9,14 +9,14 @@ from pathlib import Path
 
 import numpy as np
 
-from kpukit.errors import KpukitError
-from kpukit.files import replacing
-from kpukit.parallel import CORES, on_all_cores
-from kpukit.progress import Reporter
+from kpukit.core.errors import KpukitError
+from kpukit.core.files import replacing
+from kpukit.core.parallel import CORES, on_all_cores
+from kpukit.core.progress import Reporter
 from kpukit.training.augment import Augmenter
 from kpukit.training.learner import Batch, Learner
 from kpukit.training.plan import Plan
-from kpukit.training.symmetry import Flips, safe_flips
+from kpukit.training.symmetry import SafeFlips, safe_flips
 
 RATE = 0.009
 WARM_UP, HOLD = 0.03, 0.3  # shares of the run; after them the rate falls in a line to nothing
@@ -31,7 +31,7 @@ class Progress:
     """How far a run has come."""
 
     history: list[dict[str, float]] = field(default_factory=list)  # a row for each finished epoch
-    flips: Flips = field(default_factory=Flips)
+    flips: SafeFlips = field(default_factory=SafeFlips)
     seconds: float = 0.0
 
 
@@ -81,7 +81,7 @@ def _rate_share(done: float) -> float:
 
 
 def _batches(
-    learner: Learner, augmenter: Augmenter, plan: Plan, epoch: int, flips: Flips, strength: float
+    learner: Learner, augmenter: Augmenter, plan: Plan, epoch: int, flips: SafeFlips, strength: float
 ) -> Iterator[Batch]:
     """Batches without end, made ahead in threads. Each has its own seed, so timing and resuming change nothing."""
 
@@ -92,7 +92,7 @@ def _batches(
     return on_all_cores(make, itertools.count(), cores=min(1 + CORES // 4, 4))
 
 
-def _probe(learner: Learner, augmenter: Augmenter, plan: Plan, epoch: int, known: Flips) -> Flips:
+def _probe(learner: Learner, augmenter: Augmenter, plan: Plan, epoch: int, known: SafeFlips) -> SafeFlips:
     rng = np.random.default_rng((epoch, plan.seed))
     count = PROBE_PICTURES if plan.card.task == "detector" else max(PROBE_PICTURES, 24 * len(plan.card.labels))
     plain, turned = ([augmenter.probe(rng, turn) for _ in range(min(count, 1500))] for turn in (False, True))
@@ -130,5 +130,5 @@ def _read(learner: Learner, checkpoint: Path) -> Progress:
         for index, average in enumerate(learner.averages):  # a checkpoint without them starts them at its weights
             average.assign(saved.get(f"arr_{len(learner.state) + index}", saved[f"arr_{index}"]))
         state = json.loads(str(saved["progress"]))
-    flips = Flips(**state["flips"] | {"mirrored": tuple(state["flips"]["mirrored"])})
+    flips = SafeFlips(**state["flips"] | {"mirrored": tuple(state["flips"]["mirrored"])})
     return Progress(state["history"], flips, state["seconds"])

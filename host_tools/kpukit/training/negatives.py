@@ -11,9 +11,8 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from kpukit.data.frame import FRAME_SIZE
-from kpukit.data.pictures import Picture, Size
-from kpukit.detection.capture import PADDING
+from kpukit.core.geometry import FRAME_SIZE, Picture, Size
+from kpukit.media.camera import PADDING
 from kpukit.training.empty_scenes import ScenePainter, blank_scene
 from kpukit.training.examples import Example, Examples
 from kpukit.training.plan import Plan

@@ -9,14 +9,14 @@ from numpy.typing import NDArray
 from kpukit.compiler.backend import tf
 from kpukit.training.examples import Example
 from kpukit.training.plan import Plan
-from kpukit.training.symmetry import Opinions
+from kpukit.training.symmetry import ClassPredictions
 from kpukit.training.targets import assign
 
 BOX_GAIN, OBJECT_GAIN = 3.5, 1.5  # against the class loss
 EDGE_GAIN = 0.4  # against IoU
 
 
-class Detection:
+class DetectorObjective:
     loss_names = ("box", "object", "class")
 
     def __init__(self, plan: Plan) -> None:
@@ -46,16 +46,18 @@ class Detection:
         total = tf.maximum(tf.reduce_sum(weights), 4.0)
         return tf.stack([BOX_GAIN * box, OBJECT_GAIN * objectness, naming]) / total
 
-    def opinions(self, output: NDArray[np.float32], examples: Sequence[Example]) -> Opinions:
+    def opinions(self, output: NDArray[np.float32], examples: Sequence[Example]) -> ClassPredictions:
         targets = assign(examples, self._anchors, self._grid)
         answers = tf.gather_nd(self._by_anchor(output), targets.slots)
-        return Opinions(targets.classes, tf.nn.softmax(answers[:, 5:]).numpy(), tf.sigmoid(answers[:, 4]).numpy())
+        return ClassPredictions(
+            targets.classes, tf.nn.softmax(answers[:, 5:]).numpy(), tf.sigmoid(answers[:, 4]).numpy()
+        )
 
     def _by_anchor(self, output: Any) -> Any:
         return tf.reshape(output, (-1, self._grid[1], self._grid[0], len(self._anchors), 5 + self._classes))
 
 
-class Classification:
+class ClassifierObjective:
     loss_names = ("class",)
 
     def __init__(self, plan: Plan) -> None:
@@ -67,10 +69,10 @@ class Classification:
     def losses(self, output: Any, classes: Any) -> Any:
         return tf.reduce_mean(_cross_entropy(tf.reduce_mean(output, (1, 2)), classes, 0.1))[None]
 
-    def opinions(self, output: NDArray[np.float32], examples: Sequence[Example]) -> Opinions:
+    def opinions(self, output: NDArray[np.float32], examples: Sequence[Example]) -> ClassPredictions:
         (classes,) = self.targets(examples)
         probabilities = tf.nn.softmax(output.mean((1, 2))).numpy()[:, : self._data_classes]
-        return Opinions(classes, probabilities, np.ones(len(classes), np.float32))
+        return ClassPredictions(classes, probabilities, np.ones(len(classes), np.float32))
 
 
 def _fit(centres: Any, sizes: Any, true_centres: Any, true_sizes: Any) -> tuple[Any, Any]:

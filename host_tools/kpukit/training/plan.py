@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Any, Self
 
-from kpukit.kmodel.card import BOX_VALUES, Card
-from kpukit.kmodel.settings import NOTHING
+from kpukit.core.card import BOX_VALUES, Card
+from kpukit.device.settings import NOTHING
 from kpukit.kmodel.shapes import ConvShape, Pool, Shape
-from kpukit.training.layers import Layer
+from kpukit.training.layers import PlannedLayer
 
 _SHRINK_POOLS = {2: Pool.MEAN_2, 4: Pool.MEAN_4}
 
@@ -15,7 +15,7 @@ _SHRINK_POOLS = {2: Pool.MEAN_2, 4: Pool.MEAN_4}
 class Plan:
     card: Card
     shrink: int  # the KPU averages squares of this many pixels a side before the first trained layer
-    layers: tuple[Layer, ...]
+    layers: tuple[PlannedLayer, ...]
     batch: int = 8
     epochs: int = 1
     epoch_pictures: int = 1
@@ -25,7 +25,10 @@ class Plan:
 
     @classmethod
     def from_dict(cls, saved: dict[str, Any]) -> Self:
-        nested: dict[str, Any] = {"card": Card(**saved["card"]), "layers": tuple(Layer(**x) for x in saved["layers"])}
+        nested: dict[str, Any] = {
+            "card": Card(**saved["card"]),
+            "layers": tuple(PlannedLayer(**x) for x in saved["layers"]),
+        }
         return cls(**saved | nested)
 
     @property

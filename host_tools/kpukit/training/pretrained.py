@@ -6,9 +6,9 @@ import urllib.request
 from pathlib import Path
 from typing import Any
 
-from kpukit.errors import KpukitError
-from kpukit.files import cache_dir, write_atomically
-from kpukit.progress import SILENT, Reporter
+from kpukit.core.errors import KpukitError
+from kpukit.core.files import cache_dir, write_atomically
+from kpukit.core.progress import SILENT, Reporter
 
 # The file that keras.applications.MobileNet(alpha=0.25) uses. Keras's own download has no time-out,
 # and a school network that drops packets would hang it.

@@ -7,17 +7,19 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
+from kpukit.core.card import Card, centre_crop
+from kpukit.core.errors import KpukitError
+from kpukit.core.geometry import FRAME_SIZE
 from kpukit.data.check import TINY
 from kpukit.data.dataset import Dataset
-from kpukit.data.frame import FRAME_SIZE
-from kpukit.errors import KpukitError
+from kpukit.device.builds import builds_with_room
+from kpukit.device.settings import NOTHING
 from kpukit.kmodel import limits
-from kpukit.kmodel.card import STOCK_ANCHORS, STOCK_MAX_ENTRIES, Card, centre_crop
+from kpukit.kmodel.card import STOCK_ANCHORS, STOCK_MAX_ENTRIES
 from kpukit.kmodel.estimate import estimate_chain
-from kpukit.kmodel.settings import NOTHING
 from kpukit.training import layers
 from kpukit.training.anchors import fit_anchors
-from kpukit.training.layers import THUMBNAIL, WIDTH, Size
+from kpukit.training.layers import THUMBNAIL, WIDTH, NetworkSize
 from kpukit.training.plan import Plan
 
 IOU = 0.5  # of NMS
@@ -43,13 +45,13 @@ NEGATIVE_SHARE = (0.1, 0.2)
 
 
 @dataclass(frozen=True)
-class Wishes:
+class TrainOptions:
     """What the user asked for. None leaves it to the recipe."""
 
     epochs: int | None = None
     img: str | None = None
     batch: int | None = None
-    size: Size = "m"
+    size: NetworkSize = "m"
     seed: int = 0
     stock_grid: bool = False  # keep to what MaixPy's run_yolo2 can decode
 
@@ -72,7 +74,7 @@ def wants_pretraining(dataset: Dataset) -> bool:
     return objects.large or (len(objects.sizes) < FEW_BOXES and not objects.small(1))
 
 
-def make_plan(dataset: Dataset, wishes: Wishes, pretrained: bool, earlier: Plan | None = None) -> Plan:
+def make_plan(dataset: Dataset, wishes: TrainOptions, pretrained: bool, earlier: Plan | None = None) -> Plan:
     """`earlier` is a run to fine-tune, whose layers are kept. Raises if the board could not run the result."""
     if earlier and wishes.img is None:
         capture, shrink = earlier.card.input_size, earlier.shrink
@@ -128,7 +130,7 @@ def _picture_size(dataset: Dataset) -> float:
     return float(np.median([max(sample.size) for sample in dataset.splits["train"]]))
 
 
-def _working_size(dataset: Dataset, size: Size, pretrained: bool) -> tuple[int, int]:
+def _working_size(dataset: Dataset, size: NetworkSize, pretrained: bool) -> tuple[int, int]:
     """MobileNet does best on as many pixels as it learnt from. It has no narrower form, so size s gives it fewer."""
     if dataset.task == "detector":
         return (160, 120) if size == "s" and _Objects(dataset).large else FRAME_SIZE
@@ -173,14 +175,14 @@ def _with_anchors(plan: Plan, sizes: NDArray[np.floating]) -> Plan:
 def _check(plan: Plan) -> None:
     limits.check(plan.shapes)
     cost = estimate_chain(plan.shapes)
-    if not cost.fits:
+    if not builds_with_room(cost.main_ram_bytes):
         raise KpukitError(
             f"With layer head giving {plan.shapes[-1].output}, the model needs {cost.main_ram_bytes / 2**20:.1f} MiB, "
             "which no MaixPy build has free. Use fewer classes, --size s or a smaller --img."
         )
 
 
-def _scheduled(plan: Plan, count: int, wishes: Wishes) -> Plan:
+def _scheduled(plan: Plan, count: int, wishes: TrainOptions) -> Plan:
     """`--epochs` counts passes over the data. By default an epoch is a twentieth of the work, whatever the data."""
     detector = plan.card.task == "detector"
     batch = wishes.batch or (8 if detector else 32 if max(plan.working_size) <= THUMBNAIL else 16)

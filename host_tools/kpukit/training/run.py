@@ -9,9 +9,9 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
-from kpukit.data.fingerprints import PictureRecord
-from kpukit.errors import KpukitError
-from kpukit.files import check_writable, numbered_folder, write_atomically
+from kpukit.core.errors import KpukitError
+from kpukit.core.files import check_writable, numbered_folder, write_atomically
+from kpukit.core.record import PictureRecord
 from kpukit.training.checks import check_plan, check_types
 from kpukit.training.plan import Plan
 

@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from kpukit.compiler.backend import keras
+from kpukit.core.files import replacing
+from kpukit.core.progress import Reporter
 from kpukit.data.dataset import Dataset, Sample
-from kpukit.files import replacing
-from kpukit.progress import Reporter
 from kpukit.training import network as networks
 from kpukit.training.augment import Augmenter
 from kpukit.training.examples import Examples

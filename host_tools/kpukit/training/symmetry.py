@@ -18,7 +18,7 @@ MIRROR_KEEPS = 0.75  # of the unflipped score
 UPSIDE_DOWN_KEEPS = 0.95
 
 
-class Opinions(NamedTuple):
+class ClassPredictions(NamedTuple):
     """What the network makes of labelled objects, a row for each."""
 
     classes: NDArray[np.int32]  # the truth
@@ -31,13 +31,19 @@ class Opinions(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Flips:
+class SafeFlips:
     mirrored: tuple[int, ...] = ()  # classes
     upside_down: bool = False
     sideways: bool = False
 
 
-def safe_flips(known: Flips, plain: Opinions, mirrored: Opinions, upside_down: Opinions, sideways: Opinions) -> Flips:
+def safe_flips(
+    known: SafeFlips,
+    plain: ClassPredictions,
+    mirrored: ClassPredictions,
+    upside_down: ClassPredictions,
+    sideways: ClassPredictions,
+) -> SafeFlips:
     seen = np.flatnonzero(np.bincount(plain.classes, minlength=1) >= ENOUGH).tolist()
     taken_for = {label: plain.probabilities[plain.classes == label].mean(0) for label in seen}
     learnt = [
@@ -51,4 +57,4 @@ def safe_flips(known: Flips, plain: Opinions, mirrored: Opinions, upside_down: O
         and all(upside_down.score(c) >= UPSIDE_DOWN_KEEPS * plain.score(c) for c in safe)
     )
     any_way = no_way_up and all(sideways.score(c) >= MIRROR_KEEPS * plain.score(c) for c in safe)
-    return Flips(tuple(sorted(safe)), no_way_up, known.sideways or any_way)
+    return SafeFlips(tuple(sorted(safe)), no_way_up, known.sideways or any_way)

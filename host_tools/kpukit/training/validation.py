@@ -5,13 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 
+from kpukit.core.geometry import FRAME_SIZE, boxes_to_frame
+from kpukit.core.parallel import on_all_cores
 from kpukit.data.dataset import Sample
-from kpukit.data.frame import FRAME_SIZE
-from kpukit.detection.capture import boxes_to_frame, boxes_to_input, read_frame
-from kpukit.detection.decode import decode, softmax
-from kpukit.evaluation.classifier import score_classifier
 from kpukit.evaluation.detector import FLOOR, score_detector
-from kpukit.parallel import on_all_cores
+from kpukit.evaluation.scoring import score_classifier
+from kpukit.inference.capture import boxes_to_input
+from kpukit.inference.decode import decode, softmax
+from kpukit.media.camera import read_frame
 from kpukit.training.examples import Example, working_picture
 from kpukit.training.learner import Learner
 from kpukit.training.plan import Plan
@@ -37,7 +38,7 @@ class Validation:
         outputs = learner.outputs(self._examples)
         if card.task == "detector":
             found = [decode(output.transpose(2, 0, 1), card, FLOOR, limit=100) for output in outputs]
-            clipped = [replace(boxes, boxes=boxes.boxes.clip(0, FRAME_SIZE * 2)) for boxes in found]
+            clipped = [replace(boxes, xyxy=boxes.xyxy.clip(0, FRAME_SIZE * 2)) for boxes in found]
             scores = score_detector(self._framed, clipped, card.threshold)
         else:
             truth = [int(example.classes[0]) for example in self._examples]

@@ -10,9 +10,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from kpukit.core.errors import KpukitError
 from kpukit.data.dataset import Problem
 from kpukit.data.tree import Tree
-from kpukit.errors import KpukitError
 
 MAX_LABEL_BYTES = 500 * 10**6
 MAX_NAME = 255
@@ -23,7 +23,7 @@ class BadLabels(KpukitError):
     """Why a label file cannot be used. Its picture is left out, since it may show objects that have no box."""
 
 
-class Shape(NamedTuple):
+class LabelledShape(NamedTuple):
     name: str
     corners: Corners
     ignored: bool = False
@@ -36,7 +36,7 @@ class Annotation:
 
     source: Path
     pictures: list[Path]  # those that it may mean; it is used only if there is exactly one
-    shapes: list[Shape] = field(default_factory=list)
+    shapes: list[LabelledShape] = field(default_factory=list)
     size: tuple[float, float] | None = None  # of the picture, as the file states it
     normalised: bool = False
     split: str | None = None
@@ -147,9 +147,9 @@ def tilted(xs: Sequence[float], ys: Sequence[float]) -> bool:
     return len(xs) == 4 and max(len(set(xs)), len(set(ys))) > 2
 
 
-def turned(name: str, centre: Sequence[float], size: Sequence[float], radians: float, ignored: bool) -> Shape:
+def turned(name: str, centre: Sequence[float], size: Sequence[float], radians: float, ignored: bool) -> LabelledShape:
     """The upright box around a rectangle that is turned about its centre."""
     cos, sin = abs(math.cos(radians)), abs(math.sin(radians))
     (x, y), (width, height) = centre, map(abs, size)
     dx, dy = (width * cos + height * sin) / 2, (width * sin + height * cos) / 2
-    return Shape(name, (x - dx, y - dy, x + dx, y + dy), ignored, rotated=min(cos, sin) > 1e-3)
+    return LabelledShape(name, (x - dx, y - dy, x + dx, y + dy), ignored, rotated=min(cos, sin) > 1e-3)

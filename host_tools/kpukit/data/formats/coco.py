@@ -6,13 +6,15 @@ import re
 from pathlib import Path
 from typing import Any
 
-from kpukit.data.boxes import convert_boxes
+from kpukit.core.errors import KpukitError
+from kpukit.core.files import write_text
+from kpukit.core.geometry import convert_boxes
 from kpukit.data.dataset import Dataset, Problem
 from kpukit.data.formats.base import (
     Annotation,
     BadLabels,
+    LabelledShape,
     Labelling,
-    Shape,
     class_name,
     enclosing,
     noting_faults,
@@ -25,8 +27,6 @@ from kpukit.data.formats.base import (
 )
 from kpukit.data.names import split_named
 from kpukit.data.tree import Tree
-from kpukit.errors import KpukitError
-from kpukit.files import write_text
 
 _USUAL_NAME = re.compile(r"instances_|.*\.coco\.")
 
@@ -90,7 +90,7 @@ def _annotations(
     return list(by_id.values())
 
 
-def _shape(record: dict[str, Any], names: dict[str, str]) -> Shape:
+def _shape(record: dict[str, Any], names: dict[str, str]) -> LabelledShape:
     if (name := names.get(str(record.get("category_id")))) is None:
         raise BadLabels(f"a box has category_id {record.get('category_id')!r:.20}, which is not among the categories")
     crowd = record.get("iscrowd") in (1, "1")
@@ -99,14 +99,14 @@ def _shape(record: dict[str, Any], names: dict[str, str]) -> Shape:
             x, y, width, height = (number(value, "a bbox value") for value in box)
         case {"segmentation": [[_, _, *_], *_] as rings} if all(isinstance(ring, list) for ring in rings):
             values = [number(value, "a segmentation value") for ring in rings for value in ring]
-            return Shape(name, enclosing(values[0::2], values[1::2]), crowd)
+            return LabelledShape(name, enclosing(values[0::2], values[1::2]), crowd)
         case _:
             raise BadLabels("an annotation has no bbox of four numbers")
     match record:
         case {"attributes": {"rotation": degrees}} if degrees:  # CVAT's
             radians = math.radians(number(degrees, "rotation"))
             return turned(name, (x + width / 2, y + height / 2), (width, height), radians, crowd)
-    return Shape(name, enclosing((x, x + width), (y, y + height)), crowd)
+    return LabelledShape(name, enclosing((x, x + width), (y, y + height)), crowd)
 
 
 def picture_folder(split: str) -> Path:

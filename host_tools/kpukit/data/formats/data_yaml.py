@@ -8,11 +8,11 @@ from typing import Any
 
 import yaml
 
+from kpukit.core.errors import KpukitError
 from kpukit.data.dataset import Problem
 from kpukit.data.formats.base import BadLabels, class_name, read_bytes
 from kpukit.data.names import path_parts, split_named
 from kpukit.data.tree import Tree
-from kpukit.errors import KpukitError
 
 SUFFIXES = (".yaml", ".yml")
 MAX_BYTES = 10**6

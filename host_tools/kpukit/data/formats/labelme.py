@@ -6,12 +6,13 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from kpukit.core.geometry import Size
 from kpukit.data.dataset import Problem
 from kpukit.data.formats.base import (
     Annotation,
     BadLabels,
+    LabelledShape,
     Labelling,
-    Shape,
     class_name,
     enclosing,
     noting_faults,
@@ -22,7 +23,6 @@ from kpukit.data.formats.base import (
     stated_size,
     tilted,
 )
-from kpukit.data.pictures import Size
 from kpukit.data.tree import Tree
 
 # LabelMe saves only what was changed, and ticking a flag is a change.
@@ -68,8 +68,8 @@ def _ticked(document: dict[str, Any], flag: str) -> bool:
     return isinstance(flags, dict) and flags.get(flag) is True
 
 
-def _shapes(drawn: list[dict[str, Any]], path: Path, problems: list[Problem]) -> list[Shape]:
-    objects: dict[tuple[str, str], Shape] = {}
+def _shapes(drawn: list[dict[str, Any]], path: Path, problems: list[Problem]) -> list[LabelledShape]:
+    objects: dict[tuple[str, str], LabelledShape] = {}
     for index, record in enumerate(drawn):
         name, kind, group = class_name(record.get("label")), record.get("shape_type"), record.get("group_id")
         if kind in _NO_AREA or name in _NOT_OBJECTS:
@@ -81,7 +81,7 @@ def _shapes(drawn: list[dict[str, Any]], path: Path, problems: list[Problem]) ->
         if key in objects:
             xs, ys = [*xs, *objects[key].corners[0::2]], [*ys, *objects[key].corners[1::2]]
         rotated = kind in ("oriented_rectangle", "rotation") and tilted(xs, ys)
-        objects[key] = Shape(name, enclosing(xs, ys), record.get("difficult") is True, rotated)
+        objects[key] = LabelledShape(name, enclosing(xs, ys), record.get("difficult") is True, rotated)
     if drawn and not objects:
         raise BadLabels("it has only points or lines; draw rectangles")
     return list(objects.values())
@@ -97,7 +97,7 @@ def _points(points: Any, kind: Any) -> tuple[list[float], list[float]]:
     return [xs[0] - radius, xs[0] + radius], [ys[0] - radius, ys[0] + radius]
 
 
-def document(picture: Path, size: Size, shapes: Iterable[Shape]) -> bytes:
+def document(picture: Path, size: Size, shapes: Iterable[LabelledShape]) -> bytes:
     """The LabelMe file to go beside `picture` for a model's boxes, marked as unreviewed."""
     rectangles: list[dict[str, Any]] = [
         {"label": name, "points": [box[:2], box[2:]], "group_id": None, "shape_type": "rectangle", "flags": {}}

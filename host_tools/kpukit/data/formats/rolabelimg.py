@@ -2,9 +2,9 @@
 
 from xml.etree.ElementTree import Element
 
-from kpukit.data.formats.base import Shape, number, turned
+from kpukit.data.formats.base import LabelledShape, number, turned
 
 
-def shape(name: str, box: Element, difficult: bool) -> Shape:
+def shape(name: str, box: Element, difficult: bool) -> LabelledShape:
     x, y, width, height, angle = (number(box.findtext(tag), f"<{tag}>") for tag in ("cx", "cy", "w", "h", "angle"))
     return turned(name, (x, y), (width, height), angle, difficult)

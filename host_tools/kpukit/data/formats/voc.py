@@ -7,13 +7,15 @@ from xml.etree.ElementTree import Element, ParseError, SubElement, indent, tostr
 import numpy as np
 from defusedxml import DefusedXmlException, ElementTree
 
+from kpukit.core.errors import KpukitError
+from kpukit.core.files import write_text
 from kpukit.data.dataset import Dataset
 from kpukit.data.formats import rolabelimg
 from kpukit.data.formats.base import (
     Annotation,
     BadLabels,
+    LabelledShape,
     Labelling,
-    Shape,
     class_name,
     enclosing,
     noting_faults,
@@ -24,8 +26,6 @@ from kpukit.data.formats.base import (
     turned,
 )
 from kpukit.data.tree import Tree
-from kpukit.errors import KpukitError
-from kpukit.files import write_text
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 
@@ -60,7 +60,7 @@ def _parse(path: Path) -> Element:
         raise BadLabels(f"it is not valid UTF-8 XML ({error})") from error
 
 
-def _shape(element: Element) -> Shape:
+def _shape(element: Element) -> LabelledShape:
     name = class_name(element.findtext("name"))
     difficult = (element.findtext("difficult") or "").strip().lower() in ("1", "true")
     if (box := element.find("robndbox")) is not None:
@@ -71,7 +71,7 @@ def _shape(element: Element) -> Shape:
     if degrees := element.findtext("attributes/attribute[name='rotation']/value"):  # CVAT's
         radians = math.radians(number(degrees, "rotation"))
         return turned(name, ((x1 + x2) / 2, (y1 + y2) / 2), (x2 - x1, y2 - y1), radians, difficult)
-    return Shape(name, enclosing((x1, x2), (y1, y2)), difficult)
+    return LabelledShape(name, enclosing((x1, x2), (y1, y2)), difficult)
 
 
 def picture_folder(split: str) -> Path:

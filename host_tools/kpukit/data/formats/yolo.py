@@ -7,13 +7,14 @@ from pathlib import Path
 
 import yaml
 
-from kpukit.data.boxes import convert_boxes
+from kpukit.core.files import write_text
+from kpukit.core.geometry import convert_boxes
 from kpukit.data.dataset import Dataset, Problem
 from kpukit.data.formats.base import (
     Annotation,
     BadLabels,
+    LabelledShape,
     Labelling,
-    Shape,
     enclosing,
     noting_faults,
     number,
@@ -25,7 +26,6 @@ from kpukit.data.formats.data_yaml import DataYaml
 from kpukit.data.layout import list_files
 from kpukit.data.nearness import Folder, FolderIndex
 from kpukit.data.tree import Tree
-from kpukit.files import write_text
 
 NAME_LISTS = ("classes.txt", "_classes.txt", "labels.txt")
 _MAX_FRACTION = 2  # a box may hang over the edge, but anything past this is in pixels
@@ -72,7 +72,7 @@ def _class_names(settings: DataYaml | None, name_lists: list[Path]) -> Callable[
     return lambda folder: names_of_first(index.nearest(folder.parts).folders)
 
 
-def parse(lines: list[str], names: dict[int, str], keypoints: bool = False) -> list[Shape]:
+def parse(lines: list[str], names: dict[int, str], keypoints: bool = False) -> list[LabelledShape]:
     shapes = []
     for line_number, line in enumerate(lines, 1):
         if fields := _fields(line.partition("#")[0]):
@@ -89,7 +89,7 @@ def _fields(row: str) -> list[str]:
     return fields[0].split(",") if len(fields) == 1 else [field.replace(",", ".") for field in fields]
 
 
-def _shape(fields: list[str], names: dict[int, str]) -> Shape:
+def _shape(fields: list[str], names: dict[int, str]) -> LabelledShape:
     if len(fields) == 6:
         fields = fields[:5]  # the sixth is a prediction's score or a track's id
     if len(fields) < 5 or len(fields) % 2 == 0:
@@ -100,9 +100,9 @@ def _shape(fields: list[str], names: dict[int, str]) -> Shape:
         raise BadLabels(f"{largest:g} looks like pixels, but YOLO's coordinates are fractions of the picture, 0 to 1")
     if len(values) == 4:
         x, y, width, height = values
-        return Shape(name, enclosing((x - width / 2, x + width / 2), (y - height / 2, y + height / 2)))
+        return LabelledShape(name, enclosing((x - width / 2, x + width / 2), (y - height / 2, y + height / 2)))
     xs, ys = values[0::2], values[1::2]
-    return Shape(name, enclosing(xs, ys), rotated=tilted(xs, ys))
+    return LabelledShape(name, enclosing(xs, ys), rotated=tilted(xs, ys))
 
 
 def _class(field: str, names: dict[int, str]) -> str:

@@ -8,11 +8,10 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from kpukit.data.frame import FRAME_SIZE
-from kpukit.data.pictures import Picture
+from kpukit.core.geometry import FRAME_SIZE, Picture
 
 WIDTH, HEIGHT = FRAME_SIZE
-Colour = tuple[float, ...]
+Tone = tuple[float, ...]
 _LETTERS = list("ABCDEFGHIJKLMNOPRSTUVWXYZabcdeghkmnorstu0123456789  ")
 
 
@@ -40,7 +39,7 @@ def decoy(picture: Picture, rng: Generator, colours: NDArray[np.uint8]) -> None:
         cv2.line(picture, *rng.permutation(shape)[:2].tolist(), edge, int(rng.integers(1, 6)), cv2.LINE_AA)  # type: ignore[call-overload]
 
 
-def colour(rng: Generator) -> Colour:
+def colour(rng: Generator) -> Tone:
     """Mostly dull, as rooms and streets are."""
     hue, saturation, value = rng.random(3)
     return tuple(255 * part for part in colorsys.hsv_to_rgb(hue, saturation**2.2, 0.08 + 0.92 * value**0.8))

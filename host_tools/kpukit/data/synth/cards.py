@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
+from kpukit.core.errors import KpukitError
 from kpukit.data.formats.base import class_name
-from kpukit.data.pictures import read_cutout
-from kpukit.data.tree import pictures_under
-from kpukit.errors import KpukitError
+from kpukit.media.folders import pictures_under
+from kpukit.media.pictures import read_cutout
 
 MAX_CARDS = 500
 _LARGEST = 320  # no card is wider than the frame

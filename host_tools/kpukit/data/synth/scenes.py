@@ -8,7 +8,7 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from kpukit.data.pictures import Picture
+from kpukit.core.geometry import Picture
 from kpukit.data.synth.backdrop import HEIGHT, WIDTH, anywhere, backdrop, colour, decoy, smooth_noise
 from kpukit.data.synth.cards import Deck, Face
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from PIL import Image, ImageDraw, ImageFont
 
-from kpukit.files import whole_folder
+from kpukit.core.files import whole_folder
 
 _SIDE = 1000  # drawn at this size and halved, which smooths the edges
 _BLUE, _RED, _GREEN, _YELLOW, _INK = "#1258c4", "#d81e28", "#14b04b", "#ffc814", "#1b1d22"

@@ -1,0 +1,1 @@
+"""The jobs. `import kpukit` gives each, and each command calls one."""

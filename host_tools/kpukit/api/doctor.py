@@ -1,0 +1,157 @@
+"""Getting a computer and a board ready: `setup` fetches what training needs, and `doctor` checks everything."""
+
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+from kpukit.board import ports
+from kpukit.compiler import libraries
+from kpukit.compiler.archive import restore_archive, save_archive
+from kpukit.compiler.environment import ensure_compiler, packages
+from kpukit.core.errors import KpukitError
+from kpukit.core.files import cache_dir
+from kpukit.core.progress import SILENT, Reporter
+from kpukit.device.builds import CAMERA_AND_LCD_BYTES, GC_HEAP_BYTES
+from kpukit.training.pretrained import NAME, WeightsUnavailable, fetch_weights
+
+if TYPE_CHECKING:
+    from kpukit.board.health import Health
+    from kpukit.board.repl import Repl
+
+
+USB_DEVICES = Path("/sys/bus/usb/devices")
+_ROOM_FOR_MAIN_PY = 64 << 10
+_DRIVER_ADVICE = {
+    "linux": "Run `sudo modprobe ftdi_sio`. If the ports appear and then vanish, remove the brltty package.",
+    "win32": "If Device Manager shows an unknown USB device, install FTDI's VCP driver from ftdichip.com.",
+    "darwin": "macOS has the driver; remove any older FTDI one, and allow the accessory to connect.",
+}
+
+
+@dataclass(frozen=True)
+class Finding:
+    subject: str
+    status: Literal["ok", "note", "fault"]
+    text: str
+
+
+def doctor(port: str | None = None) -> Iterator[Finding]:
+    """Check the libraries, the compiler and the boards. Each board is restarted, and nothing on it is changed.
+
+    Args:
+        port: The one board to check, in place of all that are plugged in.
+
+    Yields:
+        Each finding as it is made. A broken everyday library is the last, as the other checks need them.
+    """
+    try:
+        libraries.check_imports(libraries.EVERYDAY)
+    except KpukitError as error:
+        yield Finding("libraries", "fault", str(error))
+        return
+    yield Finding("libraries", "ok", "NumPy, Pillow, OpenCV and the rest can be imported.")
+    yield _training()
+    yield _compiler()
+    found = [port] if port else ports.board_ports()
+    if not port:
+        yield _driver(found)
+    if not found:
+        yield Finding("port", "fault", ports.no_board())
+    for each in found:
+        yield from _board(each)
+
+
+def _training() -> Finding:
+    try:
+        libraries.find_tensorflow()
+        libraries.check_imports(libraries.TRAINING)
+    except libraries.TensorFlowMissing as error:
+        return Finding("training", "note", str(error))
+    except KpukitError as error:
+        return Finding("training", "fault", str(error))
+    return Finding("training", "ok", "TensorFlow and Keras can be imported.")
+
+
+def _compiler() -> Finding:
+    if not packages().is_dir():
+        return Finding("compiler", "note", "Not fetched yet. The first training does it, or run `kpukit setup` now.")
+    try:
+        return Finding("compiler", "ok", f"nncase runs in {ensure_compiler()}.")
+    except KpukitError as error:
+        return Finding("compiler", "fault", str(error))
+
+
+def _driver(found: list[str]) -> Finding:
+    if found:
+        return Finding("driver", "ok", "The board's USB chip has its serial ports.")
+    advice = _DRIVER_ADVICE.get(sys.platform, "It needs a driver for FTDI's FT2232.")
+    product = "PRODUCT={:x}/{:x}/".format(*ports.USB_ID)
+    if any(product in device.read_text() for device in USB_DEVICES.glob("*/uevent")):
+        return Finding("driver", "fault", f"A board is on the USB bus, but has no serial port. {advice}")
+    return Finding("driver", "note", f"Cannot be checked without a board. {advice * (sys.platform != 'linux')}".strip())
+
+
+def _board(port: str) -> Iterator[Finding]:
+    from kpukit.board.health import open_maixpy
+    from kpukit.board.repl import NoPrompt
+
+    try:
+        ports.open_port(port).close()
+    except KpukitError as error:
+        yield Finding("permissions" if isinstance(error, ports.PortForbidden) else "port", "fault", str(error))
+        return
+    yield Finding("port", "ok", f"{port} is free.")
+    yield Finding("permissions", "ok", f"You may open {port}.")
+    try:
+        with open_maixpy(port) as (repl, health):
+            yield Finding("board", "ok", "The K210 answers.")
+            yield Finding("firmware", "ok", f"MaixPy {health.version}.")
+            yield from _room(health)
+            yield _camera(repl)
+            repl.restart()
+    except KpukitError as error:
+        yield Finding("board" if isinstance(error, NoPrompt) else "firmware", "fault", str(error))
+
+
+def _room(health: "Health") -> Iterator[Finding]:
+    room = f"{max(0, health.heap_bytes - CAMERA_AND_LCD_BYTES) >> 10:,} KiB for a model and its working memory."
+    if health.python_heap_bytes == GC_HEAP_BYTES:
+        yield Finding("memory", "ok", room)
+    else:
+        advice = f"To set it back, run Maix.utils.gc_heap_size({GC_HEAP_BYTES}) at the board's prompt."
+        yield Finding("memory", "note", f"{room} Python's heap was set to {health.python_heap_bytes:,} bytes. {advice}")
+    free = f"{health.file_bytes >> 10:,} KiB free in /flash."
+    if health.file_bytes >= _ROOM_FOR_MAIN_PY:
+        yield Finding("files", "ok", free)
+    else:
+        yield Finding("files", "fault", f"{free} Remove a file with uos.remove at the board's prompt.")
+
+
+def _camera(repl: "Repl") -> Finding:
+    from kpukit.board.camera import NO_FLIPS, start_camera
+
+    try:
+        start_camera(repl, NO_FLIPS)
+    except KpukitError as error:
+        return Finding("camera", "fault", str(error))
+    return Finding("camera", "ok", "The camera answers.")
+
+
+def setup(
+    *, save: Path | None = None, source: Path | None = None, reporter: Reporter = SILENT
+) -> tuple[Path, Path | None]:
+    """Return the compiler's Python, and the starting weights if they can be had. `save` and `source` are archives."""
+    if save and save.exists():
+        raise KpukitError(f"{save} exists already. Give a new name to --save, or use --from to unpack it.")
+    if source:
+        restore_archive(source, cache_dir() / NAME, reporter)
+    python, weights = ensure_compiler(reporter), None
+    try:
+        weights = fetch_weights(reporter)
+    except WeightsUnavailable as error:
+        reporter.warn(str(error))
+    if save:
+        save_archive(save, weights, reporter)
+    return python, weights

@@ -1,1 +1,0 @@
-"""A Maixduino in software, behind a real serial port."""

@@ -1,0 +1,145 @@
+"""Commands that run a model on the PC."""
+
+import signal
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import click
+
+from kpukit.cli.options import fraction, overwrite_option
+from kpukit.cli.output import CommandReporter, json_option, print_json
+from kpukit.cli.settings import settings_options
+from kpukit.core.errors import KpukitError
+from kpukit.core.progress import counted
+from kpukit.device.settings import Settings
+
+
+@click.command("predict")
+@click.argument("model")
+@click.argument("sources", metavar="PICTURE...", nargs=-1, required=True)
+@click.option("--threshold", type=fraction, help="The score that a box must beat.  [default: the model's]")
+@click.option("--iou", type=fraction, help="Boxes of a class that overlap more are merged.  [default: the model's]")
+@click.option("--save", type=click.Path(file_okay=False, path_type=Path), help="A folder for the pictures, drawn on.")
+@overwrite_option
+@click.option("--show", is_flag=True, help="Show each picture, drawn on, in a window. Q closes it.")
+@click.option("--frames", "limit", type=click.IntRange(1), help="Stop after this many pictures or frames.")
+@json_option
+def predict_command(
+    model: str,
+    sources: tuple[str, ...],
+    threshold: float | None,
+    iou: float | None,
+    save: Path | None,
+    overwrite: bool,
+    show: bool,
+    limit: int | None,
+    as_json: bool,
+) -> None:
+    """Run MODEL on pictures, as the board would.
+
+    A PICTURE may also be a folder, a video, or a webcam's number (0 is the first). Boxes are x, y, w, h in the
+    picture's own pixels, from its top left corner. With --json there is a line for each picture.
+    """
+    from kpukit.api.models import load
+    from kpukit.api.predict import predict
+    from kpukit.media.window import Preview
+
+    outcomes = predict(load(model), sources, threshold=threshold, iou=iou, save=save, overwrite=overwrite, limit=limit)
+    faults, done = [], 0
+    with ExitStack() as stack:
+        window = stack.enter_context(Preview("kpukit predict")) if show else None
+        for outcome in outcomes:
+            if isinstance(outcome, KpukitError):
+                faults.append(str(outcome))
+                continue
+            done += 1
+            _print(outcome.name, outcome.prediction.as_json(), outcome.saved, as_json)
+            if window:
+                last = outcome.drawn(), outcome.name
+                window.show(*last)
+                if window.closed:
+                    break
+        while window and done and not window.closed:
+            window.show(*last)
+            time.sleep(0.05)
+    if save and done:
+        click.echo(f"Saved {counted(done, 'picture')} in {save}", err=True)
+    if faults:
+        raise KpukitError("\n".join(faults))
+
+
+def _print(name: str, found: dict[str, Any], saved: Path | None, as_json: bool) -> None:
+    if as_json:
+        print_json({"picture": name, **found} | ({"saved": str(saved)} if saved else {}))
+    elif "boxes" not in found:
+        click.echo(f"{name}: {found['label']} {found['score']:.3f}")
+    else:
+        boxes = found["boxes"]
+        click.echo(f"{name}: {len(boxes) or 'no'} box{'es' * (len(boxes) != 1)}")
+        width = max((len(box["label"]) for box in boxes), default=0)
+        for box in boxes:
+            place = "  ".join(f"{side} {box[side]:6.1f}" for side in "xywh")
+            click.echo(f"  {box['label']:{width}}  {box['score']:.3f}  {place}")
+
+
+@click.command("act")
+@click.argument("model")
+@click.option("--source", default="0", show_default=True, help="A webcam's number, a video or a folder of pictures.")
+@click.option("--port", "-p", help="The robot's serial port, such as COM3. Without it, commands are only printed.")
+@settings_options(
+    *("threshold", "iou", "hflip", "vflip", "on", "idle", "sure", "hold"),
+    baud="Speed of the port.",
+    plain="Send only the command word and a newline, each frame.",
+)
+@click.option("--frames", "count", type=click.IntRange(min=1), help="Stop after this many frames.")
+@click.option("--show", is_flag=True, help="Show the camera, what is seen and the command in a window.")
+@json_option
+def act_command(
+    model: str, source: str, port: str | None, settings: dict[str, Any], count: int | None, show: bool, as_json: bool
+) -> None:
+    """Send a robot commands from this PC's camera, with no K210.
+
+    The rules and the serial lines are the board's. Ctrl-C stops, and the robot always hears the idle command last.
+
+    Example: kpukit act runs/1/model.kmodel --port COM3 --on clip=LEFT --on flower=RIGHT
+    """
+    from kpukit.api.act import act
+    from kpukit.api.models import load
+    from kpukit.media.draw import draw
+    from kpukit.media.window import Preview
+
+    with suppress(KeyboardInterrupt), _termination_as_ctrl_c(), ExitStack() as stack:
+        decisions = stack.enter_context(
+            closing(act(load(model), source, Settings(**settings), port, CommandReporter()))
+        )
+        window = stack.enter_context(Preview("kpukit act")) if show else None
+        previous = None
+        for decision in islice(decisions, count):
+            if as_json:
+                target = dict(zip(("x", "y", "size"), decision.target, strict=True))
+                print_json({"picture": decision.name, "command": decision.command, **target})
+            elif decision.command != previous:
+                click.echo(f"{decision.name}: {decision.command}")
+            previous = decision.command
+            if window:
+                window.show(draw(decision.frame, decision.prediction), decision.command)
+                if window.closed:
+                    break
+
+
+@contextmanager
+def _termination_as_ctrl_c() -> Iterator[None]:
+    """So that `kill` and a closed terminal also stop the robot."""
+    numbers = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP", "SIGBREAK") if hasattr(signal, name)]
+    fatal = [number for number in numbers if signal.getsignal(number) == signal.SIG_DFL]  # nohup keeps its effect
+    for number in fatal:
+        signal.signal(number, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        for number in fatal:
+            signal.signal(number, signal.SIG_DFL)

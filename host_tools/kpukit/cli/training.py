@@ -1,0 +1,149 @@
+"""Commands that train and score."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from kpukit.cli.options import background_option
+from kpukit.cli.output import CommandReporter, json_option, print_json, print_table
+
+if TYPE_CHECKING:
+    from kpukit.evaluation.scores import Scores
+    from kpukit.training.finish import Trained
+
+
+@click.command("demo")
+@click.option(
+    "--out", type=Path, metavar="RUN", help="The run folder.  [default: runs/demo, numbered if that is taken]"
+)
+@click.option("--scenes", type=click.IntRange(20), help="How many pictures to draw.")
+@click.option("--epochs", type=click.IntRange(1), help="Passes over them.")
+@json_option
+def demo_command(out: Path | None, as_json: bool, **amounts: int | None) -> None:
+    """Try the whole route, with no data and no board.
+
+    Draws sign cards and scenes of them, trains and compiles a detector, and runs the firmware on a simulated board.
+    """
+    from kpukit.api.demo import demo
+
+    result = demo(out, reporter=CommandReporter(), **{name: n for name, n in amounts.items() if n})
+    if as_json:
+        files = {"animation": str(result.animation), "sheet": str(result.sheet)}
+        print_json(summary(result.trained) | result.scores.as_json() | files)
+        return
+    click.echo("\nThe simulated board's serial port:\n  " + "\n  ".join(result.serial[:7]) + "\n")
+    show_scores(result.scores)
+    click.echo(f"\nWatch its LCD:     {result.animation}")
+    click.echo(f"Print the cards:   {result.sheet}\n")
+    show_verdict(result.trained)
+
+
+@click.command("train")
+@click.argument("data")
+@click.option("--out", metavar="RUN", help="The run folder.  [default: runs/NAME, numbered if that is taken]")
+@click.option("--epochs", type=int, help="Passes over the data.  [default: an amount of work that suits the data]")
+@click.option("--minutes", type=float, help="Fit the whole job into about this time instead.")
+@click.option("--img", "--imgsz", metavar="WxH", help="The size that the network works at, up to 320x240.")
+@click.option("--batch", type=int, help="Pictures in each step.")
+@click.option(
+    "--size",
+    type=click.Choice(["s", "m", "l"], case_sensitive=False),
+    default="m",
+    show_default=True,
+    help="A smaller network is quicker to train and to run; a larger one learns more.",
+)
+@click.option(
+    "--weights", metavar="W", help="An earlier run to fine-tune, or imagenet, or none.  [default: by the data]"
+)
+@click.option("--stock-grid", is_flag=True, help="Keep to a grid that MaixPy's own run_yolo2 can decode.")
+@click.option("--resume", is_flag=True, help="Carry on with an interrupted run: --out, or the latest on this DATA.")
+@click.option("--overwrite", is_flag=True, help="Replace the run that --out already holds, once the new one is done.")
+@click.option("--seed", type=int, default=0, show_default=True, help="The same seed and data give the same model.")
+@background_option
+@json_option
+def train_command(as_json: bool, **options: Any) -> None:
+    """Train a detector or classifier for the board.
+
+    DATA is a folder, zip or data.yaml of labelled boxes, or has a folder of pictures for each class.
+    """
+    from kpukit.api.train import train
+
+    show(train(reporter=CommandReporter(), **options), as_json)
+
+
+def summary(trained: "Trained") -> dict[str, Any]:
+    from kpukit.kmodel.estimate import estimate
+
+    cost = {"bytes": len(trained.model.file.board_data), "kpu_ms": round(estimate(trained.model.kmodel).total_ms, 2)}
+    paths = {"run": str(trained.folder), "model": str(trained.path)}
+    return paths | cost | trained.scores.as_json() | {"verdict": asdict(trained.verdict)}
+
+
+def show(trained: "Trained", as_json: bool) -> None:
+    from kpukit.kmodel.card import stock_decoder_fault
+    from kpukit.training.run import REPORT
+
+    facts, model = summary(trained), trained.model
+    if as_json:
+        print_json(facts)
+        return
+    click.echo()
+    show_scores(trained.scores)
+    click.echo(f"{trained.path}: {facts['bytes'] / 1000:,.0f} KB, about {facts['kpu_ms']:.1f} ms on the KPU")
+    if model.card.anchors and (fault := stock_decoder_fault(model.card, model.kmodel)):
+        click.echo(f"Only kpukit's firmware decodes it, not MaixPy's run_yolo2: {fault}.")
+        click.echo("For a script of your own that calls run_yolo2, train with --stock-grid.")
+    click.echo(f"Report: {trained.folder / REPORT}\n")
+    show_verdict(trained)
+
+
+def show_verdict(trained: "Trained") -> None:
+    """The last lines: what the model is worth, what to try, and how to use it unless it is bad."""
+    verdict = trained.verdict
+    path = f'"{trained.path}"' if " " in str(trained.path) else trained.path
+    click.echo(verdict.summary)
+    for number, remedy in enumerate(verdict.remedies, 1):
+        click.echo(f"  {number}. {remedy}")
+    if verdict.grade == "bad":
+        return
+    lead = "Next, on the board:" if verdict.grade == "good" else "To try it as it is:"
+    click.echo(f"\n{lead} kpukit deploy {path}")
+    click.echo(f"Or with no board:   kpukit simulate --model {path} --source PICTURES --save out")
+
+
+@click.command("eval")
+@click.argument("model")
+@click.argument("data")
+@click.option("--split", help="val, test, train or all; join several with commas.  [default: val, else test, else any]")
+@click.option("--conditions", is_flag=True, help="Also score under blur, noise and dim light.")
+@background_option
+@json_option
+def eval_command(model: str, data: str, split: str | None, as_json: bool, **options: bool) -> None:
+    """Score a kmodel on labelled pictures, class by class.
+
+    Pictures that it learnt from are left out, unless --split asks for train or all.
+    """
+    from kpukit.api.evaluate import evaluate
+
+    scores = evaluate(model, data, split, reporter=CommandReporter(), **options)
+    if as_json:
+        print_json(scores.as_json())
+    else:
+        show_scores(scores)
+
+
+def show_scores(scores: "Scores") -> None:
+    from kpukit.evaluation.scores import in_words
+
+    if not scores.images:
+        click.echo(scores.remark)
+        return
+    print_table(*scores.table())
+    click.echo()
+    for condition, figures in scores.conditions.items():
+        click.echo(f"Poor camera, {condition + ':':6} {in_words(figures)}")
+    click.echo(f"The kmodel on {scores.pictures_in_words}: {in_words(scores.headline)}")
+    if scores.remark:
+        click.echo(scores.remark)

@@ -1,0 +1,333 @@
+"""The one rule for writing: never destroy what kpukit did not make, nor a good result before its replacement exists.
+
+Every command that writes where a user says picks one of these, and calls it before any long work:
+
+- Files that the same job may write again, such as a package or drawn pictures: `Outputs`.
+
+      outputs = Outputs(out.parent, ("pack", source.resolve()), overwrite=overwrite)
+      outputs.check(out.name)  # at once
+      outputs.write(out.name, content)  # when the replacement exists
+
+- A folder that is of no use unless it is whole, such as a data set: `with whole_folder(out) as scratch`.
+- A folder that is worked in for a long time, such as a run: `numbered_folder` to find one, and `locked` to hold it.
+- A file among the user's own, such as a label file or a photograph: `write_new`.
+- A place that must not be part of the data that is being read: `check_outside`.
+
+`replacing`, `write_atomically` and `write_text` ask nothing, so they are only for places that kpukit already holds.
+Whatever is unfinished has a name that starts with a dot, which the data loader passes over.
+"""
+
+import hashlib
+import itertools
+import json
+import os
+import shutil
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import platformdirs
+from filelock import FileLock, Timeout
+
+from kpukit.core.errors import KpukitError
+
+LOCK = ".kpukit-lock"
+_UNFINISHED = ".kpukit-unfinished"
+
+
+def cache_dir() -> Path:
+    """The folder for what can be made again, such as the compiler. `KPUKIT_CACHE` moves it."""
+    return Path(os.environ.get("KPUKIT_CACHE") or platformdirs.user_cache_path("kpukit", appauthor=False))
+
+
+class Outputs:
+    """The files that one job writes in a folder, which may also hold the user's own.
+
+    A file is replaced only if its receipt proves that the same job wrote it and that nobody has changed it since.
+
+    Args:
+        folder: Where the files go. It is made when the first is written.
+        job: Words and paths that say what is being done. For a good result, such as a model, include the resolved
+            inputs, so that only the same command replaces it. For what is disposable, the command's name is enough.
+        overwrite: Whether the user has said that any file may be replaced. None if the command has no such option.
+        spare: Says whether nothing would be lost with a file that has no receipt, such as one with the same weights.
+    """
+
+    def __init__(
+        self, folder: Path, job: object, *, overwrite: bool | None = False, spare: Callable[[Path], bool] | None = None
+    ) -> None:
+        self.folder = folder
+        self._job = _digest(json.dumps(job, default=str).encode())
+        self._overwrite = overwrite
+        self._spare = spare
+        self._receipts = _receipts(folder)
+        self._noting = threading.Lock()
+
+    def check(self, *names: str) -> None:
+        """Make sure that the folder, and these files in it, can be written without loss.
+
+        Raises:
+            KpukitError: If one is in the way, or the folder cannot be written in.
+        """
+        check_writable(self.folder)
+        for name in names:
+            path = self.folder / name
+            if path.is_dir():
+                raise KpukitError(f"{path} is a folder. Give the name of a file.")
+            if os.path.lexists(path) and not self._may_replace(path):
+                other_way = "move it away" if self._overwrite is None else "add --overwrite to replace it"
+                raise KpukitError(
+                    f"{path} already exists, and this command did not make it. Save somewhere else, or {other_way}."
+                )
+
+    def write(self, name: str, content: bytes) -> Path:
+        """Write a whole file and its receipt.
+
+        Returns:
+            The file's path.
+
+        Raises:
+            KpukitError: As `check` does, since a file may have appeared in the meantime.
+        """
+        self.check(name)
+        receipt = self._job, _digest(content)
+        with replacing(self.folder / name) as scratch:
+            scratch.write_bytes(content)
+            if receipt not in self._receipts[name]:  # first, so that the file is never there without it
+                self._note(name, receipt)
+        return self.folder / name
+
+    def clear(self) -> None:
+        """Delete what this job wrote here before, and nothing else. Hold the folder with `locked` meanwhile."""
+        for name in list(self._receipts):
+            if self._made(self.folder / name):
+                (self.folder / name).unlink()
+                del self._receipts[name]
+        kept = [_line(name, receipt) for name, receipts in self._receipts.items() for receipt in sorted(receipts)]
+        with suppress(OSError):
+            write_atomically(receipts_file(self.folder), "".join(kept).encode())
+
+    def _note(self, name: str, receipt: tuple[str, str]) -> None:
+        self._receipts[name].add(receipt)
+        path = receipts_file(self.folder)
+        with self._noting, suppress(OSError):  # with no receipt, the file is kept as if it were the user's
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with path.open("a", encoding="ascii") as receipts:
+                receipts.write(_line(name, receipt))
+
+    def _may_replace(self, path: Path) -> bool:
+        return self._overwrite or self._made(path) or bool(self._spare and path.is_file() and self._spare(path))
+
+    def _made(self, path: Path) -> bool:
+        receipts = self._receipts.get(path.name)
+        return bool(receipts and (self._job, _digest_of_file(path)) in receipts)
+
+
+def outputs_in(folder: Path) -> set[str]:
+    """The names of the files in a folder that `Outputs` wrote and nobody has changed. They are results, not data."""
+    contents = {name: {content for _, content in receipts} for name, receipts in _receipts(folder).items()}
+    return {name for name in contents if _digest_of_file(folder / name) in contents[name]}
+
+
+def receipts_file(folder: Path) -> Path:
+    """The list of what `Outputs` wrote in a folder: a line of JSON for each file, with its name, job and content.
+
+    It is in the cache, so that a folder of results holds results alone.
+    """
+    return cache_dir() / "receipts" / _digest(os.fsencode(folder.resolve()))
+
+
+def _receipts(folder: Path) -> defaultdict[str, set[tuple[str, str]]]:
+    found: defaultdict[str, set[tuple[str, str]]] = defaultdict(set)
+    with suppress(OSError):
+        for line in receipts_file(folder).read_bytes().splitlines():
+            with suppress(ValueError, TypeError):  # a damaged line proves nothing
+                name, job, content = json.loads(line)
+                if Path(name).name == name:
+                    found[name].add((str(job), str(content)))
+    return found
+
+
+def _line(name: str, receipt: tuple[str, str]) -> str:
+    return json.dumps([name, *receipt]) + "\n"
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:24]
+
+
+def _digest_of_file(path: Path) -> str | None:
+    return _digest(path.read_bytes()) if os.path.isfile(path) else None
+
+
+def check_writable(folder: Path) -> None:
+    """Make sure that a folder can be written in, or made, without making it.
+
+    Raises:
+        KpukitError: If a file is in the way, or the system would not allow it.
+    """
+    nearest = next(place for place in (folder, *folder.absolute().parents) if os.path.lexists(place))
+    if not nearest.is_dir():
+        raise KpukitError(f"{nearest} is a file, so nothing can be saved in it. Give a folder.")
+    if not os.access(nearest, os.W_OK):
+        raise KpukitError(f"You may not write in {nearest}. Save somewhere else.")
+
+
+def check_outside(out: Path, *sources: Path) -> None:
+    """Make sure that `out` is in none of the folders that are being read.
+
+    Raises:
+        KpukitError: If it is one of them or inside one, by any link.
+    """
+    for source in sources:
+        if out.resolve().is_relative_to(source.resolve()):
+            raise KpukitError(f"{out} is inside {source}, where it would be read as part of it. Give a folder outside.")
+
+
+def check_new_folder(out: Path) -> None:
+    """Make sure that `whole_folder` can make `out`.
+
+    Raises:
+        KpukitError: If it is a file, holds anything, or cannot be made.
+    """
+    if out.exists() and (not out.is_dir() or set(os.listdir(out)) - {_UNFINISHED}):
+        raise KpukitError(f"{out} already exists and is not an empty folder. Give a new one.")
+    check_writable(out)
+
+
+@contextmanager
+def whole_folder(out: Path) -> Iterator[Path]:
+    """Make a folder that appears whole or not at all, even if the process is killed.
+
+    Args:
+        out: A folder that is new or empty.
+
+    Yields:
+        A hidden folder to fill, which becomes `out` if the block succeeds. The next try clears up after a killed one.
+
+    Raises:
+        KpukitError: If `out` holds anything, or another process is making it.
+    """
+    check_new_folder(out)
+    target = out.resolve()
+    # A drive, or the folder that the user's terminal is in, cannot be swapped for another.
+    stays = target.exists() and (target.is_mount() or target == Path.cwd() or not os.access(target.parent, os.W_OK))
+    workshop = target / _UNFINISHED if stays else target.with_name(f".{target.name}{_UNFINISHED}")
+    scratch = workshop / _UNFINISHED  # hidden twice, so that not even the workshop loads as a data set
+    with _holding(workshop, out):
+        try:
+            shutil.rmtree(scratch, ignore_errors=True)
+            scratch.mkdir()
+            yield scratch
+            check_new_folder(out)
+            if stays:
+                for child in list(scratch.iterdir()):
+                    child.rename(target / child.name)
+            else:
+                with suppress(FileNotFoundError):
+                    target.rmdir()
+                scratch.rename(target)
+        finally:
+            shutil.rmtree(scratch, ignore_errors=True)
+
+
+def numbered_folder(parent: Path, name: str) -> Path:
+    """Make the first free of NAME, NAME-2 and so on in `parent`. No two processes get the same one.
+
+    Returns:
+        The new, empty folder.
+
+    Raises:
+        KpukitError: If `parent` cannot be written in.
+    """
+    check_writable(parent)
+    parent.mkdir(parents=True, exist_ok=True)
+    later = (f"{name}-{number}" for number in itertools.count(2))
+    return next(parent / each for each in itertools.chain([name], later) if _claimed(parent / each))
+
+
+def _claimed(folder: Path) -> bool:
+    try:
+        folder.mkdir()
+    except FileExistsError:
+        return False
+    return True
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Keep every other kpukit out of a folder, which is made if need be. A killed process lets go of it.
+
+    Raises:
+        KpukitError: At once, if another holds it or it cannot be written in.
+    """
+    with _holding(folder, folder, keep=folder.exists()):
+        yield
+
+
+@contextmanager
+def _holding(folder: Path, shown: Path, keep: bool = False) -> Iterator[None]:
+    """Lock a folder, and afterwards remove the lock's file, and the folder too if it is empty and not to be kept."""
+    check_writable(folder)
+    folder.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(folder / LOCK, blocking=False)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise KpukitError(f"Another kpukit is writing in {shown}. Wait for it, or give another folder.") from None
+    try:
+        yield
+    finally:
+        with suppress(OSError):  # Windows refuses while it is held, and removes it on release
+            (folder / LOCK).unlink()
+        lock.release()
+        if not keep:
+            with suppress(OSError):
+                folder.rmdir()
+
+
+def write_new(path: Path, content: bytes) -> bool:
+    """Write a file unless there is one of that name, even against another process.
+
+    Returns:
+        Whether it was written.
+    """
+    with _scratch_for(path) as scratch:
+        scratch.write_bytes(content)
+        try:
+            path.touch(exist_ok=False)  # claims the name
+        except FileExistsError:
+            return False
+        scratch.replace(path)
+    return True
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a scratch path with the same suffix, which replaces `path` only if the block succeeds."""
+    with _scratch_for(path) as scratch:
+        yield scratch
+        scratch.replace(path)
+
+
+@contextmanager
+def _scratch_for(path: Path) -> Iterator[Path]:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = path.with_name(f".{os.getpid()}.{threading.get_native_id()}.{path.name[-50:]}")
+    try:
+        yield scratch
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    """Write a file that is never seen half written."""
+    with replacing(path) as scratch:
+        scratch.write_bytes(content)
+
+
+def write_text(path: Path, text: str) -> None:
+    """Write UTF-8 text with the same line ends on every system."""
+    write_atomically(path, text.encode())

@@ -1,0 +1,1 @@
+"""What goes on a board: settings, main.py, MaixPy builds, the flash map and packages."""

@@ -1,0 +1,121 @@
+"""Runs a model on labelled pictures and scores its answers."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kpukit.core.errors import KpukitError
+from kpukit.core.parallel import on_all_cores
+from kpukit.core.progress import Reporter
+from kpukit.data.dataset import Dataset, Sample
+from kpukit.data.holdout import has_objects
+from kpukit.evaluation.detector import FLOOR, score_detector
+from kpukit.evaluation.scores import ClassScore, Scores
+from kpukit.inference.model import Model
+from kpukit.media.camera import CONDITIONS, read_frame
+
+if TYPE_CHECKING:
+    from kpukit.training.export import FloatModel
+
+
+NO_RECORD = "The model has no full record of what it learnt from, so this is honest only if it saw none of them."
+
+
+def score(
+    model: "Model | FloatModel",
+    samples: Sequence[Sample],
+    threshold: float | None,
+    reporter: Reporter,
+    condition: str | None = None,
+    quiet: float = 0,
+) -> Scores:
+    """Run a model on pictures and compare its answers with their labels.
+
+    Args:
+        model: A kmodel, or the float network.
+        samples: At least one picture, with the model's class numbers.
+        threshold: A detector's. With None, the best for these pictures is chosen.
+        reporter: Told of the progress.
+        condition: One of `CONDITIONS`, to spoil each picture first.
+        quiet: The threshold above which a detector finds nothing in empty scenes. The choice leans towards it.
+
+    Returns:
+        The figures. It is for the caller to see that the model did not learn these pictures.
+    """
+
+    def look(number: int) -> Any:
+        frame = read_frame(samples[number].path)
+        if condition:
+            frame = CONDITIONS[condition](frame, np.random.default_rng(number))
+        return model.predict_frame(frame, min(FLOOR, threshold or 1), size=samples[number].size)
+
+    found = []
+    with reporter.task(f"Scoring the kmodel{f' ({condition})' if condition else ''}", len(samples)) as done:
+        for prediction in on_all_cores(look, range(len(samples))):
+            found.append(prediction)
+            done(len(found))
+    if model.card.task == "detector":
+        return score_detector(samples, found, threshold, quiet)
+    return score_classifier([s.label or 0 for s in samples], np.stack([f.scores for f in found]), model.card.labels)
+
+
+def with_conditions(scores: Scores, model: Model, samples: Sequence[Sample], reporter: Reporter) -> Scores:
+    """The scores, with the headline under each kind of poor camera added."""
+    worse = {name: score(model, samples, scores.threshold, reporter, name).headline for name in CONDITIONS}
+    return replace(scores, conditions=worse)
+
+
+def in_model_order(dataset: Dataset, known: Sequence[str], reporter: Reporter) -> Dataset:
+    """Give a data set a model's class numbers, matched by name.
+
+    Args:
+        dataset: The data.
+        known: The model's labels.
+        reporter: Warned of classes that the model lacks, which are left out.
+
+    Returns:
+        The data set, with `known` as its labels.
+
+    Raises:
+        KpukitError: If it shows none of the model's classes.
+    """
+    labels = dataset.labels
+    loosely = {name.casefold().strip(): index for index, name in enumerate(known)}
+    numbers = np.array([known.index(n) if n in known else loosely.get(n.casefold().strip(), -1) for n in labels])
+    splits: dict[str, list[Sample]] = {}
+    for split, sample in dataset.members:
+        kept = numbers[sample.classes] >= 0
+        boxes, classes, ignored = sample.boxes[kept], numbers[sample.classes][kept], sample.ignored[kept]
+        label = None if sample.label is None else int(numbers[sample.label])
+        if label != -1:
+            renumbered = replace(sample, boxes=boxes, classes=classes, ignored=ignored, label=label)
+            splits.setdefault(split, []).append(renumbered)
+    dataset = replace(dataset, labels=tuple(known), splits=splits)
+    if not has_objects(dataset.samples):
+        raise KpukitError(
+            f"These pictures hold none of the model's classes ({', '.join(known)}); the data has {', '.join(labels)}. "
+            "Give the data that it was trained for, or rename its classes with `kpukit card`."
+        )
+    if unknown := [name for name, number in zip(labels, numbers, strict=True) if number < 0]:
+        reporter.warn(f"The model has no class {', '.join(unknown)}, so those labels are left out.")
+    return dataset
+
+
+def score_classifier(truth: Sequence[int], probabilities: NDArray[np.floating], labels: tuple[str, ...]) -> Scores:
+    said = probabilities.argmax(1)
+    confusion = np.zeros((len(labels), len(labels)), np.int64)
+    np.add.at(confusion, (np.asarray(truth), said), 1)
+    classes = tuple(
+        ClassScore(label, count, count, right / max(claimed, 1), right / count)
+        for label, right, count, claimed in zip(
+            labels, confusion.diagonal().tolist(), confusion.sum(1).tolist(), confusion.sum(0).tolist(), strict=True
+        )
+        if count
+    )
+    wrong = said != truth
+    return Scores(
+        labels, classes, confusion, wrong * probabilities.max(1).astype(float), accuracy=1 - float(wrong.mean())
+    )

@@ -1,0 +1,1 @@
+"""Pictures, videos, webcams, drawing and windows."""

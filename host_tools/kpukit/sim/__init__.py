@@ -1,1 +1,0 @@
-"""The KPU in software."""

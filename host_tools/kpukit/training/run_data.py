@@ -1,0 +1,132 @@
+"""Reading the data for a run: dividing it for a new one, or finding an earlier one's own pictures in it."""
+
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from kpukit.core.card import Card
+from kpukit.core.errors import KpukitError
+from kpukit.core.progress import SILENT, Reporter, counted
+from kpukit.core.record import PictureRecord
+from kpukit.data.dataset import Dataset, Sample
+from kpukit.data.holdout import Division, Scan, divide, has_objects, recall
+from kpukit.data.load import load_dataset
+from kpukit.data.problems import report_problems
+from kpukit.data.splits import check_has_training
+from kpukit.evaluation.scoring import in_model_order
+from kpukit.kmodel.card import check_room
+from kpukit.training import unrecorded
+from kpukit.training.run import CHECKPOINT, Run
+
+_USED = ("train", "val")  # the test split is never looked at
+
+
+def new_division(dataset: Dataset, data: Path, earlier: Run | None, reporter: Reporter) -> Division:
+    """Decide what a new run trains on and is scored on.
+
+    Args:
+        dataset: The data.
+        data: Where that is, as the user gave it.
+        earlier: The run that this one starts from, whose pictures may not score it.
+        reporter: Warned of the data's problems, and if there will be no honest score.
+
+    Returns:
+        The splits and their record.
+
+    Raises:
+        KpukitError: If there is nothing to learn, or the labels do not fit a card.
+    """
+    if dataset.task == "classifier" and len(dataset.labels) < 2:
+        raise KpukitError(f"{data} has one class, so there is nothing to tell it from. Add a folder named nothing.")
+    check_room(Card("classifier", dataset.labels))
+    scan = _scanned(dataset, reporter)
+    if not has_objects(scan.dataset.splits["train"]):
+        raise KpukitError(f"The train split of {data} has no labelled object. Label more: kpukit label {data}")
+    division = divide(scan, _record_of(earlier, data) if earlier else None)
+    if division.remark:
+        reporter.warn(division.remark)
+    return division
+
+
+def pictures_of(run: Run, data: Path, reporter: Reporter) -> Division:
+    """Find a run's own splits in its data, whatever has been added since. A run of 0.2.0 is given its record.
+
+    Args:
+        run: The run, whose home is locked.
+        data: Where its data is now.
+        reporter: Warned of the data's problems, and told of pictures that are not used.
+
+    Returns:
+        The splits, with the run's class numbers.
+
+    Raises:
+        KpukitError: If the data lacks the run's classes, or the pictures that an unfinished run was training on.
+    """
+    scan = _scanned(_with_classes_of(run, data, reporter), reporter)
+    if run.pictures is None:
+        division = _worked_out(run, scan, data) or unrecorded.assume_the_worst(scan)
+        if division.record.complete or not run.trained:  # a finished run may yet be shown its data as it was
+            run.pictures, run.remark = division.record, division.remark
+            run.save()
+        return division
+
+    division = recall(scan, run.pictures, run.remark)
+    train, val = division.dataset.splits["train"], division.dataset.splits["val"]
+    if not has_objects(train):
+        if not run.trained:
+            raise KpukitError(
+                f"{data} has none of the pictures that {run.home} was training on. Give the same data, or train anew."
+            )
+        calibration = scan.dataset.splits["train"]
+        return replace(division, dataset=replace(scan.dataset, splits={"train": calibration, "val": val}))
+    if gone := len(run.pictures.trained) - len(train):
+        reporter.warn(f"The run began with {counted(gone, 'training picture')} that {data} no longer has.")
+    if len(scan.dataset.samples) > len(train) + len(val):
+        reporter.say("The run keeps to the pictures that it began with. To learn others, train with --weights.")
+    return division
+
+
+def _scanned(dataset: Dataset, reporter: Reporter) -> Scan:
+    check_has_training(dataset)
+    scan = Scan.of(dataset, _USED, reporter)
+    report_problems(scan.dataset, reporter)
+    if "train" not in scan.dataset.splits:
+        raise KpukitError(f"No training picture in {dataset.root} can be decoded. Copy or download the data again.")
+    return scan
+
+
+def _with_classes_of(run: Run, data: Path, reporter: Reporter) -> Dataset:
+    dataset, card = load_dataset(data, unlabelled_as_background=run.unlabelled_as_background), run.plan.card
+    if dataset.task != card.task or not set(run.plan.data_labels) <= set(dataset.labels):
+        raise KpukitError(
+            f"{data} does not have the classes that {run.home} was trained on. Give the same data, "
+            f'or learn the new classes in a new run with --weights "{run.home}".'
+        )
+    return in_model_order(dataset, card.labels, reporter)
+
+
+def _record_of(earlier: Run, data: Path) -> PictureRecord:
+    """A run of 0.2.0 has none, so its data is looked for where it was, and else taken to have moved to `data`."""
+    if earlier.pictures:
+        return earlier.pictures
+    for place in dict.fromkeys((Path(earlier.data), data.resolve())):
+        with suppress(KpukitError):
+            scan = _scanned(_with_classes_of(earlier, place, SILENT), SILENT)
+            if division := _worked_out(earlier, scan, place):
+                return division.record
+            if place == Path(earlier.data):
+                return unrecorded.assume_the_worst(scan).record
+    return PictureRecord(complete=False)
+
+
+def _worked_out(run: Run, scan: Scan, data: Path) -> Division | None:
+    """The splits of a run that 0.2.0 began, if they can be told."""
+    from kpukit.training.session import last_figures
+
+    if not run.trained and not (run.folder / CHECKPOINT).exists():  # it has learnt nothing yet
+        return divide(scan, _record_of(Run.open(Path(run.weights)), data) if run.weights else None)
+
+    def witness(samples: list[Sample]) -> bool:
+        return unrecorded.same_figures(*last_figures(run, samples))
+
+    return unrecorded.recover(scan, witness, run)

@@ -1,0 +1,195 @@
+"""`machine`: timers, PWM, the watchdogs and reset."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from kpukit.virtual.maixpy.binding import Device, integer, real, unsimulated, wired
+from kpukit.virtual.maixpy.halts import Crash, Reset
+from kpukit.virtual.maixpy.mod_uart import UART
+from kpukit.virtual.maixpy.pins import PIN_COUNT
+
+if TYPE_CHECKING:
+    from kpukit.virtual.maixpy.board import Board
+
+HARD_RESET, SOFT_RESET, WDT_RESET, WDT1_RESET = range(4)
+PLL0_HERTZ = 806_000_000
+WATCHDOG_HERTZ = 13_000_000
+
+
+def _check(valid: object, device: str, what: str) -> None:
+    if not valid:
+        raise ValueError(f"[MAIXPY]{device}:Invalid {what}")
+
+
+class Timer(Device):
+    TIMER0, TIMER1, TIMER2 = range(3)
+    CHANNEL0, CHANNEL1, CHANNEL2, CHANNEL3 = range(4)
+    MODE_ONE_SHOT, MODE_PERIODIC, MODE_PWM = range(3)
+    UNIT_NS, UNIT_US, UNIT_MS, UNIT_S = range(4)
+
+    def __init__(self, timer: int, channel: int, /, **options: Any) -> None:
+        _check(0 <= integer(timer) < 3 and 0 <= integer(channel) < 4, "Timer", "timer")
+        self._function = f"TIMER{timer}_TOGGLE{channel + 1}"
+        self.init(**options)
+
+    def init(
+        self,
+        *,
+        mode: int = 0,
+        period: int = 1000,
+        unit: int = 2,
+        callback: Any = None,
+        arg: object = None,
+        start: bool = True,
+        priority: int = 1,
+        div: int = 0,
+    ) -> None:
+        _check(0 <= integer(mode) <= self.MODE_PWM, "Timer", "mode")
+        self._mode, self._period, self._unit = mode, integer(period), integer(unit)
+        self._callback, self._argument = callback, arg
+        self.stop()
+        if mode == self.MODE_PWM:
+            return
+        _check(callable(callback), "Timer", "callback")
+        _check(1 <= integer(priority) <= 7, "Timer", "priority")
+        in_range = 0 <= unit <= self.UNIT_S and 0 <= integer(div) <= 255
+        _check(in_range and 1 <= self._seconds() * PLL0_HERTZ / 2 ** (div + 1) < 2**32, "Timer", "period or div")
+        if start:
+            self.restart()
+
+    def callback(self, function: Callable[["Timer"], object], /) -> None:
+        self._callback = function
+
+    def callback_arg(self) -> object:
+        return self._argument
+
+    def period(self, period: int | None = None, unit: int | None = None, /) -> int:
+        if unit is not None:
+            if not 0 <= integer(unit) <= self.UNIT_S:
+                raise ValueError("[MAIXPY]Timer:unit error")
+            self._unit = unit
+        if period is not None:
+            self._period = integer(period)
+        return self._period
+
+    def start(self) -> None:
+        if not self._active:
+            self.restart()
+
+    def restart(self) -> None:
+        self._active = True
+        self._board.clock.set_alarm(self._function, max(self._seconds(), 1 / PLL0_HERTZ), self._ring)
+
+    def stop(self) -> None:
+        self._active = False
+        self._board.clock.cancel_alarm(self._function)
+
+    deinit = stop
+
+    def _seconds(self) -> float:
+        return self._period * 1000.0**self._unit / 1e9
+
+    def _ring(self) -> None:
+        self._active = False
+        if self._mode == self.MODE_PERIODIC:
+            self.restart()
+        self._board.interpreter.schedule(self._callback, self)
+
+
+class PWM(Device):
+    def __init__(self, timer: Timer, /, *settings: Any, **options: Any) -> None:
+        if not isinstance(timer, Timer):
+            raise Crash("PWM takes a Timer first, and the board would read anything else as if it were one.")
+        self._function = timer._function
+        self.init(*settings, **options)
+
+    def init(self, freq: Any = None, duty: Any = None, pin: int = -1, enable: bool = True) -> None:
+        if integer(pin) != -1:
+            _check(0 <= pin < PIN_COUNT, "PWM", "pin number")
+            self._board.pins.connect(pin, self._function)
+        self._set(real(freq), real(duty), bool(enable))
+
+    def freq(self, hertz: float | None = None, /) -> float:
+        if hertz is None:
+            return int(self._hertz)
+        self._set(real(hertz), self._percent, self._enabled)
+        return self._hertz
+
+    def duty(self, percent: float | None = None, /) -> float:
+        if percent is None:
+            return int(self._percent)
+        self._set(self._hertz, real(percent), self._enabled)
+        return self._percent
+
+    def enable(self, enabled: int = 1, /) -> None:
+        self._set(self._hertz, self._percent, bool(integer(enabled)))
+
+    def disable(self) -> None:
+        self.enable(0)
+
+    deinit = disable
+
+    def _set(self, hertz: float, percent: float, enabled: bool) -> None:
+        _check(hertz > 0, "PWM", "freq")
+        _check(0 <= percent <= 100, "PWM", "duty")
+        self._hertz: float = hertz
+        self._percent: float = percent
+        self._enabled: bool = enabled
+        self._board.pins.put(self._function, (hertz, percent) if enabled else None)
+
+
+class WDT(Device):
+    """Counts down a power of two, no longer than `timeout`, and resets the chip when it has done so twice."""
+
+    WDT_DEVICE_0, WDT_DEVICE_1 = range(2)
+
+    def __init__(self, id: int = 0, timeout: int = 5000, callback: Any = None, context: object = None) -> None:
+        if integer(id) not in (0, 1):
+            raise ValueError(f"WDT({id}) does not exist")
+        if integer(timeout) <= 0:
+            raise ValueError("WDT timeout too short")
+        power = (timeout * WATCHDOG_HERTZ // 1000).bit_length() - 1
+        self._countdown = 2 ** min(max(power, 16), 31) / WATCHDOG_HERTZ
+        self._id, self._callback, self._context, self._running = id, callback, context, True
+        self.feed()
+
+    def feed(self) -> None:
+        if self._running and self._callback is not None:
+            self._after(1, self._call_back)
+        elif self._running:
+            self._after(2, self._bite)
+
+    def stop(self) -> None:
+        self._running = False
+        self._board.clock.cancel_alarm(f"WDT{self._id}")
+
+    def context(self) -> object:
+        return self._context
+
+    def _after(self, countdowns: int, action: Callable[[], object]) -> None:
+        self._board.clock.set_alarm(f"WDT{self._id}", countdowns * self._countdown, action)
+
+    def _call_back(self) -> None:
+        self._after(2, self._bite)
+        self._board.interpreter.schedule(self._callback, self)
+
+    def _bite(self) -> NoReturn:
+        raise Reset("The watchdog was not fed, and reset the board.", WDT_RESET + self._id)
+
+
+def _reset() -> NoReturn:
+    raise Reset("The script called machine.reset().", SOFT_RESET)
+
+
+def members(board: "Board") -> dict[str, Any]:
+    return unsimulated("machine", "I2C SPI SDCard") | {
+        **{device.__name__: wired(device, board) for device in (UART, Timer, PWM, WDT)},
+        "reset": _reset,
+        "reset_cause": lambda: board.reset_cause,
+        "unique_id": lambda: bytes(range(32)),
+        "PWRON_RESET": HARD_RESET,
+        "HARD_RESET": HARD_RESET,
+        "SOFT_RESET": SOFT_RESET,
+        "WDT_RESET": WDT_RESET,
+        "WDT1_RESET": WDT1_RESET,
+    }

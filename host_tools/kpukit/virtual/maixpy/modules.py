@@ -1,0 +1,61 @@
+"""Which modules a build of MaixPy has, and under which names."""
+
+from collections.abc import Callable
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
+
+from kpukit.virtual.maixpy import (
+    mod_image,
+    mod_kpu,
+    mod_lcd,
+    mod_machine,
+    mod_maix,
+    mod_os,
+    mod_pins,
+    mod_sensor,
+    mod_system,
+    mod_time,
+)
+from kpukit.virtual.maixpy.halts import Unsimulated
+from kpukit.virtual.maixpy.mod_library import LIBRARY
+
+if TYPE_CHECKING:
+    from kpukit.virtual.maixpy.board import Board
+
+_MEMBERS: dict[str, Callable[["Board"], dict[str, Any]]] = {
+    "KPU": mod_kpu.members,
+    "Maix": mod_maix.maix_members,
+    "board": mod_maix.board_members,
+    "builtins": lambda board: board.interpreter.builtins,
+    "fpioa_manager": mod_pins.manager_members,
+    "gc": mod_system.gc_members,
+    "image": mod_image.members,
+    "lcd": mod_lcd.members,
+    "machine": mod_machine.members,
+    "micropython": mod_system.micropython_members,
+    "network": mod_maix.network_members,
+    "sensor": mod_sensor.members,
+    "sys": mod_system.sys_members,
+    "uctypes": mod_system.uctypes_members,
+    "uos": mod_os.members,
+    "utime": mod_time.members,
+}
+_UNSIMULATED = {"audio", "modules", "ucryptolib", "usocket", "utimeq"}
+_UNSIMULATED_ON_STANDARD = {"_thread", "nes", "pye_mp", "touchscreen", "ulab", "video"}
+
+# These also go without their "u", unless the user has a file of that name.
+ALIASES = {
+    "binascii", "collections", "errno", "hashlib", "heapq", "json", "os", "random", "re", "socket", "struct", "time",
+    "zlib",
+}  # fmt: skip
+
+
+def firmware_module(name: str, board: "Board") -> ModuleType | Unsimulated | None:
+    """A new instance of the module, or None if this build has none of that name."""
+    if name in _UNSIMULATED or (name in _UNSIMULATED_ON_STANDARD and board.build.name == "standard"):
+        return Unsimulated(name)
+    if name not in _MEMBERS and name not in LIBRARY:
+        return None
+    module = ModuleType(name)
+    vars(module).update(_MEMBERS[name](board) if name in _MEMBERS else LIBRARY[name]())
+    return module

@@ -1,0 +1,131 @@
+"""The K210's 48 IO pins, and the FPIOA, which connects any function of the chip to any of them."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from kpukit.virtual.maixpy.clock import Clock
+
+PIN_COUNT = 48
+CONSOLE_RX, CONSOLE_TX, BOOT_KEY = 4, 5, 16
+UNCONNECTED = "RESV0"
+
+Signal = int | tuple[float, float] | None  # a level, a PWM's (hertz, percent), or undriven
+
+
+def _named(prefix: str, suffixes: str | int) -> list[str]:
+    return [f"{prefix}{suffix}" for suffix in (suffixes.split() if isinstance(suffixes, str) else range(suffixes))]
+
+
+def _function_names() -> Iterator[str]:
+    """Every function, in the order of the numbers that the chip gives them."""
+    spi = "D0 D1 D2 D3 D4 D5 D6 D7 SS0 SS1 SS2 SS3 ARB SCLK"
+    yield from _named("JTAG_", "TCLK TDI TMS TDO") + _named("SPI0_", spi)
+    yield from _named("", "UARTHS_RX UARTHS_TX RESV6 RESV7 CLK_SPI1 CLK_I2C1")
+    yield from _named("GPIOHS", 32) + _named("GPIO", 8) + _named("UART", "1_RX 1_TX 2_RX 2_TX 3_RX 3_TX")
+    yield from _named("SPI1_", spi) + _named("SPI_SLAVE_", "D0 SS SCLK")
+    for bus in _named("I2S", 3):
+        yield from _named(bus, "_MCLK _SCLK _WS") + _named(f"{bus}_IN_D", 4) + _named(f"{bus}_OUT_D", 4)
+    yield from _named("RESV", 6) + _named("I2C", "0_SCLK 0_SDA 1_SCLK 1_SDA 2_SCLK 2_SDA")
+    yield from _named("CMOS_", "XCLK RST PWDN VSYNC HREF PCLK") + _named("CMOS_D", 8) + _named("SCCB_", "SCLK SDA")
+    for uart in _named("UART", "1_ 2_ 3_"):
+        yield from _named(uart, "CTS DSR DCD RI SIR_IN DTR RTS OUT2 OUT1 SIR_OUT BAUD RE DE RS485_EN")
+    for timer in _named("TIMER", 3):
+        yield from _named(f"{timer}_TOGGLE", "1 2 3 4")
+    yield from _named("CLK_", "SPI2 I2C2")
+
+
+FUNCTIONS = tuple(_function_names())
+
+
+@dataclass
+class GpioState:
+    """One GPIO's registers, which all of a script's objects for it share."""
+
+    mode: int = 0
+    latch: int = 0
+    pull: int = 0
+    on_edge: Callable[[int], None] | None = None
+
+
+class Pin:
+    """What the board puts on one pin, now and in `history`, and what the world outside does."""
+
+    def __init__(self, number: int, pins: "Pins") -> None:
+        self.number = number
+        self.function: str | None = None
+        self.history: list[tuple[float, Signal]] = []
+        self.outside: int | None = None
+        self._pins = pins
+
+    @property
+    def signal(self) -> Signal:
+        return self.history[-1][1] if self.history else None
+
+    @property
+    def level(self) -> int | None:
+        """0 or 1 while the pin is a GPIO output."""
+        return self.signal if isinstance(self.signal, int) else None
+
+    @property
+    def pwm(self) -> tuple[float, float] | None:
+        """Hertz and percent while the pin carries a PWM."""
+        return self.signal if isinstance(self.signal, tuple) else None
+
+    def drive(self, level: int | None) -> None:
+        """Hold the pin at 0 or 1 from outside, as a button would, or let go with None."""
+        before = self._pins.read(self.function)
+        self.outside = level
+        after = self._pins.read(self.function)
+        if after != before and (on_edge := self._pins.gpios[self.function].on_edge):
+            on_edge(after)
+
+
+class Pins:
+    """Indexed by IO number. The chip's own parts know only the names of their functions."""
+
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
+        self._pins = [Pin(number, self) for number in range(PIN_COUNT)]
+        self._pins[BOOT_KEY].outside = 1  # a resistor on the board pulls it up
+        self._signals: dict[str | None, Signal] = {}
+        self.gpios: dict[str | None, GpioState] = defaultdict(GpioState)
+
+    def __getitem__(self, number: int) -> Pin:
+        return self._pins[number]
+
+    def __iter__(self) -> Iterator[Pin]:
+        return iter(self._pins)
+
+    def reset(self) -> None:
+        self._signals.clear()
+        self.gpios.clear()
+        for pin in self:
+            pin.function = None
+        self.connect(CONSOLE_RX, "UARTHS_RX")
+        self.connect(CONSOLE_TX, "UARTHS_TX")
+
+    def carrying(self, function: str | None) -> Pin | None:
+        return next((pin for pin in self if pin.function == function), None) if function else None
+
+    def connect(self, number: int, function: str) -> None:
+        """A function is on one pin at most, so this takes it from where it was."""
+        if former := self.carrying(function):
+            former.function = None
+        self[number].function = None if function == UNCONNECTED else function
+        self._record()
+
+    def put(self, function: str, signal: Signal) -> None:
+        self._signals[function] = signal
+        self._record()
+
+    def read(self, function: str | None) -> int:
+        """The level that a GPIO sees: its own output, else what is outside, else its pull."""
+        pin = self.carrying(function)
+        levels = (pin.level, pin.outside) if pin else ()
+        return next((level for level in levels if level is not None), self.gpios[function].pull)
+
+    def _record(self) -> None:
+        for pin in self:
+            if (signal := self._signals.get(pin.function)) != pin.signal:
+                pin.history.append((self._clock.now, signal))

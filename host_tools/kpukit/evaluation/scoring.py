@@ -9,9 +9,10 @@ from numpy.typing import NDArray
 
 from kpukit.core.errors import KpukitError
 from kpukit.core.parallel import on_all_cores
+from kpukit.core.predictions import Detections, Prediction
 from kpukit.core.progress import Reporter
 from kpukit.data.dataset import Dataset, Sample
-from kpukit.data.holdout import has_objects
+from kpukit.data.dataset import has_objects
 from kpukit.evaluation.detector import FLOOR, score_detector
 from kpukit.evaluation.scores import ClassScore, Scores
 from kpukit.inference.model import Model
@@ -22,6 +23,31 @@ if TYPE_CHECKING:
 
 
 NO_RECORD = "The model has no full record of what it learnt from, so this is honest only if it saw none of them."
+
+
+def score_predictions(
+    samples: Sequence[Sample],
+    predictions: Sequence[Prediction],
+    threshold: float | None = None,
+    quiet_threshold: float = 0,
+) -> Scores:
+    """Compare a model's predictions with the labels, for either task.
+
+    Args:
+        samples: At least one picture, with the model's class numbers.
+        predictions: One for each. A detector's are in the picture's own pixels, and decoded at `FLOOR`.
+        threshold: A detector's. With None, the best for these pictures is chosen.
+        quiet_threshold: Above this, a detector finds nothing in empty scenes. The choice leans towards it.
+
+    Returns:
+        The figures. It is for the caller to see that the model did not learn these pictures.
+    """
+    detections = [prediction for prediction in predictions if isinstance(prediction, Detections)]
+    if detections:
+        return score_detector(samples, detections, threshold, quiet_threshold)
+    truth = [sample.label or 0 for sample in samples]
+    probabilities = np.stack([prediction.scores for prediction in predictions])
+    return score_classifier(truth, probabilities, predictions[0].labels)
 
 
 def score(
@@ -57,9 +83,7 @@ def score(
         for prediction in on_all_cores(look, range(len(samples))):
             found.append(prediction)
             done(len(found))
-    if model.card.task == "detector":
-        return score_detector(samples, found, threshold, quiet)
-    return score_classifier([s.label or 0 for s in samples], np.stack([f.scores for f in found]), model.card.labels)
+    return score_predictions(samples, found, threshold, quiet)
 
 
 def with_conditions(scores: Scores, model: Model, samples: Sequence[Sample], reporter: Reporter) -> Scores:

@@ -9,12 +9,13 @@ from kpukit.api.models import load
 from kpukit.core.errors import KpukitError
 from kpukit.core.progress import SILENT, Reporter
 from kpukit.core.record import PictureRecord
+from kpukit.data.classes import in_model_order
 from kpukit.data.dataset import SPLITS, Dataset, Sample
 from kpukit.data.holdout import NEW_PICTURES, Scan, Sifted
 from kpukit.data.load import load_dataset
 from kpukit.data.problems import report_problems
 from kpukit.evaluation.scores import Basis, Scores
-from kpukit.evaluation.scoring import NO_RECORD, in_model_order, score, with_conditions
+from kpukit.evaluation.scoring import NO_RECORD, score, with_conditions
 from kpukit.inference.model import Model
 from kpukit.training import unrecorded
 from kpukit.training.run import KMODEL, PACKAGE, Run

@@ -15,8 +15,7 @@ from kpukit.core.card import Card
 from kpukit.core.errors import KpukitError
 from kpukit.core.predictions import Detections
 from kpukit.core.progress import Reporter
-from kpukit.data.dataset import Dataset, Sample
-from kpukit.data.holdout import has_objects
+from kpukit.data.dataset import Dataset, Sample, has_objects
 from kpukit.evaluation.detector import FLOOR, score_detector
 from kpukit.evaluation.scores import Scores
 from kpukit.evaluation.scoring import score_classifier

@@ -1,5 +1,6 @@
 """The one type that every label format is read into."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
@@ -87,3 +88,8 @@ class Dataset:
         splits = ", ".join(f"{len(members):,} {name}" for name, members in self.splits.items())
         boxes = f" with {sum(len(sample.boxes) for sample in samples):,} boxes" if self.task == "detector" else ""
         return f"{len(samples):,} pictures ({splits}){boxes}"
+
+
+def has_objects(samples: Iterable[Sample]) -> bool:
+    """Whether any picture has a class or a box that counts."""
+    return any(sample.label is not None or not sample.ignored.all() for sample in samples)

@@ -1,7 +1,7 @@
 """Keeping what a model learnt out of its scores: which pictures it trains on, and which may judge it."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -10,7 +10,7 @@ from kpukit.core.geometry import Picture
 from kpukit.core.progress import SILENT, Reporter, counted
 from kpukit.core.record import MOST_PICTURES, Fingerprint, PictureRecord
 from kpukit.data import likeness
-from kpukit.data.dataset import SPLITS, Dataset, Sample
+from kpukit.data.dataset import SPLITS, Dataset, Sample, has_objects
 from kpukit.data.fingerprints import CHECKSUM, fingerprint, recognise
 from kpukit.data.splits import hold_out
 
@@ -137,11 +137,6 @@ class Division:
     dataset: Dataset  # with just "train", and "val", which may be empty
     record: PictureRecord
     remark: str  # what was left out of "val", or why it is empty
-
-
-def has_objects(samples: Iterable[Sample]) -> bool:
-    """Whether any picture has a class or a box that counts."""
-    return any(sample.label is not None or not sample.ignored.all() for sample in samples)
 
 
 def divide(scan: Scan, earlier: PictureRecord | None = None) -> Division:

@@ -7,12 +7,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kpukit.core.errors import KpukitError
 from kpukit.core.parallel import on_all_cores
 from kpukit.core.predictions import Detections, Prediction
 from kpukit.core.progress import Reporter
-from kpukit.data.dataset import Dataset, Sample
-from kpukit.data.dataset import has_objects
+from kpukit.data.dataset import Sample
 from kpukit.evaluation.detector import FLOOR, score_detector
 from kpukit.evaluation.scores import ClassScore, Scores
 from kpukit.inference.model import Model
@@ -90,42 +88,6 @@ def with_conditions(scores: Scores, model: Model, samples: Sequence[Sample], rep
     """The scores, with the headline under each kind of poor camera added."""
     worse = {name: score(model, samples, scores.threshold, reporter, name).headline for name in CONDITIONS}
     return replace(scores, conditions=worse)
-
-
-def in_model_order(dataset: Dataset, known: Sequence[str], reporter: Reporter) -> Dataset:
-    """Give a data set a model's class numbers, matched by name.
-
-    Args:
-        dataset: The data.
-        known: The model's labels.
-        reporter: Warned of classes that the model lacks, which are left out.
-
-    Returns:
-        The data set, with `known` as its labels.
-
-    Raises:
-        KpukitError: If it shows none of the model's classes.
-    """
-    labels = dataset.labels
-    loosely = {name.casefold().strip(): index for index, name in enumerate(known)}
-    numbers = np.array([known.index(n) if n in known else loosely.get(n.casefold().strip(), -1) for n in labels])
-    splits: dict[str, list[Sample]] = {}
-    for split, sample in dataset.members:
-        kept = numbers[sample.classes] >= 0
-        boxes, classes, ignored = sample.boxes[kept], numbers[sample.classes][kept], sample.ignored[kept]
-        label = None if sample.label is None else int(numbers[sample.label])
-        if label != -1:
-            renumbered = replace(sample, boxes=boxes, classes=classes, ignored=ignored, label=label)
-            splits.setdefault(split, []).append(renumbered)
-    dataset = replace(dataset, labels=tuple(known), splits=splits)
-    if not has_objects(dataset.samples):
-        raise KpukitError(
-            f"These pictures hold none of the model's classes ({', '.join(known)}); the data has {', '.join(labels)}. "
-            "Give the data that it was trained for, or rename its classes with `kpukit card`."
-        )
-    if unknown := [name for name, number in zip(labels, numbers, strict=True) if number < 0]:
-        reporter.warn(f"The model has no class {', '.join(unknown)}, so those labels are left out.")
-    return dataset
 
 
 def score_classifier(truth: Sequence[int], probabilities: NDArray[np.floating], labels: tuple[str, ...]) -> Scores:

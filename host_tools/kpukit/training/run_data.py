@@ -8,12 +8,12 @@ from kpukit.core.card import Card
 from kpukit.core.errors import KpukitError
 from kpukit.core.progress import SILENT, Reporter, counted
 from kpukit.core.record import PictureRecord
-from kpukit.data.dataset import Dataset, Sample
-from kpukit.data.holdout import Division, Scan, divide, has_objects, recall
+from kpukit.data.classes import in_model_order
+from kpukit.data.dataset import Dataset, Sample, has_objects
+from kpukit.data.holdout import Division, Scan, divide, recall
 from kpukit.data.load import load_dataset
 from kpukit.data.problems import report_problems
 from kpukit.data.splits import check_has_training
-from kpukit.evaluation.scoring import in_model_order
 from kpukit.kmodel.card import check_room
 from kpukit.training import unrecorded
 from kpukit.training.run import CHECKPOINT, Run

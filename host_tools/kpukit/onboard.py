@@ -4,9 +4,10 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:  # in the checkout they are flat modules in firmware/
     import actions
+    import agent
     import cardreader
     import protocol
 else:
-    from kpukit.firmware import actions, cardreader, protocol
+    from kpukit.firmware import actions, agent, cardreader, protocol
 
-__all__ = ["actions", "cardreader", "protocol"]
+__all__ = ["actions", "agent", "cardreader", "protocol"]

@@ -9,7 +9,7 @@ import pytest
 
 from kpukit.api import deploy
 from kpukit.api.watch import watch
-from kpukit.board import agent, camera, selftest, startup, storage
+from kpukit.board import camera, selftest, startup, storage
 from kpukit.board.repl import Repl, open_repl
 from kpukit.board.storage import Drive
 from kpukit.core.errors import KpukitError
@@ -20,6 +20,7 @@ from kpukit.device.settings import Settings
 from kpukit.kmodel.card import with_card
 from kpukit.kmodel.model_file import ModelFile
 from kpukit.media.pictures import read_picture, write_picture
+from kpukit.onboard import agent
 from kpukit.virtual.faults import InjectedFault
 from support.board import CARD_FILES, USER_FILES, Notes, Trial, virtual_board
 from support.models import classifier, detector, squares
@@ -162,7 +163,7 @@ def test_power_lost_around_the_rename_leaves_a_whole_script(monkeypatch, step):
         monkeypatch.setattr(Repl, "call", pull_after)
         with pytest.raises(KpukitError, match="Lost the connection"):
             Drive(repl, "/flash").write("main.py", b"new")
-            repl.call(agent.give_version)
+            repl.call(agent.read_version)
     assert virtual.board.files["/flash/main.py"] == (
         b"new" if step is agent.rename_file else USER_FILES["/flash/main.py"]
     )

@@ -8,12 +8,12 @@ from contextlib import contextmanager, suppress
 import numpy as np
 from PIL import Image, ImageDraw, ImageOps
 
-from kpukit.board import agent
 from kpukit.board.ports import FAST_BAUD, REPL_BAUD, find_port
 from kpukit.board.repl import BoardError, Garbled, Repl, open_repl
 from kpukit.board.storage import Drive, fetch_held
 from kpukit.core.errors import KpukitError
 from kpukit.core.progress import SILENT, Reporter
+from kpukit.onboard import agent
 
 Flips = tuple[bool, bool]  # left to right, and top to bottom
 NO_FLIPS = (False, False)

@@ -10,7 +10,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from kpukit.board import agent
 from kpukit.board.kflash import FAILED, WRITTEN
 from kpukit.board.link import Unplugged
 from kpukit.board.occupants import check_room, note_data
@@ -20,6 +19,7 @@ from kpukit.core.errors import KpukitError
 from kpukit.core.progress import SILENT, Reporter
 from kpukit.device.flashmap import BLOCK, FILES, FIRMWARE, overlap
 from kpukit.device.kfpkg import Entry, write_package
+from kpukit.onboard import agent
 
 _START_SECONDS = 60  # for Python itself to start, on a cold and busy PC
 _PIECE = 8 * BLOCK  # read back in one call
@@ -188,4 +188,4 @@ def _read_back(entries: Sequence[Entry], port: str) -> bool:
 def holds(repl: Repl, entry: Entry) -> bool:
     """Whether the board's flash holds this entry."""
     pieces = {entry.address + at: entry.stored[at : at + _PIECE] for at in range(0, len(entry.stored), _PIECE)}
-    return all(repl.call(agent.sum_flash, at, len(piece)) == zlib.crc32(piece) for at, piece in pieces.items())
+    return all(repl.call(agent.checksum_flash, at, len(piece)) == zlib.crc32(piece) for at, piece in pieces.items())

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from kpukit.board import agent
 from kpukit.board.repl import NoPrompt, Repl, open_repl
 from kpukit.board.stream import printable
 from kpukit.core.card import Card
@@ -13,7 +12,7 @@ from kpukit.device.builds import CAMERA_AND_LCD_BYTES, GC_HEAP_BYTES, builds_wit
 from kpukit.kmodel.estimate import estimate
 from kpukit.kmodel.model_file import ModelFile
 from kpukit.kmodel.shapes import LINE_BYTES
-from kpukit.onboard import cardreader
+from kpukit.onboard import agent, cardreader
 
 DOWNLOADS = "https://dl.sipeed.com/MAIX/MaixPy/release/master/"
 GOOD_RELEASE = "maixpy_v0.6.3_2_gd8901fd22"
@@ -44,7 +43,7 @@ def open_maixpy(port: str) -> Iterator[tuple[Repl, Health]]:
     """The prompt of a freshly started MaixPy that is new enough for kpukit."""
     try:
         with open_repl(port) as repl:
-            version = printable(repl.call(agent.give_version))
+            version = printable(repl.call(agent.read_version))
             if not repl.call(agent.can_read_flash):
                 raise KpukitError(
                     f"The board has MaixPy {version}, which is too old: kpukit needs 0.5.1 or later. "

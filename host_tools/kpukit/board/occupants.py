@@ -13,14 +13,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import groupby
 
-from kpukit.board import agent
 from kpukit.board.repl import Repl
 from kpukit.board.storage import Drive
 from kpukit.core.errors import KpukitError
 from kpukit.device.flashmap import BLOCK, FILES, MODELS, SECTOR, describe, overlap
 from kpukit.device.kfpkg import Entry
 from kpukit.kmodel.v3 import V3_MAGIC
-from kpukit.onboard import cardreader
+from kpukit.onboard import agent, cardreader
 
 NOTES_FILE = "kpukit-data.json"  # in /flash: the address, length and first sector's CRC of each piece of data
 _ERASED, _V3, _LATER = ".", "3", "L"  # as `agent.survey_flash` writes them
@@ -117,7 +116,7 @@ def _noted(repl: Repl) -> list[range]:
     return [
         range(address, address + length)
         for address, length, crc in _read_notes(repl)
-        if repl.call(agent.sum_flash, address, min(length, SECTOR)) == crc
+        if repl.call(agent.checksum_flash, address, min(length, SECTOR)) == crc
     ]
 
 

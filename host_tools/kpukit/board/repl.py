@@ -15,9 +15,9 @@ from functools import cache
 from itertools import count
 from typing import Any, TypeVar, TypeVarTuple
 
-from kpukit.board import agent
 from kpukit.board.link import CTRL_A, CTRL_B, CTRL_C, CTRL_D, PROMPT, Link, Unplugged, open_link
 from kpukit.core.errors import KpukitError
+from kpukit.onboard import agent
 
 PROMPT_SECONDS = 4.0
 FIRST_BOOT_SECONDS = 60.0  # a new MaixPy may have 3 MiB to format before it says anything

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kpukit.board import agent
 from kpukit.board.repl import Repl
 from kpukit.board.storage import PIECE_DOWN, fetch_piece, holds_bytes
 from kpukit.inference.model import Model
@@ -15,6 +14,7 @@ from kpukit.kmodel.card import gives_probabilities
 from kpukit.kmodel.estimate import estimate
 from kpukit.kmodel.layers import F32, ChannelDequantize, Dequantize
 from kpukit.kmodel.model_file import ModelFile
+from kpukit.onboard import agent
 
 _TILE = 16
 _MOST_PIECES = 32  # about 8 seconds of the serial line
@@ -46,7 +46,7 @@ def self_test(repl: Repl, model: ModelFile, address: int) -> SelfTest:
     repl.call(agent.load_model, address)
     repl.call(agent.draw_tiles, (width, height), _TILE, colours, channels == 1)
     microseconds = repl.call(agent.run_model)
-    repl.call(agent.hold_output, expected.nbytes)
+    repl.call(agent.read_output, expected.nbytes)
     differences = np.abs(_differences(repl, expected))
     largest = float(np.nan_to_num(differences, nan=np.inf).max())
     agrees = largest <= _tolerance(model)

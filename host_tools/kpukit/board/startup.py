@@ -3,13 +3,13 @@
 import time
 from dataclasses import dataclass
 
-from kpukit.board import agent
 from kpukit.board.repl import Repl
 from kpukit.board.storage import Drive, drives
 from kpukit.board.stream import Reader
 from kpukit.core.errors import BoardFault, KpukitError
 from kpukit.core.progress import Reporter
 from kpukit.device.bundle import FIRMWARE_MARK
+from kpukit.onboard import agent
 
 GREETING_SECONDS = 15.0
 BOOT_SCRIPT, MODEL_FILE = "boot.py", "model.kmodel"
@@ -41,7 +41,7 @@ def clear_the_way(repl: Repl, reporter: Reporter) -> None:
         for name, reason in _IN_THE_WAY.items():
             _set_aside(drive, name, reason, reporter)
         for name in _RUN_FIRST:
-            if drive.find(name) and repl.call(agent.file_holds, f"{drive.folder}/{name}", FIRMWARE_MARK):
+            if drive.find(name) and repl.call(agent.search_file, f"{drive.folder}/{name}", FIRMWARE_MARK):
                 _set_aside(drive, name, "it is an earlier kpukit firmware, and would run in place of main.py", reporter)
 
 

@@ -6,11 +6,11 @@ from collections.abc import Iterable
 from itertools import count
 from pathlib import Path
 
-from kpukit.board import agent
 from kpukit.board.repl import Repl
 from kpukit.core.errors import KpukitError
 from kpukit.core.files import write_atomically
 from kpukit.core.progress import Reporter
+from kpukit.onboard import agent
 
 PIECE_DOWN = 2048
 _PIECE_UP = 900  # in base 64 and inside its request, under the board's 2 KiB receive buffer
@@ -23,7 +23,7 @@ def fetch_piece(repl: Repl, offset: int) -> bytes:
 
 def fetch_held(repl: Repl, ends_like: bytes = b"") -> bytes:
     """Fetching stops early once the CRC shows that the rest is the end of `ends_like`."""
-    length, crc = repl.call(agent.sum_held)
+    length, crc = repl.call(agent.checksum_buffer)
     fetched = b""
     for offset in range(0, length, PIECE_DOWN):
         guess = fetched + ends_like[offset - length :]
@@ -34,7 +34,7 @@ def fetch_held(repl: Repl, ends_like: bytes = b"") -> bytes:
 
 
 def holds_bytes(repl: Repl, data: bytes) -> bool:
-    return repl.call(agent.sum_held) == [len(data), zlib.crc32(data)]
+    return repl.call(agent.checksum_buffer) == [len(data), zlib.crc32(data)]
 
 
 def save_backup(backups: Path, origin: str, content: bytes, reporter: Reporter) -> None:
@@ -76,7 +76,7 @@ class Drive:
     def write(self, name: str, content: bytes) -> None:
         """Write under another name, check, and only then rename, so that `name` is never half a file."""
         packed = zlib.compress(content, 9)
-        self._repl.call(agent.make_room, len(packed))
+        self._repl.call(agent.allocate_buffer, len(packed))
         for offset in range(0, len(packed), _PIECE_UP):
             self._repl.call(agent.receive_piece, offset, base64.b64encode(packed[offset : offset + _PIECE_UP]).decode())
         self._repl.call(agent.write_file, f"{self.folder}/{_UNFINISHED}")

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 from PIL.Image import Image
 
+from kpukit.board.stream import MessageReader
 from kpukit.core.errors import KpukitError
 from kpukit.core.geometry import Rect
 from kpukit.core.progress import SILENT, Reporter
@@ -19,7 +20,6 @@ from kpukit.device.settings import Settings
 from kpukit.inference.detail import has_detail, without_bars
 from kpukit.media import sources
 from kpukit.media.sources import as_picture, listed, named
-from kpukit.onboard import protocol
 from kpukit.virtual.maixpy.board import ASKED_TO_STOP, Board, ScriptEnd
 from kpukit.virtual.maixpy.camera import Shot
 from kpukit.virtual.maixpy.failures import failure
@@ -180,16 +180,14 @@ def _limit_time(board: Board, shots: Iterator[Shot], seconds: float | None, pati
 def _watch_for_faults(board: Board) -> list[str]:
     """The firmware repeats a fatal fault for ever. Stop at the first, whose text then appears in the list."""
     faults: list[str] = []
-    pending = bytearray()
+    reader = MessageReader()
     deliver = board.console.listener or board.console.sent.extend
 
     def listen(data: bytes) -> None:
         deliver(data)
-        *lines, pending[:] = (pending + data).split(b"\n")
-        for message in map(protocol.parse_line, map(bytes, lines)):
-            if isinstance(message, protocol.Fault) and message.code != "camera-timeout":
-                faults.append(f"The firmware stopped: {message.text}")
-                board.stop()
+        for fault in reader.fatal_faults(data):
+            faults.append(f"The firmware stopped: {fault}")
+            board.stop()
 
     board.console.listener = listen
     return faults

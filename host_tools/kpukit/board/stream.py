@@ -1,124 +1,296 @@
-"""Turns the bytes that the firmware sends into frames, whatever else is on the line."""
+"""Turns the bytes that the firmware sends into messages and then frames, whatever else is on the line."""
 
 import time
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 from kpukit.core.errors import BoardFault
 from kpukit.core.predictions import Box
 from kpukit.core.progress import SILENT, Reporter
 from kpukit.onboard import protocol
 
-_LONGEST_LINE = 8192  # three times a line of 100 boxes
-_TRACEBACK = b"Traceback (most recent call last):"
-_DEEPEST_TRACEBACK = 40
-_SEQUENCES = 1 << 16
+_MAX_LINE_BYTES = 8192  # three times a line of 100 boxes
+_TRACEBACK_HEADING = "Traceback (most recent call last):"
+_MAX_TRACEBACK_LINES = 40
+_MAX_WAITING_FRAMES = 4096
+_MAX_LISTED_BOXES = 3  # with more than this, a frame's text only counts them
+_SEQUENCE_COUNT = 1 << 16
 
 
 @dataclass(frozen=True)
 class Frame:
-    number: int  # the board's count, which starts at 0 and wraps at 65536
-    time: float  # when it arrived, as `time.time()` gives it
-    lost: int  # how many frames just before this one never arrived whole
-    boxes: tuple[Box, ...] = ()  # a detector's, best first, in the camera's 320x240 pixels
-    found: int = 0  # more than len(boxes) if --max-boxes cut the list short
-    label: str | None = None  # a classifier's best class
+    """What the board saw in one picture from its camera.
+
+    Attributes:
+        number: The board's count of frames, which starts at 0 and wraps round at 65536.
+        time: When it arrived, as `time.time()` gives it.
+        lost: How many frames just before this one never arrived whole.
+        boxes: A detector's boxes, best first, in the camera's 320x240 pixels.
+        found: How many boxes the model found. It is more than `len(boxes)` if `max_boxes` cut the list short.
+        label: A classifier's best class. It is None for a detector.
+        score: That class's score, from 0 to 1.
+        command: The command in force, if the model was deployed with `on` rules.
+
+    Example:
+        >>> frame = next(kpukit.watch())
+        >>> print([box.label for box in frame.boxes])
+    """
+
+    number: int
+    time: float
+    lost: int
+    boxes: tuple[Box, ...] = ()
+    found: int = 0
+    label: str | None = None
     score: float | None = None
-    command: str | None = None  # with `deploy --on`
+    command: str | None = None
+
+    def __repr__(self) -> str:
+        return f"<Frame {self.number}: {self.summary()}>"
+
+    def summary(self) -> str:
+        """Say what was seen, in a few words: the command, and then the class or the boxes."""
+        command = f"[{self.command}] " if self.command else ""
+        return printable(command + self._describe())
+
+    def _describe(self) -> str:
+        if self.label is not None:
+            return f"{self.label} {self.score:.0%}"
+        if not self.boxes:
+            return "-"
+        if len(self.boxes) > _MAX_LISTED_BOXES:
+            counts = Counter(box.label for box in self.boxes)
+            return ", ".join(f"{count} {label}" for label, count in counts.most_common())
+        return ", ".join(map(_describe_box, self.boxes))
+
+    def as_json(self) -> dict[str, Any]:
+        """Give the frame as `kpukit monitor --json` prints it."""
+        line: dict[str, Any] = {"frame": self.number, "time": round(self.time, 3), "lost": self.lost}
+        if self.label is None:
+            line["found"] = self.found
+            line["boxes"] = [box._asdict() for box in self.boxes]
+        else:
+            line["label"] = self.label
+            line["score"] = self.score
+        if self.command:
+            line["command"] = self.command
+        return line
+
+
+class ErrorReport(NamedTuple):
+    """A fault that the firmware reported, or a traceback.
+
+    Attributes:
+        text: The fault's message, or the whole traceback. It is safe to print.
+        is_traceback: Which of the two it is.
+        is_fatal: False where the firmware goes on: after a camera timeout, or a failure of boot.py.
+    """
+
+    text: str
+    is_traceback: bool
+    is_fatal: bool
+
+
+FrameMessage = protocol.Boxes | protocol.Verdict
+Message = protocol.Script | protocol.Hello | protocol.Labels | protocol.Action | FrameMessage | ErrorReport
+
+
+class MessageReader:
+    """Cuts a serial stream into the protocol's messages and reports of errors. Boot text and noise are dropped."""
+
+    def __init__(self) -> None:
+        self._partial_line = b""
+        self._traceback: list[str] = []
+
+    def feed(self, data: bytes) -> Iterator[Message]:
+        """Take the next bytes, cut anywhere, and yield each message that they complete."""
+        *lines, rest = (self._partial_line + data).split(b"\n")
+        self._partial_line = rest[-_MAX_LINE_BYTES:]
+        for line in lines:
+            message = self._read_line(line)
+            if message is not None:
+                yield message
+
+    def fatal_faults(self, data: bytes) -> Iterator[str]:
+        """Take the next bytes as `feed` does, and yield only the text of each fault that stops the firmware."""
+        for message in self.feed(data):
+            if isinstance(message, ErrorReport) and message.is_fatal and not message.is_traceback:
+                yield message.text
+
+    def _read_line(self, line: bytes) -> Message | None:
+        message = protocol.parse_line(line)
+        if message is None:
+            return self._read_text(line.decode(errors="replace"))
+        if isinstance(message, protocol.Fault):
+            is_fatal = message.code != "camera-timeout"
+            return ErrorReport(printable(message.text), is_traceback=False, is_fatal=is_fatal)
+        return message
+
+    def _read_text(self, line: str) -> ErrorReport | None:
+        """A traceback is its heading, indented lines, and one line more."""
+        if _TRACEBACK_HEADING in line:
+            self._traceback = [_TRACEBACK_HEADING]
+            return None
+        if not self._traceback:
+            return None
+        self._traceback.append(printable(line.rstrip()))
+        if line.startswith("  ") and len(self._traceback) <= _MAX_TRACEBACK_LINES:
+            return None
+        text = "\n".join(self._traceback)
+        self._traceback = []
+        return ErrorReport(text, is_traceback=True, is_fatal='"boot.py"' not in text)
+
+
+class _Arrival(NamedTuple):
+    """A frame as it came, with numbers for its classes."""
+
+    message: FrameMessage
+    time: float
+    command: str | None
 
 
 class Reader:
-    """Feed it bytes, cut anywhere. Frames wait until their labels are known, which the board repeats each second."""
+    """Makes frames from the firmware's serial lines, for a port that you open yourself.
+
+    Frames wait until their labels are known, which the board repeats each second.
+
+    Args:
+        reporter: Is warned of a camera timeout, and of a boot.py that failed.
+
+    Attributes:
+        hello: The firmware's greeting, once it has come.
+        script: What the firmware said of the file that it runs from. The firmware of 0.2.0 does not say.
+
+    Example:
+        >>> reader = kpukit.Reader()
+        >>> with open("serial.log", "rb") as log:
+        ...     for frame in reader.feed(log.read()):
+        ...         print(frame.number, frame.boxes)
+    """
 
     def __init__(self, reporter: Reporter = SILENT) -> None:
         self.hello: protocol.Hello | None = None
-        self.script: protocol.Script | None = None  # the file that said it runs; 0.2.0's firmware does not say
+        self.script: protocol.Script | None = None
         self._reporter = reporter
-        self._partial = b""
-        self._traceback: list[str] = []
-        self._warned = False
+        self._messages = MessageReader()
+        self._warned_of_timeout = False
         self._start_over()
+
+    def feed(self, data: bytes) -> Iterator[Frame]:
+        """Take the next bytes from the board. Nothing is read until you loop over the result.
+
+        Args:
+            data: Any number of bytes, cut anywhere.
+
+        Yields:
+            Each frame that is now complete.
+
+        Raises:
+            BoardFault: If the board's script reports a fault, ends in a traceback, or is from another kpukit.
+        """
+        for message in self._messages.feed(data):
+            self._handle(message)
+            yield from self._labelled_frames()
 
     def _start_over(self) -> None:
         self._labels: dict[int, str] = {}
         self._label_count = 0
-        self._expected: int | None = None
+        self._next_sequence: int | None = None
         self._action: protocol.Action | None = None
-        self._waiting: deque[tuple[protocol.Boxes | protocol.Verdict, float, str | None]] = deque(maxlen=4096)
+        self._waiting: deque[_Arrival] = deque(maxlen=_MAX_WAITING_FRAMES)
 
-    def feed(self, data: bytes) -> Iterator[Frame]:
-        *lines, partial = (self._partial + data).split(b"\n")
-        self._partial = partial[-_LONGEST_LINE:]
-        for line in lines:
-            self._take(line)
-            yield from self._release()
-
-    def _take(self, line: bytes) -> None:
-        match message := protocol.parse_line(line):
-            case None:
-                self._take_text(line)
+    def _handle(self, message: Message) -> None:
+        match message:
             case protocol.Script():
                 self.script = message
             case protocol.Hello():
-                self._start_over()
-                self.hello, self._expected = message, 0
-                if message.version != protocol.PROTOCOL_VERSION:
-                    raise BoardFault("The board's main.py is from another version of kpukit. Deploy the model again.")
+                self._handle_hello(message)
             case protocol.Labels():
-                if message.total != self._label_count:
-                    self._labels, self._label_count = {}, message.total
-                self._labels |= dict(enumerate(message.names, message.first))
+                self._handle_labels(message)
             case protocol.Action():
                 self._action = message
-            case protocol.Fault():
-                self._take_fault(message)
+            case ErrorReport(is_traceback=True):
+                self._handle_traceback(message)
+            case ErrorReport():
+                self._handle_fault(message)
             case _:
-                action = self._action
-                command = action.command if action and action.sequence == message.sequence else None
-                self._waiting.append((message, time.time(), command))
-                self._warned = False
+                self._handle_frame(message)
 
-    def _take_fault(self, fault: protocol.Fault) -> None:
-        if fault.code != "camera-timeout":
-            raise BoardFault(f"The board reports: {printable(fault.text)}")
-        if not self._warned:
-            self._reporter.warn(printable(fault.text))
-        self._warned = True
+    def _handle_hello(self, hello: protocol.Hello) -> None:
+        self._start_over()
+        self.hello = hello
+        self._next_sequence = 0
+        if hello.version != protocol.PROTOCOL_VERSION:
+            raise BoardFault("The board's main.py is from another version of kpukit. Deploy the model again.")
 
-    def _take_text(self, line: bytes) -> None:
-        """Boot messages and noise are dropped. A traceback is its heading, indented lines, and one line more."""
-        if _TRACEBACK in line:
-            self._traceback = [_TRACEBACK.decode()]
-        elif self._traceback:
-            self._traceback.append(printable(line.decode(errors="replace").rstrip()))
-            if not line.startswith(b"  ") or len(self._traceback) > _DEEPEST_TRACEBACK:
-                text, self._traceback = "\n".join(self._traceback), []
-                if '"boot.py"' not in text:
-                    raise BoardFault(f"The script on the board failed. Correct it, or deploy the model again.\n{text}")
-                self._reporter.warn(f"The board's boot.py failed, though main.py will still run.\n{text}")
+    def _handle_labels(self, labels: protocol.Labels) -> None:
+        if labels.total != self._label_count:
+            self._labels = {}
+            self._label_count = labels.total
+        self._labels.update(enumerate(labels.names, labels.first))
 
-    def _release(self) -> Iterator[Frame]:
+    def _handle_traceback(self, report: ErrorReport) -> None:
+        if report.is_fatal:
+            raise BoardFault(f"The script on the board failed. Correct it, or deploy the model again.\n{report.text}")
+        self._reporter.warn(f"The board's boot.py failed, though main.py will still run.\n{report.text}")
+
+    def _handle_fault(self, report: ErrorReport) -> None:
+        if report.is_fatal:
+            raise BoardFault(f"The board reports: {report.text}")
+        if not self._warned_of_timeout:
+            self._reporter.warn(report.text)
+        self._warned_of_timeout = True
+
+    def _handle_frame(self, message: FrameMessage) -> None:
+        command = None
+        if self._action and self._action.sequence == message.sequence:
+            command = self._action.command
+        self._waiting.append(_Arrival(message, time.time(), command))
+        self._warned_of_timeout = False
+
+    def _labelled_frames(self) -> Iterator[Frame]:
+        """The waiting frames whose labels are known by now."""
         while self._waiting:
-            message = self._waiting[0][0]
-            classes = [box[0] for box in message.boxes] if isinstance(message, protocol.Boxes) else [message.class_id]
-            if all(index in self._labels for index in classes):
-                yield self._frame(*self._waiting.popleft())
-            elif len(self._labels) >= self._label_count > 0:
+            class_ids = _class_ids(self._waiting[0].message)
+            if class_ids <= self._labels.keys():
+                yield self._make_frame(self._waiting.popleft())
+            elif 0 < self._label_count <= len(self._labels):
                 self._waiting.popleft()  # it names a class that does not exist, so it counts as lost
             else:
                 return
 
-    def _frame(self, message: protocol.Boxes | protocol.Verdict, arrival: float, command: str | None) -> Frame:
-        gap = 0 if self._expected is None else (message.sequence - self._expected) % _SEQUENCES
-        self._expected = protocol.next_sequence(message.sequence)
-        head = (message.sequence, arrival, gap if gap < _SEQUENCES // 2 else 0)  # a step back is a restart
+    def _make_frame(self, arrival: _Arrival) -> Frame:
+        message = arrival.message
+        lost = self._count_lost(message.sequence)
+        self._next_sequence = protocol.next_sequence(message.sequence)
+        frame = Frame(message.sequence, arrival.time, lost, command=arrival.command)
         if isinstance(message, protocol.Verdict):
-            return Frame(*head, label=self._labels[message.class_id], score=message.score / 100, command=command)
-        boxes = tuple(Box(self._labels[index], percent / 100, *box) for index, percent, *box in message.boxes)
-        return Frame(*head, boxes, message.found, command=command)
+            return replace(frame, label=self._labels[message.class_id], score=message.score / 100)
+        boxes = []
+        for class_id, percent, *xywh in message.boxes:
+            boxes.append(Box(self._labels[class_id], percent / 100, *xywh))
+        return replace(frame, boxes=tuple(boxes), found=message.found)
+
+    def _count_lost(self, sequence: int) -> int:
+        if self._next_sequence is None:
+            return 0
+        gap = (sequence - self._next_sequence) % _SEQUENCE_COUNT
+        restarted = gap >= _SEQUENCE_COUNT // 2  # the count has stepped back
+        return 0 if restarted else gap
 
 
 def printable(text: str) -> str:
-    """Text from the board, with nothing in it that could steer a terminal."""
+    """Give text from the board with "?" for each character that could steer a terminal."""
     return "".join(char if char.isprintable() else "?" for char in text)
+
+
+def _class_ids(message: FrameMessage) -> set[int]:
+    if isinstance(message, protocol.Boxes):
+        return {box[0] for box in message.boxes}
+    return {message.class_id}
+
+
+def _describe_box(box: Box) -> str:
+    return f"{box.label} {box.score:.0%} at {box.x},{box.y} {box.w}x{box.h}"

@@ -5,63 +5,86 @@ from itertools import product
 
 import numpy as np
 
-from kpukit.compiler.chain import STRIDE_2, Stage
-from kpukit.kmodel.shapes import Pool
+from kpukit.compiler.chain import Stage
+from kpukit.kmodel.shapes import ConvStep, Pool, defer_depthwise_strides
 
 Pair = tuple[int, int]  # rows, columns
 
+# Along one axis, each tap of a 3×3 or 5×5 kernel is reached by a tap of the second half, and then one of the first.
+_TAPS_OF_HALVES = {
+    3: [(0, 0), (0, 1), (1, 1)],
+    5: [(0, 0), (1, 0), (1, 1), (1, 2), (2, 2)],
+}
+
 
 def lower(stages: list[Stage], moves: dict[int, Pair]) -> list[Stage]:
-    """`moves` says, by stage, how far its result must move up and left before its pool."""
-    return _pool_in_dense_layers(_with_moves(stages, moves))
+    """Add the stages that move maps, and those that pool for a depthwise layer.
+
+    Args:
+        stages: The network's own.
+        moves: By a stage's index, how far its result must move up and left before its pool.
+
+    Returns:
+        Stages that the KPU can run one for one.
+    """
+    return _without_depthwise_pools(_with_moves(stages, moves))
 
 
 def identity(name: str, channels: int) -> Stage:
-    return Stage(name, np.eye(channels)[:, :, None, None], np.zeros(channels))
+    """A 1×1 stage that changes nothing, which can be given a pool."""
+    weights = np.eye(channels)[:, :, None, None]
+    return Stage(name, weights, np.zeros(channels))
 
 
 def mover(name: str, channels: int, move: Pair) -> Stage:
-    """Copies a map, moved up and left by -1, 0 or 1, with zeros coming in behind."""
+    """A stage that copies a map, moved up and left by -1, 0 or 1, with zeros coming in behind."""
+    up, left = move
     weights = np.zeros((channels, 1, 3, 3))
-    weights[:, 0, 1 + move[0], 1 + move[1]] = 1
+    weights[:, 0, 1 + up, 1 + left] = 1
     return Stage(name, weights, np.zeros(channels), depthwise=channels > 1)
 
 
 def halves(weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Two 2×2 kernels that together make this 3×3, or two 3×3 for a 5×5. The first only copies each of its taps.
+    """Split a 3×3 kernel into two 2×2 that follow each other, or a 5×5 into two 3×3.
 
-    The second reads its edge taps only for the outermost weights, so the two may share the padding.
+    Returns:
+        The weights of each. The first only copies each of its taps to a channel of its own. The second reads its edge
+        taps only for the outermost weights, so the two may share the padding.
     """
     outputs, inputs, size, _ = weights.shape
     half = size // 2 + 1
     copies = np.eye(inputs * half * half).reshape(-1, inputs, half, half)
-    steps = [(0, 0), (0, 1), (1, 1)] if size == 3 else [(0, 0), (1, 0), (1, 1), (1, 2), (2, 2)]  # second, first
     sums = np.zeros((outputs, inputs, half, half, half, half))
-    for (y, (row, inner_row)), (x, (column, inner_column)) in product(enumerate(steps), repeat=2):
-        sums[:, :, inner_row, inner_column, row, column] = weights[:, :, y, x]
+    taps = _TAPS_OF_HALVES[size]
+    for y, x in product(range(size), repeat=2):
+        second_row, first_row = taps[y]
+        second_column, first_column = taps[x]
+        sums[:, :, first_row, first_column, second_row, second_column] = weights[:, :, y, x]
     return copies, sums.reshape(outputs, -1, half, half)
 
 
 def _with_moves(stages: list[Stage], moves: dict[int, Pair]) -> list[Stage]:
     result = []
     for index, stage in enumerate(stages):
-        if any(move := moves.get(index, (0, 0))):
-            result += [
-                replace(stage, pool=Pool.NONE),
-                replace(mover(stage.name, len(stage.bias), move), pool=stage.pool),
-            ]
+        move = moves.get(index, (0, 0))
+        if any(move):
+            moving = mover(stage.name, len(stage.bias), move)
+            result.append(replace(stage, pool=Pool.NONE))
+            result.append(replace(moving, pool=stage.pool))
         else:
             result.append(stage)
     return result
 
 
-def _pool_in_dense_layers(stages: list[Stage]) -> list[Stage]:
-    """A depthwise layer cannot pool. It leaves a stride to the 1×1 layer after it, and any other pool to a new one."""
+def _without_depthwise_pools(stages: list[Stage]) -> list[Stage]:
+    """A depthwise layer cannot pool. What it cannot hand to the next layer goes to a new one."""
+    steps = [ConvStep(stage.name, len(stage.bias), stage.kernel, stage.depthwise, stage.pool) for stage in stages]
     result = []
-    for stage, after in zip(stages, [*stages[1:], None], strict=True):
-        result.append(stage)
-        if stage.depthwise and stage.pool:
-            if not (stage.pool == STRIDE_2 and after and after.kernel == 1 and not (after.depthwise or after.pool)):
-                result.append(after := identity(stage.name, len(stage.bias)))
-            after.pool, stage.pool = stage.pool, Pool.NONE
+    for stage, step in zip(stages, defer_depthwise_strides(steps), strict=True):
+        if step.depthwise and step.pool:
+            pooling = identity(step.name, step.out_channels)
+            result.append(replace(stage, pool=Pool.NONE))
+            result.append(replace(pooling, pool=step.pool))
+        else:
+            result.append(replace(stage, pool=step.pool))
     return result

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 from kpukit.core.card import BOX_VALUES, Card
 from kpukit.device.settings import NOTHING
-from kpukit.kmodel.shapes import ConvShape, Pool, Shape
+from kpukit.kmodel.shapes import ConvShape, ConvStep, Pool, Shape, chain_shapes, defer_depthwise_strides
 from kpukit.training.layers import PlannedLayer
 
 _SHRINK_POOLS = {2: Pool.MEAN_2, 4: Pool.MEAN_4}
@@ -65,16 +65,13 @@ class Plan:
     @property
     def shapes(self) -> list[ConvShape]:
         """The exported network as the KPU will run it."""
-        shapes = []
-        source = Shape(3, *self.card.input_size[::-1])
+        steps = []
         if self.shrink > 1:
-            shapes.append(ConvShape(source, 3, 1, pool=_SHRINK_POOLS[self.shrink], name="shrink"))
-            source = shapes[-1].output
-        owed = False  # a depthwise layer cannot stride on the KPU, so the 1x1 after it does
+            steps.append(ConvStep("shrink", 3, kernel=1, pool=_SHRINK_POOLS[self.shrink]))
         for layer in self.layers:
-            strides = (layer.stride == 2 and not layer.depthwise) or owed
-            owed = layer.stride == 2 and layer.depthwise
-            pool = Pool.MAX_2 if layer.pool else Pool.TOP_LEFT_2 if strides else Pool.NONE
-            shapes.append(ConvShape(source, layer.channels, layer.kernel, layer.depthwise, pool, name=layer.name))
-            source = shapes[-1].output
-        return [*shapes, ConvShape(source, len(self.channels), 1, name="head")]
+            stride = Pool.TOP_LEFT_2 if layer.stride == 2 else Pool.NONE
+            pool = Pool.MAX_2 if layer.pool else stride
+            steps.append(ConvStep(layer.name, layer.channels, layer.kernel, layer.depthwise, pool))
+        steps.append(ConvStep("head", len(self.channels), kernel=1))
+        width, height = self.card.input_size
+        return chain_shapes(Shape(3, height, width), defer_depthwise_strides(steps))

@@ -17,7 +17,8 @@ from kpukit.device.settings import Settings
 from kpukit.inference.detail import has_detail
 from kpukit.inference.model import Model
 from kpukit.media.camera import to_frame
-from kpukit.media.sources import Source, frames
+from kpukit.media.sources import frames
+from kpukit.media.video import Source
 from kpukit.onboard import actions, protocol
 
 FRAME_SECONDS = 1 / 30  # a robot hears no more often than it would from the board, even when a video is read faster

@@ -15,7 +15,7 @@ from kpukit.core.geometry import Picture
 from kpukit.core.progress import SILENT, Reporter
 from kpukit.device.settings import NOTHING, nothing_advice
 from kpukit.media.pictures import encode_jpeg
-from kpukit.media.sources import Source, is_webcam, timed_frames
+from kpukit.media.video import Source, is_webcam, timed_frames
 from kpukit.media.window import NoDisplay, Preview
 
 BOARD = "board"

@@ -1,14 +1,11 @@
 """Boots kpukit's firmware, or anyone's MaixPy script, on a simulated board in front of some pictures."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import closing, nullcontext
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain, islice
+from itertools import islice
 from pathlib import Path
-
-import numpy as np
-from PIL.Image import Image
 
 from kpukit.board.stream import MessageReader
 from kpukit.core.errors import KpukitError
@@ -18,8 +15,7 @@ from kpukit.device.bundle import SCRIPT_NAME, main_py
 from kpukit.device.edits import GivenSettings
 from kpukit.device.settings import Settings
 from kpukit.inference.detail import has_detail, without_bars
-from kpukit.media import sources
-from kpukit.media.sources import as_picture, listed, named
+from kpukit.media.sources import CameraSource, camera_shots
 from kpukit.virtual.maixpy.board import ASKED_TO_STOP, Board, ScriptEnd
 from kpukit.virtual.maixpy.camera import Shot
 from kpukit.virtual.maixpy.failures import failure
@@ -32,8 +28,6 @@ from kpukit.virtual.maixpy.screen import LcdFrame
 
 IDLE_SECONDS = 10  # of board time without a snapshot, after which a run with no time limit ends
 BOOT_SECONDS = 1
-
-CameraSource = sources.Source | Image | Iterable[sources.Source | Image | Shot]
 
 
 @dataclass(frozen=True)
@@ -126,24 +120,7 @@ def simulate(
 def _shots(source: CameraSource | None) -> Iterator[Shot]:
     if source is None:
         return _no_pictures()
-    if isinstance(source, sources.Source | np.ndarray | Image):
-        source = [source]
-    if isinstance(source, list | tuple) and all(isinstance(each, sources.Source) for each in source):
-        return _read(source)
-    return chain.from_iterable(map(_shots_of, source))
-
-
-def _read(given: Sequence[sources.Source]) -> Iterator[Shot]:
-    """All are checked before the first is read."""
-    return ((name, as_picture(picture)) for name, picture in named(listed(given)))
-
-
-def _shots_of(item: sources.Source | Image | Shot) -> Iterable[Shot]:
-    if isinstance(item, sources.Source):
-        return _read([item])
-    if isinstance(item, tuple):
-        return [(item[0], as_picture(item[1]))]
-    return [None if item is None else as_picture(item)]
+    return camera_shots(source)
 
 
 def _fill_if_blank(crop: Rect, shot: Shot) -> Shot:

@@ -41,7 +41,7 @@ def collect_command(
     They go into DIR, on the space bar or a timer. Pictures already there are never replaced. Q or Ctrl-C stops.
     """
     from kpukit.api.collect import BOARD, collect, next_step
-    from kpukit.media.sources import is_webcam
+    from kpukit.media.video import is_webcam
 
     port_typed = click.get_current_context().get_parameter_source("port") is click.core.ParameterSource.COMMANDLINE
     source = source or (BOARD if port_typed else "0")

@@ -1,21 +1,23 @@
 """Commands that run a model on the PC."""
 
 import signal
-import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from kpukit.cli.options import fraction, overwrite_option
 from kpukit.cli.output import CommandReporter, json_option, print_json
 from kpukit.cli.settings import settings_options
-from kpukit.core.errors import KpukitError
+from kpukit.core.errors import KpukitError, UnreadablePicture
 from kpukit.core.progress import counted
 from kpukit.device.settings import Settings
+
+if TYPE_CHECKING:
+    from kpukit.inference.results import Result
 
 
 @click.command("predict")
@@ -26,64 +28,49 @@ from kpukit.device.settings import Settings
 @click.option("--save", type=click.Path(file_okay=False, path_type=Path), help="A folder for the pictures, drawn on.")
 @overwrite_option
 @click.option("--show", is_flag=True, help="Show each picture, drawn on, in a window. Q closes it.")
-@click.option("--frames", "limit", type=click.IntRange(1), help="Stop after this many pictures or frames.")
+@click.option("--frames", type=click.IntRange(1), help="Stop after this many pictures or frames.")
 @json_option
-def predict_command(
-    model: str,
-    sources: tuple[str, ...],
-    threshold: float | None,
-    iou: float | None,
-    save: Path | None,
-    overwrite: bool,
-    show: bool,
-    limit: int | None,
-    as_json: bool,
-) -> None:
+def predict_command(model: str, sources: tuple[str, ...], as_json: bool, **options: Any) -> None:
     """Run MODEL on pictures, as the board would.
 
     A PICTURE may also be a folder, a video, or a webcam's number (0 is the first). Boxes are x, y, w, h in the
     picture's own pixels, from its top left corner. With --json there is a line for each picture.
     """
-    from kpukit.api.models import load
     from kpukit.api.predict import predict
-    from kpukit.media.window import Preview
 
-    outcomes = predict(load(model), sources, threshold=threshold, iou=iou, save=save, overwrite=overwrite, limit=limit)
-    faults, done = [], 0
-    with ExitStack() as stack:
-        window = stack.enter_context(Preview("kpukit predict")) if show else None
-        for outcome in outcomes:
-            if isinstance(outcome, KpukitError):
-                faults.append(str(outcome))
-                continue
-            done += 1
-            _print(outcome.name, outcome.prediction.as_json(), outcome.saved, as_json)
-            if window:
-                last = outcome.drawn(), outcome.name
-                window.show(*last)
-                if window.closed:
-                    break
-        while window and done and not window.closed:
-            window.show(*last)
-            time.sleep(0.05)
-    if save and done:
-        click.echo(f"Saved {counted(done, 'picture')} in {save}", err=True)
-    if faults:
-        raise KpukitError("\n".join(faults))
+    unreadable: list[UnreadablePicture] = []
+    done = 0
+    for result in predict(model, sources, stream=True, on_unreadable=unreadable.append, **options):
+        done += 1
+        if as_json:
+            _print_as_json(result)
+        else:
+            _print_as_text(result)
+    if options["save"] and done:
+        click.echo(f"Saved {counted(done, 'picture')} in {options['save']}", err=True)
+    if unreadable:
+        raise KpukitError("\n".join(map(str, unreadable)))
 
 
-def _print(name: str, found: dict[str, Any], saved: Path | None, as_json: bool) -> None:
-    if as_json:
-        print_json({"picture": name, **found} | ({"saved": str(saved)} if saved else {}))
-    elif "boxes" not in found:
-        click.echo(f"{name}: {found['label']} {found['score']:.3f}")
-    else:
-        boxes = found["boxes"]
-        click.echo(f"{name}: {len(boxes) or 'no'} box{'es' * (len(boxes) != 1)}")
-        width = max((len(box["label"]) for box in boxes), default=0)
-        for box in boxes:
-            place = "  ".join(f"{side} {box[side]:6.1f}" for side in "xywh")
-            click.echo(f"  {box['label']:{width}}  {box['score']:.3f}  {place}")
+def _print_as_json(result: "Result") -> None:
+    line = {"picture": result.name, **result.as_json()}
+    if result.saved:
+        line["saved"] = str(result.saved)
+    print_json(line)
+
+
+def _print_as_text(result: "Result") -> None:
+    found = result.as_json()
+    if "boxes" not in found:
+        click.echo(f"{result.name}: {found['label']} {found['score']:.3f}")
+        return
+    boxes = found["boxes"]
+    noun = "box" if len(boxes) == 1 else "boxes"
+    click.echo(f"{result.name}: {len(boxes) or 'no'} {noun}")
+    width = max((len(box["label"]) for box in boxes), default=0)
+    for box in boxes:
+        place = "  ".join(f"{side} {box[side]:6.1f}" for side in "xywh")
+        click.echo(f"  {box['label']:{width}}  {box['score']:.3f}  {place}")
 
 
 @click.command("act")

@@ -167,14 +167,14 @@ def virtual_board_command(
 
     from kpukit.device.bundle import main_py
     from kpukit.device.models import read_model
-    from kpukit.media.sources import as_picture, listed, named
+    from kpukit.media.sources import camera_shots
     from kpukit.virtual.maixduino import VirtualBoard
     from kpukit.virtual.maixpy.board import Board
 
     def pictures() -> Iterator[np.ndarray]:
         if not sources:
             yield np.zeros((240, 320, 3), np.uint8)
-        yield from (as_picture(picture) for _, picture in named(listed(sources)))
+        yield from (shot[1] for shot in camera_shots(sources) if isinstance(shot, tuple))
 
     reporter = CommandReporter()
     if save_flash:

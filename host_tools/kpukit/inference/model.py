@@ -1,29 +1,49 @@
 """A kmodel that runs on the PC: what `kpukit.load` gives."""
 
 import threading
+from collections.abc import Generator, Iterable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from PIL.Image import Image
 
 from kpukit.core.card import Card
 from kpukit.core.errors import KpukitError
-from kpukit.core.geometry import Picture
+from kpukit.core.geometry import Picture, Size
 from kpukit.core.predictions import Prediction
 from kpukit.inference.capture import capture
 from kpukit.inference.decode import interpret, softmax
 from kpukit.inference.engine import Engine, prepare_all
+from kpukit.inference.results import Result, Results, result_of
+from kpukit.inference.streams import collected, result_stream, sources_to_run
 from kpukit.kmodel.card import gives_probabilities
 from kpukit.kmodel.model_file import ModelFile
 from kpukit.media.camera import to_frame
 from kpukit.media.pictures import read_header
-from kpukit.media.sources import AnyPicture, as_picture
+from kpukit.media.sources import AnySource, Input, Sources, as_picture, one_picture
+
+if TYPE_CHECKING:
+    from kpukit.inference.results import ResultOrResults
 
 
 class Model:
-    """Computes what the KPU would, integer for integer. Several threads may use one model at once."""
+    """A kmodel that runs on the PC, and computes what the KPU would, integer for integer.
+
+    Get one from `kpukit.load`. Several threads may use one model at once, and it can be pickled.
+
+    Attributes:
+        file: The kmodel file, with its bytes as `data`.
+        kmodel: Its layers, `input_shape` and `outputs`.
+
+    Example:
+        >>> model = kpukit.load("chess")
+        >>> for box in model.predict("board.jpg", threshold=0.4):
+        ...     print(box.label, box.score)
+    """
 
     def __init__(self, source: bytes | ModelFile) -> None:
         self.file = source if isinstance(source, ModelFile) else ModelFile.from_bytes(source)
@@ -42,53 +62,167 @@ class Model:
 
     @property
     def card(self) -> Card:
-        """Raises `KpukitError`, saying how to add one, if the model has none."""
+        """The model's task, labels and anchors. If it has no card, this raises `KpukitError` with how to add one."""
         return self.file.require_card()
 
-    def run(self, source: ArrayLike) -> NDArray[np.float32]:
-        """From uint8 CHW pixels, of exactly the model's input shape, to its first output as float32 CHW."""
-        return self.run_all(source)[0].astype(np.float32, copy=False)
-
-    def run_all(self, source: ArrayLike) -> list[NDArray[Any]]:
-        """Every output of the model, each as the float32 or uint8 that it is."""
-        if not hasattr(self._local, "engine"):
-            self._local.engine = Engine(self.kmodel, self._convolvers)
-        engine: Engine = self._local.engine
-        engine.run(self._checked(np.asarray(source)))
-        return [engine.view(output).copy() for output in self.kmodel.outputs]
-
-    def predict(self, picture: AnyPicture, threshold: float | None = None, iou: float | None = None) -> Prediction:
-        """What the board would report for a picture, with boxes in that picture's pixels."""
-        pixels = as_picture(picture)
-        size = read_header(Path(picture)).size if isinstance(picture, str | Path) else pixels.shape[1::-1]
-        return self.predict_frame(to_frame(pixels), threshold, iou, size=(size[0], size[1]))
-
-    def predict_frame(
+    @overload
+    def predict(
         self,
-        frame: Picture,
+        picture: Sources,
         threshold: float | None = None,
         iou: float | None = None,
         *,
-        size: tuple[int, int] | None = None,
-    ) -> Prediction:
-        """As `predict`, for a 320x240 camera frame. Boxes may reach past its edges.
+        frames: int | None = None,
+        stream: Literal[True],
+    ) -> Generator[Result]: ...
 
-        With `size`, boxes are in the pixels of the picture of that size that was letterboxed into the frame.
+    @overload
+    def predict(  # type: ignore[overload-overlap]
+        self, picture: np.ndarray | Image, threshold: float | None = None, iou: float | None = None
+    ) -> Result: ...
+
+    @overload
+    def predict(  # type: ignore[overload-overlap]
+        self,
+        picture: str | Path,
+        threshold: float | None = None,
+        iou: float | None = None,
+        *,
+        frames: int | None = None,
+        stream: Literal[False] = False,
+    ) -> "ResultOrResults": ...
+
+    @overload
+    def predict(
+        self,
+        picture: int | Iterable[AnySource],
+        threshold: float | None = None,
+        iou: float | None = None,
+        *,
+        frames: int | None = None,
+        stream: Literal[False] = False,
+    ) -> Results: ...
+
+    def predict(
+        self,
+        picture: Sources,
+        threshold: float | None = None,
+        iou: float | None = None,
+        *,
+        frames: int | None = None,
+        stream: bool = False,
+    ) -> Result | Results | Generator[Result]:
+        """Find what the board would in a picture, or in each of many. Boxes are in the picture's own pixels.
+
+        Args:
+            picture: A path, a Pillow image or an RGB array. Or a folder, a video, a webcam's number, or a list of any.
+            threshold: The score that a box must beat, from 0 to 1. By default it is the model's own.
+            iou: The most that two boxes of a class may overlap, from 0 to 1. By default it is the model's own.
+            frames: Stop after this many pictures.
+            stream: Give each result as soon as it is ready, for a `for` loop.
+
+        Returns:
+            One `Result` for one picture, and `Results` for many. With `stream=True`, a generator of results.
+
+        Raises:
+            KpukitError: If the model has no card, a picture cannot be read, or a webcam would never stop.
+
+        Example:
+            >>> model = kpukit.load("chess")
+            >>> model.predict("board.jpg").save("drawn.jpg")
+            >>> for result in model.predict("game.mp4"):
+            ...     print(result.name, len(result))
         """
-        given: dict[str, Any] = {"threshold": threshold, "iou": iou}
-        card = replace(self.card, **{name: value for name, value in given.items() if value is not None})  # checks them
-        output = np.nan_to_num(self.run(capture(frame, card)))  # the runtime's softmax can underflow to 0 / 0
+        work = partial(predict_input, self, threshold=threshold, iou=iou)
+        single = one_picture(picture)
+        if single and not stream:
+            return work(single)
+        results = result_stream(work, sources_to_run(picture, frames, stream), frames)
+        return results if stream else collected(results)
+
+    def predict_frame(
+        self, frame: Picture, threshold: float | None = None, iou: float | None = None, *, size: Size | None = None
+    ) -> Prediction:
+        """Find what the board would in one frame of its camera.
+
+        Args:
+            frame: An RGB array of 320x240 pixels.
+            threshold: As for `predict`.
+            iou: As for `predict`.
+            size: The width and height of a picture that was fitted into the frame. Boxes then come in its pixels.
+
+        Returns:
+            `Detections` or a `Classification`. With no `size`, boxes may reach past the edges of the frame.
+
+        Raises:
+            KpukitError: If the model has no card, or `threshold` or `iou` is out of range.
+        """
+        card = card_with(self.card, threshold, iou)
+        output = self.run(capture(frame, card))
+        output = np.nan_to_num(output)  # the runtime's softmax can underflow to 0 / 0
         if card.task == "classifier" and not gives_probabilities(self.kmodel):
             output = softmax(output.ravel())
         return interpret(output, card, size=size)
 
-    def _checked(self, source: NDArray[Any]) -> NDArray[Any]:
+    def run(self, source: ArrayLike) -> NDArray[np.float32]:
+        """Run the network alone, with no resizing before it and no decoding after it. This needs no card.
+
+        Args:
+            source: uint8 pixels of exactly the model's input shape: channels, height, width.
+
+        Returns:
+            The first output, as float32 of channels, height, width.
+
+        Raises:
+            KpukitError: If `source` has another shape or type.
+        """
+        first_output = self.run_all(source)[0]
+        return first_output.astype(np.float32, copy=False)
+
+    def run_all(self, source: ArrayLike) -> list[NDArray[Any]]:
+        """As `run`, but give every output of the model, each as the float32 or uint8 that it is."""
+        values = np.asarray(source)
+        self._check_input(values)
+        engine = self._engine()
+        engine.run(values)
+        return [engine.view(output).copy() for output in self.kmodel.outputs]
+
+    def _engine(self) -> Engine:
+        """This thread's own simulated chip."""
+        if not hasattr(self._local, "engine"):
+            self._local.engine = Engine(self.kmodel, self._convolvers)
+        return self._local.engine
+
+    def _check_input(self, values: NDArray[Any]) -> None:
         shape = self.kmodel.input_shape
-        if self.kmodel.takes_pictures and (source.dtype != np.uint8 or source.shape != shape):
+        is_picture = values.dtype == np.uint8 and values.shape == shape
+        if self.kmodel.takes_pictures and not is_picture:
             raise KpukitError(
-                f"The model takes uint8 of shape {tuple(shape)}, channels first, not {source.dtype} of shape "
-                f"{source.shape}. For a picture of any size, use `predict`."
+                f"The model takes uint8 of shape {tuple(shape)}, channels first, not {values.dtype} of shape "
+                f"{values.shape}. For a picture of any size, use `predict`."
             )
-        if source.size != shape.size:
-            raise KpukitError(f"The model takes {shape.size} numbers, not {source.size}.")
-        return source
+        if values.size != shape.size:
+            raise KpukitError(f"The model takes {shape.size} numbers, not {values.size}.")
+
+
+def card_with(card: Card, threshold: float | None, iou: float | None) -> Card:
+    """A card with whichever of the two limits are given in place of its own.
+
+    Raises:
+        KpukitError: If one is out of range.
+    """
+    if threshold is not None:
+        card = replace(card, threshold=threshold)
+    if iou is not None:
+        card = replace(card, iou=iou)
+    return card
+
+
+def predict_input(model: Model, source: Input, threshold: float | None, iou: float | None) -> Result:
+    """Decode one picture from a source, and run a model on it."""
+    pixels = as_picture(source.picture)
+    height, width = pixels.shape[:2]
+    if isinstance(source.picture, Path):  # which may have been decoded smaller than it is
+        width, height = read_header(source.picture).size
+    prediction = model.predict_frame(to_frame(pixels), threshold, iou, size=(width, height))
+    return result_of(prediction, source)

@@ -1,12 +1,16 @@
-"""Pictures one after another, from files, folders, videos and webcams."""
+"""The one way in for pictures: files, folders, videos, webcams, arrays and Pillow images, or many of these.
 
-import os
-import time
-from collections.abc import Generator, Iterable, Iterator, Sequence
-from itertools import count
+`frames` gives their pixels, and `camera_shots` the same for a simulated camera. `inputs` leaves each file to be
+decoded later, on whichever thread uses it. In a list, every path is checked before the first is read. An iterator is
+read only as far as it is needed, so it may be endless.
+"""
+
+from collections.abc import Collection, Generator, Iterable, Iterator
+from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
+from typing import Any
 
-import cv2
 import numpy as np
 from PIL.Image import Image
 
@@ -14,92 +18,98 @@ from kpukit.core.errors import KpukitError
 from kpukit.core.geometry import Picture
 from kpukit.media.folders import pictures_under
 from kpukit.media.pictures import SUFFIXES, read_picture
+from kpukit.media.video import Source, Video, clip_name, is_video, is_webcam, timed_frames
 
-Source = str | Path | int
-VIDEO_SUFFIXES = frozenset({".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".3gp", ".mpg", ".mpeg", ".wmv", ".mts"})
-
-
-def is_webcam(source: Source) -> bool:
-    return isinstance(source, int) or (str(source).isdecimal() and not os.path.exists(source))
-
-
-def frames(sources: Source | Iterable[Source]) -> Generator[tuple[str, Picture]]:
-    """A name and an RGB picture for every frame. All sources are checked before the first is read.
-
-    A picture's name is its path; a frame's is like `clip_00012` or `webcam0_00012`.
-    """
-    listed = [sources] if isinstance(sources, Source) else sources
-    return _frames([each for source in listed for each in _expanded(source)])
-
-
-def clip_name(source: Source) -> str:
-    """What the names of a video's or webcam's frames start with."""
-    return f"webcam{int(str(source))}" if is_webcam(source) else Path(str(source)).stem.replace(".", "_")
-
-
-def timed_frames(source: Source) -> Generator[tuple[float, Picture]]:
-    """The frames of a video or webcam, upright, each with its time in seconds from the start."""
-    live = is_webcam(source)
-    capture = _open(int(str(source)) if live else os.path.abspath(str(source)))
-    start = time.monotonic()
-    try:
-        for index in count():
-            got, frame = capture.read()
-            if not got and live:
-                raise KpukitError(
-                    f"Webcam {source} gives no pictures. Check that it is plugged in, that no other program is using "
-                    "it and that this terminal may use the camera, or try another number."
-                )
-            if not got and index == 0:
-                raise KpukitError(f"{source} is not a video that can be read. Check the path, or save it as MP4.")
-            if not got:
-                return
-            seconds = time.monotonic() - start if live else capture.get(cv2.CAP_PROP_POS_MSEC) / 1000
-            yield seconds, np.asarray(cv2.cvtColor(frame, cv2.COLOR_BGR2RGB))
-    finally:
-        capture.release()
-
-
-def _open(device: int | str) -> cv2.VideoCapture:
-    os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")  # silent: failures are told in our own words
-    cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
-    return cv2.VideoCapture(device)
-
-
-def _expanded(source: Source) -> list[Path | int]:
-    if is_webcam(source):
-        return [int(str(source))]
-    path = Path(str(source))
-    if not path.exists():
-        raise KpukitError(f"{path} does not exist. Give a picture, a folder of pictures, a video or a webcam's number.")
-    if not path.is_dir():
-        return [path]
-    if pictures := pictures_under(path):
-        return [*pictures]
-    raise KpukitError(f"{path} holds no pictures. Give a folder with {', '.join(sorted(SUFFIXES))} files.")
-
-
-def _frames(sources: list[Path | int]) -> Generator[tuple[str, Picture]]:
-    for source in sources:
-        if isinstance(source, Path) and source.suffix.lower() not in VIDEO_SUFFIXES:
-            yield str(source), read_picture(source)
-            continue
-        for index, (_, picture) in enumerate(timed_frames(source)):
-            yield f"{clip_name(source)}_{index:05d}", picture
-
-
-AnyPicture = Picture | Image | str | Path
+NamedPicture = tuple[str, Picture | Image | Path]
+AnySource = Source | Picture | Image
+Sources = AnySource | Iterable[AnySource | NamedPicture]
+Shot = Picture | tuple[str, Picture] | None  # for a simulated camera: a picture, perhaps named, or one that never comes
+CameraSource = AnySource | Iterable[AnySource | NamedPicture | None]
 
 _LARGEST_FRAME = (640, 480)  # that the board has memory for
 
 
-def as_picture(picture: AnyPicture) -> Picture:
-    """An RGB array. A large photograph is decoded at a fraction of its size, which is several times as fast."""
+@dataclass(frozen=True, eq=False)
+class Input:
+    """One picture from a source.
+
+    Attributes:
+        name: A file's path, or a frame's name such as "clip_00012" or "webcam0_00012". An array or an image has none.
+        picture: The file, not yet decoded, or the pixels.
+        video: The video that it is a frame of, if any.
+        number: Its place in that video, from 0.
+    """
+
+    name: str
+    picture: Path | Picture
+    video: Video | None = None
+    number: int = 0
+
+
+def frames(sources: Sources) -> Generator[tuple[str, Picture]]:
+    """The name and the RGB pixels, at full size, of each picture or frame.
+
+    Raises:
+        KpukitError: At once, if a source is not there. Later, when a picture that cannot be read is reached.
+    """
+    return ((each.name, _full_size(each.picture)) for each in inputs(expanded(sources)))
+
+
+def camera_shots(sources: CameraSource) -> Iterator[Shot]:
+    """What a simulated camera is shown. It is as `frames`, but a large photograph comes smaller and None stays None.
+
+    Raises:
+        KpukitError: As `frames` does.
+    """
+    return chain.from_iterable(map(_shots_of, expanded(sources)))
+
+
+def inputs(sources: Iterable[Any]) -> Generator[Input]:
+    """Each picture or frame of what `expanded` gave, with picture files left undecoded."""
+    for source in sources:
+        yield from _inputs_of(source)
+
+
+def expanded(sources: CameraSource) -> Iterable[Any]:
+    """The sources, with a folder's pictures in its place, each path as a Path and each webcam as an int.
+
+    Returns:
+        A list, or an iterator if `sources` is one.
+
+    Raises:
+        KpukitError: If a path is not there, or is a folder with no pictures.
+    """
+    given: Any = sources if _is_many(sources) else [sources]
+    each = chain.from_iterable(map(_expand, given))
+    return list(each) if isinstance(given, Collection) else each
+
+
+def one_picture(sources: Sources) -> Input | None:
+    """The picture, if `sources` is just one. None if it is a list, a folder, a video or a webcam."""
+    if _is_many(sources) or is_webcam(sources):
+        return None
+    if not isinstance(sources, str | Path):
+        return Input("", as_picture(sources))
+    path = Path(sources)
+    if path.is_dir() or is_video(path):
+        return None
+    return Input(str(path), path)
+
+
+def as_picture(picture: object) -> Picture:
+    """A path, a Pillow image or an array as RGB pixels. A large photograph is decoded smaller, which is much quicker.
+
+    Raises:
+        KpukitError: If it is none of those, or the file cannot be read.
+    """
     if isinstance(picture, str | Path):
         return read_picture(picture, _LARGEST_FRAME)
-    pixels = np.asarray(picture.convert("RGB") if isinstance(picture, Image) else picture)
-    if pixels.shape[2:] in [(), (1,)] and pixels.ndim >= 2:
-        pixels = np.dstack([pixels] * 3)
+    if isinstance(picture, Image):
+        picture = picture.convert("RGB")
+    pixels = np.asarray(picture)
+    is_grey = pixels.ndim == 2 or pixels.shape[2:] == (1,)
+    if is_grey:
+        pixels = np.dstack([pixels, pixels, pixels])
     if pixels.dtype != np.uint8 or pixels.shape[2:] != (3,) or not pixels.size:
         raise KpukitError(
             f"A picture is a path, a Pillow image or a uint8 array of height x width x RGB, "
@@ -108,20 +118,56 @@ def as_picture(picture: AnyPicture) -> Picture:
     return pixels
 
 
-def listed(sources: Sequence[Source]) -> list[Source]:
-    """With each folder's pictures in its place. Raises `KpukitError` at once for a source that is not there."""
-    frames(sources)
-    found: list[Source] = []
-    for source in sources:
-        found += pictures_under(Path(str(source))) if Path(str(source)).is_dir() else [source]
-    return found
+def _is_many(sources: object) -> bool:
+    """Text, bytes and arrays can be iterated over too, but each is one thing."""
+    is_one = isinstance(sources, str | bytes | bytearray | memoryview) or hasattr(sources, "__array__")
+    return isinstance(sources, Iterable) and not is_one
 
 
-def is_still(source: Source) -> bool:
-    return not is_webcam(source) and Path(str(source)).suffix.lower() not in VIDEO_SUFFIXES
+def _expand(source: object) -> list[Any]:
+    if is_webcam(source):
+        return [int(str(source))]
+    if not isinstance(source, str | Path):
+        return [source]
+    path = Path(source)
+    if not path.exists():
+        raise KpukitError(f"{path} does not exist. Give a picture, a folder of pictures, a video or a webcam's number.")
+    if not path.is_dir():
+        return [path]
+    pictures = pictures_under(path)
+    if not pictures:
+        raise KpukitError(f"{path} holds no pictures. Give a folder with {', '.join(sorted(SUFFIXES))} files.")
+    return pictures
 
 
-def named(inputs: Iterable[Source]) -> Iterator[tuple[str, Picture | Path]]:
-    """Each picture or frame of what `listed` gave. Stills are left as paths, for their user to decode."""
-    for source in inputs:
-        yield from [(str(source), Path(str(source)))] if is_still(source) else frames(source)
+def _inputs_of(source: object) -> Iterator[Input]:
+    match source:
+        case int():
+            yield from _frames_of(source, None)
+        case Path() if is_video(source):
+            yield from _frames_of(source, Video(source))
+        case Path():
+            yield Input(str(source), source)
+        case (str(name), picture):
+            yield Input(name, as_picture(picture))
+        case _:
+            yield Input("", as_picture(source))
+
+
+def _frames_of(source: Source, video: Video | None) -> Iterator[Input]:
+    clip = clip_name(source)
+    for number, (_, picture) in enumerate(timed_frames(source)):
+        yield Input(f"{clip}_{number:05d}", picture, video, number)
+
+
+def _shots_of(source: object) -> Iterator[Shot]:
+    if source is None:
+        yield None
+        return
+    for each in _inputs_of(source):
+        picture = as_picture(each.picture)
+        yield (each.name, picture) if each.name else picture
+
+
+def _full_size(picture: Path | Picture) -> Picture:
+    return read_picture(picture) if isinstance(picture, Path) else picture

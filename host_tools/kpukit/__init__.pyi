@@ -21,6 +21,7 @@ from .core.predictions import Detections as Detections
 from .core.progress import ConsoleReporter as ConsoleReporter
 from .core.progress import Reporter as Reporter
 from .data.load import load_dataset as load_dataset
+from .device.settings import Settings as Settings
 from .inference.model import Model as Model
 from .inference.results import Result as Result
 from .inference.results import Results as Results

@@ -11,7 +11,7 @@ from math import exp
 
 import utime
 
-from decoder import Detector
+from decoder import BoxDecoder
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -85,7 +85,7 @@ def measure(model: "Any", recording: "Any") -> None:
     cells = model["grid"][0] * model["grid"][1]
     output = bytearray(cells * len(model["scales"]))
     floats = array("f", (0 for _ in output))
-    detector = Detector(
+    detector = BoxDecoder(
         memoryview(output),
         model["scales"],
         model["grid"],

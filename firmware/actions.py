@@ -1,26 +1,41 @@
-"""From what is seen to what a robot is told. The board and `kpukit act` both decide with this file."""
+"""From what the model sees to what a robot is told. The board and `kpukit act` both decide with this code.
+
+A prediction is a tuple of whole numbers. A detector gives (class, percent, x, y, w, h) for each box, in camera
+pixels. A classifier gives one (class, percent).
+"""
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
     from typing import Any
 
-    from kpukit.kmodel.settings import Settings
+    from kpukit.device.settings import Settings
+
+    Predictions = list[tuple[int, ...]]
+    Target = tuple[int, int, int]
+    GreyStrip = Callable[[Any, int, int, int, int], memoryview]
+
+FRAME_WIDTH = 320
+FRAME_HEIGHT = 240
+WHOLE_FRAME = (0, 0, FRAME_WIDTH, FRAME_HEIGHT)
 
 NO_TARGET = (0, 0, 0)
 SURE = {"detector": 0.5, "classifier": 0.8}  # a detector's score also falls when its box is loose
 
-CELL = 8  # pixels each way; the mean of so many hardly moves with the sensor's noise
+CELL_SIDE = 8  # pixels; the mean of such a square hardly moves with the sensor's noise
+CELL_PIXELS = CELL_SIDE * CELL_SIDE
 MARGIN = 4  # pixels at the border, where a camera or a scaler may leave a dark line
-FAINT_EDGE = 12 * CELL * CELL  # these three are grey levels, summed over a cell
-STRONG_EDGE = 24 * CELL * CELL
-BEND = 12 * CELL * CELL
+FAINT_EDGE = 12 * CELL_PIXELS  # these three are grey levels, summed over a cell
+STRONG_EDGE = 24 * CELL_PIXELS
+CHANGE_OF_SLOPE = 12 * CELL_PIXELS
 
 
-def lowest_score(settings: "Settings", models_own: float) -> float:
+def lowest_score(settings: "Settings", card_threshold: float) -> float:
     """The score that a box needs to be reported: never so high that it hides one that should give a command."""
-    threshold = models_own if settings.threshold is None else settings.threshold
-    return min(threshold, settings.sure) if settings.on and settings.sure is not None else threshold
+    threshold = card_threshold if settings.threshold is None else settings.threshold
+    if settings.on and settings.sure is not None:
+        return min(threshold, settings.sure)
+    return threshold
 
 
 class Pilot:
@@ -31,39 +46,69 @@ class Pilot:
 
     def __init__(self, labels: "Sequence[str]", task: str, settings: "Settings") -> None:
         self.rules = [(labels.index(label), command) for label, command in settings.on]
-        self.idle, self.hold = settings.idle, settings.hold
-        self.sure_percent = round((SURE[task] if settings.sure is None else settings.sure) * 100)
+        self.idle = settings.idle
+        self.hold = settings.hold
+        self.is_detector = task == "detector"
+        sure = SURE[task] if settings.sure is None else settings.sure
+        self.sure_percent = round(sure * 100)
         self.forget()
 
-    def decide(
-        self, seen: "list[tuple[int, ...]]", has_detail: "Callable[[], bool]"
-    ) -> "tuple[str, tuple[int, int, int]]":
-        """Take one frame's boxes, or a classifier's [(class, percent)], and give (command, target).
+    def decide(self, predictions: "Predictions", has_detail: "Callable[[], bool]") -> "tuple[str, Target]":
+        """Choose one frame's command.
 
-        `has_detail` takes time, so it is called only if a class with a command is sure in this frame.
+        Args:
+            predictions: What the model saw in the frame.
+            has_detail: Tells whether the frame shows anything. It takes time, so it is called only if a class
+                with a command is sure.
+
+        Returns:
+            The command, and the target to steer by.
         """
         decision = None
-        for index, (class_id, command) in enumerate(self.rules):
-            sure = [item for item in seen if item[0] == class_id and item[1] >= self.sure_percent]
-            self.streaks[index] = min(self.streaks[index] + 1, self.hold) if sure else 0
-            if sure and decision is None and self.streaks[index] == self.hold:
-                decision = command, steering_target(sure)
+        for rule, (class_id, command) in enumerate(self.rules):
+            sure = self.sure_of(class_id, predictions)
+            if not sure:
+                self.streaks[rule] = 0
+                continue
+            self.streaks[rule] = min(self.streaks[rule] + 1, self.hold)
+            if decision is None and self.streaks[rule] == self.hold:
+                target = steering_target(sure) if self.is_detector else NO_TARGET
+                decision = command, target
         if any(self.streaks) and not has_detail():
             self.forget()
             decision = None
         return decision or (self.idle, NO_TARGET)
 
+    def sure_of(self, class_id: int, predictions: "Predictions") -> "Predictions":
+        """The predictions of one class that score enough for a command."""
+        sure = []
+        for prediction in predictions:
+            if prediction[0] == class_id and prediction[1] >= self.sure_percent:
+                sure.append(prediction)
+        return sure
+
     def forget(self) -> None:
-        """After a gap in the pictures, every class has to earn its command again."""
-        self.streaks = [0] * len(self.rules)
+        """Make every class earn its command again, as it must after a gap in the pictures."""
+        self.streaks = [0] * len(self.rules)  # for each rule, the frames running in which its class was sure
 
 
-def steering_target(seen: "list[tuple[int, ...]]") -> "tuple[int, int, int]":
-    """The largest box's centre, from -100 (left, top) to 100, and its height in percent of the 320x240 frame."""
-    if len(seen[0]) == 2:  # a classifier does not say where
-        return NO_TARGET
-    _, _, x, y, w, h = max(seen, key=lambda box: box[4] * box[5])
-    return ((2 * x + w) * 5 + 8) // 16 - 100, ((2 * y + h) * 5 + 6) // 12 - 100, (h * 5 + 6) // 12
+def steering_target(boxes: "Predictions") -> "Target":
+    """The largest box's centre, from -100 (left, top) to 100, and its height in percent of the frame."""
+    _, _, x, y, w, h = max(boxes, key=box_area)
+    across = percent_of(2 * x + w, FRAME_WIDTH) - 100
+    down = percent_of(2 * y + h, FRAME_HEIGHT) - 100
+    return across, down, percent_of(h, FRAME_HEIGHT)
+
+
+def box_area(box: "tuple[int, ...]") -> int:
+    """In pixels."""
+    _, _, _, _, w, h = box
+    return w * h
+
+
+def percent_of(part: int, whole: int) -> int:
+    """Rounded to the nearest, with no float."""
+    return (100 * part + whole // 2) // whole
 
 
 class DetailFinder:
@@ -75,42 +120,55 @@ class DetailFinder:
 
     def __init__(self, area: "Sequence[int]") -> None:
         left, top, width, height = area
-        if min(width, height) < 2 * (MARGIN + CELL):  # too small to hold an edge
-            left, top, width, height = 0, 0, 320, 240
-        self.left, self.top = left + MARGIN, top + MARGIN
-        self.columns, self.rows = (width - 2 * MARGIN) // CELL, (height - 2 * MARGIN) // CELL
+        if min(width, height) < 2 * (MARGIN + CELL_SIDE):  # too small to hold an edge
+            left, top, width, height = WHOLE_FRAME
+        self.left = left + MARGIN
+        self.top = top + MARGIN
+        self.columns = (width - 2 * MARGIN) // CELL_SIDE
+        self.rows = (height - 2 * MARGIN) // CELL_SIDE
         self.first_column = 0
 
-    def has_detail(self, frame: "Any", grey_strip: "Callable[[Any, int, int, int, int], memoryview]") -> bool:
-        """`grey_strip(frame, x, y, width, height)` gives a byte for each pixel of that part, row by row."""
+    def has_detail(self, frame: "Any", grey_strip: "GreyStrip") -> bool:
+        """Search a frame for an edge.
+
+        Args:
+            frame: Any picture that `grey_strip` can read.
+            grey_strip: Takes the frame, x, y, width and height, and gives a byte for each pixel there, row by row.
+        """
         known = {}  # type: dict[int, list[int]]
 
-        def cells(column: int) -> "list[int]":
+        def cell_sums(column: int) -> "list[int]":
             if column not in known:
-                strip = grey_strip(frame, self.left + column * CELL, self.top, CELL, self.rows * CELL)
-                known[column] = [sum(strip[at : at + CELL * CELL]) for at in range(0, len(strip), CELL * CELL)]
+                x = self.left + column * CELL_SIDE
+                strip = grey_strip(frame, x, self.top, CELL_SIDE, self.rows * CELL_SIDE)
+                starts = range(0, len(strip), CELL_PIXELS)
+                known[column] = [sum(strip[start : start + CELL_PIXELS]) for start in starts]
             return known[column]
 
         for turn in range(self.columns):
             column = (self.first_column + turn) % self.columns
-            if self.has_edge(cells, column):
+            if self.has_edge(cell_sums, column):
                 self.first_column = column
                 return True
         return False
 
-    def has_edge(self, cells: "Callable[[int], list[int]]", column: int) -> bool:
+    def has_edge(self, cell_sums: "Callable[[int], list[int]]", column: int) -> bool:
         """Whether there is an edge below, or to the right of, a cell of this column."""
-        here = cells(column)
+        here = cell_sums(column)
         for row in range(self.rows - 1):
-            if abs(here[row + 1] - here[row]) > FAINT_EDGE and is_edge(here, row):
+            step = here[row + 1] - here[row]
+            if abs(step) > FAINT_EDGE and is_edge(here, row):
                 return True
         if column + 1 == self.columns:
             return False
-        right = cells(column + 1)
+        right = cell_sums(column + 1)
         for row in range(self.rows):
-            if abs(right[row] - here[row]) > FAINT_EDGE:
-                nearby = range(max(column - 2, 0), min(column + 4, self.columns))
-                if is_edge([cells(each)[row] for each in nearby], column - nearby[0]):
+            step = right[row] - here[row]
+            if abs(step) > FAINT_EDGE:
+                first = max(column - 2, 0)
+                end = min(column + 4, self.columns)
+                line = [cell_sums(nearby)[row] for nearby in range(first, end)]
+                if is_edge(line, column - first):
                     return True
         return False
 
@@ -118,5 +176,11 @@ class DetailFinder:
 def is_edge(line: "list[int]", at: int) -> bool:
     """Whether the step after cell `at` of a line is an edge, and not part of a slope that a lamp or the lens makes."""
     step = line[at + 1] - line[at]
-    slopes = [line[other + 1] - line[other] for other in (at - 2, at + 2) if 0 <= other < len(line) - 1]
-    return abs(step) > STRONG_EDGE or abs(step * len(slopes) - sum(slopes)) > BEND * len(slopes)
+    if abs(step) > STRONG_EDGE:
+        return True
+    changes = []  # how far the step is from the slope on each side
+    for nearby in (at - 2, at + 2):
+        if 0 <= nearby < len(line) - 1:
+            slope = line[nearby + 1] - line[nearby]
+            changes.append(step - slope)
+    return abs(sum(changes)) > CHANGE_OF_SLOPE * len(changes)

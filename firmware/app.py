@@ -1,4 +1,4 @@
-"""The loop, and what happens when it cannot go on."""
+"""The loop over the camera's frames, and what happens when it cannot go on."""
 
 import gc
 import sys
@@ -7,109 +7,135 @@ import utime
 from machine import WDT
 
 from actions import DetailFinder, Pilot, lowest_score
-from camera import Camera, grey_strip
-from faults import Failure, failure
-from identity import running_script
-from outputs import Outputs
+from camera import BoardCamera, grey_strip
+from faults import Failure, failure, show_fault
+from outputs import BoardOutputs
 from protocol import boxes_line, fault_line, hello_line, label_lines, next_sequence, script_line, verdict_line
-from screen import Overlay, show_message, start_lcd
-from storage import StoredModel, model_place
+from screen import Overlay, start_lcd
+from storage import StoredModel, model_place, running_script
 from vision import Vision
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any, NoReturn
 
-    from kpukit.kmodel.settings import Settings
+    from actions import Predictions
+    from kpukit.device.settings import Settings
 
 IDE_STOP = "IDE interrupt"  # the Stop button raises a plain Exception with this text
 REPEAT_MS = 1000  # labels and faults are sent again this often, for a reader that joins late
+CAMERA_FRAME_MS = 33
+AVERAGED_FRAMES = 8  # for the frame rate, since single frames keep step with the camera and so jump about
 
 
 class Firmware:
+    """The whole program: `start` sets each part up, and `loop` runs them for each frame."""
+
     def __init__(self, settings: "Settings") -> None:
         self.settings = settings
-        self.outputs = Outputs(settings)
-        self.sequence = 0
+        self.outputs = BoardOutputs(settings)
+        self.sequence = 0  # the frame's number
         self.vision = None  # type: Vision | None
         self.watchdog = None  # type: WDT | None
 
     def start(self) -> Vision:
+        """Check and load the model, start the camera, and greet whoever listens. Raises Failure if it cannot."""
         settings = self.settings
         self.outputs.idle(self.sequence)
         script = running_script()
         if script:
-            self.outputs.send(script_line(script[0], script[1], model_place(settings.address)))
+            name, crc = script
+            self.outputs.send(script_line(name, crc, model_place(settings.address)))
         start_lcd(settings.rotation)
+
         model = StoredModel(settings.address)
         gc.collect()  # checking the model has filled the heap with pieces of it
         card = model.card
+        labels = card["labels"]
         for label, _ in settings.on:
-            if label not in card["labels"]:
+            if label not in labels:
                 raise failure("bad-rule", label)
-        self.pilot = Pilot(card["labels"], card["task"], settings)
+
+        self.pilot = Pilot(labels, card["task"], settings)
         self.finder = DetailFinder(card["crop"])
-        self.overlay = Overlay(card["labels"], tuple(card["crop"]))
-        self.camera = Camera(settings.hflip, settings.vflip)
+        self.overlay = Overlay(labels, tuple(card["crop"]), model.is_detector)
+        self.camera = BoardCamera(settings.hflip, settings.vflip)
+        threshold = lowest_score(settings, card["threshold"])
         iou = card["iou"] if settings.iou is None else settings.iou
-        self.vision = Vision(model, lowest_score(settings, card["threshold"]), iou)
+        self.vision = Vision(model, threshold, iou)
         self.camera.start()
-        self.label_lines = label_lines(card["labels"])
-        for line in [hello_line(card["task"], card["model_crc"])] + self.label_lines:
+
+        self.label_lines = label_lines(labels)
+        self.outputs.send(hello_line(card["task"], card["model_crc"]))
+        for line in self.label_lines:
             self.outputs.send(line)
         if settings.watchdog:
             self.watchdog = WDT(id=0, timeout=int(settings.watchdog * 1000))
         return self.vision
 
     def loop(self, vision: Vision) -> "NoReturn":
+        """For each frame: run the model, tell the robot, send the frame's line, and draw on the LCD."""
         last_frame = last_labels = utime.ticks_ms()
-        eight_frames_ms = 8 * 33  # a running mean, since single frames keep step with the camera and so jump about
+        recent_ms = AVERAGED_FRAMES * CAMERA_FRAME_MS  # about how long the last few frames took together
         while True:
             frame = self.camera.take()
             if frame is None:
                 self.pilot.forget()
                 self.announce(failure("camera-timeout"))
                 continue
-            seen = vision.see(frame)
-            shown = seen[: self.settings.max_boxes]
-            status = self.report(frame, seen, shown, vision.detects)
+
+            predictions = vision.predict(frame)
+            shown = predictions[: self.settings.max_boxes]
+            command = self.send_command(frame, predictions)  # first, as it is the most urgent
+            if vision.is_detector:
+                self.outputs.send(boxes_line(self.sequence, len(predictions), shown))
+            else:
+                class_id, percent = predictions[0]
+                self.outputs.send(verdict_line(self.sequence, class_id, percent))
+            self.sequence = next_sequence(self.sequence)
+
             now = utime.ticks_ms()
-            eight_frames_ms += utime.ticks_diff(now, last_frame) - eight_frames_ms // 8
+            recent_ms -= recent_ms // AVERAGED_FRAMES
+            recent_ms += utime.ticks_diff(now, last_frame)
             last_frame = now
-            self.overlay.show(frame, shown, "%d fps%s" % (8000 // eight_frames_ms, status))
+            status = "%d fps" % (AVERAGED_FRAMES * 1000 // recent_ms)
+            if command:
+                status += " " + command
+            self.overlay.show(frame, shown, status)
+
             if utime.ticks_diff(now, last_labels) >= REPEAT_MS:
                 last_labels = now
-                self.outputs.send(self.label_lines[0])
-                self.label_lines.append(self.label_lines.pop(0))
+                self.repeat_labels()
             if self.watchdog:
                 self.watchdog.feed()
 
-    def report(
-        self, frame: "Any", seen: "list[tuple[int, ...]]", shown: "list[tuple[int, ...]]", are_boxes: bool
-    ) -> str:
-        """Send the command, which is the more urgent, and then the frame's line. Gives words for the LCD."""
-        status = ""
-        if self.settings.on:
-            command, target = self.pilot.decide(seen, lambda: self.finder.has_detail(frame, grey_strip))
-            self.outputs.command(self.sequence, command, target)
-            status = " " + command
-        if are_boxes:
-            self.outputs.send(boxes_line(self.sequence, len(seen), shown))
-        else:
-            self.outputs.send(verdict_line(self.sequence, *seen[0]))
-        self.sequence = next_sequence(self.sequence)
-        return status
+    def send_command(self, frame: "Any", predictions: "Predictions") -> "str | None":
+        """Tell the robot what to do in this frame. Returns the command, or None if no label has one."""
+        if not self.settings.on:
+            return None
+        command, target = self.pilot.decide(predictions, lambda: self.finder.has_detail(frame, grey_strip))
+        self.outputs.command(self.sequence, command, target)
+        return command
 
-    def send_fault(self, fault: Failure) -> None:
+    def repeat_labels(self) -> None:
+        """Send one line of labels. If there are several, they take turns."""
+        line = self.label_lines.pop(0)
+        self.outputs.send(line)
+        self.label_lines.append(line)
+
+    def announce(self, fault: Failure) -> None:
+        """Stop the robot, and put a new fault on the LCD and the serial ports."""
+        self.outputs.idle(self.sequence)  # before the LCD, which takes its time
+        show_fault(*fault.args)
+        self.outputs.send(fault_line(*fault.args))
+
+    def repeat_fault(self, fault: Failure) -> None:
+        """Send the idle command and the fault's line again."""
         self.outputs.idle(self.sequence)
         self.outputs.send(fault_line(*fault.args))
 
-    def announce(self, fault: Failure) -> None:
-        self.outputs.idle(self.sequence)  # before the LCD, which takes its time
-        show_message(*fault.args)
-        self.outputs.send(fault_line(*fault.args))
-
     def run_until_fault(self) -> Failure:
+        """Run, and return whatever went wrong as a Failure. Ctrl-C and the IDE's Stop are raised, not returned."""
         try:
             self.loop(self.start())
         except Failure as fault:
@@ -123,6 +149,7 @@ class Firmware:
             return failure("error", repr(error))
 
     def free_kpu(self) -> None:
+        """Unload the model, if one was loaded."""
         if self.vision:
             self.vision.close()
 
@@ -140,6 +167,7 @@ class Firmware:
 
 
 def main(settings: "Settings") -> None:
+    """Run until stopped. After a fault, keep the robot idle and repeat the fault."""
     gc.collect()  # so that what lasts fills the compiler's gaps, and the heap's free end stays whole for pictures
     firmware = Firmware(settings)
     try:
@@ -148,6 +176,6 @@ def main(settings: "Settings") -> None:
         firmware.announce(fault)
         while True:  # a watchdog that has started now goes unfed, and restarts the board
             utime.sleep_ms(REPEAT_MS)
-            firmware.send_fault(fault)
+            firmware.repeat_fault(fault)
     finally:
         firmware.stop()

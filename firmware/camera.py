@@ -15,31 +15,37 @@ SPARE_BYTES = 32 * 1024  # of system heap, for what the drivers allocate as they
 TIMEOUTS_BEFORE_RESET = 3
 
 
-class Camera:
-    def __init__(self, hflip: bool, vflip: bool) -> None:
-        """Make this before loading the model: the reset frees any frames that an earlier script left."""
-        self.hflip, self.vflip = hflip, vflip
-        self.timeouts = 0
-        self.reset(True)
+class BoardCamera:
+    """Make this before loading the model, as its reset frees any frames that an earlier script left."""
 
-    def reset(self, double: bool) -> None:
-        self.double = double
+    def __init__(self, hflip: bool, vflip: bool) -> None:
+        self.hflip = hflip
+        self.vflip = vflip
+        self.timeouts = 0
+        self.reset(two_buffers=True)
+
+    def reset(self, two_buffers: bool) -> None:
+        """With two buffers, the camera fills one while the other is worked on."""
+        self.two_buffers = two_buffers
         try:
-            sensor.reset(dual_buff=double)
+            sensor.reset(dual_buff=two_buffers)
         except OSError:
             raise failure("no-camera")
 
     def start(self) -> None:
-        """Capture into a second buffer while the first is worked on, if the model has left room for one."""
-        if self.double and not (self.allocate() and utils.heap_free() >= SPARE_BYTES):
-            self.reset(False)
-        if not self.double and not self.allocate():
+        """Start capturing, with two buffers if the model has left room for them, and otherwise with one."""
+        if self.two_buffers:
+            has_room = self.allocate() and utils.heap_free() >= SPARE_BYTES
+            if not has_room:
+                self.reset(two_buffers=False)
+        if not self.two_buffers and not self.allocate():
             raise failure("memory")
         sensor.set_hmirror(self.hflip)
         sensor.set_vflip(self.vflip)
         sensor.run(1)
 
     def allocate(self) -> bool:
+        """Take the memory for the frames. Returns False if there is too little."""
         sensor.set_pixformat(sensor.RGB565)
         try:
             sensor.set_framesize(sensor.QVGA)
@@ -53,7 +59,7 @@ class Camera:
         """The next frame, or None after a time-out."""
         if self.timeouts == TIMEOUTS_BEFORE_RESET:
             self.timeouts = 0
-            self.reset(self.double)
+            self.reset(self.two_buffers)
             self.start()
         try:
             frame = sensor.snapshot()
@@ -66,4 +72,5 @@ class Camera:
 
 def grey_strip(frame: "Any", x: int, y: int, width: int, height: int) -> memoryview:
     """The grey levels of a part of a frame, row by row. The frame itself stays in colour."""
-    return memoryview(frame.cut(x, y, width, height).to_grayscale().to_bytes())
+    strip = frame.cut(x, y, width, height)
+    return memoryview(strip.to_grayscale().to_bytes())

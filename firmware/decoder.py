@@ -1,138 +1,223 @@
-"""YOLO2 decoding straight from the KPU's uint8 output. It imports no board module.
+"""Turns a detector's output into boxes: YOLO2 decoding, straight from the KPU's bytes.
 
 Each float that MicroPython makes is a new block on its heap, and the stock run_yolo2 corrupts memory at the
 eleventh box. So this works in integers, from tables made once, and takes a softmax only for a box that may be kept.
+The compiler puts the value of each const in place of its name, so those cost no time.
 """
 
 from array import array
 from heapq import heapify, heappop, heappush
 from math import exp
 
+from micropython import const
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
 
-MAX_CANDIDATES = 600  # cells examined in a frame, the likeliest first, which bounds its time and memory
-PIXEL = 4096  # positions and sizes are in this fraction of a camera pixel
-CERTAIN = 1 << 30  # a score of 1; boxes are ranked by a score's top 16 bits, as on the PC
-LOGIT = 1 << 46  # a class logit of 1; the lowest 16 bits carry the class
+    Pair = tuple[float, float]
 
-# exp(-x) is COARSE[x's 32nds] * FINE[the rest, in 512ths of that], scaled by 2**54. Past 15 it counts as nothing.
-COARSE = [int(exp(-step / 32) * (1 << 30)) for step in range(15 * 32)]
-FINE = [int(exp(-step / 32 / 512) * (1 << 24)) for step in range(512)]
+MAX_CANDIDATES = const(600)  # cells examined in a frame, the likeliest first, which bounds its time and memory
+
+# An anchor's planes of the output are x, y, w, h, objectness, and then one for each class.
+_OBJECTNESS_PLANE = const(4)
+_FIRST_CLASS_PLANE = const(5)
+
+# Fractions are held as integers. These are the integers that stand for 1.
+_PIXEL = const(4096)  # a position or a size
+_SCORE_BITS = const(30)
+_CERTAIN = const(1 << _SCORE_BITS)  # a score
+_LOGIT_ONE = const(1 << 46)  # a class's logit
+_OVERLAP_BITS = const(16)
+_FULL_OVERLAP = const(1 << _OVERLAP_BITS)
+
+_BELOW_ANY_LOGIT = const(-1 << 60)
+
+# Boxes are ranked by their scores' top 16 bits, as on the PC. Rank 0 is the best.
+_RANK_BITS = const(16)
+_RANKS = const(1 << _RANK_BITS)
+_LAST_RANK = const(_RANKS - 1)
+_SCORE_TO_RANK = const(_SCORE_BITS - _RANK_BITS)
+
+# A candidate box waits in a queue as one integer, so that the least is the likeliest:
+#     | rank: 16 bits | anchor: 8 bits | cell: 16 bits | class + 1: 16 bits |
+# Until it has been scored, its rank is that of its objectness, and its class field is 0.
+_RANK_SHIFT = const(40)
+_ANCHOR_SHIFT = const(32)
+_ANCHOR_MASK = const(0xFF)
+_CELL_SHIFT = const(16)
+_CELL_MASK = const(0xFFFF)
+_CLASS_MASK = const(0xFFFF)
+_ALL_BUT_RANK = const((1 << _RANK_SHIFT) - 1)
+
+# The softmax needs exp(-gap), where gap is how far a class's logit is below the best.
+# That is _COARSE_EXP[the gap's whole steps] * _FINE_EXP[the rest].
+_STEPS_IN_ONE = const(32)
+_MAX_STEPS = const(15 * _STEPS_IN_ONE)  # exp(-15) counts as nothing
+_FINE_BITS = const(9)
+_FINE_STEPS = const(1 << _FINE_BITS)  # in each step
+_FINE_MASK = const(_FINE_STEPS - 1)
+_MAX_GAP = const(_MAX_STEPS * _FINE_STEPS)
+_LOGIT_TO_GAP = const(32)  # this shift counts a logit in fine steps
+_FINE_EXP_BITS = const(24)
+_COARSE_EXP = [int(exp(-step / _STEPS_IN_ONE) * _CERTAIN) for step in range(_MAX_STEPS)]
+_FINE_EXP = [int(exp(-step / _STEPS_IN_ONE / _FINE_STEPS) * (1 << _FINE_EXP_BITS)) for step in range(_FINE_STEPS)]
+
+_FRAME_WIDTH = const(320)
+_FRAME_HEIGHT = const(240)
 
 
 def sigmoid(x: float) -> float:
+    """From a logit to a probability."""
     return 1 / (1 + exp(min(-x, 80)))  # exp raises an error where it would overflow
 
 
-class Anchor:
-    """One anchor's planes of the output, and what each byte in them stands for."""
+def size_factor(x: float) -> float:
+    """How many times its anchor's size a box is."""
+    return exp(min(x, 20))
+
+
+def byte_table(scale_and_bias: "Pair", meaning: "Callable[[float], float]") -> "array[int]":
+    """For each byte that a plane may hold, `meaning` of the float that it stands for."""
+    scale, bias = scale_and_bias
+    values = (int(meaning(byte * scale + bias)) for byte in range(256))
+    return array("i", (min(value, _CERTAIN - 1) for value in values))
+
+
+class AnchorPlanes:
+    """One anchor's planes of the output, and what each byte in them stands for.
+
+    Args:
+        planes: Each has a byte for each cell of the grid.
+        scales: Each plane's (scale, bias).
+        size: The anchor's width and height, in cells.
+        cell_size: A cell's width and height, in the units of _PIXEL.
+        threshold: The score that a box must beat, in the units of _CERTAIN.
+    """
 
     def __init__(
-        self,
-        planes: "list[memoryview]",
-        scales: "list[tuple[float, float]]",
-        size: "tuple[float, float]",
-        cell: "tuple[float, float]",
-        threshold: int,
+        self, planes: "list[memoryview]", scales: "list[Pair]", size: "Pair", cell_size: "Pair", threshold: int
     ) -> None:
-        def table(channel: int, meaning: "Callable[[float], float]") -> "array[int]":
-            scale, bias = scales[channel]
-            return array("i", (min(int(meaning(byte * scale + bias)), CERTAIN - 1) for byte in range(256)))
+        width, height = size
+        cell_width, cell_height = cell_size
+        x_offsets = byte_table(scales[0], lambda x: sigmoid(x) * cell_width)  # of the centre, within its cell
+        y_offsets = byte_table(scales[1], lambda x: sigmoid(x) * cell_height)
+        half_widths = byte_table(scales[2], lambda x: size_factor(x) * width * cell_width / 2)
+        half_heights = byte_table(scales[3], lambda x: size_factor(x) * height * cell_height / 2)
+        self.geometry = tuple(planes[:_OBJECTNESS_PLANE]) + (x_offsets, y_offsets, half_widths, half_heights)
 
-        self.geometry = tuple(planes[:4]) + (  # then the centre within its cell, and half the width and height
-            table(0, lambda x: sigmoid(x) * cell[0]),
-            table(1, lambda x: sigmoid(x) * cell[1]),
-            table(2, lambda x: exp(min(x, 20)) * size[0] * cell[0] / 2),
-            table(3, lambda x: exp(min(x, 20)) * size[1] * cell[1] / 2),
-        )
-        self.classes = [
-            (planes[5 + n], int(scale * LOGIT) & ~0xFFFF, (int(bias * LOGIT) | 0xFFFF) - n)
-            for n, (scale, bias) in enumerate(scales[5:])
-        ]
-        self.plane = planes[4]
-        self.objectness = table(4, lambda x: sigmoid(x) * CERTAIN)
-        self.gate = sum(value <= threshold for value in self.objectness) & ~1  # lower bytes cannot pass
-        self.ones = int.from_bytes(b"\x00" + b"\x01" * len(self.plane), "little")
-        self.lift = (self.ones >> 8) * (256 - self.gate)
-        self.busy = False
+        # The lowest bits of a logit hold its class, inverted. So the greatest logit also says whose it is.
+        self.classes = []
+        for class_id, (scale, bias) in enumerate(scales[_FIRST_CLASS_PLANE:]):
+            whole_scale = int(scale * _LOGIT_ONE) & ~_CLASS_MASK
+            whole_bias = (int(bias * _LOGIT_ONE) | _CLASS_MASK) - class_id
+            self.classes.append((planes[_FIRST_CLASS_PLANE + class_id], whole_scale, whole_bias))
 
-    def cells(self) -> "Sequence[int]":
+        self.plane = planes[_OBJECTNESS_PLANE]
+        self.objectness = byte_table(scales[_OBJECTNESS_PLANE], lambda x: sigmoid(x) * _CERTAIN)
+        too_low = sum(1 for value in self.objectness if value <= threshold)
+        self.gate = too_low - too_low % 2  # no lower byte can pass; likely_cells needs it even
+        self.carry_bits = int.from_bytes(b"\x00" + b"\x01" * len(self.plane), "little")
+        self.addend = (self.carry_bits >> 8) * (256 - self.gate)
+        self.found_last_time = False
+
+    def likely_cells(self) -> "Sequence[int]":
         """The cells whose objectness reaches the gate, found with no Python loop over the plane.
 
         The plane is read as one long integer. Adding 256 - gate to each byte makes just those cells carry into the
         next byte, and as that number is even, a carry shows as a change in the next byte's lowest bit.
         """
-        if not self.busy and max(self.plane) < self.gate:  # slower than the sum below, but it allocates nothing
+        if not self.found_last_time and max(self.plane) < self.gate:  # slower than the sum, but allocates nothing
             return ()
-        if not self.gate:
+        if self.gate == 0:
             return range(len(self.plane))
         number = int.from_bytes(self.plane, "little")
-        find = (((number + self.lift) ^ number) & self.ones).to_bytes(len(self.plane) + 1, "little").find
+        carries = ((number + self.addend) ^ number) & self.carry_bits
+        find = carries.to_bytes(len(self.plane) + 1, "little").find
         cells = []
         at = find(b"\x01")
         while at > 0:
             cells.append(at - 1)
             at = find(b"\x01", at + 1)
-        self.busy = bool(cells)
+        self.found_last_time = bool(cells)
         return cells
 
-    def score(self, cell: int, best: int) -> int:
-        """Objectness times the softmax of the best class, whose logit is `best`."""
-        total, coarse, fine = 0, COARSE, FINE
+    def score(self, cell: int, best_logit: int) -> int:
+        """A cell's objectness times the softmax of its best class."""
+        coarse = _COARSE_EXP  # locals are quicker to read
+        fine = _FINE_EXP
+        total = 0
         for plane, scale, bias in self.classes:
-            under = (best - plane[cell] * scale - bias) >> 32
-            if under < 15 << 14:
-                total += coarse[under >> 9] * fine[under & 511]
-        return (self.objectness[self.plane[cell]] << 30) // (total >> 24)
+            gap = (best_logit - plane[cell] * scale - bias) >> _LOGIT_TO_GAP
+            if gap < _MAX_GAP:
+                total += coarse[gap >> _FINE_BITS] * fine[gap & _FINE_MASK]
+        objectness = self.objectness[self.plane[cell]]
+        return (objectness << _SCORE_BITS) // (total >> _FINE_EXP_BITS)
 
 
-class Detector:
-    """Decodes `output`, which the KPU overwrites each frame. `scales` holds each channel's (scale, bias).
+class BoxDecoder:
+    """Finds the boxes in a detector's output.
 
-    A cell waits in a heap as one integer, least for the likeliest: its rank from the top (bits 40 up), its anchor
-    (32), the cell (16), and its class plus one. Until it is scored, its rank is its objectness's and its class is -1.
+    Args:
+        output: The KPU's bytes, which it overwrites each frame.
+        scales: Each plane's (scale, bias).
+        grid: The output's columns and rows of cells.
+        anchors: Widths and heights, in cells.
+        crop: The x, y, width and height of the part of the frame that the model sees.
+        threshold: The score that a box must beat.
+        iou: The most that two boxes of one class may overlap.
     """
 
     def __init__(
         self,
         output: memoryview,
-        scales: "list[tuple[float, float]]",
+        scales: "list[Pair]",
         grid: "tuple[int, int]",
-        anchors: "Sequence[tuple[float, float]]",
+        anchors: "Sequence[Pair]",
         crop: "tuple[int, int, int, int]",
         threshold: float,
         iou: float,
     ) -> None:
-        self.threshold = int(threshold * CERTAIN)
-        self.overlap = int(iou / (1 + iou) * 65536)  # the same limit, as a share of the two areas' sum
-        cells, each = grid[0] * grid[1], len(scales) // len(anchors)
-        planes = [output[channel * cells : (channel + 1) * cells] for channel in range(len(scales))]
-        cell = crop[2] * PIXEL / grid[0], crop[3] * PIXEL / grid[1]
-        self.anchors = [
-            Anchor(planes[n * each : (n + 1) * each], scales[n * each : (n + 1) * each], size, cell, self.threshold)
-            for n, size in enumerate(anchors)
-        ]
-        self.lefts = [crop[0] * PIXEL + int(column * cell[0]) for column in range(grid[0])]
-        self.tops = [crop[1] * PIXEL + int(row * cell[1]) for row in range(grid[1])]
+        self.threshold = int(threshold * _CERTAIN)
+        self.max_overlap = int(iou / (1 + iou) * _FULL_OVERLAP)  # the same limit, as a share of the two areas' sum
+
+        columns, rows = grid
+        left, top, width, height = crop
+        cell_width = width * _PIXEL / columns
+        cell_height = height * _PIXEL / rows
+        self.lefts = [left * _PIXEL + int(column * cell_width) for column in range(columns)]
+        self.tops = [top * _PIXEL + int(row * cell_height) for row in range(rows)]
+
+        cells = columns * rows
+        starts = range(0, cells * len(scales), cells)
+        planes = [output[start : start + cells] for start in starts]
+        planes_each = len(planes) // len(anchors)
+        cell_size = cell_width, cell_height
+        self.anchors = []
+        for index, size in enumerate(anchors):
+            first = index * planes_each
+            end = first + planes_each
+            self.anchors.append(AnchorPlanes(planes[first:end], scales[first:end], size, cell_size, self.threshold))
 
     def decode(self) -> "list[tuple[int, ...]]":
         """This frame's boxes, best first, as (class, percent, x, y, w, h) in camera pixels."""
-        queue, index = [], 0
+        queue = []
+        anchor_field = 0
         for anchor in self.anchors:
-            objectness, plane = anchor.objectness, anchor.plane
-            for cell in anchor.cells():
-                queue.append((0xFFFF - (objectness[plane[cell]] >> 14)) << 40 | index | cell << 16)
-            index += 1 << 32
+            objectness = anchor.objectness
+            plane = anchor.plane
+            for cell in anchor.likely_cells():
+                rank = _LAST_RANK - (objectness[plane[cell]] >> _SCORE_TO_RANK)
+                queue.append(rank << _RANK_SHIFT | anchor_field | cell << _CELL_SHIFT)
+            anchor_field += 1 << _ANCHOR_SHIFT
         if not queue:
             return []
         heapify(queue)
         if len(queue) > MAX_CANDIDATES:
             queue = [heappop(queue) for _ in range(MAX_CANDIDATES)]
-        return self.select(queue)
+        return self.suppress(queue)
 
-    def select(self, queue: "list[int]") -> "list[tuple[int, ...]]":
+    def suppress(self, queue: "list[int]") -> "list[tuple[int, ...]]":
         """Non-maximum suppression within each class. It is one function, as calls would cost a quarter more time.
 
         A cell first leaves the queue by its objectness. Every box kept by then scores higher, so most duplicates go
@@ -140,47 +225,65 @@ class Detector:
         """
         boxes = []  # type: list[tuple[int, ...]]
         kept = [[] for _ in self.anchors[0].classes]  # type: list[list[tuple[int, ...]]]
-        anchors, lefts, tops, columns, overlap = self.anchors, self.lefts, self.tops, len(self.lefts), self.overlap
+        anchors = self.anchors
+        lefts = self.lefts
+        tops = self.tops
+        columns = len(lefts)
+        max_overlap = self.max_overlap
         while queue:
-            key = heappop(queue)
-            anchor, cell, class_id = anchors[key >> 32 & 0xFF], key >> 16 & 0xFFFF, (key & 0xFFFF) - 1
-            if class_id < 0:
-                best = -1 << 60
+            candidate = heappop(queue)
+            anchor = anchors[(candidate >> _ANCHOR_SHIFT) & _ANCHOR_MASK]
+            cell = (candidate >> _CELL_SHIFT) & _CELL_MASK
+            class_field = candidate & _CLASS_MASK
+            if class_field:
+                class_id = class_field - 1
+            else:
+                best_logit = _BELOW_ANY_LOGIT
                 for plane, scale, bias in anchor.classes:
                     logit = plane[cell] * scale + bias
-                    if logit > best:
-                        best = logit
-                class_id = ~best & 0xFFFF
+                    if logit > best_logit:
+                        best_logit = logit
+                class_id = ~best_logit & _CLASS_MASK
 
-            xs, ys, ws, hs, across, down, half_widths, half_heights = anchor.geometry
-            x, w = lefts[cell % columns] + across[xs[cell]], half_widths[ws[cell]]
-            y, h = tops[cell // columns] + down[ys[cell]], half_heights[hs[cell]]
-            left, right = x - w, x + w
-            top, bottom = y - h, y + h
+            xs, ys, ws, hs, x_offsets, y_offsets, half_widths, half_heights = anchor.geometry
+            x = lefts[cell % columns] + x_offsets[xs[cell]]
+            y = tops[cell // columns] + y_offsets[ys[cell]]
+            half_w = half_widths[ws[cell]]
+            half_h = half_heights[hs[cell]]
+            left = x - half_w
+            right = x + half_w
+            top = y - half_h
+            bottom = y + half_h
+            area = 4 * half_w * half_h
 
-            for x1, y1, x2, y2, area in kept[class_id]:
+            for x1, y1, x2, y2, kept_area in kept[class_id]:
                 if y1 < bottom and top < y2 and x1 < right and left < x2:
-                    width = (x2 if x2 < right else right) - (x1 if x1 > left else left)  # min and max are slower
-                    height = (y2 if y2 < bottom else bottom) - (y1 if y1 > top else top)
-                    if width * height << 16 > (area + 4 * w * h) * overlap:
+                    shared_w = (x2 if x2 < right else right) - (x1 if x1 > left else left)  # min and max are slower
+                    shared_h = (y2 if y2 < bottom else bottom) - (y1 if y1 > top else top)
+                    if (shared_w * shared_h) << _OVERLAP_BITS > (kept_area + area) * max_overlap:
                         break
-            else:
-                if key & 0xFFFF:
-                    kept[class_id].append((left, top, right, bottom, 4 * w * h))
-                    x, w = clipped(left, right, 320)
-                    y, h = clipped(top, bottom, 240)
-                    boxes.append((class_id, ((0x10000 - (key >> 40)) * 100 + 0x8000) >> 16, x, y, w, h))
+            else:  # it duplicates no kept box
+                if class_field:
+                    kept[class_id].append((left, top, right, bottom, area))
+                    score = _RANKS - (candidate >> _RANK_SHIFT)
+                    percent = (score * 100 + _RANKS // 2) >> _RANK_BITS
+                    x, w = whole_pixels(left, right, _FRAME_WIDTH)
+                    y, h = whole_pixels(top, bottom, _FRAME_HEIGHT)
+                    boxes.append((class_id, percent, x, y, w, h))
                 else:
-                    score = anchor.score(cell, best)
+                    score = anchor.score(cell, best_logit)
                     if score > self.threshold:
-                        heappush(queue, (0xFFFF - (score >> 14)) << 40 | key & 0xFFFFFFFFFF | class_id + 1)
+                        rank = _LAST_RANK - (score >> _SCORE_TO_RANK)
+                        heappush(queue, rank << _RANK_SHIFT | (candidate & _ALL_BUT_RANK) | (class_id + 1))
         return boxes
 
 
-def clipped(start: int, end: int, size: int) -> "tuple[int, int]":
-    """Start and length in whole pixels, within the frame."""
+def whole_pixels(start: int, end: int, frame_size: int) -> "tuple[int, int]":
+    """The start and length of a box's side, rounded to pixels and cut to the frame."""
     if start < 0:
         start = 0
-    first = (start + PIXEL // 2) // PIXEL
-    length = (end - start + PIXEL // 2) // PIXEL
-    return first, length if first + length < size else size - first
+    first = (start + _PIXEL // 2) // _PIXEL
+    length = (end - start + _PIXEL // 2) // _PIXEL
+    if first + length > frame_size:
+        length = frame_size - first
+    return first, length

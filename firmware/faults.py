@@ -1,4 +1,8 @@
-"""What can stop the firmware, each in words that give the fix."""
+"""What can stop the firmware, each in words that give the fix, and how the LCD shows it."""
+
+import lcd
+
+from screen import LETTER_WIDTH, printable
 
 FIXES = {
     "old-maixpy": "This MaixPy is too old. Flash v0.5.1 or later with kpukit flash.",
@@ -15,10 +19,35 @@ FIXES = {
     "error": "Unexpected %s. Check any edits to main.py or run kpukit deploy MODEL again.",
 }
 
+FAULT_LINE_HEIGHT = 16
+MAX_FAULT_LINES = 13
+
 
 class Failure(Exception):
     """Its arguments are a code and the text for the user."""
 
 
 def failure(code: str, *details: object) -> Failure:
+    """Make the exception for a fault.
+
+    Args:
+        code: A key of FIXES.
+        *details: A value for each %s in its text.
+    """
     return Failure(code, FIXES[code] % details)
+
+
+def show_fault(code: str, text: str) -> None:
+    """Write a fault straight to the LCD, so that it needs neither camera nor memory."""
+    columns = lcd.width() // LETTER_WIDTH - 2  # a letter's margin on each side
+    lines = ["Fault: " + code, "", ""]
+    for word in printable(text).split():
+        if len(lines[-1] + word) > columns:
+            lines.append("")
+        lines[-1] += word + " "
+
+    lcd.clear()
+    for row, line in enumerate(lines[:MAX_FAULT_LINES]):
+        y = FAULT_LINE_HEIGHT * (row + 1)
+        colour = lcd.RED if row == 0 else lcd.WHITE
+        lcd.draw_string(LETTER_WIDTH, y, line, colour, lcd.BLACK)

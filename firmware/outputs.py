@@ -9,27 +9,36 @@ from protocol import action_line
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from kpukit.kmodel.settings import Settings
+    from actions import Target
+    from kpukit.device.settings import Settings
 
 FIFO_BYTES = 8  # a UART takes this much without making the writer wait
 
 
-class Outputs:
+class BoardOutputs:
+    """The serial ports and the command pins, set up as the settings say."""
+
     def __init__(self, settings: "Settings") -> None:
         self.settings = settings
         self.uart = None
         if settings.tx_pin is not None:
             fm.register(settings.tx_pin, fm.fpioa.UART1_TX, force=True)
-            self.uart = UART(UART.UART1, settings.baud, 8, 0, 0)
-        self.pins = []
-        for index, pin in enumerate(sorted({pin for _, pin in settings.pins})):
+            self.uart = UART(UART.UART1, settings.baud, 8, 0, 0)  # 8 bits, no parity, one stop bit
+
+        self.pins = []  # each GPIO, with the commands for which it is high
+        numbers = sorted({pin for _, pin in settings.pins})
+        for index, number in enumerate(numbers):
             name = "GPIOHS%d" % index
-            fm.register(pin, getattr(fm.fpioa, name), force=True)
-            commands = [command for command, its_pin in settings.pins if its_pin == pin]
-            self.pins.append((GPIO(getattr(GPIO, name), GPIO.OUT, value=0), commands))
+            fm.register(number, getattr(fm.fpioa, name), force=True)
+            gpio = GPIO(getattr(GPIO, name), GPIO.OUT, value=0)
+            commands = [command for command, pin in settings.pins if pin == number]
+            self.pins.append((gpio, commands))
 
     def send(self, line: str) -> None:
-        """Writing blocks, so two ports are fed by turns and drain together, in the time of one."""
+        """Send a line to USB, and to the header pin unless that takes plain commands only.
+
+        Writing blocks, so two ports are fed by turns and drain together, in the time of one.
+        """
         if self.uart is None or self.settings.plain:
             print(line)
             return
@@ -40,7 +49,8 @@ class Outputs:
         print()
         self.uart.write("\r\n")
 
-    def command(self, sequence: int, command: str, target: "tuple[int, int, int]") -> None:
+    def command(self, sequence: int, command: str, target: "Target") -> None:
+        """Give the robot a command, on the pins and on the serial ports."""
         for gpio, commands in self.pins:  # lower first, so that two sides of a motor bridge are never on together
             if command not in commands:
                 gpio.value(0)
@@ -52,5 +62,6 @@ class Outputs:
         self.send(action_line(sequence, command, target))
 
     def idle(self, sequence: int) -> None:
+        """Give the idle command, if there are commands at all."""
         if self.settings.on:
             self.command(sequence, self.settings.idle, NO_TARGET)

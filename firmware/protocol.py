@@ -1,6 +1,6 @@
 """The serial protocol: lines of `$KIND,field,...*SUM`, where SUM is the 16-bit sum of the bytes between $ and *.
 
-The board writes these lines and the PC reads them, both with this file. docs/uart.md describes each kind.
+The board writes these lines and the PC reads them, both with this code. kpukit's docs/uart.md describes each kind.
 """
 
 from collections import namedtuple
@@ -10,9 +10,13 @@ if TYPE_CHECKING:
     from collections.abc import Sequence
 
 PROTOCOL_VERSION = 1
+SEQUENCE_MASK = 0xFFFF
+CHECKSUM_MASK = 0xFFFF
+ENDING_BYTES = 5  # the * and four digits
 LABELS_LINE_BYTES = 512  # a longer list of labels is spread over several lines
+BOX_FIELDS = 6  # class, score in percent, left, top, width, height
+SEPARATORS = '$*,;%"\u2028\u2029'  # the last two end a line in Unicode
 
-# A box is (class, score in percent, left, top, width, height), in camera pixels.
 Script = namedtuple("Script", ("name", "crc", "model"))
 Hello = namedtuple("Hello", ("version", "task", "model_crc"))
 Labels = namedtuple("Labels", ("total", "first", "names"))
@@ -21,93 +25,144 @@ Verdict = namedtuple("Verdict", ("sequence", "class_id", "score"))
 Action = namedtuple("Action", ("sequence", "command", "x", "y", "size"))
 Fault = namedtuple("Fault", ("code", "text"))
 
+if TYPE_CHECKING:
+    Message = Script | Hello | Labels | Boxes | Verdict | Action | Fault
+
 
 def next_sequence(sequence: int) -> int:
-    return (sequence + 1) & 0xFFFF
+    """The next frame's number, which wraps after 65535."""
+    return (sequence + 1) & SEQUENCE_MASK
 
 
-def seal(body: str) -> str:
-    return "$%s*%04X" % (body, sum(body.encode()) & 0xFFFF)
+def with_checksum(body: str) -> str:
+    """The whole line for a body, but for its CR and LF."""
+    checksum = sum(body.encode()) & CHECKSUM_MASK
+    return "$%s*%04X" % (body, checksum)
 
 
 def escape(text: str) -> str:
     """Write separators and control characters as %XX, so that any text stays one field of one line."""
-    return "".join(
-        "".join("%%%02X" % byte for byte in char.encode())
-        if char in '$*,;%"\u2028\u2029' or ord(char) < 32 or 127 <= ord(char) < 160
-        else char
-        for char in text
-    )
+    pieces = []
+    for char in text:
+        code = ord(char)
+        is_control = code < 32 or 127 <= code < 160
+        if is_control or char in SEPARATORS:
+            for byte in char.encode():
+                pieces.append("%%%02X" % byte)
+        else:
+            pieces.append(char)
+    return "".join(pieces)
 
 
 def script_line(name: str, crc: int, model_place: str) -> str:
-    return seal("SCRIPT,%s,%08X,%s" % (escape(name), crc, escape(model_place)))
+    """Says which file is running, and where it looks for its model."""
+    return with_checksum("SCRIPT,%s,%08X,%s" % (escape(name), crc, escape(model_place)))
 
 
 def hello_line(task: str, model_crc: int) -> str:
-    return seal("HELLO,%d,%s,%08X" % (PROTOCOL_VERSION, task, model_crc))
+    """Says that the model and the camera have started."""
+    return with_checksum("HELLO,%d,%s,%08X" % (PROTOCOL_VERSION, task, model_crc))
 
 
 def label_lines(labels: "Sequence[str]") -> "list[str]":
+    """The names of the classes, on as many lines as they need."""
     bodies = []  # type: list[str]
     for index, label in enumerate(labels):
         field = "," + escape(label)
         if not bodies or len((bodies[-1] + field).encode()) > LABELS_LINE_BYTES:
             bodies.append("LABELS,%d,%d" % (len(labels), index))
         bodies[-1] += field
-    return [seal(body) for body in bodies]
+    return [with_checksum(body) for body in bodies]
 
 
 def boxes_line(sequence: int, found: int, boxes: "list[tuple[int, ...]]") -> str:
-    """`found` counts all that was detected, so it exceeds len(boxes) in a line that was cut short."""
-    return seal("D,%d,%d%s" % (sequence, found, "".join([";%d,%d,%d,%d,%d,%d" % box for box in boxes])))
+    """A detector's frame. `found` counts all that was detected, so it exceeds len(boxes) in a line cut short."""
+    groups = "".join([";%d,%d,%d,%d,%d,%d" % box for box in boxes])
+    return with_checksum("D,%d,%d%s" % (sequence, found, groups))
 
 
 def verdict_line(sequence: int, class_id: int, score: int) -> str:
-    return seal("C,%d,%d,%d" % (sequence, class_id, score))
+    """A classifier's frame: its best class, and that score in percent."""
+    return with_checksum("C,%d,%d,%d" % (sequence, class_id, score))
 
 
 def action_line(sequence: int, command: str, target: "tuple[int, int, int]") -> str:
-    return seal("A,%d,%s,%d,%d,%d" % (sequence, escape(command), target[0], target[1], target[2]))
+    """A command for a robot, with the target to steer by."""
+    x, y, size = target
+    return with_checksum("A,%d,%s,%d,%d,%d" % (sequence, escape(command), x, y, size))
 
 
 def fault_line(code: str, text: str) -> str:
-    return seal("FAULT,%s,%s" % (code, escape(text)))
+    """A fault, and how to mend it."""
+    return with_checksum("FAULT,%s,%s" % (code, escape(text)))
 
 
-def parse_line(line: bytes) -> "Script | Hello | Labels | Boxes | Verdict | Action | Fault | None":
-    """Read one line, ignoring anything before its last $. Gives None for other text and for a damaged line."""
+def parse_line(line: bytes) -> "Message | None":
+    """Read one line from the board.
+
+    Args:
+        line: As it came from the serial port. Its line end, and anything before its last $, are ignored.
+
+    Returns:
+        A named tuple: a Script, Hello, Labels, Boxes, Verdict, Action or Fault. For other text, and for a damaged
+        line, it is None.
+
+    Example:
+        >>> print(kpukit.onboard.protocol.parse_line(b"$C,812,1,99*0205"))
+    """
     start = line.rfind(b"$")
-    sealed = line[start:].rstrip()
-    if start < 0 or sealed[-5:] != ("*%04X" % (sum(sealed[1:-5]) & 0xFFFF)).encode():
+    if start < 0:
         return None
+    line = line[start:].rstrip()
     try:
-        return _message(sealed[1:-5].decode())
-    except (ValueError, IndexError):  # the sum is right by chance, or the fields are not ours
+        body = line[1:-ENDING_BYTES].decode()
+        if with_checksum(body).encode() != line:
+            return None
+        return _message(body)
+    except ValueError:  # noise, or fields that are not ours
         return None
 
 
-def _message(body: str) -> "Script | Hello | Labels | Boxes | Verdict | Action | Fault | None":
-    groups = [group.split(",") for group in body.split(";")]
-    kind, fields = groups[0][0], groups[0][1:]
+def _message(body: str) -> "Message | None":
+    groups = body.split(";")
+    kind, *fields = groups[0].split(",")
     if kind == "D":
-        boxes = [tuple(int(number) for number in group) for group in groups[1:]]
-        return Boxes(int(fields[0]), int(fields[1]), boxes) if all(len(box) == 6 for box in boxes) else None
+        sequence, found = fields[:2]
+        boxes = [_box(group) for group in groups[1:]]
+        return Boxes(int(sequence), int(found), boxes)
     if kind == "C":
-        return Verdict(int(fields[0]), int(fields[1]), int(fields[2]))
+        sequence, class_id, score = fields[:3]
+        return Verdict(int(sequence), int(class_id), int(score))
     if kind == "A":
-        return Action(int(fields[0]), _unescape(fields[1]), int(fields[2]), int(fields[3]), int(fields[4]))
+        sequence, command, x, y, size = fields[:5]
+        return Action(int(sequence), _unescape(command), int(x), int(y), int(size))
     if kind == "LABELS":
-        return Labels(int(fields[0]), int(fields[1]), [_unescape(field) for field in fields[2:]])
+        total, first = fields[:2]
+        names = [_unescape(field) for field in fields[2:]]
+        return Labels(int(total), int(first), names)
     if kind == "HELLO":
-        return Hello(int(fields[0]), fields[1], int(fields[2], 16))
+        version, task, crc = fields[:3]
+        return Hello(int(version), task, int(crc, 16))
     if kind == "SCRIPT":
-        return Script(_unescape(fields[0]), int(fields[1], 16), _unescape(fields[2]))
+        name, crc, model = fields[:3]
+        return Script(_unescape(name), int(crc, 16), _unescape(model))
     if kind == "FAULT":
-        return Fault(fields[0], _unescape(fields[1]))
+        code, text = fields[:2]
+        return Fault(code, _unescape(text))
     return None
 
 
+def _box(group: str) -> "tuple[int, ...]":
+    box = tuple(map(int, group.split(",")))
+    if len(box) != BOX_FIELDS:
+        raise ValueError(group)
+    return box
+
+
 def _unescape(field: str) -> str:
-    parts = field.split("%")
-    return (parts[0].encode() + b"".join(bytes([int(part[:2], 16)]) + part[2:].encode() for part in parts[1:])).decode()
+    plain, *escaped = field.split("%")
+    text = plain.encode()
+    for part in escaped:
+        byte = int(part[:2], 16)
+        text += bytes([byte]) + part[2:].encode()
+    return text.decode()

@@ -1,8 +1,11 @@
-"""Finds the model, in a file beside main.py or else in flash, and checks it before the KPU is let near it."""
+"""Finds and checks what is stored on the board: the model, before the KPU is let near it, and this script."""
 
+import binascii
 import os
 import struct
+import sys
 
+import uio
 from Maix import utils
 
 from cardreader import (
@@ -20,18 +23,32 @@ from faults import failure
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from cardreader import ReadBytes
 
 MODEL_FILE = "model.kmodel"
+SCRIPT_PIECE_BYTES = 1024
+
+# Where a dequantize layer's body holds its (scale, bias): one for all channels, or a list with one for each.
+ONE_SCALE_OFFSET = 16
+SCALE_LIST_OFFSET = 20
+SCALE_BYTES = 8
 
 
 def model_place(address: int) -> str:
-    """Where the model will be looked for: a file's path, or else the address in hexadecimal."""
-    return os.getcwd() + "/" + MODEL_FILE if MODEL_FILE in os.listdir() else "0x%X" % address
+    """Where the model will be looked for: a file beside this script, or else the flash address, in hexadecimal."""
+    if MODEL_FILE in os.listdir():
+        return os.getcwd() + "/" + MODEL_FILE
+    return "0x%X" % address
 
 
 class StoredModel:
-    """`source` is what kpu.load takes, and `scales` is a detector's (scale, bias) for each output channel."""
+    """A model that has been found and checked. Raises Failure if there is none that the firmware can run.
+
+    Attributes:
+        source: What kpu.load takes: an address or a path.
+        card: The labels, anchors and all else that says what the model's numbers mean.
+        scales: A detector's (scale, bias) for each output channel.
+    """
 
     def __init__(self, address: int) -> None:
         if not hasattr(utils, "flash_read"):
@@ -51,7 +68,8 @@ class StoredModel:
 
             self.examine(read, place)
 
-    def examine(self, read: "Callable[[int, int], bytes]", place: str) -> None:
+    def examine(self, read: "ReadBytes", place: str) -> None:
+        """Check the model against its card, and note what is needed to run it."""
         try:
             table = layer_table(read)
         except CardError:
@@ -64,17 +82,53 @@ class StoredModel:
             raise failure("no-card", place)
         if model_crc(read) != card["model_crc"]:
             raise failure("bad-model", place)
-        kind, body, _ = table[-1]
+
+        last_kind, last_body, _ = table[-1]
         self.card = card
-        self.layers = len(table)
-        self.gives_probabilities = kind in (SOFTMAX, LOGISTIC)
-        if card["task"] == "detector":
+        self.layer_count = len(table)
+        self.gives_probabilities = last_kind in (SOFTMAX, LOGISTIC)
+        self.is_detector = card["task"] == "detector"
+        if self.is_detector:
             distance = bytes_from_output(read)
             if distance is None:
                 raise failure("unsupported")
-            self.skips_floats = table[-2][0] == CONVOLUTION  # the one layer that MaixPy is known to stop well after
+            kind_before, _, _ = table[-2]
+            self.skips_floats = kind_before == CONVOLUTION  # the one layer that MaixPy is known to stop well after
             self.bytes_from_output = 0 if self.skips_floats else distance
-            self.scales = [
-                struct.unpack("<ff", read(body + 16 if kind == DEQUANTIZE else body + 20 + 8 * channel, 8))
-                for channel in range(card["output"][0])
-            ]
+            channels, _, _ = card["output"]
+            self.scales = [read_scale(read, last_kind, last_body, channel) for channel in range(channels)]
+
+
+def read_scale(read: "ReadBytes", kind: int, body: int, channel: int) -> "tuple[float, float]":
+    """A channel's (scale, bias), from the dequantize layer whose body starts at `body`."""
+    offset = ONE_SCALE_OFFSET if kind == DEQUANTIZE else SCALE_LIST_OFFSET + SCALE_BYTES * channel
+    return struct.unpack("<ff", read(body + offset, SCALE_BYTES))
+
+
+def running_script() -> "tuple[str, int] | None":
+    """The name and CRC-32 of the file that this code came from, or None if it came from none, as in the IDE.
+
+    With these, `kpukit deploy` need not take it on trust that the board runs its main.py.
+    """
+    name = running_name()
+    crc = 0
+    piece = bytearray(SCRIPT_PIECE_BYTES)
+    try:
+        with open(name, "rb") as file:
+            count = file.readinto(piece)
+            while count:
+                crc = binascii.crc32(memoryview(piece)[:count], crc)
+                count = file.readinto(piece)
+    except OSError:
+        return None
+    return name, crc
+
+
+def running_name() -> str:
+    """MicroPython gives boot.py and main.py no __file__, but a traceback names them: File "main.py", line 9."""
+    traceback = uio.StringIO()
+    try:
+        raise ValueError
+    except ValueError as error:
+        sys.print_exception(error, traceback)  # type: ignore[attr-defined]
+    return traceback.getvalue().split('"')[-2]

@@ -12,7 +12,7 @@ CLIP, FLOWER, NOTHING, DOUBT = [(0, 90)], [(1, 90)], [(2, 100)], [(0, 69)]
 
 def commands(frames, **settings):
     pilot = actions.Pilot(LABELS, "classifier", Settings(on=RULES, sure=0.7, **settings))
-    return "".join(pilot.decide(seen, lambda: True)[0][0] for seen in frames)
+    return "".join(pilot.decide(predictions, lambda: True)[0][0] for predictions in frames)
 
 
 @pytest.mark.parametrize(
@@ -38,32 +38,34 @@ def test_a_command_needs_three_sure_frames_and_ends_at_once(frames, expected):
 def test_a_command_is_given_exactly_when_its_class_held(frames, hold):
     def held(class_id, end):
         recent = frames[max(0, end - hold) : end]
-        return sum(any(c == class_id and score >= 70 for c, score in seen) for seen in recent) == hold
+        return sum(any(c == class_id and score >= 70 for c, score in predictions) for predictions in recent) == hold
 
     expected = ["L" if held(0, end) else "R" if held(1, end) else "S" for end in range(1, len(frames) + 1)]
     assert commands(frames, hold=hold) == "".join(expected)
 
 
 @pytest.mark.parametrize(
-    ("seen", "target"),
+    ("predictions", "target"),
     [
-        (CLIP, (0, 0, 0)),
         ([(0, 90, 0, 0, 320, 240)], (0, 0, 100)),
         ([(0, 90, 0, 0, 0, 0)], (-100, -100, 0)),
         ([(0, 99, 0, 0, 9, 9), (0, 80, 220, 150, 40, 60), (1, 99, 0, 0, 99, 99), (0, 50, 0, 0, 99, 99)], (50, 50, 25)),
     ],
 )
-def test_the_target_is_the_largest_sure_box_of_the_class(seen, target):
-    assert actions.Pilot(LABELS, "classifier", Settings(on=RULES, hold=1)).decide(seen, lambda: True) == (
-        "LEFT",
-        target,
-    )
+def test_the_target_is_the_largest_sure_box_of_the_class(predictions, target):
+    pilot = actions.Pilot(LABELS, "detector", Settings(on=RULES, hold=1))
+    assert pilot.decide(predictions, lambda: True) == ("LEFT", target)
 
 
-@pytest.mark.parametrize(("task", "least"), [("detector", 50), ("classifier", 80)])
-def test_how_sure_each_task_must_be_by_default(task, least):
+def test_a_classifier_gives_no_target():
+    pilot = actions.Pilot(LABELS, "classifier", Settings(on=RULES, hold=1))
+    assert pilot.decide(CLIP, lambda: True) == ("LEFT", (0, 0, 0))
+
+
+@pytest.mark.parametrize(("task", "least", "place"), [("detector", 50, (0, 0, 9, 9)), ("classifier", 80, ())])
+def test_how_sure_each_task_must_be_by_default(task, least, place):
     pilot = actions.Pilot(LABELS, task, Settings(on=RULES, hold=1))
-    assert [pilot.decide([(0, score)], lambda: True)[0] for score in (least - 1, least)] == ["STOP", "LEFT"]
+    assert [pilot.decide([(0, score, *place)], lambda: True)[0] for score in (least - 1, least)] == ["STOP", "LEFT"]
 
 
 def test_the_threshold_never_hides_a_box_that_should_command():

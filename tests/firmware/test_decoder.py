@@ -1,16 +1,22 @@
 """The board's integer decoder against the host's NumPy one."""
 
+import importlib
 import json
+import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from kpukit.firmware import decoder
 
 from kpukit.core.card import Card
 from kpukit.inference.decode import decode
 from support.micropython import run_micropython
+
+with pytest.MonkeyPatch.context() as patch:
+    patch.setitem(sys.modules, "micropython", SimpleNamespace(const=int))
+    decoder = importlib.import_module("kpukit.firmware.decoder")
 
 
 def random_head(seed, grid, anchors, classes, objects, threshold=0.5, iou=0.3, crop=(0, 0, 320, 240)):
@@ -54,8 +60,8 @@ def assert_same(boxes, expected):
     assert all(x >= 0 and y >= 0 and x + w <= 320 and y + h <= 240 for _, _, x, y, w, h in boxes)
 
 
-def detector_on(output, arguments):
-    return decoder.Detector(memoryview(output.reshape(-1)), **arguments)
+def decoder_on(output, arguments):
+    return decoder.BoxDecoder(memoryview(output.reshape(-1)), **arguments)
 
 
 @given(
@@ -70,23 +76,23 @@ def detector_on(output, arguments):
 )
 def test_boxes_equal_the_hosts(**case):
     output, arguments = random_head(**case)
-    assert_same(detector_on(output, arguments).decode(), on_the_host(output, arguments))
+    assert_same(decoder_on(output, arguments).decode(), on_the_host(output, arguments))
 
 
 @given(st.binary(min_size=16, max_size=16), st.floats(0, 1))
 def test_the_scan_finds_each_cell_at_the_gate_and_little_else(plane, threshold):
     output, arguments = random_head(0, (4, 4), 1, 1, 0, threshold)
     output[4].flat = list(plane)
-    anchor = detector_on(output, arguments).anchors[0]
+    anchor = decoder_on(output, arguments).anchors[0]
     for _ in range(2):  # a busy plane takes another path
-        cells = set(anchor.cells())
+        cells = set(anchor.likely_cells())
         assert {cell for cell in range(16) if plane[cell] >= anchor.gate} <= cells
         assert all(plane[cell] >= anchor.gate - 1 for cell in cells)
 
 
 def test_it_follows_the_output_from_frame_to_frame():
     output, arguments = random_head(1, (20, 15), 5, 3, 0)
-    detector = detector_on(output, arguments)
+    detector = decoder_on(output, arguments)
     for objects in (0, 9, 0, 0, 3):
         output[:] = random_head(objects, (20, 15), 5, 3, objects)[0]
         assert_same(detector.decode(), on_the_host(output, arguments))
@@ -97,21 +103,21 @@ def test_extreme_logits_and_a_threshold_of_zero_are_bounded(byte, count):
     output, arguments = random_head(2, (40, 30), 5, 2, 0, threshold=0, iou=1)
     output[:] = byte
     arguments["scales"] = [(2.0, -255.0)] * len(output)
-    assert len(detector_on(output, arguments).decode()) == count
+    assert len(decoder_on(output, arguments).decode()) == count
 
 
 def test_too_many_candidates_leave_the_likeliest():
     output, arguments = random_head(3, (40, 30), 5, 1, 400)
-    assert_same(detector_on(output, arguments).decode()[:64], on_the_host(output, arguments)[:64])
+    assert_same(decoder_on(output, arguments).decode()[:64], on_the_host(output, arguments)[:64])
 
 
 def test_on_real_micropython(tmp_path):
     cases = [random_head(seed, (20, 15), 1 + seed % 5, 1 + seed % 13, 2 * seed) for seed in range(20)]
-    script = "import json\nfrom decoder import Detector\n"
+    script = "import json\nfrom decoder import BoxDecoder\n"
     for index, (output, arguments) in enumerate(cases):
         output.tofile(tmp_path / f"{index}.bin")
         script += f"output = memoryview(open({str(tmp_path / f'{index}.bin')!r}, 'rb').read())\n"
-        script += f"print(json.dumps(Detector(output, **json.loads({json.dumps(arguments)!r})).decode()))\n"
+        script += f"print(json.dumps(BoxDecoder(output, **json.loads({json.dumps(arguments)!r})).decode()))\n"
     (tmp_path / "run.py").write_text(script)
     for line, case in zip(run_micropython(tmp_path / "run.py").splitlines(), cases, strict=True):
         assert_same(json.loads(line), on_the_host(*case))

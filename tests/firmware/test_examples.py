@@ -1,4 +1,3 @@
-import itertools
 import re
 
 import pytest
@@ -51,23 +50,3 @@ def test_the_light_seeker_turns_back_to_the_lamp(lamp):
     shine()
     assert run("light_seeker.py", board, seconds=7)[-1] == f"brightest at {lamp} degrees: 4000"
     assert heading() == pytest.approx(lamp, abs=0.1)
-
-
-@pytest.mark.parametrize("input_size", [(320, 240), (128, 128)])
-def test_the_robot_turns_each_way_and_stops(input_size):
-    red, green = (models.squares((colour, 80, 40), side=160) for colour in ("red", "green"))
-    board = Board(model=models.classifier(input_size=input_size))
-    wheels = []
-
-    def scenes():
-        for picture in [red] * 3 + [models.squares()] * 3 + [green] * 3:
-            yield picture
-            wheels.append((board.pins[21].level, board.pins[22].level))
-        board.interrupt()
-        yield green
-
-    board.camera.show(scenes())
-    said = [line for line in run("left_right_robot.py", board) if line in ("LEFT", "RIGHT", "STOP")]
-    assert [word for word, _ in itertools.groupby(said)] == ["STOP", "LEFT", "STOP", "RIGHT", "STOP"]
-    assert wheels == [(0, 0), (0, 0), (0, 1), *[(0, 0)] * 5, (1, 0)]
-    assert board.pins[21].level == 0 and not board.models

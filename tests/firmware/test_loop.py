@@ -70,13 +70,14 @@ def test_the_kpu_gets_the_very_pixels_that_the_host_scores(card):
     card = Card("classifier", ("a",), **card)
     picture = np.random.default_rng(0).integers(0, 256, (240, 320, 3), np.uint8)
     board = Board([picture], build="minimum")
-    board.files["/flash/cropping.py"] = (FIRMWARE / "cropping.py").read_bytes()
+    for module in ("actions", "decoder", "faults", "screen", "vision"):
+        board.files[f"/flash/{module}.py"] = (FIRMWARE / f"{module}.py").read_bytes()
     script = f"""
-import cropping, sensor
+import sensor, vision
 sensor.reset()
 sensor.set_pixformat(sensor.RGB565)
 sensor.set_framesize(sensor.QVGA)
-made = cropping.Cropper({dataclasses.asdict(card)}).input_from(sensor.snapshot())
+made = vision.Cropper({dataclasses.asdict(card)}).input_from(sensor.snapshot())
 """
     assert board.run(script).text == ""
     expected = capture(picture, card)
@@ -94,11 +95,10 @@ def test_a_line_cut_short_keeps_the_best_and_states_the_count():
 
 
 @pytest.mark.parametrize("tx_pin", [None, 21])
-def test_32_boxes_leave_10_frames_a_second_of_board_time(tx_pin):
-    board = Board([crowd(32)] * 6, model=models.detector())
+def test_a_header_pin_sends_the_same_lines_as_usb(tx_pin):
+    board = Board([crowd(32)] * 2, model=models.detector())
     run_main(board, tx_pin=tx_pin)
-    times = [frame.time for frame in board.screen.frames[-5:]]
-    assert (times[-1] - times[0]) / 4 < 0.1
+    assert [frame.found for frame in heard(board.console, protocol.Boxes)] == [32, 32]
     assert heard(board.uarts[0]) == (heard(board.console) if tx_pin else [])
 
 

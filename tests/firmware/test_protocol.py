@@ -77,7 +77,7 @@ def test_noise_is_nothing_and_does_not_hide_the_next_line(noise):
 
 @pytest.mark.parametrize("body", ["", "D", "D,1,1;1,2,3", "C,1,x,3", "A,1,%G0,0,0,0", "LABELS,1,0,%FF", "NEW,1"])
 def test_a_sound_sum_over_unknown_fields_is_nothing(body):
-    assert parse(protocol.seal(body)) is None
+    assert parse(protocol.with_checksum(body)) is None
 
 
 def test_32_of_the_longest_boxes_take_under_two_thirds_of_a_tenth_of_a_second():

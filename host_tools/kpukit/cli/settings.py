@@ -9,7 +9,9 @@ from click.core import ParameterSource
 
 from kpukit.cli.options import address
 from kpukit.core.errors import KpukitError
-from kpukit.device.settings import Settings, flag, pin_number
+from kpukit.device.settings import Settings, pin_number
+
+_Callback = Callable[..., Any]
 
 
 def _pair(text: str) -> tuple[str, str]:
@@ -24,6 +26,7 @@ def _command_pin(text: str) -> tuple[str, int]:
     return command, pin_number(pin)
 
 
+# What click needs to know of each flag, beyond its default and its help, which come from Settings.
 _OPTIONS: dict[str, dict[str, Any]] = {
     "threshold": {"type": float},
     "iou": {"type": float},
@@ -44,7 +47,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
 }
 
 
-def settings_options(*names: str, **helps: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+def settings_options(*names: str, **helps: str) -> Callable[[_Callback], _Callback]:
     """Give a command the flags of some settings, or of all.
 
     Args:
@@ -54,23 +57,40 @@ def settings_options(*names: str, **helps: str) -> Callable[[Callable[..., Any]]
     Returns:
         A decorator. In place of the flags, the command gets `settings`: a dict of those that the user gave.
     """
-    chosen = [name for name in _OPTIONS if name in names or name in helps] or list(_OPTIONS)
+    wanted = {*names, *helps} or set(_OPTIONS)
+    chosen = [name for name in _OPTIONS if name in wanted]
 
-    def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
+    def decorate(command: _Callback) -> _Callback:
         @functools.wraps(command)
         def with_settings(*args: Any, **options: Any) -> Any:
-            source_of = click.get_current_context().get_parameter_source
-            values = {name: options.pop(name) for name in chosen}
-            given = {name: value for name, value in values.items() if source_of(name) != ParameterSource.DEFAULT}
+            context = click.get_current_context()
+            given = {}
+            for name in chosen:
+                value = options.pop(name)
+                if context.get_parameter_source(name) != ParameterSource.DEFAULT:
+                    given[name] = value
             return command(*args, settings=given, **options)
 
-        decorated: Callable[..., Any] = with_settings
+        decorated: _Callback = with_settings
         for name in reversed(chosen):
-            spec = Settings.__dataclass_fields__[name]
-            about = helps.get(name, spec.metadata["about"])
-            usual: dict[str, Any] = {"default": spec.default, "show_default": bool(spec.default), "help": about}
-            option = click.option(flag(name), name, **usual | _OPTIONS[name])
-            decorated = option(decorated)
+            decorated = _option(name, helps.get(name))(decorated)
         return decorated
 
     return decorate
+
+
+def _option(name: str, own_help: str | None) -> Callable[[_Callback], _Callback]:
+    field = Settings.__dataclass_fields__[name]
+    attributes: dict[str, Any] = {
+        "default": field.default,
+        "show_default": bool(field.default),
+        "help": own_help or field.metadata["about"],
+        **_OPTIONS[name],
+    }
+    return click.option(_flag(name), name, **attributes)
+
+
+def _flag(name: str) -> str:
+    if name == "pins":
+        return "--pin"  # it is given once for each
+    return "--" + name.replace("_", "-")

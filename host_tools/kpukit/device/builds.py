@@ -1,19 +1,30 @@
 """The MaixPy builds of flash/builds.toml, and which of them have room for a model."""
 
+import math
 import tomllib
 from dataclasses import dataclass
 from importlib import resources
 
 from kpukit.core.geometry import FRAME_SIZE
 
-GC_HEAP_BYTES = 512 << 10
+GC_HEAP_BYTES = 512 << 10  # Python's heap, unless the user has changed it
 CAMERA_BYTES_PER_PIXEL = 5  # RGB565 for the script, and three planes for the KPU
 LCD_BYTES_PER_PIXEL = 2
-CAMERA_AND_LCD_BYTES = FRAME_SIZE[0] * FRAME_SIZE[1] * (CAMERA_BYTES_PER_PIXEL + LCD_BYTES_PER_PIXEL)
+CAMERA_AND_LCD_BYTES = math.prod(FRAME_SIZE) * (CAMERA_BYTES_PER_PIXEL + LCD_BYTES_PER_PIXEL)
 
 
 @dataclass(frozen=True)
 class Build:
+    """One of the kinds of MaixPy image that Sipeed publishes.
+
+    Attributes:
+        name: The end of the image's file name, or "standard".
+        heap_kib: The system heap at boot, which holds the model and the camera's frames.
+        ide: Whether MaixPy IDE can connect to it.
+        kmodel_v4: Whether it loads a kmodel v4, as well as a v3.
+        openmv: Whether it has OpenMV's functions for pictures, such as `find_blobs`.
+    """
+
     name: str
     heap_kib: int
     ide: bool
@@ -30,12 +41,13 @@ class Build:
         return self.heap_bytes - CAMERA_AND_LCD_BYTES - model_ram_bytes
 
 
-BUILDS = {
-    name: Build(name, **fields)
-    for name, fields in tomllib.loads(
-        (resources.files("kpukit.flash_files") / "builds.toml").read_text("utf-8")
-    ).items()
-}
+def _read_builds() -> dict[str, Build]:
+    file = resources.files("kpukit.flash_files") / "builds.toml"
+    tables = tomllib.loads(file.read_text(encoding="utf-8"))
+    return {name: Build(name, **fields) for name, fields in tables.items()}
+
+
+BUILDS = _read_builds()
 
 
 def builds_with_room(model_ram_bytes: int) -> list[str]:

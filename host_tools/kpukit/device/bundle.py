@@ -1,31 +1,29 @@
-"""Joins the firmware's modules into one main.py, which MaixPy IDE can also run, with the settings on top.
+"""Makes main.py, which MaixPy IDE can also run: the settings on top, and the firmware's code below.
 
 Its last line is a stamp: two checksums by which any later kpukit can tell whether the file, or its code, was edited.
 """
 
-import ast
 import dataclasses
 import io
 import re
 import tokenize
 import zlib
-from collections.abc import Iterator
 from functools import cache
-from importlib import resources
 from typing import Any
 
+from kpukit.device.linker import program
 from kpukit.device.settings import HEADER_PINS, Settings
-
-_ENTRY_MODULE, _ENTRY_FUNCTION = "app", "main"
-_DEFAULTS = Settings()
-_STAMP = "# Checksums by which kpukit notices edits: text {text:08X}, code {code:08X}\n"
-_STAMP_PATTERN = re.compile(r"^# Checksums by which kpukit notices edits: text ([0-9A-F]{8}), code ([0-9A-F]{8})", re.M)
-_TEXT_OF_0_2_0, _CODE_OF_0_2_0 = 0xAA9EF41A, 0x4699D064  # that release wrote no stamp
-_MEANINGLESS_TOKENS = (tokenize.COMMENT, tokenize.NL, tokenize.ENDMARKER)
-_LAYOUT_TOKENS = (tokenize.INDENT, tokenize.DEDENT, tokenize.NEWLINE)
 
 SCRIPT_NAME = "main.py"
 FIRMWARE_MARK = '"HELLO,%d,%s,%08X"'  # is in the code of every release, whatever its comments and settings
+
+_DEFAULTS = Settings()
+_STAMP = "# Checksums by which kpukit notices edits: text {text:08X}, code {code:08X}\n"
+_STAMP_PATTERN = re.compile(r"^# Checksums by which kpukit notices edits: text ([0-9A-F]{8}), code ([0-9A-F]{8})", re.M)
+_TEXT_OF_0_2_0 = 0xAA9EF41A  # that release wrote no stamp
+_CODE_OF_0_2_0 = 0x4699D064
+_MEANINGLESS_TOKENS = (tokenize.COMMENT, tokenize.NL, tokenize.ENDMARKER)
+_LAYOUT_TOKENS = (tokenize.INDENT, tokenize.DEDENT, tokenize.NEWLINE)
 
 
 def main_py(settings: Settings = _DEFAULTS) -> str:
@@ -37,7 +35,7 @@ def main_py(settings: Settings = _DEFAULTS) -> str:
     Returns:
         Its text, which is plain ASCII, so that no editor or code page can spoil it.
     """
-    text = f"{_settings_block(settings)}\n\n{_code()}\n"
+    text = f"{_settings_block(settings)}\n\n{program()}\n"
     return text + _STAMP.format(text=_text_checksum(text), code=_own_code_checksum())
 
 
@@ -54,7 +52,8 @@ def is_unedited_script(text: str) -> bool:
     stamp = _STAMP_PATTERN.search(text)
     if stamp is None:
         return _text_checksum(text) == _TEXT_OF_0_2_0
-    return _text_checksum(text[: stamp.start()] + text[stamp.end() :]) == int(stamp[1], 16)
+    unstamped = text[: stamp.start()] + text[stamp.end() :]
+    return _text_checksum(unstamped) == int(stamp[1], 16)
 
 
 def is_unedited_code(code: str) -> bool:
@@ -82,7 +81,8 @@ def setting_line(name: str, value: Any) -> str:
     """
     if isinstance(value, tuple):
         value = list(value)  # easier to add to by hand
-    return f"{name} = {hex(value) if name == 'address' else ascii(value)}"
+    literal = hex(value) if name == "address" else ascii(value)
+    return f"{name} = {literal}"
 
 
 def _text_checksum(text: str) -> int:
@@ -90,105 +90,30 @@ def _text_checksum(text: str) -> int:
 
 
 def _code_checksum(code: str) -> int:
-    words = [
-        tokenize.tok_name[token.type] if token.type in _LAYOUT_TOKENS else token.string
-        for token in tokenize.generate_tokens(io.StringIO(code).readline)
-        if token.type not in _MEANINGLESS_TOKENS
-    ]
+    """Of the tokens alone, so that comments and spacing make no difference."""
+    words = []
+    for token in tokenize.generate_tokens(io.StringIO(code).readline):
+        if token.type in _LAYOUT_TOKENS:
+            words.append(tokenize.tok_name[token.type])
+        elif token.type not in _MEANINGLESS_TOKENS:
+            words.append(token.string)
     return _text_checksum(" ".join(words))
 
 
 @cache
 def _own_code_checksum() -> int:
-    return _code_checksum(_code())
-
-
-def _code() -> str:
-    return f"{_program()}\n\n\n{_ENTRY_FUNCTION}(Settings)\n"
+    return _code_checksum(program())
 
 
 def _settings_block(settings: Settings) -> str:
+    pins = " ".join(f"{name}={number}" for name, number in HEADER_PINS.items())
     lines = [
-        "# kpukit firmware: camera -> KPU -> LCD, serial lines and commands. Labels and anchors come from the model.",
-        "# Change the settings here, or with the flags of `kpukit deploy`. Pins are IO numbers:",
-        "# " + " ".join(f"{name}={number}" for name, number in HEADER_PINS.items()),
+        "# kpukit firmware: camera -> KPU -> LCD, serial lines and commands. To read it, start at `class Firmware`.",
+        "# Labels and anchors come from the model. Change the settings here, or with the flags of `kpukit deploy`.",
+        f"# Pins are IO numbers: {pins}",
         "\n\nclass Settings:",
     ]
-    for spec in dataclasses.fields(settings):
-        line = setting_line(spec.name, getattr(settings, spec.name))
-        lines.append(f"    {line:<22}  # {spec.metadata['about']}")
+    for field in dataclasses.fields(settings):
+        line = setting_line(field.name, getattr(settings, field.name))
+        lines.append(f"    {line:<22}  # {field.metadata['about']}")
     return "\n".join(lines) + "\n"
-
-
-@dataclasses.dataclass(frozen=True)
-class _Definition:
-    """A top-level statement, with the comments above it and without its annotations."""
-
-    module: str
-    node: ast.stmt
-    text: str
-
-    @property
-    def names(self) -> set[str]:
-        if isinstance(self.node, ast.FunctionDef | ast.ClassDef):
-            return {self.node.name}
-        if isinstance(self.node, ast.Import | ast.ImportFrom):
-            return {alias.asname or alias.name for alias in self.node.names}
-        return _names(self.node, ast.Store)
-
-
-@cache
-def _program() -> str:
-    """All that the entry function reaches. What only the PC calls is left out, since the board compiles the rest."""
-    definitions = list(_definitions(_ENTRY_MODULE, set()))
-    wanted: set[str] = set()
-    more = {_ENTRY_FUNCTION}
-    while more:
-        wanted |= more
-        more = {name for each in definitions if each.names & more for name in _names(each.node, ast.Load)} - wanted
-    kept = [each for each in definitions if each.names & wanted]
-    imports = [each for each in kept if isinstance(each.node, ast.Import | ast.ImportFrom)]
-    text = "\n".join(sorted({each.text for each in imports}, key=lambda line: (line.startswith("from"), line.lower())))
-    previous = None
-    for each in (each for each in kept if each not in imports):
-        if previous is None or previous.module != each.module:
-            text += f"\n\n\n# ---- {each.module} ----\n\n"
-        else:
-            text += "\n" if isinstance(previous.node, ast.Assign) and isinstance(each.node, ast.Assign) else "\n\n\n"
-        text += each.text
-        previous = each
-    return text
-
-
-def _definitions(module: str, seen: set[str]) -> Iterator[_Definition]:
-    """A module's statements, after those of the firmware modules that it imports from."""
-    seen.add(module)
-    folder = resources.files("kpukit.firmware")
-    source = _without_annotations((folder / f"{module}.py").read_text(encoding="ascii"))
-    lines = source.splitlines()
-    end = 0
-    for node in ast.parse(source).body:
-        start, end = end, node.end_lineno or end
-        if isinstance(node, ast.ImportFrom) and node.module and (folder / f"{node.module}.py").is_file():
-            if node.module not in seen:
-                yield from _definitions(node.module, seen)
-        else:
-            yield _Definition(module, node, "\n".join(lines[start:end]).strip("\n"))
-
-
-def _names(node: ast.AST, context: type[ast.expr_context]) -> set[str]:
-    return {name.id for name in ast.walk(node) if isinstance(name, ast.Name) and isinstance(name.ctx, context)}
-
-
-def _without_annotations(source: str) -> str:
-    """MicroPython ignores annotations, yet holds them in its heap while it compiles."""
-    lines = source.splitlines()
-    cuts = []
-    for node in ast.walk(ast.parse(source)):
-        if isinstance(node, ast.arg) and node.annotation:
-            cuts.append((node.lineno - 1, node.col_offset + len(node.arg), node.end_col_offset))
-        elif isinstance(node, ast.FunctionDef) and node.returns:
-            cuts.append((node.returns.lineno - 1, node.returns.col_offset - len(" -> "), node.returns.end_col_offset))
-    for row, left, right in sorted(cuts, reverse=True):
-        lines[row] = lines[row][:left] + lines[row][right:]
-    return "\n".join(line.partition("  # type: ")[0] for line in lines)

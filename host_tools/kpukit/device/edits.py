@@ -14,15 +14,16 @@ from typing import Any
 from kpukit.core.errors import KpukitError
 from kpukit.core.progress import SILENT, Reporter
 from kpukit.device.bundle import FIRMWARE_MARK, SCRIPT_NAME, is_unedited_code, setting_line
-from kpukit.device.settings import Settings, flag
+from kpukit.device.settings import Settings
 
 MAX_SCRIPT_BYTES = 512 << 10  # the board compiles it in a heap of this size
 
 # Settings by name. Of a whole `Settings`, only those that differ from their defaults count as given.
 GivenSettings = Settings | Mapping[str, Any]
 
-_FIELDS = {spec.name: spec for spec in dataclasses.fields(Settings)}
-_EXAMPLES = {
+_FIELDS = {field.name: field for field in dataclasses.fields(Settings)}
+_MAX_WHOLE_NUMBER = 2**31  # that may stand for a float
+_EXAMPLES = {  # of the settings whose defaults would show nothing
     "threshold": 0.6,
     "iou": 0.3,
     "tx_pin": 21,
@@ -38,7 +39,7 @@ def settings_for(model: str | Path, given: GivenSettings, reporter: Reporter = S
 
     Args:
         model: What the user called the model: a run folder, a file in one, or any other model.
-        given: From flags, or from a program.
+        given: From the command line, or from a program.
         reporter: Is told which settings were taken from the file, and which of its settings were not.
 
     Returns:
@@ -52,17 +53,19 @@ def settings_for(model: str | Path, given: GivenSettings, reporter: Reporter = S
     edits = read_edits(script, reporter) if script else {}
     taken = {name: value for name, value in edits.items() if name not in chosen}
     if taken:
-        reporter.say(f"Using from {script}: {', '.join(setting_line(*edit) for edit in taken.items())}")
+        lines = [setting_line(name, value) for name, value in taken.items()]
+        reporter.say(f"Using from {script}: {', '.join(lines)}")
     for name, value in edits.items():
-        if chosen.get(name, value) != value:
-            reporter.say(f"{flag(name)} wins over {setting_line(name, value)} in {script}")
+        if name in chosen and chosen[name] != value:
+            reporter.say(f"`{name}` wins over {setting_line(name, value)} in {script}")
+
     try:
         settings = Settings(**taken, **chosen)
         settings.check_header_pin()
     except KpukitError as error:
         if not taken:
             raise
-        raise KpukitError(f"The settings in {script} cannot be used, as the flags below name them.\n{error}") from None
+        raise KpukitError(f"The settings in {script} cannot be used.\n{error}") from None
     return settings
 
 
@@ -83,13 +86,15 @@ def read_edits(script: Path, reporter: Reporter = SILENT) -> dict[str, Any]:
     if FIRMWARE_MARK not in text:
         reporter.warn(f"{script} is not kpukit's firmware, so it is not used. {_how_to_run(script)}")
         return {}
-    blocks = [node for node in _parse(text, script) if isinstance(node, ast.ClassDef) and node.name == "Settings"]
+    classes = [node for node in _parse(text, script) if isinstance(node, ast.ClassDef)]
+    blocks = [node for node in classes if node.name == "Settings"]
     if len(blocks) != 1 or not is_unedited_code(_without(blocks[0], text)):
         raise KpukitError(
             f"The code in {script} was edited outside `class Settings`, and kpukit's own firmware would drop that "
             f"edit. {_how_to_run(script)} To use kpukit's firmware instead, give the file another name."
         )
-    return _changed(dict(_setting(statement, script) for statement in blocks[0].body))
+    values = dict(_setting(statement, script) for statement in blocks[0].body)
+    return _changed(values)
 
 
 def _script_beside(model: Path) -> Path | None:
@@ -98,7 +103,9 @@ def _script_beside(model: Path) -> Path | None:
         model /= "model.kmodel"
     script = model.parent / SCRIPT_NAME
     belongs = model.stem == "model" or (model.parent / "run.json").is_file()
-    return script if belongs and model.is_file() and script.is_file() else None
+    if belongs and model.is_file() and script.is_file():
+        return script
+    return None
 
 
 def _how_to_run(script: Path) -> str:
@@ -109,9 +116,8 @@ def _read(script: Path) -> str:
     """The text, in any encoding that Notepad offers."""
     if script.stat().st_size > MAX_SCRIPT_BYTES:
         raise KpukitError(f"{script} is over {MAX_SCRIPT_BYTES >> 10} KiB, too large for the board. Rename it.")
-    content = script.read_bytes()
-    wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return content.decode("utf-16" if wide else "utf-8-sig", "replace").replace("\r\n", "\n").replace("\r", "\n")
+    is_utf16 = script.read_bytes().startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    return script.read_text("utf-16" if is_utf16 else "utf-8-sig", errors="replace")
 
 
 def _parse(text: str, script: Path) -> list[ast.stmt]:
@@ -119,7 +125,8 @@ def _parse(text: str, script: Path) -> list[ast.stmt]:
         with warnings.catch_warnings(action="ignore"):
             return ast.parse(text).body
     except (SyntaxError, ValueError) as error:
-        place = f"{script}, line {line}," if (line := getattr(error, "lineno", None)) else script
+        line = getattr(error, "lineno", None)
+        place = f"{script}, line {line}," if line else script
         raise KpukitError(f"{place} is not valid Python: {error.args[0]}. Correct it, or undo the edit.") from None
 
 
@@ -140,7 +147,7 @@ def _setting(statement: ast.stmt, script: Path) -> tuple[str, Any]:
         known = difflib.get_close_matches(name, _FIELDS, 1) or _FIELDS
         raise KpukitError(f"{place}: there is no setting named {name}. Use {', '.join(known)}.")
     try:
-        return name, _as_kind(ast.literal_eval(expression), _FIELDS[name].type)
+        return name, _as_type(ast.literal_eval(expression), _FIELDS[name].type)
     except (ValueError, TypeError):
         example = setting_line(name, _EXAMPLES.get(name, _FIELDS[name].default))
         raise KpukitError(
@@ -148,20 +155,27 @@ def _setting(statement: ast.stmt, script: Path) -> tuple[str, Any]:
         ) from None
 
 
-def _as_kind(value: Any, kind: Any) -> Any:
+def _as_type(value: Any, annotation: Any) -> Any:
     """A literal as a value of that annotation, with lists as tuples. Raises `ValueError` if it is not one."""
-    parts = typing.get_args(kind)
-    if isinstance(kind, types.UnionType):  # something or None
-        return None if value is None else _as_kind(value, parts[0])
-    if parts and isinstance(value, list | tuple):
-        kinds = [parts[0]] * len(value) if parts[-1] is Ellipsis else parts
-        return tuple(_as_kind(*each) for each in zip(value, kinds, strict=True))
-    if (kind is bool and value in (0, 1)) or (kind is float and type(value) is int and abs(value) < 2**31):
-        return kind(value)
-    if type(value) is kind and "\N{REPLACEMENT CHARACTER}" not in str(value):
-        return value
-    raise ValueError(value)
+    arguments = typing.get_args(annotation)
+    if isinstance(annotation, types.UnionType):
+        if value is None and types.NoneType in arguments:
+            return None
+        return _as_type(value, arguments[0])  # the board takes only the first, such as a pin's number
+    if arguments and isinstance(value, list | tuple):
+        any_length = arguments[-1] is Ellipsis
+        item_types = [arguments[0]] * len(value) if any_length else arguments
+        return tuple(_as_type(item, item_type) for item, item_type in zip(value, item_types, strict=True))
+    if annotation is bool and value in (0, 1):
+        return bool(value)
+    if annotation is float and type(value) is int and abs(value) < _MAX_WHOLE_NUMBER:
+        return float(value)
+    wrongly_encoded = "\N{REPLACEMENT CHARACTER}" in str(value)
+    if type(value) is not annotation or wrongly_encoded:
+        raise ValueError(value)
+    return value
 
 
 def _changed(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Those that differ from their defaults."""
     return {name: value for name, value in values.items() if value != _FIELDS[name].default}

@@ -9,47 +9,71 @@ from kpukit.device.kfpkg import is_package, read_package
 from kpukit.kmodel.model_file import ModelFile
 from kpukit.kmodel.v3 import LATER_MAGIC, V3_MAGIC
 
-_OTHER_FILES = dict.fromkeys(
-    [".keras", ".h5", ".tflite", ".onnx"], "is not compiled yet. Make a kmodel of it: kpukit compile NET --data DATA"
-) | {".smodel": "is encrypted for one board, and nothing else can read it. Give a plain .kmodel."}
+_MODEL_NAME = "model.kmodel"  # in a run folder
+_FLOAT_NETWORKS = (".keras", ".h5", ".tflite", ".onnx")
 
 
 def ready_made() -> dict[str, Path]:
     """The models that come with kpukit, by name."""
-    return {path.stem: path for path in sorted(Path(str(resources.files("kpukit.models"))).glob("*.kmodel"))}
+    folder = Path(str(resources.files("kpukit.models")))
+    return {path.stem: path for path in sorted(folder.glob("*.kmodel"))}
+
+
+def read_model(model: str | Path) -> ModelFile:
+    """Read a model and check it.
+
+    Args:
+        model: A .kmodel, a .kfpkg, a run folder or the name of a ready-made model.
+
+    Raises:
+        KpukitError: If it is none of those, or the model or its card is damaged.
+    """
+    return ModelFile.from_bytes(model_bytes(model), str(model))
 
 
 def model_bytes(model: str | Path) -> bytes:
-    """The unchecked bytes of a .kmodel, of the one in a .kfpkg or run folder, or of a ready-made model."""
-    path = Path(model)
-    if (path / "model.kmodel").is_file():
-        path /= "model.kmodel"
-    elif not path.is_file():
-        known = ready_made()
-        if str(model) not in known:
-            others = f", or one of these names: {', '.join(known)}" if known else ""
-            fault = "is a folder with no model.kmodel" if path.is_dir() else "does not exist"
-            raise KpukitError(f"{model} {fault}. Give a .kmodel or .kfpkg file{others}.")
-        path = known[str(model)]
-    if path.suffix == ".keras" and (beside := path.with_suffix(".kmodel")).is_file():
-        raise KpukitError(f"{model} is the float network, which the board cannot run. Give {beside}.")
-    if other := _OTHER_FILES.get(path.suffix.lower()):
-        raise KpukitError(f"{model} {other}")
+    """Read a model's bytes, with no check of what they hold.
+
+    Args:
+        model: A .kmodel, a .kfpkg, a run folder or the name of a ready-made model.
+
+    Raises:
+        KpukitError: If it does not exist, is another kind of file, or is larger than the board's flash.
+    """
+    path = _find(model)
+    compiled = path.with_suffix(".kmodel")
+    if path.suffix == ".keras" and compiled.is_file():
+        raise KpukitError(f"{model} is the float network, which the board cannot run. Give {compiled}.")
+    if path.suffix.lower() in _FLOAT_NETWORKS:
+        raise KpukitError(f"{model} is not compiled yet. Make a kmodel of it: kpukit compile NET --data DATA")
+    if path.suffix.lower() == ".smodel":
+        raise KpukitError(f"{model} is encrypted for one board, and nothing else can read it. Give a plain .kmodel.")
     if path.stat().st_size > FLASH_SIZE:
         raise KpukitError(f"{model} is larger than the board's 16 MiB of flash. Give a .kmodel or .kfpkg file.")
     content = path.read_bytes()
     return _packaged_model(content, str(model)) if is_package(content) else content
 
 
+def _find(model: str | Path) -> Path:
+    path = Path(model)
+    if (path / _MODEL_NAME).is_file():
+        return path / _MODEL_NAME
+    if path.is_file():
+        return path
+    known = ready_made()
+    if str(model) in known:
+        return known[str(model)]
+    others = f", or one of these names: {', '.join(known)}" if known else ""
+    cause = f"is a folder with no {_MODEL_NAME}" if path.is_dir() else "does not exist"
+    raise KpukitError(f"{model} {cause}. Give a .kmodel or .kfpkg file{others}.")
+
+
 def _packaged_model(package: bytes, name: str) -> bytes:
-    models = [entry for entry in read_package(package, name) if entry.data.startswith((V3_MAGIC, LATER_MAGIC))]
+    entries = read_package(package, name)
+    models = [entry for entry in entries if entry.data.startswith((V3_MAGIC, LATER_MAGIC))]
     if not models:
         raise KpukitError(f"{name} holds no kmodel. To write it to a board as it is, use `kpukit flash`.")
     if len(models) > 1:
         names = ", ".join(entry.name for entry in models)
         raise KpukitError(f"{name} holds several kmodels ({names}). Unzip it and give the one you mean.")
     return models[0].data
-
-
-def read_model(model: str | Path) -> ModelFile:
-    return ModelFile.from_bytes(model_bytes(model), str(model))

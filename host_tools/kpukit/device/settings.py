@@ -1,17 +1,36 @@
-"""The firmware's settings. Each field is a flag of `deploy`, and a commented line at the top of main.py."""
+"""The firmware's settings. Each is also an option of `kpukit deploy`, and a commented line at the top of main.py."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 from kpukit.core.errors import KpukitError
 from kpukit.device.flashmap import MODEL_ADDRESS, MODELS, describe
 
 NOTHING = "nothing"  # the class for pictures of no object, which gets the idle command
-HEADER_PINS = dict(zip((f"D{n}" for n in range(2, 14)), (21, 22, 23, 24, 32, 15, 14, 13, 12, 11, 10, 3), strict=True))
+
+# The IO number behind each name on the Maixduino's header.
+HEADER_PINS = {
+    "D2": 21,
+    "D3": 22,
+    "D4": 23,
+    "D5": 24,
+    "D6": 32,
+    "D7": 15,
+    "D8": 14,
+    "D9": 13,
+    "D10": 12,
+    "D11": 11,
+    "D12": 10,
+    "D13": 3,
+}
 MAX_COMMAND_PINS = 16
 MAX_COMMAND_LENGTH = 32
+
+_CHIP_PINS = range(48)
+_MAX_LISTED_LABELS = 20
 _USE_A_FREE_PIN = "Use a free header pin: D2 to D5, D7, D11 or D12."
 _TAKEN_PINS = {
     "USB serial": range(4, 6),
@@ -23,12 +42,41 @@ _TAKEN_PINS = {
 
 
 def _setting(default: Any, about: str, limits: tuple[float, float] | None = None) -> Any:
+    """A field with its line of help, and with the least and the most that it may be."""
     return field(default=default, metadata={"about": about, "limits": limits})
 
 
 @dataclass(frozen=True)
 class Settings:
-    """Pins are the K210's IO numbers; `pin_number` turns a name on the header into one."""
+    """What the firmware does with a model: what it shows, what it sends, and which commands it gives a robot.
+
+    A pin is given by its name on the header, such as "D2", or by the chip's IO number, which is what is kept.
+
+    Attributes:
+        threshold: The lowest score to show, from 0 to 1. None means the model's own.
+        iou: The most that two boxes of one class may overlap, from 0 to 1. None means the model's own.
+        max_boxes: The most boxes to draw and send, up to 100. The best are kept.
+        hflip: Mirror the camera left to right.
+        vflip: Mirror the camera top to bottom.
+        rotation: Quarter turns of the LCD, from 0 to 3.
+        tx_pin: A header pin that also sends the serial lines.
+        baud: The speed of that pin. USB always runs at 115200.
+        plain: Send that pin only the command word and a newline, each frame.
+        on: Pairs of a label and its command. The first that applies wins.
+        idle: The command when nothing is sure, and on any fault or exit.
+        sure: The score needed for a command. None means 0.5 for a detector and 0.8 for a classifier.
+        hold: For how many frames in a row a class needs that score.
+        pins: Pairs of a command and a pin that is high while it is in force.
+        watchdog: Restart the board if it hangs for about this many seconds, from 2 to 60.
+        address: Where the model is in flash.
+
+    Raises:
+        KpukitError: If a value is out of range, a pin is not free, or two settings disagree.
+
+    Example:
+        >>> settings = kpukit.Settings(on=(("clip", "LEFT"), ("flower", "RIGHT")), tx_pin="D2")
+        >>> kpukit.deploy("runs/things", settings=settings)
+    """
 
     threshold: float | None = _setting(None, "Lowest score to show, 0 to 1. Unless set, the model's own.", (0, 1))
     iou: float | None = _setting(None, "Most that boxes of a class may overlap. Unless set, the model's own.", (0, 1))
@@ -36,7 +84,7 @@ class Settings:
     hflip: bool = _setting(False, "Mirror the camera left to right.")
     vflip: bool = _setting(False, "Mirror the camera top to bottom.")
     rotation: int = _setting(0, "Quarter turns of the LCD. 1 and 3 crop the preview.", (0, 3))
-    tx_pin: int | None = _setting(None, "A header pin that also sends the serial lines.")
+    tx_pin: int | str | None = _setting(None, "A header pin that also sends the serial lines.")
     baud: int = _setting(115200, "Speed of that pin. USB always runs at 115200.", (1200, 1_500_000))
     plain: bool = _setting(False, "Send that pin only the command word and a newline, each frame.")
     on: tuple[tuple[str, str], ...] = _setting((), "A label and its command. The first that applies wins.")
@@ -45,30 +93,40 @@ class Settings:
         None, "Score needed for a command. Unless set, 0.5 (detector) or 0.8 (classifier).", (0, 1)
     )
     hold: int = _setting(3, "Frames running for which it needs that score.", (1, 1000))
-    pins: tuple[tuple[str, int], ...] = _setting((), "A command and a pin that is high while it is in force.")
+    pins: tuple[tuple[str, int | str], ...] = _setting((), "A command and a pin that is high while it is in force.")
     watchdog: int | None = _setting(None, "Restart the board if it hangs for about this many seconds.", (2, 60))
     address: int = _setting(MODEL_ADDRESS, "Where the model is in flash. A model.kmodel beside main.py comes first.")
 
     def __post_init__(self) -> None:
-        for name, spec in self.__dataclass_fields__.items():
-            value, limits = getattr(self, name), spec.metadata["limits"]
-            if limits and value is not None and not limits[0] <= value <= limits[1]:
-                raise KpukitError(f"{flag(name)} is {value}. Give a number from {limits[0]} to {limits[1]}.")
-        if self.address not in MODELS:
-            raise KpukitError(f"--address is {self.address:#x}. Models belong within {describe(MODELS)}.")
+        if self.tx_pin is not None:
+            object.__setattr__(self, "tx_pin", pin_number(self.tx_pin))
+        numbered = tuple((command, pin_number(pin)) for command, pin in self.pins)
+        object.__setattr__(self, "pins", numbered)
+        self._check_limits()
         self._check_commands()
         self._check_pins()
 
     def check(self, labels: Sequence[str], task: str) -> list[str]:
-        """Refuse rules that name no class of this model, and give any warnings."""
+        """Make sure that the commands suit a model.
+
+        Args:
+            labels: The model's classes.
+            task: "detector" or "classifier".
+
+        Returns:
+            Any warnings for the user.
+
+        Raises:
+            KpukitError: If `on` names a label that the model lacks.
+        """
         for label, _ in self.on:
             if label not in labels:
-                known = ", ".join(map(repr, labels[:20])) + (" ..." if len(labels) > 20 else "")
-                step = "Give each label an --on of its own" if "=" in label else f"Use one of: {known}"
-                raise KpukitError(f"--on names {label!r}, which this model does not know. {step}.")
-        commanding = {label for label, command in self.on if command != self.idle}
-        advice = nothing_advice(labels) if task == "classifier" and commanding >= set(labels) else None
-        return [advice] if advice else []
+                advice = "Give each label an `on` of its own" if "=" in label else f"Use one of: {_listed(labels)}"
+                raise KpukitError(f"`on` names {label!r}, which this model does not know. {advice}.")
+        moving = {label for label, command in self.on if command != self.idle}
+        never_idles = task == "classifier" and moving.issuperset(labels)
+        warning = nothing_advice(labels) if never_idles else None
+        return [warning] if warning else []
 
     def check_header_pin(self) -> None:
         """Make sure that the board has a pin for the settings that need one. `kpukit act` has a port instead.
@@ -76,53 +134,69 @@ class Settings:
         Raises:
             KpukitError: If `plain` or `baud` is set, and `tx_pin` is not.
         """
-        if self.tx_pin is None and (self.plain or self.baud != Settings.baud):
+        needs_pin = self.plain or self.baud != Settings.baud
+        if needs_pin and self.tx_pin is None:
             raise KpukitError(
-                "--plain and --baud are for a header pin, and none is named: USB always sends whole lines at "
-                "115200 baud. Add the pin that the robot listens to, such as --tx-pin D2."
+                "`plain` and `baud` are for a header pin, and none is named: USB always sends whole lines at "
+                '115200 baud. Add the pin that the robot listens to, such as `tx_pin="D2"`.'
             )
 
+    def _check_limits(self) -> None:
+        for setting in fields(self):
+            value = getattr(self, setting.name)
+            if value is None or setting.metadata["limits"] is None:
+                continue
+            least, most = setting.metadata["limits"]
+            if not least <= value <= most:
+                raise KpukitError(f"`{setting.name}` is {value}. Give a number from {least} to {most}.")
+        if self.address not in MODELS:
+            raise KpukitError(f"`address` is {self.address:#x}. Models belong within {describe(MODELS)}.")
+
     def _check_commands(self) -> None:
-        for command in (self.idle, *(command for _, command in self.on)):
+        commands = [self.idle, *(command for _, command in self.on)]
+        for command in commands:
             if not (0 < len(command) <= MAX_COMMAND_LENGTH and command.isprintable()):
                 raise KpukitError(
                     f"{command!r} cannot be a command. Use 1 to {MAX_COMMAND_LENGTH} printable characters."
                 )
         for label, count in Counter(label for label, _ in self.on).items():
             if count > 1:
-                raise KpukitError(f"--on names {label!r} {count} times. Give each label one command.")
-        if (self.plain or self.pins) and not self.on:
-            raise KpukitError("--plain and --pin pass on commands, and there are none. Add --on LABEL=COMMAND.")
+                raise KpukitError(f"`on` names {label!r} {count} times. Give each label one command.")
+        for name in ("plain", "pins"):
+            if getattr(self, name) and not self.on:
+                raise KpukitError(f"`{name}` passes on commands, and there are none. Add `on` LABEL=COMMAND.")
         for command, _ in self.pins:
-            if command != self.idle and command not in dict(self.on).values():
-                raise KpukitError(f"--pin names {command!r}, which is no command. Use one from --on, or {self.idle}.")
+            if command not in commands:
+                raise KpukitError(f"`pins` names {command!r}, which is no command. Use one from `on`, or {self.idle}.")
 
     def _check_pins(self) -> None:
-        pins = {pin for _, pin in self.pins}
-        if len(pins) > MAX_COMMAND_PINS:
-            raise KpukitError(f"--pin names {len(pins)} pins. Use at most {MAX_COMMAND_PINS}.")
-        if self.tx_pin in pins:
-            raise KpukitError(f"--tx-pin and --pin both name IO{self.tx_pin}. Give them different pins.")
-        for pin in pins if self.tx_pin is None else (*pins, self.tx_pin):
-            if pin not in range(48):
-                raise KpukitError(f"The K210 has no IO{pin}. {_USE_A_FREE_PIN}")
-            for user, taken in _TAKEN_PINS.items():
-                if pin in taken:
-                    raise KpukitError(f"IO{pin} belongs to {user}. {_USE_A_FREE_PIN}")
+        command_pins = {pin for _, pin in self.pins}
+        if len(command_pins) > MAX_COMMAND_PINS:
+            raise KpukitError(f"`pins` names {len(command_pins)} pins. Use at most {MAX_COMMAND_PINS}.")
+        if self.tx_pin in command_pins:
+            raise KpukitError(f"`tx_pin` and `pins` both name IO{self.tx_pin}. Give them different pins.")
+        for pin in command_pins:
+            _check_free(pin)
+        if self.tx_pin is not None:
+            _check_free(self.tx_pin)
 
 
-def flag(name: str) -> str:
-    """The command-line flag of a field of Settings."""
-    return "--pin" if name == "pins" else "--" + name.replace("_", "-")
+def pin_number(pin: str | int) -> int:
+    """Find a pin's IO number.
 
+    Args:
+        pin: Its name on the Maixduino's header (D2), its name on the chip (IO21), or the number itself.
 
-def pin_number(name: str) -> int:
-    """The IO number of a pin as the Maixduino's header names it (D2), or as the chip does (IO21)."""
-    name = name.strip().upper()
+    Raises:
+        KpukitError: If it is some other name.
+    """
+    if not isinstance(pin, str):
+        return pin
+    name = pin.strip().upper()
     if name in HEADER_PINS:
         return HEADER_PINS[name]
-    if name.startswith("IO") and name[2:].isdecimal():
-        return int(name[2:])
+    if chip_pin := re.fullmatch(r"IO(\d+)", name):
+        return int(chip_pin[1])
     raise KpukitError(
         f"{name!r} names no pin to use. Write D2 to D13 for the header (D0 and D1 carry USB serial), "
         "or IO and a number for a pin of the chip."
@@ -146,3 +220,16 @@ def nothing_advice(labels: Sequence[str]) -> str | None:
         "with `kpukit train`, which adds that class. Your own pictures of the empty scene, in a folder named "
         f"'{NOTHING}', make it surer still."
     )
+
+
+def _check_free(pin: int | str) -> None:
+    if pin not in _CHIP_PINS:
+        raise KpukitError(f"The K210 has no IO{pin}. {_USE_A_FREE_PIN}")
+    for owner, taken in _TAKEN_PINS.items():
+        if pin in taken:
+            raise KpukitError(f"IO{pin} belongs to {owner}. {_USE_A_FREE_PIN}")
+
+
+def _listed(labels: Sequence[str]) -> str:
+    names = ", ".join(map(repr, labels[:_MAX_LISTED_LABELS]))
+    return f"{names} ..." if len(labels) > _MAX_LISTED_LABELS else names

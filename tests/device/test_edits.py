@@ -49,8 +49,8 @@ def test_which_scripts_are_unedited(script):
 
 def test_the_stamp_vouches_for_the_code_of_any_other_release(run, monkeypatch):
     with monkeypatch.context() as patch:
-        other_code = bundle._code().replace("REPEAT_MS = 1000", "REPEAT_MS = 500")
-        patch.setattr(bundle, "_code", lambda: other_code)
+        other_code = bundle.program().replace("REPEAT_MS = 1000", "REPEAT_MS = 500")
+        patch.setattr(bundle, "program", lambda: other_code)
         patch.setattr(bundle, "_own_code_checksum", bundle._own_code_checksum.__wrapped__)
         other = main_py()
     assert "REPEAT_MS = 500" in other and is_unedited_script(other)
@@ -80,11 +80,13 @@ def test_written_settings_come_back(run, label, sure, hold):
     [
         ({"hold": "'5'"}, r"line 19: hold cannot be '5'.*hold = 3"),
         ({"tx_pin": "D2"}, r"tx_pin cannot be D2.*tx_pin = 21"),
+        ({"tx_pin": "'D2'"}, r"tx_pin cannot be 'D2'.*tx_pin = 21"),
+        ({"pins": "[('STOP', None)]"}, "pins cannot be"),
         ({"on": "('red', 'GO')"}, r"on = \[\('clip', 'LEFT'\)"),
         ({"on": "{'red': 'GO'}"}, "on cannot be"),
         ({"idle": "print('run')"}, "idle cannot be print"),
         ({"threshold": "60"}, r"(?s)main.py cannot be used.*from 0 to 1"),
-        ({"plain": "True", "on": "[('red', 'GO')]"}, "--tx-pin D2"),
+        ({"plain": "True", "on": "[('red', 'GO')]"}, '`tx_pin="D2"`'),
         ({"hold": "3 3"}, "line 19, is not valid Python"),
         ({"hold": "3\n    treshold = 0.3"}, "no setting named treshold. Use threshold"),
         ({"hold": "3\n    print(hold)"}, "line 20, is not a setting"),

@@ -7,6 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import kpukit
+from kpukit.cli.output import with_flags
 from kpukit.cli.settings import settings_options
 from kpukit.core.errors import KpukitError
 from kpukit.device.bundle import main_py
@@ -15,8 +17,13 @@ from kpukit.device.flashmap import MODEL_ADDRESS
 from kpukit.device.settings import Settings, nothing_advice
 
 
+@click.command()
+@settings_options()
+def command(settings):
+    return settings_for("demo", settings)
+
+
 def from_flags(text):
-    command = click.command()(settings_options()(lambda settings: settings_for("demo", settings)))
     return command.main(text.split(), standalone_mode=False)
 
 
@@ -68,15 +75,27 @@ def test_flags():
     ],
 )
 def test_bad_flags_are_explained(flags, words):
-    with pytest.raises(KpukitError, match=words):
+    with pytest.raises(KpukitError) as refusal:
         from_flags(flags)
+    message = with_flags(str(refusal.value), command)
+    assert words in message and "`" not in message
+
+
+def test_in_python_an_error_names_the_field():
+    with pytest.raises(KpukitError, match="`max_boxes` is 0"):
+        kpukit.Settings(max_boxes=0)
+
+
+def test_pins_may_be_named_as_on_the_header():
+    named = kpukit.Settings(on=(("clip", "GO"),), tx_pin="D2", pins=(("GO", "io22"),))
+    assert (named.tx_pin, named.pins) == (21, (("GO", 22),))
 
 
 def test_rules_are_checked_against_the_labels():
     settings = Settings(on=(("clip", "LEFT"), ("flower", "RIGHT")))
     with pytest.raises(KpukitError, match=r"'flower'.*'clip', 'Flower'"):
         settings.check(["clip", "Flower"], "detector")
-    with pytest.raises(KpukitError, match="an --on of its own"):
+    with pytest.raises(KpukitError, match="an `on` of its own"):
         from_flags("--on clip=LEFT,flower=RIGHT").check(["clip", "flower"], "detector")
     assert settings.check(["clip", "flower"], "classifier") == [nothing_advice(["clip", "flower"])] != [None]
     assert settings.check(["clip", "flower", "empty"], "classifier") == []
@@ -103,3 +122,11 @@ def test_main_py_defines_each_name_once_and_leaves_out_the_pcs_part():
     ]
     assert [name for name, count in Counter(names).items() if count > 1] == []
     assert "boxes_line" in names and "parse_line" not in names
+
+
+def test_main_py_explains_itself_in_comments_which_take_none_of_the_boards_heap():
+    source = main_py()
+    nodes = list(ast.walk(ast.parse(source)))
+    assert not [node for node in nodes if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)]
+    assert not [node for node in nodes if getattr(node, "annotation", None) or getattr(node, "returns", None)]
+    assert "def take(self):\n        # The next frame, or None after a time-out.\n" in source

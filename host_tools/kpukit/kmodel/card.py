@@ -1,4 +1,4 @@
-"""The card: what a kmodel's numbers mean, appended to the file so that nobody copies labels or anchors by hand."""
+"""The card in a kmodel file: whether it fits the model, and how it and the record of pictures are stored."""
 
 import json
 import struct
@@ -6,7 +6,7 @@ import zlib
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict, fields
-from typing import Any, Literal
+from typing import Any, NamedTuple
 
 from kpukit.core.card import BOX_VALUES, Card, centre_crop
 from kpukit.core.errors import KpukitError, UnusableCard
@@ -20,18 +20,42 @@ from kpukit.onboard import cardreader
 STOCK_ANCHORS = 5
 STOCK_MAX_ENTRIES = 1500  # run_yolo2 keeps 16 bytes of stack for each anchor of each cell
 _WIDEST_ANCHOR = 4  # in grids; the 20-class model's largest is 1.7
+_MOST_ANCHORS = 9  # that a message suggests
 _ROOM_FOR_RESULTS = 700  # bytes of a card for what is known only after training: scores, remark, shape and checksum
 
 # The record of pictures follows the card, under a head of the same form. The board never reads it.
-RECORD_MAGIC, RECORD_VERSION = b"KPUP", 1
+RECORD_MAGIC = b"KPUP"
+RECORD_VERSION = 1
+
+
+class _SectionHead(NamedTuple):
+    magic: bytes
+    version: int
+    length: int
+    checksum: int
 
 
 def new_card(source: Shape, output: Shape, labels: Sequence[str], anchors: Sequence[tuple[float, float]] = ()) -> Card:
-    """The card for a model of these shapes, of which only the labels and anchors are known."""
+    """Make the card for a model of which only the labels and anchors are known.
+
+    Args:
+        source: The shape of its input.
+        output: The shape of its output.
+        labels: Its classes, in order.
+        anchors: A detector's, in grid cells. A classifier has none.
+
+    Raises:
+        KpukitError: If the labels and anchors do not fit the output, or the anchors seem to be in pixels.
+    """
     channels, height, width = source
-    task: Literal["detector", "classifier"] = "detector" if anchors else "classifier"
-    crop = centre_crop((width, height))
-    card = Card(task, tuple(labels), (width, height), tuple(anchors), crop=crop, grey=channels == 1)
+    card = Card(
+        task="detector" if anchors else "classifier",
+        labels=tuple(labels),
+        input_size=(width, height),
+        anchors=tuple(anchors),
+        crop=centre_crop((width, height)),
+        grey=channels == 1,
+    )
     _check_output(card, output)
     _, rows, columns = output
     if any(w > _WIDEST_ANCHOR * columns or h > _WIDEST_ANCHOR * rows for w, h in anchors):
@@ -43,6 +67,11 @@ def new_card(source: Shape, output: Shape, labels: Sequence[str], anchors: Seque
 
 
 def check_takes_picture(model: Kmodel) -> None:
+    """Make sure that a model can have a card.
+
+    Raises:
+        KpukitError: If its input is not a grey or RGB picture.
+    """
     if not model.takes_pictures or model.input_shape.channels not in (1, 3):
         raise KpukitError("This model does not take a picture, so it can have no card. Run it with kpukit.load().run.")
 
@@ -53,37 +82,19 @@ def gives_probabilities(model: Kmodel) -> bool:
 
 
 def check_fit(card: Card, model: Kmodel) -> None:
-    """Raise `KpukitError` unless the card describes this model's input and output."""
+    """Make sure that a card describes a model's input and output.
+
+    Raises:
+        KpukitError: If it does not.
+    """
     check_takes_picture(model)
-    if model.input_shape != (1 if card.grey else 3, *card.input_size[::-1]):
+    width, height = card.input_size
+    channels = 1 if card.grey else 3
+    if model.input_shape != (channels, height, width):
         raise KpukitError(f"The card is for another input than this model's {model.input_shape}. Give it a new card.")
     if model.outputs[0].dtype != F32:
         raise KpukitError("This model ends in bytes of unknown scale. Compile it again with a float output.")
     _check_output(card, model.outputs[0].shape)
-
-
-def _check_output(card: Card, shape: Shape) -> None:
-    labels, anchors = len(card.labels), len(card.anchors)
-    if card.task == "classifier" and shape.size != labels:
-        advice = f"Give {shape.size} labels" if shape.size == shape.channels else "It may be a detector: give --anchors"
-        raise KpukitError(f"The model's output is {shape}, not one score for each label. {advice}.")
-    if card.task == "detector" and shape.size == shape.channels:
-        raise KpukitError(f"The model gives {shape.size} scores and no grid, so it is a classifier. Give no anchors.")
-    if card.task == "detector" and shape.channels != anchors * (BOX_VALUES + labels):
-        fits = [
-            _anchors_with_labels(count, shape.channels // count - BOX_VALUES)
-            for count in range(min(9, shape.channels // (BOX_VALUES + 1)), 0, -1)
-            if shape.channels % count == 0
-        ]
-        raise KpukitError(
-            f"The model has {shape.channels} output channels, not the {anchors * (BOX_VALUES + labels)} of "
-            f"{_anchors_with_labels(anchors, labels)}. "
-            + (f"Give {', or '.join(fits)}." if fits else "It is no YOLO detector.")
-        )
-
-
-def _anchors_with_labels(anchors: int, labels: int) -> str:
-    return f"{counted(anchors, 'anchor')} with {counted(labels, 'label')}"
 
 
 def stock_decoder_fault(card: Card, model: Kmodel) -> str | None:
@@ -122,41 +133,27 @@ def with_card(kmodel: bytes, card: Card, record: PictureRecord | None = None) ->
     model = parse(kmodel)
     check_fit(card, model)
     bare = kmodel[: model.length].ljust(model.length, b"\0")
-    content = asdict(card) | {"output": model.outputs[0].shape, "model_crc": zlib.crc32(bare)}
+    content = asdict(card)
+    content["output"] = model.outputs[0].shape
+    content["model_crc"] = zlib.crc32(bare)
     if not card.remark:
         del content["remark"]
     text = _card_text(content, cardreader.MAX_CARD_BYTES)
-    tail = (
-        _section(RECORD_MAGIC, RECORD_VERSION, record.to_bytes()) if record else kmodel[record_start(kmodel, model) :]
-    )
-    return bare + _section(cardreader.CARD_MAGIC, cardreader.CARD_VERSION, text) + tail
-
-
-def _card_text(content: dict[str, Any], most_bytes: int) -> bytes:
-    try:
-        text = json.dumps(content, ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode()
-    except UnicodeEncodeError:
-        raise KpukitError("A label has bytes that are not UTF-8 text. Rename that class.") from None
-    if len(text) > most_bytes:
-        raise KpukitError(f"The card takes {len(text):,} bytes, of {most_bytes:,}. Shorten the labels.")
-    return text
-
-
-def _section(magic: bytes, version: int, body: bytes) -> bytes:
-    return struct.pack(cardreader.CARD_HEAD, magic, version, len(body), zlib.crc32(body)) + body
-
-
-def _section_head(data: bytes, start: int) -> tuple[bytes, int, int, int]:
-    """Magic, version, length and checksum. What the file lacks of them is zeros."""
-    head = data[start : start + cardreader.CARD_HEAD_BYTES].ljust(cardreader.CARD_HEAD_BYTES, b"\0")
-    return struct.unpack(cardreader.CARD_HEAD, head)
+    card_section = _section(cardreader.CARD_MAGIC, cardreader.CARD_VERSION, text)
+    if record:
+        record_section = _section(RECORD_MAGIC, RECORD_VERSION, record.to_bytes())
+    else:
+        record_section = kmodel[record_start(kmodel, model) :]
+    return bare + card_section + record_section
 
 
 def record_start(data: bytes, model: Kmodel) -> int:
     """Where the record of pictures begins in a kmodel file, or the file's length if it has none."""
-    magic, _, length, _ = _section_head(data, model.length)
-    start = model.length + cardreader.CARD_HEAD_BYTES + length
-    return start if magic == cardreader.CARD_MAGIC and data.startswith(RECORD_MAGIC, start) else len(data)
+    head = _section_head(data, model.length)
+    card_end = model.length + cardreader.CARD_HEAD_BYTES + head.length
+    if head.magic == cardreader.CARD_MAGIC and data.startswith(RECORD_MAGIC, card_end):
+        return card_end
+    return len(data)
 
 
 def read_record(data: bytes, model: Kmodel, name: str = "The model") -> PictureRecord | None:
@@ -176,30 +173,100 @@ def read_record(data: bytes, model: Kmodel, name: str = "The model") -> PictureR
     start = record_start(data, model)
     if start == len(data):
         return None
-    _, version, length, checksum = _section_head(data, start)
-    if version > RECORD_VERSION:
+    head = _section_head(data, start)
+    if head.version > RECORD_VERSION:
         raise KpukitError(f"{name} was made by a newer kpukit. Update this one.")
-    body = data[start + cardreader.CARD_HEAD_BYTES :][:length]
+    body_start = start + cardreader.CARD_HEAD_BYTES
+    body = data[body_start : body_start + head.length]
     with suppress(ValueError):
-        if zlib.crc32(body) == checksum:
+        if zlib.crc32(body) == head.checksum:
             return PictureRecord.from_bytes(body)
     raise KpukitError(f"{name} is damaged in its record of the pictures that it learnt. Copy or download it again.")
 
 
 def read_card(data: bytes, model: Kmodel, name: str = "The model") -> Card | None:
-    """The card that follows `model` in `data`, if any. It also vouches for the model's own bytes."""
+    """Read the card that follows a model, and check the model against the card's checksum.
+
+    Args:
+        data: The whole file.
+        model: The model in it.
+        name: What messages call the file.
+
+    Returns:
+        The card, or None if the file has none.
+
+    Raises:
+        UnusableCard: If the card is damaged, of a later version, or for another model.
+        KpukitError: If the model itself is damaged.
+    """
     try:
         content = cardreader.read_card(lambda offset, count: data[offset : offset + count])
         if content is None:
             return None
         intact = content["model_crc"] == zlib.crc32(data[: model.length])
-        card = Card(**{f.name: content[f.name] for f in fields(Card) if f.name in content})
+        known = {field.name for field in fields(Card)}
+        card = Card(**{key: value for key, value in content.items() if key in known})
         check_fit(card, model)
-    except (cardreader.CardError, KpukitError, ValueError, TypeError, KeyError, RecursionError) as fault:
+    except (cardreader.CardError, KpukitError, ValueError, TypeError, KeyError, RecursionError) as error:
         raise UnusableCard(
-            f"{name} has a card that cannot be used ({str(fault).rstrip('.')}). Copy the file again, update kpukit "
+            f"{name} has a card that cannot be used ({str(error).rstrip('.')}). Copy the file again, update kpukit "
             "if a newer one wrote it, or write a new card with `kpukit card`."
         ) from None
     if not intact:
         raise KpukitError(f"{name} is damaged: it fails the checksum in its card. Copy or download it again.")
     return card
+
+
+def _check_output(card: Card, shape: Shape) -> None:
+    labels, anchors = len(card.labels), len(card.anchors)
+    has_grid = shape.area > 1
+    if card.task == "classifier":
+        if shape.size != labels:
+            advice = "It may be a detector: give `anchors`" if has_grid else f"Give {shape.size} labels"
+            raise KpukitError(f"The model's output is {shape}, not one score for each label. {advice}.")
+        return
+    if not has_grid:
+        raise KpukitError(f"The model gives {shape.size} scores and no grid, so it is a classifier. Give no anchors.")
+    expected = anchors * (BOX_VALUES + labels)
+    if shape.channels != expected:
+        raise KpukitError(
+            f"The model has {shape.channels} output channels, not the {expected} of "
+            f"{_anchors_with_labels(anchors, labels)}. {_head_advice(shape.channels)}."
+        )
+
+
+def _head_advice(channels: int) -> str:
+    """The counts of anchors and labels that a YOLO head of so many channels may have."""
+    choices = []
+    for anchors in range(_MOST_ANCHORS, 0, -1):
+        per_anchor, left_over = divmod(channels, anchors)
+        labels = per_anchor - BOX_VALUES
+        if labels > 0 and not left_over:
+            choices.append(_anchors_with_labels(anchors, labels))
+    return f"Give {', or '.join(choices)}" if choices else "It is no YOLO detector"
+
+
+def _anchors_with_labels(anchors: int, labels: int) -> str:
+    return f"{counted(anchors, 'anchor')} with {counted(labels, 'label')}"
+
+
+def _card_text(content: dict[str, Any], most_bytes: int) -> bytes:
+    try:
+        text = json.dumps(content, ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode()
+    except UnicodeEncodeError:
+        raise KpukitError("A label has bytes that are not UTF-8 text. Rename that class.") from None
+    if len(text) > most_bytes:
+        raise KpukitError(f"The card takes {len(text):,} bytes, of {most_bytes:,}. Shorten the labels.")
+    return text
+
+
+def _section(magic: bytes, version: int, body: bytes) -> bytes:
+    head = _SectionHead(magic, version, len(body), zlib.crc32(body))
+    return struct.pack(cardreader.CARD_HEAD, *head) + body
+
+
+def _section_head(data: bytes, start: int) -> _SectionHead:
+    """The head at `start`. What the file lacks of it is zeros."""
+    size = cardreader.CARD_HEAD_BYTES
+    head = data[start : start + size].ljust(size, b"\0")
+    return _SectionHead(*struct.unpack(cardreader.CARD_HEAD, head))

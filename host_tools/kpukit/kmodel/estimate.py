@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from math import ceil
 
-from kpukit.kmodel import layers as kinds
-from kpukit.kmodel.layers import Convolution, Layer
+from kpukit.kmodel.layers import Convolution, FullyConnected, Layer
+from kpukit.kmodel.registers import BATCH_NORM_BYTES
 from kpukit.kmodel.shapes import LINE_BYTES, ConvShape
 from kpukit.kmodel.v3 import Kmodel
 
@@ -22,10 +22,20 @@ _CPU_MS_PER_VALUE = 45e-6
 _CPU_MS_PER_PRODUCT = 10e-6  # a guess at four cycles, in a fully connected layer
 
 _BODY_OVERHEAD_BYTES = 640  # of a convolution in the file: registers, activation table and alignment
+WORKING_BYTES_PER_OUTPUT = 5  # each value is held as the KPU's byte, and then as a float
 
 
 @dataclass(frozen=True)
 class Estimate:
+    """What a model costs on the board.
+
+    Attributes:
+        layer_ms: The time of each layer, in milliseconds.
+        kpu_ram_bytes: The most that any layer's input and output take together.
+        model_bytes: The size of the file, as the board loads it.
+        working_bytes: The main memory that its layers read and write.
+    """
+
     layer_ms: tuple[float, ...]
     kpu_ram_bytes: int
     model_bytes: int
@@ -38,13 +48,16 @@ class Estimate:
 
     @property
     def main_ram_bytes(self) -> int:
+        """All that it needs of the heap."""
         return self.model_bytes + self.working_bytes
 
 
 def convolution_ms(shape: ConvShape, clock_mhz: float = CLOCK_MHZ) -> float:
     """The KPU takes one line of one channel a step, whatever the kernel's size: so 3x3 costs little more than 1x1."""
     out_channels, in_channels, _, _ = shape.weights
-    steps = shape.input.height * shape.input.row_lines * in_channels * ceil(out_channels / shape.input.pack)
+    channel_lines = shape.input.height * shape.input.row_lines
+    passes = ceil(out_channels / shape.input.pack)
+    steps = channel_lines * in_channels * passes
     cycles = (
         _CYCLES_PER_STEP * steps
         + _CYCLES_PER_KERNEL * out_channels * in_channels
@@ -55,25 +68,42 @@ def convolution_ms(shape: ConvShape, clock_mhz: float = CLOCK_MHZ) -> float:
 
 
 def layer_ms(layer: Layer) -> float:
+    """The time of one layer, on the KPU or on the CPU."""
     if isinstance(layer, Convolution):
         return convolution_ms(layer.shape)
-    if isinstance(layer, kinds.FullyConnected):
+    if isinstance(layer, FullyConnected):
         return _CPU_MS_PER_PRODUCT * layer.inputs * layer.outputs
-    return _CPU_MS_PER_VALUE * sum(tensor.shape.size for tensor in layer.reads())
-
-
-def _kpu_ram_bytes(shapes: Sequence[ConvShape]) -> int:
-    return LINE_BYTES * max((shape.input.lines + shape.output.lines for shape in shapes), default=0)
+    values = sum(tensor.shape.size for tensor in layer.reads())
+    return _CPU_MS_PER_VALUE * values
 
 
 def estimate(model: Kmodel) -> Estimate:
-    kpu_ram = _kpu_ram_bytes([layer.shape for layer in model.convolutions])
-    return Estimate(tuple(map(layer_ms, model.layers)), kpu_ram, model.length, model.main_bytes)
+    """The cost of a compiled model."""
+    return Estimate(
+        layer_ms=tuple(map(layer_ms, model.layers)),
+        kpu_ram_bytes=_kpu_ram_bytes([layer.shape for layer in model.convolutions]),
+        model_bytes=model.length,
+        working_bytes=model.main_bytes,
+    )
 
 
 def estimate_chain(shapes: Sequence[ConvShape]) -> Estimate:
-    """For a network that is not trained yet: these convolutions, then a dequantize."""
+    """The cost of a network that is not trained yet: these convolutions, then a dequantize."""
     values = shapes[-1].output.size
-    times = (*map(convolution_ms, shapes), _CPU_MS_PER_VALUE * values)
-    size = sum(shape.out_channels * (shape.filter_bytes + 8) + _BODY_OVERHEAD_BYTES for shape in shapes)
-    return Estimate(times, _kpu_ram_bytes(shapes), size, 5 * values)
+    dequantize_ms = _CPU_MS_PER_VALUE * values
+    return Estimate(
+        layer_ms=(*map(convolution_ms, shapes), dequantize_ms),
+        kpu_ram_bytes=_kpu_ram_bytes(shapes),
+        model_bytes=sum(map(_body_bytes, shapes)),
+        working_bytes=WORKING_BYTES_PER_OUTPUT * values,
+    )
+
+
+def _body_bytes(shape: ConvShape) -> int:
+    channel_bytes = shape.filter_bytes + BATCH_NORM_BYTES
+    return shape.out_channels * channel_bytes + _BODY_OVERHEAD_BYTES
+
+
+def _kpu_ram_bytes(shapes: Sequence[ConvShape]) -> int:
+    lines = [shape.input.lines + shape.output.lines for shape in shapes]
+    return LINE_BYTES * max(lines, default=0)

@@ -5,81 +5,16 @@
 
 import struct
 from dataclasses import astuple, dataclass
-from functools import cached_property
-from math import prod
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-from kpukit.kmodel.registers import ACTIVATION_BYTES, Activation, BatchNorm, Registers
-from kpukit.kmodel.shapes import ConvShape, Pool, Shape
+from kpukit.kmodel.convolution import F32, U8, Convolution, Tensor
+from kpukit.kmodel.shapes import Shape
 
-U8, F32 = np.dtype("u1"), np.dtype("<f4")
+FULLY_CONNECTED_ACTIVATIONS = ("none", "relu", "relu6")  # in the order of their numbers in the file
 
-
-@dataclass(frozen=True)
-class Tensor:
-    """A dense CHW array in main memory."""
-
-    address: int
-    shape: Shape
-    dtype: np.dtype[Any]
-
-    @property
-    def nbytes(self) -> int:
-        return self.shape.size * self.dtype.itemsize
-
-
-@dataclass(frozen=True, eq=False)
-class Convolution:
-    """Convolution, batch norm, activation and pooling, from one place in KPU RAM to another."""
-
-    TYPE: ClassVar[int] = 10240
-    NAME: ClassVar[str] = "convolution"
-
-    registers: Registers
-    weights: NDArray[np.uint8 | np.uint16]  # shaped as ConvShape.weights
-    batch_norm: BatchNorm
-    activation: Activation
-    target: int | None = None  # where a copy of the output goes, if anywhere
-
-    @classmethod
-    def unpack(
-        cls, registers: bytes, weights: bytes, batch_norm: bytes, activation: bytes, weight_bytes: int = 1
-    ) -> Self:
-        """From the four blocks that every kmodel version holds alike. Each may run on past its end."""
-        fields = Registers.unpack(registers)
-        shape = _conv_shape(fields, weight_bytes)
-        if len(batch_norm) < 8 * shape.out_channels or len(activation) < ACTIVATION_BYTES:
-            raise ValueError("its tables are cut short")
-        if len(weights) < shape.out_channels * shape.filter_bytes:
-            raise ValueError("its weights are cut short")
-        return cls(
-            fields,
-            np.frombuffer(weights, f"<u{weight_bytes}", prod(shape.weights)).reshape(shape.weights),
-            BatchNorm.unpack(batch_norm[: 8 * shape.out_channels]),
-            Activation.unpack(activation),
-        )
-
-    @cached_property
-    def shape(self) -> ConvShape:
-        return _conv_shape(self.registers, self.weights.itemsize)
-
-    def reads(self) -> list[Tensor]:
-        return []
-
-    def writes(self) -> Tensor | None:
-        return None if self.target is None else Tensor(self.target, self.shape.output, U8)
-
-
-def _conv_shape(r: Registers, weight_bytes: int) -> ConvShape:
-    if r.kernel_type > 1 or r.pool > max(Pool):
-        raise ValueError(f"the KPU has no kernel type {r.kernel_type} with pool type {r.pool}")
-    source = Shape(r.in_channels, r.in_height, r.in_width)
-    return ConvShape(source, r.out_channels, 1 + 2 * r.kernel_type, bool(r.depthwise), Pool(r.pool), weight_bytes)
-
-
+# Each CPU layer by its number in the file. A class that has a TYPE enters itself.
 CPU_LAYERS: dict[int, type["CpuLayer"]] = {}
 
 
@@ -99,31 +34,41 @@ class CpuLayer:
 
     @classmethod
     def unpack(cls, body: bytes) -> Self:
+        """Read a layer of this type.
+
+        Raises:
+            ValueError: If the body is too short.
+        """
         head = struct.Struct(f"<4x{cls.FORMAT}")
         if len(body) < head.size:
             raise ValueError("its fields are cut short")
         values = head.unpack_from(body)
-        length = cls.data_length(values)
+        length = cls._data_length(values)
         if length is None:
             return cls(*values)
-        if len(body) < head.size + length:
+        data = bytes(body[head.size : head.size + length])
+        if len(data) < length:
             raise ValueError("its table is cut short")
-        return cls(*values, bytes(body[head.size : head.size + length]))  # type: ignore[call-arg]
+        return cls(*values, data)  # type: ignore[call-arg]
 
     def pack(self) -> bytes:
-        values = astuple(self)
-        data = values[-1] if isinstance(values[-1], bytes) else None
-        return struct.pack(f"<I{self.FORMAT}", 1, *(values if data is None else values[:-1])) + (data or b"")
+        """The layer's body, as the file holds it."""
+        values = list(astuple(self))
+        data = values.pop() if isinstance(values[-1], bytes) else b""
+        flags = 1
+        return struct.pack(f"<I{self.FORMAT}", flags, *values) + data
 
     @staticmethod
-    def data_length(fields: tuple[int, ...]) -> int | None:
+    def _data_length(fields: tuple[int, ...]) -> int | None:
         """The bytes that follow the fields, for a layer that has `data`."""
         return None
 
     def reads(self) -> list[Tensor]:
+        """What it reads from main memory."""
         raise NotImplementedError
 
     def writes(self) -> Tensor | None:
+        """What it writes to main memory, if anything."""
         raise NotImplementedError
 
 
@@ -132,15 +77,17 @@ class _Unary(CpuLayer):
     source: int
     target: int
 
-    def shapes(self) -> tuple[Shape, Shape]:
+    def _shapes(self) -> tuple[Shape, Shape]:
         """Of the input and the output."""
         raise NotImplementedError
 
     def reads(self) -> list[Tensor]:
-        return [Tensor(self.source, self.shapes()[0], self.READS)]
+        shape, _ = self._shapes()
+        return [Tensor(self.source, shape, self.READS)]
 
     def writes(self) -> Tensor | None:
-        return Tensor(self.target, self.shapes()[1], self.WRITES)
+        _, shape = self._shapes()
+        return Tensor(self.target, shape, self.WRITES)
 
 
 @dataclass(frozen=True)
@@ -148,19 +95,25 @@ class _Flat(_Unary):
     FORMAT = "3I"
     count: int
 
-    def shapes(self) -> tuple[Shape, Shape]:
+    def _shapes(self) -> tuple[Shape, Shape]:
         return Shape(self.count), Shape(self.count)
 
 
 class L2Normalize(_Flat):
+    """Scales the values so that their squares add up to one."""
+
     TYPE, NAME = 14, "L2 normalize"
 
 
 class Softmax(_Flat):
+    """Turns logits into probabilities."""
+
     TYPE, NAME = 15, "softmax"
 
 
 class Logistic(_Flat):
+    """The sigmoid of each value."""
+
     TYPE, NAME = 25, "logistic"
 
 
@@ -172,62 +125,83 @@ class _Scaled(_Flat):
 
 
 class Quantize(_Scaled):
-    TYPE, NAME, WRITES = 11, "quantize", U8
+    """From floats to bytes."""
+
+    TYPE, NAME = 11, "quantize"
+    WRITES = U8
 
 
 class Dequantize(_Scaled):
-    TYPE, NAME, READS = 12, "dequantize", U8
+    """From bytes to floats, as `q * scale + bias`."""
+
+    TYPE, NAME = 12, "dequantize"
+    READS = U8
 
 
 @dataclass(frozen=True)
 class Requantize(_Flat):
-    TYPE, NAME, READS, WRITES = 13, "requantize", U8, U8
+    """From bytes to bytes, by a table."""
+
+    TYPE, NAME = 13, "requantize"
+    READS = WRITES = U8
     data: bytes  # the new value of each byte
 
     @staticmethod
-    def data_length(fields: tuple[int, ...]) -> int:
+    def _data_length(fields: tuple[int, ...]) -> int:
         return 256
 
 
 @dataclass(frozen=True)
 class ChannelDequantize(_Unary):
-    TYPE, NAME, FORMAT, READS = 24, "dequantize by channel", "4I", U8
+    """From bytes to floats, with a scale and a bias for each channel."""
+
+    TYPE, NAME = 24, "dequantize by channel"
+    FORMAT = "4I"
+    READS = U8
     channels: int
     channel_size: int
     data: bytes  # float32 scale and bias of each channel
 
     @staticmethod
-    def data_length(fields: tuple[int, ...]) -> int:
-        return 8 * fields[2]
+    def _data_length(fields: tuple[int, ...]) -> int:
+        _, _, channels, _ = fields
+        return 8 * channels
 
-    def shapes(self) -> tuple[Shape, Shape]:
+    def _shapes(self) -> tuple[Shape, Shape]:
         shape = Shape(self.channels, 1, self.channel_size)
         return shape, shape
 
 
 @dataclass(frozen=True)
 class GlobalAveragePool(_Unary):
-    TYPE, NAME, FORMAT = 5, "global average pool", "4I"
+    """The mean of each channel."""
+
+    TYPE, NAME = 5, "global average pool"
+    FORMAT = "4I"
     channel_size: int
     channels: int
 
-    def shapes(self) -> tuple[Shape, Shape]:
+    def _shapes(self) -> tuple[Shape, Shape]:
         return Shape(self.channels, 1, self.channel_size), Shape(self.channels)
 
 
 @dataclass(frozen=True)
 class FullyConnected(_Unary):
-    TYPE, NAME, FORMAT = 18, "fully connected", "5I"
+    """A dense layer, in floats."""
+
+    TYPE, NAME = 18, "fully connected"
+    FORMAT = "5I"
     inputs: int
     outputs: int
-    activation: int  # 0 none, 1 ReLU, 2 ReLU6
+    activation: int  # its place in FULLY_CONNECTED_ACTIVATIONS
     data: bytes  # float32 weights [outputs][inputs], then biases
 
     @staticmethod
-    def data_length(fields: tuple[int, ...]) -> int:
-        return 4 * (fields[2] + 1) * fields[3]
+    def _data_length(fields: tuple[int, ...]) -> int:
+        _, _, inputs, outputs, _ = fields
+        return 4 * (inputs + 1) * outputs
 
-    def shapes(self) -> tuple[Shape, Shape]:
+    def _shapes(self) -> tuple[Shape, Shape]:
         return Shape(self.inputs), Shape(self.outputs)
 
 
@@ -239,33 +213,45 @@ class _Spatial(_Unary):
 
     @property
     def input(self) -> Shape:
+        """The shape of the map that it reads."""
         return Shape(self.channels, self.height, self.width)
 
 
 class Flatten(_Spatial):
-    TYPE, NAME, FORMAT = 20, "flatten", "5I"
+    """Lays a map out with its channels last, as TensorFlow does."""
 
-    def shapes(self) -> tuple[Shape, Shape]:
+    TYPE, NAME = 20, "flatten"
+    FORMAT = "5I"
+
+    def _shapes(self) -> tuple[Shape, Shape]:
         return self.input, Shape(self.input.size)
 
 
 @dataclass(frozen=True)
 class Resize(_Spatial):
-    TYPE, NAME, FORMAT = 22, "resize", "8I"
+    """Nearest-neighbour resizing of floats."""
+
+    TYPE, NAME = 22, "resize"
+    FORMAT = "8I"
     out_width: int
     out_height: int
     align_corners: int = 0  # which the runtime ignores
 
-    def shapes(self) -> tuple[Shape, Shape]:
+    def _shapes(self) -> tuple[Shape, Shape]:
         return self.input, Shape(self.channels, self.out_height, self.out_width)
 
 
 class QuantizedResize(Resize):
-    TYPE, NAME, READS, WRITES = 23, "quantized resize", U8, U8
+    """Nearest-neighbour resizing of bytes."""
+
+    TYPE, NAME = 23, "quantized resize"
+    READS = WRITES = U8
 
 
 @dataclass(frozen=True)
 class WindowPool(_Spatial):
+    """A pool with any window, stride and padding."""
+
     FORMAT = "14I"  # an average pool has one more word, an activation that the runtime never applies
     out_width: int
     out_height: int
@@ -277,21 +263,30 @@ class WindowPool(_Spatial):
     padding_width: int
     padding_height: int
 
-    def shapes(self) -> tuple[Shape, Shape]:
+    def _shapes(self) -> tuple[Shape, Shape]:
         return self.input, Shape(self.out_channels, self.out_height, self.out_width)
 
 
 class QuantizedMaxPool(WindowPool):
-    TYPE, NAME, READS, WRITES = 8, "max pool", U8, U8
+    """The largest byte in each window."""
+
+    TYPE, NAME = 8, "max pool"
+    READS = WRITES = U8
 
 
 class AveragePool(WindowPool):
-    TYPE, NAME, FORMAT = 9, "average pool", "14I4x"
+    """The mean of the floats in each window."""
+
+    TYPE, NAME = 9, "average pool"
+    FORMAT = "14I4x"
 
 
 @dataclass(frozen=True)
 class Add(CpuLayer):
-    TYPE, NAME, FORMAT = 1, "add", "4I"
+    """The sum of two arrays of floats."""
+
+    TYPE, NAME = 1, "add"
+    FORMAT = "4I"
     source: int
     other: int
     target: int
@@ -306,7 +301,11 @@ class Add(CpuLayer):
 
 @dataclass(frozen=True)
 class QuantizedAdd(Add):
-    TYPE, NAME, FORMAT, READS, WRITES = 2, "quantized add", "4I9i", U8, U8
+    """The sum of two arrays of bytes, each with a scale of its own."""
+
+    TYPE, NAME = 2, "quantized add"
+    FORMAT = "4I9i"
+    READS = WRITES = U8
     source_offset: int
     source_mul: int
     source_shift: int
@@ -320,33 +319,42 @@ class QuantizedAdd(Add):
 
 @dataclass(frozen=True)
 class Concat(CpuLayer):
-    TYPE, NAME, FORMAT = 16, "concatenate", "2I"
+    """Joins arrays of floats end to end."""
+
+    TYPE, NAME = 16, "concatenate"
+    FORMAT = "2I"
     target: int
     count: int
     data: bytes  # address and byte count of each input
 
     @staticmethod
-    def data_length(fields: tuple[int, ...]) -> int:
-        return 8 * fields[1]
+    def _data_length(fields: tuple[int, ...]) -> int:
+        _, count = fields
+        return 8 * count
 
     def reads(self) -> list[Tensor]:
         ranges = struct.iter_unpack("<2I", self.data)
         return [Tensor(address, Shape(size // self.READS.itemsize), self.READS) for address, size in ranges]
 
     def writes(self) -> Tensor:
-        return Tensor(self.target, Shape(sum(part.shape.size for part in self.reads())), self.WRITES)
+        size = sum(part.shape.size for part in self.reads())
+        return Tensor(self.target, Shape(size), self.WRITES)
 
 
 class QuantizedConcat(Concat):
-    TYPE, NAME, READS, WRITES = 17, "quantized concatenate", U8, U8
+    """Joins arrays of bytes end to end."""
+
+    TYPE, NAME = 17, "quantized concatenate"
+    READS = WRITES = U8
 
 
 class RemovePadding(_Flat):
     """Takes the corner of each 4x4 map."""
 
-    TYPE, NAME, READS, WRITES = 10242, "remove padding", U8, U8
+    TYPE, NAME = 10242, "remove padding"
+    READS = WRITES = U8
 
-    def shapes(self) -> tuple[Shape, Shape]:
+    def _shapes(self) -> tuple[Shape, Shape]:
         return Shape(self.count, 4, 4), Shape(self.count)
 
 
@@ -359,6 +367,7 @@ class ToKpu(CpuLayer):
 
     @property
     def output(self) -> Shape:
+        """The shape of the map that it leaves in KPU RAM."""
         raise NotImplementedError
 
     def writes(self) -> None:
@@ -367,7 +376,10 @@ class ToKpu(CpuLayer):
 
 @dataclass(frozen=True)
 class Upload(ToKpu):
-    TYPE, NAME, FORMAT = 10243, "upload", "5I"
+    """Copies a map into KPU RAM."""
+
+    TYPE, NAME = 10243, "upload"
+    FORMAT = "5I"
     width: int
     height: int
     channels: int
@@ -384,7 +396,8 @@ class Upload(ToKpu):
 class AddPadding(ToKpu):
     """Puts each value in the corner of a 4x4 map, the smallest that the KPU takes."""
 
-    TYPE, NAME, FORMAT = 10241, "add padding", "3I"
+    TYPE, NAME = 10241, "add padding"
+    FORMAT = "3I"
     channels: int
 
     @property

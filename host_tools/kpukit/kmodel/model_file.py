@@ -17,20 +17,38 @@ _STOCK_FACE_ANCHORS = ((1.889, 2.5245), (2.9465, 3.94056), (3.99987, 5.3658), (5
 
 @dataclass(frozen=True, eq=False)
 class ModelFile:
+    """A model that has been read and checked.
+
+    Attributes:
+        name: What messages call it.
+        data: The whole model, then its card and its record of pictures if it has them.
+        kmodel: Its layers.
+        card: What its numbers mean, if that is known.
+        stored_bytes: Its size before any padding or card was added here.
+    """
+
     name: str
-    data: bytes  # the whole model, then its card and its record of pictures if it has them
+    data: bytes
     kmodel: Kmodel
     card: Card | None
-    stored_bytes: int  # before any padding or card was added here
+    stored_bytes: int
 
     @classmethod
     def from_bytes(cls, data: bytes, name: str = "The model") -> Self:
-        kmodel, stored_bytes = parse(data, name), len(data)
+        """Read a kmodel file. Sipeed's stock face model is given its card.
+
+        Raises:
+            KpukitError: If it is no sound kmodel v3.
+            UnusableCard: If only its card is at fault.
+        """
+        stored_bytes = len(data)
+        kmodel = parse(data, name)
         card = read_card(data, kmodel, name)
-        if card is None and hashlib.sha256(data[: kmodel.length]).hexdigest() == _STOCK_FACE_SHA256:
+        if card is None and _is_stock_face(data[: kmodel.length]):
             card = Card("detector", ("face",), anchors=_STOCK_FACE_ANCHORS)
             data = with_card(data, card)
-        return cls(name, data.ljust(kmodel.length, b"\0"), kmodel, card, stored_bytes)
+        padded = data.ljust(kmodel.length, b"\0")
+        return cls(name, padded, kmodel, card, stored_bytes)
 
     @property
     def board_data(self) -> bytes:
@@ -43,9 +61,18 @@ class ModelFile:
         return read_record(self.data, self.kmodel, self.name)
 
     def require_card(self) -> Card:
+        """The card, for a job that cannot do without one.
+
+        Raises:
+            KpukitError: If there is none. The message says how to add one.
+        """
         if self.card is None:
             raise KpukitError(
                 f"{self.name} has no card, so its labels and anchors are unknown. Give it one: "
                 "kpukit card MODEL --labels A,B --anchors 1.1,2.2,... --out NEW.kmodel (no anchors for a classifier)"
             )
         return self.card
+
+
+def _is_stock_face(bare: bytes) -> bool:
+    return hashlib.sha256(bare).hexdigest() == _STOCK_FACE_SHA256

@@ -1,7 +1,7 @@
 """The bit fields that set the KPU up for one convolution: twelve registers, batch norm and the activation table."""
 
 from dataclasses import dataclass, field, fields
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,25 +9,53 @@ from numpy.typing import NDArray
 from kpukit.kmodel.shapes import ConvShape
 
 REGISTER_BYTES = 96
+BATCH_NORM_BYTES = 8  # for each output channel
 ACTIVATION_BYTES = 144
 SEGMENTS = 16
 
 
-def _extract(word: Any, bit: int, width: int, signed: bool = False) -> Any:
-    """A bit field of an integer, or of each in an int64 array."""
-    value = word >> bit & (1 << width) - 1
-    return value - (value >> width - 1 << width) if signed else value
+class BitField(NamedTuple):
+    """Some bits of an integer, or of each integer in an int64 array."""
+
+    lowest_bit: int
+    width: int
+    signed: bool = False
+
+    def extract(self, word: Any) -> Any:
+        """The value that these bits of `word` hold."""
+        mask = (1 << self.width) - 1
+        value = (word >> self.lowest_bit) & mask
+        if not self.signed:
+            return value
+        sign_bit = value >> (self.width - 1)
+        return value - (sign_bit << self.width)
+
+    def insert(self, value: Any) -> Any:
+        """A word that holds `value` in these bits, and zeros elsewhere.
+
+        Raises:
+            ValueError: If the value does not fit.
+        """
+        mask = (1 << self.width) - 1
+        word = (value & mask) << self.lowest_bit
+        if np.any(self.extract(word) != value):
+            raise ValueError(f"{value} does not fit in {self.width} bits")
+        return word
 
 
-def _insert(value: Any, bit: int, width: int, signed: bool = False) -> Any:
-    if np.any(_extract(value, 0, width, signed) != value):
-        raise ValueError(f"{value} does not fit in {width} bits")
-    return _extract(value, 0, width) << bit
+_NORM_MUL = BitField(0, 24, signed=True)
+_NORM_ADD = BitField(24, 32, signed=True)
+_NORM_SHIFT = BitField(56, 4)
+
+_SEGMENT_SHIFT = BitField(0, 8)
+_SEGMENT_MUL = BitField(8, 16, signed=True)
+_SEGMENT_START = BitField(24, 36, signed=True)
 
 
 def _bits(register: int, bit: int, width: int, *, less: int = 0, signed: bool = False) -> Any:
-    """Declare a field. With `less=1` the chip stores the value less one."""
-    return field(default=less, metadata={"place": (64 * register + bit, width, signed), "less": less})
+    """Declare a field of `Registers`. With `less=1` the chip stores the value less one."""
+    place = BitField(64 * register + bit, width, signed)
+    return field(default=less, metadata={"place": place, "less": less})
 
 
 @dataclass(frozen=True)
@@ -79,12 +107,25 @@ class Registers:
 
     @classmethod
     def unpack(cls, data: bytes) -> Self:
+        """Read the registers from the start of `data`."""
         word = int.from_bytes(data[:REGISTER_BYTES], "little")
-        return cls(*(_extract(word, *f.metadata["place"]) + f.metadata["less"] for f in fields(cls)))
+        values = []
+        for each in fields(cls):
+            stored = each.metadata["place"].extract(word)
+            values.append(stored + each.metadata["less"])
+        return cls(*values)
 
     def pack(self) -> bytes:
-        parts = (_insert(int(getattr(self, f.name)) - f.metadata["less"], *f.metadata["place"]) for f in fields(self))
-        return sum(parts).to_bytes(REGISTER_BYTES, "little")
+        """The registers as the file holds them.
+
+        Raises:
+            ValueError: If a value is too wide for its field.
+        """
+        word = 0
+        for each in fields(self):
+            stored = int(getattr(self, each.name)) - each.metadata["less"]
+            word |= each.metadata["place"].insert(stored)
+        return word.to_bytes(REGISTER_BYTES, "little")
 
     @classmethod
     def for_shape(cls, shape: ConvShape, **others: int) -> Self:
@@ -114,7 +155,7 @@ class Registers:
             out_channel_lines=target.row_lines * target.height,
             out_row_lines=target.row_lines,
             out_pack=target.pack,
-            channel_bytes=target.height * target.width,
+            channel_bytes=target.area,
             total_bytes=target.size,
             **others,
         )
@@ -130,11 +171,19 @@ class BatchNorm:
 
     @classmethod
     def unpack(cls, data: bytes) -> Self:
+        """Read a word for each channel from the whole of `data`."""
         words = np.frombuffer(data, "<i8")
-        return cls(_extract(words, 0, 24, True), _extract(words, 24, 32, True), _extract(words, 56, 4))
+        return cls(
+            mul=_NORM_MUL.extract(words),
+            add=_NORM_ADD.extract(words),
+            shift=_NORM_SHIFT.extract(words),
+        )
 
     def pack(self) -> bytes:
-        words = _insert(self.mul, 0, 24, True) | _insert(self.add, 24, 32, True) | _insert(self.shift, 56, 4)
+        """The table as the file holds it."""
+        words = _NORM_MUL.insert(self.mul)
+        words |= _NORM_ADD.insert(self.add)
+        words |= _NORM_SHIFT.insert(self.shift)
         return words.astype("<i8").tobytes()
 
 
@@ -149,10 +198,20 @@ class Activation:
 
     @classmethod
     def unpack(cls, data: bytes) -> Self:
+        """Read a word for each segment from the start of `data`, and then a byte of bias for each."""
         words = np.frombuffer(data, "<i8", SEGMENTS)
-        bias = np.frombuffer(data, np.uint8, SEGMENTS, words.nbytes).astype(np.int64)
-        return cls(_extract(words, 24, 36, True), _extract(words, 8, 16, True), _extract(words, 0, 8), bias)
+        bias = np.frombuffer(data, np.uint8, SEGMENTS, words.nbytes)
+        return cls(
+            start=_SEGMENT_START.extract(words),
+            mul=_SEGMENT_MUL.extract(words),
+            shift=_SEGMENT_SHIFT.extract(words),
+            bias=bias.astype(np.int64),
+        )
 
     def pack(self) -> bytes:
-        words = _insert(self.start, 24, 36, True) | _insert(self.mul, 8, 16, True) | _insert(self.shift, 0, 8)
-        return words.astype("<i8").tobytes() + self.bias.astype(np.uint8).tobytes()
+        """The table as the file holds it."""
+        words = _SEGMENT_START.insert(self.start)
+        words |= _SEGMENT_MUL.insert(self.mul)
+        words |= _SEGMENT_SHIFT.insert(self.shift)
+        bias = self.bias.astype(np.uint8)
+        return words.astype("<i8").tobytes() + bias.tobytes()

@@ -11,29 +11,55 @@ from kpukit.kmodel.registers import Registers
 from kpukit.kmodel.shapes import KPU_LINES, Shape
 from kpukit.onboard import cardreader
 
-V3_MAGIC, LATER_MAGIC = b"\3\0\0\0", b"LDMK"
+V3_MAGIC = b"\3\0\0\0"
+LATER_MAGIC = b"LDMK"
 HEADER = struct.Struct("<7I")  # version, flags, arch, layers, lowest KPU line, main memory bytes, outputs
+OUTPUT_ENTRY = struct.Struct("<2I")  # address, bytes
+LAYER_ENTRY = struct.Struct("<2I")  # type, bytes of its body
+EIGHT_BIT_WEIGHTS = 1  # among the header's flags
+COPIES_OUTPUT = 1  # among a convolution's flags: its output also goes to main memory
+ALIGNMENT = 8  # of bodies in the file, and of arrays in main memory
 CONV_HEAD = struct.Struct("<6I")  # flags, target, then file offsets of registers, weights, batch norm, activation
 CONV_ALIGNMENTS = (8, 128, 128, 256)  # of those four offsets
 MAX_MAIN_BYTES = 6 << 20  # the whole general RAM
 
 # The registers by which the chip walks through memory, all of which follow from the layer's shape.
 _GEOMETRY = (
-    *("out_width", "out_height", "total_bytes"),
-    *("in_channel_lines", "in_row_lines", "in_pack", "out_channel_lines", "out_row_lines", "out_pack"),
+    "out_width",
+    "out_height",
+    "total_bytes",
+    "in_channel_lines",
+    "in_row_lines",
+    "in_pack",
+    "out_channel_lines",
+    "out_row_lines",
+    "out_pack",
 )
+_LATER_VERSIONS = {4: " (from nncase 0.2)", 5: " (from nncase 1.x), which no MaixPy loads"}
+_MAX_SHIFT = 63
 
 
 @dataclass(frozen=True, eq=False)
 class Kmodel:
+    """The layers of a model.
+
+    Attributes:
+        layers: In the order that they run.
+        output_ranges: The address and byte count of each output, in main memory.
+        main_bytes: The working memory that it asks for.
+        body_bytes: Each layer's share of the file.
+        length: Of the file as a board loads it. A card starts here.
+    """
+
     layers: tuple[Layer, ...]
-    output_ranges: tuple[tuple[int, int], ...]  # address and byte count in main memory
+    output_ranges: tuple[tuple[int, int], ...]
     main_bytes: int
-    body_bytes: tuple[int, ...]  # each layer's share of the file
-    length: int  # of the file as a board loads it; a card starts here
+    body_bytes: tuple[int, ...]
+    length: int
 
     @property
     def convolutions(self) -> list[Convolution]:
+        """The layers that run on the KPU."""
         return [layer for layer in self.layers if isinstance(layer, Convolution)]
 
     @property
@@ -43,28 +69,60 @@ class Kmodel:
 
     @property
     def input_shape(self) -> Shape:
+        """The shape that the first layer takes."""
         first = self.layers[0]
-        return first.shape.input if isinstance(first, Convolution) else first.reads()[0].shape
+        if isinstance(first, Convolution):
+            return first.shape.input
+        return first.reads()[0].shape
 
     @cached_property
     def shapes(self) -> list[Shape]:
-        """Of each layer's output. Layers that know only a count take their shape from what they read."""
-        held: dict[int, Shape] = {}
+        """The shape of each layer's output. Layers that know only a count take their shape from what they read."""
+        by_address: dict[int, Shape] = {}
         shapes = []
         for layer in self.layers:
-            shapes.append(_output_shape(layer, [held.get(t.address, t.shape) for t in layer.reads()]))
+            inputs = [by_address.get(tensor.address, tensor.shape) for tensor in layer.reads()]
+            shape = _output_shape(layer, inputs)
+            shapes.append(shape)
             if written := layer.writes():
-                held[written.address] = shapes[-1]
+                by_address[written.address] = shape
         return shapes
 
     @cached_property
     def outputs(self) -> list[Tensor]:
-        made = {
-            (written.address, written.nbytes): replace(written, shape=shape)
-            for layer, shape in zip(self.layers, self.shapes, strict=True)
-            if (written := layer.writes())
-        }
-        return [made.get((address, size), Tensor(address, Shape(size), U8)) for address, size in self.output_ranges]
+        """Each output, as the last layer to write it left it. One that no layer writes is plain bytes."""
+        by_range = {}
+        for layer, shape in zip(self.layers, self.shapes, strict=True):
+            if written := layer.writes():
+                by_range[written.address, written.nbytes] = replace(written, shape=shape)
+        outputs = []
+        for address, size in self.output_ranges:
+            plain_bytes = Tensor(address, Shape(size), U8)
+            outputs.append(by_range.get((address, size), plain_bytes))
+        return outputs
+
+
+def parse(data: bytes, name: str = "The model") -> Kmodel:
+    """Read and check a kmodel v3.
+
+    Args:
+        data: The file. Bytes past the model's end, such as a card, are ignored.
+        name: What messages call it.
+
+    Raises:
+        KpukitError: If it is of another version, is no kmodel, or is damaged.
+    """
+    _check_version(data, name)
+    try:
+        return _parse(data)
+    except (ValueError, cardreader.CardError) as error:
+        raise KpukitError(f"{name} is damaged: {error}. Copy or download it again, or compile it anew.") from None
+
+
+def tensors_of(layer: Layer) -> list[Tensor]:
+    """All that a layer reads or writes in main memory."""
+    written = layer.writes()
+    return [*layer.reads(), written] if written else layer.reads()
 
 
 def _output_shape(layer: Layer, inputs: list[Shape]) -> Shape:
@@ -82,19 +140,10 @@ def _output_shape(layer: Layer, inputs: list[Shape]) -> Shape:
     return joined if joined.size == written.shape.size else written.shape
 
 
-def parse(data: bytes, name: str = "The model") -> Kmodel:
-    """Bytes past the model's end, such as a card, are ignored. Raises `KpukitError`, starting with `name`."""
-    _check_version(data, name)
-    try:
-        return _parse(data)
-    except (ValueError, cardreader.CardError) as fault:
-        raise KpukitError(f"{name} is damaged: {fault}. Copy or download it again, or compile it anew.") from None
-
-
 def _check_version(data: bytes, name: str) -> None:
     if data[:4] == LATER_MAGIC:
         version = int.from_bytes(data[4:8], "little")
-        maker = {4: " (from nncase 0.2)", 5: " (from nncase 1.x), which no MaixPy loads"}.get(version, "")
+        maker = _LATER_VERSIONS.get(version, "")
         raise KpukitError(
             f"{name} is a kmodel v{version}{maker}. kpukit runs v3, which every MaixPy build loads. Make one from "
             "the original Keras, TFLite or ONNX network: kpukit compile NETWORK --data DATA --out model.kmodel"
@@ -114,24 +163,31 @@ def _parse(data: bytes) -> Kmodel:
 
     table = cardreader.layer_table(read)
     _, flags, _, _, _, main_bytes, output_count = HEADER.unpack_from(data)
-    length = table[-1][1] + table[-1][2]
-    if length - len(data) >= 8:  # the vendor's compiler leaves off the last body's padding
+    _, last_offset, last_size = table[-1]
+    length = last_offset + last_size
+    if length - len(data) >= ALIGNMENT:  # the vendor's compiler leaves off the last body's padding
         raise ValueError(f"it is cut short, with {len(data):,} of its {length:,} bytes")
     if main_bytes > MAX_MAIN_BYTES:
         raise ValueError(f"it asks for {main_bytes:,} bytes of working memory, more than the chip has")
+
+    weight_bytes = 1 if flags & EIGHT_BIT_WEIGHTS else 2
     layers = []
     for index, (kind, offset, size) in enumerate(table):
         try:
-            layers.append(_parse_layer(kind, data[offset : offset + size], offset, 1 if flags & 1 else 2))
-            _check_layer(layers[-1], main_bytes)
-        except ValueError as fault:
-            raise ValueError(f"in layer {index}, {fault}") from None
+            layer = _parse_layer(kind, data[offset : offset + size], offset, weight_bytes)
+            _check_layer(layer, main_bytes)
+        except ValueError as error:
+            raise ValueError(f"in layer {index}, {error}") from None
+        layers.append(layer)
     if not isinstance(layers[0], Convolution | kinds.FullyConnected):
         raise ValueError(f"it starts with a {layers[0].NAME} layer, which the runtime cannot feed")
-    outputs = tuple(struct.iter_unpack("<2I", read(HEADER.size, 8 * output_count)))
+
+    output_table = read(HEADER.size, OUTPUT_ENTRY.size * output_count)
+    outputs = tuple(OUTPUT_ENTRY.iter_unpack(output_table))
     for address, size in outputs:
         _check_tensor(Tensor(address, Shape(size), U8), main_bytes)
-    return Kmodel(tuple(layers), outputs, main_bytes, tuple(size for _, _, size in table), length)
+    body_bytes = tuple(size for _, _, size in table)
+    return Kmodel(tuple(layers), outputs, main_bytes, body_bytes, length)
 
 
 def _parse_layer(kind: int, body: bytes, offset: int, weight_bytes: int) -> Layer:
@@ -144,17 +200,18 @@ def _parse_layer(kind: int, body: bytes, offset: int, weight_bytes: int) -> Laye
     if len(body) < CONV_HEAD.size:
         raise ValueError("its fields are cut short")
     flags, target, *starts = CONV_HEAD.unpack_from(body)
-    if any(start % step or start < offset for start, step in zip(starts, CONV_ALIGNMENTS, strict=True)):
-        raise ValueError("its tables are not where the KPU can fetch them")
+    for start, alignment in zip(starts, CONV_ALIGNMENTS, strict=True):
+        if start % alignment or start < offset:
+            raise ValueError("its tables are not where the KPU can fetch them")
     registers, weights, batch_norm, activation = (body[start - offset :] for start in starts)
     layer = Convolution.unpack(registers, weights, batch_norm, activation, weight_bytes)
-    return replace(layer, target=target) if flags & 1 else layer
+    return replace(layer, target=target) if flags & COPIES_OUTPUT else layer
 
 
 def _check_layer(layer: Layer, main_bytes: int) -> None:
     if isinstance(layer, kinds.Concat) and layer.count > cardreader.MAX_LAYERS:
         raise ValueError(f"it joins {layer.count:,} inputs")
-    for tensor in filter(None, (*layer.reads(), layer.writes())):
+    for tensor in tensors_of(layer):
         _check_tensor(tensor, main_bytes)
     if isinstance(layer, Convolution):
         _check_convolution(layer)
@@ -162,14 +219,14 @@ def _check_layer(layer: Layer, main_bytes: int) -> None:
         _check_lines(layer.line, layer.output)
     elif isinstance(layer, kinds.WindowPool):
         _check_pool(layer)
-    elif isinstance(layer, kinds.QuantizedAdd) and not all(
-        0 <= shift < 64 for shift in (layer.source_shift, layer.other_shift, layer.out_shift)
-    ):
-        raise ValueError("a shift is out of range")
+    elif isinstance(layer, kinds.QuantizedAdd):
+        shifts = layer.source_shift, layer.other_shift, layer.out_shift
+        if min(shifts) < 0 or max(shifts) > _MAX_SHIFT:
+            raise ValueError("a shift is out of range")
 
 
 def _check_tensor(tensor: Tensor, main_bytes: int) -> None:
-    if not tensor.nbytes or tensor.address % 8 or tensor.address + tensor.nbytes > main_bytes:
+    if not tensor.nbytes or tensor.address % ALIGNMENT or tensor.end > main_bytes:
         raise ValueError(
             f"{tensor.nbytes:,} bytes at address {tensor.address:,} are not an aligned part of "
             f"its {main_bytes:,} bytes of working memory"
@@ -182,29 +239,34 @@ def _check_lines(line: int, shape: Shape) -> None:
 
 
 def _check_convolution(layer: Convolution) -> None:
-    r, shape = layer.registers, layer.shape
+    registers, shape = layer.registers, layer.shape
     expected = Registers.for_shape(shape)
-    if any(getattr(r, name) != getattr(expected, name) for name in _GEOMETRY):
+    if any(getattr(registers, name) != getattr(expected, name) for name in _GEOMETRY):
         raise ValueError("the sizes in its registers disagree")
-    if shape.depthwise and r.in_channels != r.out_channels:
+    if shape.depthwise and registers.in_channels != registers.out_channels:
         raise ValueError("a depthwise convolution changes the channel count")
-    if r.loads * r.channels_per_load < r.out_channels:
-        raise ValueError(f"the KPU would load weights for only some of its {r.out_channels} channels")
-    if r.pad_type or r.bypass or r.full_add or layer.activation.shift.max() > 63:
+    if registers.loads * registers.channels_per_load < registers.out_channels:
+        raise ValueError(f"the KPU would load weights for only some of its {registers.out_channels} channels")
+    has_unused_mode = registers.pad_type or registers.bypass or registers.full_add
+    if has_unused_mode or layer.activation.shift.max() > _MAX_SHIFT:
         raise ValueError("it uses a mode of the KPU that no compiler writes")
-    _check_lines(r.source_line, shape.input)
-    _check_lines(r.target_line, shape.output)
-    if r.source_line < r.target_line + shape.output.lines and r.target_line < r.source_line + shape.input.lines:
+
+    _check_lines(registers.source_line, shape.input)
+    _check_lines(registers.target_line, shape.output)
+    source_end = registers.source_line + shape.input.lines
+    target_end = registers.target_line + shape.output.lines
+    if registers.source_line < target_end and registers.target_line < source_end:
         raise ValueError("its output overwrites its input in KPU RAM")
 
 
-def _check_pool(p: kinds.WindowPool) -> None:
-    axes = (
-        (p.width, p.out_width, p.kernel_width, p.stride_width, p.padding_width),
-        (p.height, p.out_height, p.kernel_height, p.stride_height, p.padding_height),
-    )
-    windows_fit = all(
-        stride and pad < min(kernel, n + 1) and (out - 1) * stride - pad < n for n, out, kernel, stride, pad in axes
-    )
-    if not windows_fit or p.out_channels != p.channels:
+def _check_pool(pool: kinds.WindowPool) -> None:
+    fits_across = _windows_fit(pool.width, pool.out_width, pool.kernel_width, pool.stride_width, pool.padding_width)
+    fits_down = _windows_fit(pool.height, pool.out_height, pool.kernel_height, pool.stride_height, pool.padding_height)
+    if not (fits_across and fits_down) or pool.out_channels != pool.channels:
         raise ValueError("its windows lie outside its input")
+
+
+def _windows_fit(side: int, count: int, kernel: int, stride: int, padding: int) -> bool:
+    """Whether each of `count` windows along one axis holds some of the input."""
+    last_start = (count - 1) * stride - padding
+    return stride > 0 and padding < kernel and padding <= side and last_start < side

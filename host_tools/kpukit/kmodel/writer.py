@@ -1,41 +1,73 @@
 """Writes kmodel v3 files."""
 
-import struct
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kpukit.kmodel import layers as kinds
-from kpukit.kmodel import limits
-from kpukit.kmodel.layers import F32, Convolution, Layer
-from kpukit.kmodel.shapes import KPU_LINES
-from kpukit.kmodel.v3 import CONV_ALIGNMENTS, CONV_HEAD, HEADER
+from kpukit.kmodel import limits, v3
+from kpukit.kmodel.layers import F32, ChannelDequantize, Convolution, Dequantize, Layer
+from kpukit.kmodel.shapes import KPU_LINES, Shape
 
 
-def _aligned(offset: int, step: int = 8) -> int:
+def aligned(offset: int, step: int = v3.ALIGNMENT) -> int:
+    """The first multiple of `step` at or after `offset`."""
     return offset + -offset % step
 
 
 def write_chain(convolutions: Sequence[Convolution], scale: ArrayLike, bias: ArrayLike) -> bytes:
-    """A model that runs `convolutions` in turn and gives `q * scale + bias`, by channel if either is an array.
+    """Write a model that runs convolutions in turn, and gives `q * scale + bias` for each byte `q` of their result.
 
-    Memory is laid out here, whatever the convolutions held. Raises `KpukitError` if the chip cannot run one of them.
+    Args:
+        convolutions: The layers. Memory is laid out here, whatever addresses they hold.
+        scale: One number, or one for each channel.
+        bias: The same.
+
+    Returns:
+        The model, with no card.
+
+    Raises:
+        KpukitError: If the chip cannot run one of the layers.
     """
     limits.check(layer.shape for layer in convolutions)
     for index, layer in enumerate(convolutions):
         limits.check_arithmetic(layer, str(index))
-    shape = convolutions[-1].shape.output
-    floats, area = _aligned(shape.size), shape.height * shape.width
-    layers: list[Layer] = [*_placed(convolutions)]
+    dequantize = _dequantize(convolutions[-1].shape.output, scale, bias)
+    return write([*_placed(convolutions), dequantize])
+
+
+def write(layers: Sequence[Layer]) -> bytes:
+    """Write a model of these layers, with their addresses as they are. Its one output is what the last layer writes.
+
+    Raises:
+        ValueError: If the last layer writes nothing to main memory.
+    """
+    output = layers[-1].writes()
+    if output is None:
+        raise ValueError("the last layer must write to main memory")
+    head = _header(layers) + v3.OUTPUT_ENTRY.pack(output.address, output.nbytes)
+    offset = len(head) + v3.LAYER_ENTRY.size * len(layers)
+    bodies = []
+    for layer in layers:
+        body = _convolution_body(layer, offset) if isinstance(layer, Convolution) else layer.pack()
+        size = aligned(offset + len(body)) - offset
+        bodies.append(body.ljust(size, b"\0"))
+        head += v3.LAYER_ENTRY.pack(layer.TYPE, size)
+        offset += size
+    return head + b"".join(bodies)
+
+
+def _dequantize(shape: Shape, scale: ArrayLike, bias: ArrayLike) -> Layer:
+    """The layer that reads bytes at address 0, and writes floats just after them."""
+    target = aligned(shape.size)
     if np.ndim(scale) or np.ndim(bias):
         pairs = np.empty((shape.channels, 2), F32)
-        pairs[:, 0], pairs[:, 1] = scale, bias
-        layers.append(kinds.ChannelDequantize(0, floats, shape.channels, area, pairs.tobytes()))
-    else:
-        layers.append(kinds.Dequantize(0, floats, shape.size, *np.array([scale, bias], F32).tolist()))
-    return write(layers)
+        pairs[:, 0] = scale
+        pairs[:, 1] = bias
+        return ChannelDequantize(0, target, shape.channels, shape.area, pairs.tobytes())
+    pair = np.array([scale, bias], F32)
+    return Dequantize(0, target, shape.size, *pair.tolist())
 
 
 def _placed(convolutions: Sequence[Convolution]) -> list[Convolution]:
@@ -47,37 +79,39 @@ def _placed(convolutions: Sequence[Convolution]) -> list[Convolution]:
         registers = replace(layer.registers, source_line=source, target_line=target, interrupt=0, send_out=0)
         placed.append(replace(layer, registers=registers, target=None))
         source = target
-    return [*placed[:-1], replace(placed[-1], target=0)]
+    placed[-1] = replace(placed[-1], target=0)
+    return placed
 
 
-def write(layers: Sequence[Layer]) -> bytes:
-    """A model of these layers, with their addresses as they are. Its one output is what the last layer writes."""
-    output = layers[-1].writes()
-    if output is None:
-        raise ValueError("the last layer must write to main memory")
-    tensors = [tensor for layer in layers for tensor in (*layer.reads(), layer.writes()) if tensor]
-    main_bytes = _aligned(max(tensor.address + tensor.nbytes for tensor in tensors))
-    convolutions = [layer for layer in layers if isinstance(layer, Convolution)]
-    eight_bit = all(layer.weights.itemsize == 1 for layer in convolutions)
-    lowest = min((min(c.registers.source_line, c.registers.target_line) for c in convolutions), default=KPU_LINES)
-
-    head = HEADER.pack(3, eight_bit, 0, len(layers), lowest, main_bytes, 1)
-    head += struct.pack("<2I", output.address, output.nbytes)
-    offset = len(head) + 8 * len(layers)
-    bodies = []
+def _header(layers: Sequence[Layer]) -> bytes:
+    flags = v3.EIGHT_BIT_WEIGHTS
+    lowest_line = KPU_LINES
+    main_bytes = 0
     for layer in layers:
-        body = _convolution_body(layer, offset) if isinstance(layer, Convolution) else layer.pack()
-        bodies.append(body.ljust(_aligned(offset + len(body)) - offset, b"\0"))
-        head += struct.pack("<2I", layer.TYPE, len(bodies[-1]))
-        offset += len(bodies[-1])
-    return head + b"".join(bodies)
+        for tensor in v3.tensors_of(layer):
+            main_bytes = max(main_bytes, tensor.end)
+        if isinstance(layer, Convolution):
+            lowest_line = min(lowest_line, layer.registers.source_line, layer.registers.target_line)
+            if layer.weights.itemsize != 1:
+                flags = 0
+    version, arch, outputs = 3, 0, 1
+    return v3.HEADER.pack(version, flags, arch, len(layers), lowest_line, aligned(main_bytes), outputs)
 
 
 def _convolution_body(layer: Convolution, offset: int) -> bytes:
-    blocks = (layer.registers.pack(), layer.weights.tobytes(), layer.batch_norm.pack(), layer.activation.pack())
-    first = offset + CONV_HEAD.size
-    tables, starts = b"", []
-    for block, step in zip(blocks, CONV_ALIGNMENTS, strict=True):
-        starts.append(_aligned(first + len(tables), step))
-        tables = tables.ljust(starts[-1] - first, b"\0") + block
-    return CONV_HEAD.pack(layer.target is not None, layer.target or 0, *starts) + tables
+    """The body of a layer that starts at `offset` in the file, on which the padding between its blocks depends."""
+    blocks = (
+        layer.registers.pack(),
+        layer.weights.tobytes(),
+        layer.batch_norm.pack(),
+        layer.activation.pack(),
+    )
+    tables_start = offset + v3.CONV_HEAD.size
+    tables = b""
+    starts = []
+    for block, alignment in zip(blocks, v3.CONV_ALIGNMENTS, strict=True):
+        start = aligned(tables_start + len(tables), alignment)
+        tables = tables.ljust(start - tables_start, b"\0") + block
+        starts.append(start)
+    flags = 0 if layer.target is None else v3.COPIES_OUTPUT
+    return v3.CONV_HEAD.pack(flags, layer.target or 0, *starts) + tables

@@ -2,14 +2,15 @@ import csv
 import json
 from contextlib import closing, contextmanager
 from dataclasses import replace
-from unittest.mock import Mock
+from typing import get_type_hints
 
 import numpy as np
 import pytest
+from PIL import Image
 
-from kpukit.api import deploy
-from kpukit.api.watch import watch
-from kpukit.board import camera, selftest, startup, storage
+import kpukit
+from kpukit.api.deploy import SettingsFields
+from kpukit.board import camera, selftest, startup
 from kpukit.board.repl import Repl, open_repl
 from kpukit.board.storage import Drive
 from kpukit.core.errors import KpukitError
@@ -22,7 +23,7 @@ from kpukit.kmodel.model_file import ModelFile
 from kpukit.media.pictures import read_picture, write_picture
 from kpukit.onboard import agent
 from kpukit.virtual.faults import InjectedFault
-from support.board import CARD_FILES, USER_FILES, Notes, Trial, virtual_board
+from support.board import SD_FILES, USER_FILES, Notes, Trial, virtual_board
 from support.models import classifier, detector, squares
 
 PICTURES = [
@@ -61,7 +62,7 @@ def test_deploy_then_monitor_gives_the_boxes_of_predict(run_cli, model, tmp_path
         frames = monitor_afresh(run_cli, virtual, "--frames", 4, "--csv", "log.csv")
     assert report["flashed"]
     assert report["self_test"]["largest_difference"] == 0
-    assert report["self_test"]["measured_ms"] == pytest.approx(report["self_test"]["estimated_ms"], rel=0.3)
+    assert list(report) == ["port", "maixpy", "flashed", "self_test"]
     predicted = json_lines(run_cli("predict", model, *paths, "--json"))
     assert sorted(len(frame["boxes"]) for frame in frames) == [0, 1, 2, 32]
     for seen in frames:
@@ -75,7 +76,7 @@ def test_deploy_then_monitor_gives_the_boxes_of_predict(run_cli, model, tmp_path
 def test_the_stock_face_package_needs_no_anchors(run_cli, shared):
     package, photo = (shared / "kmodels" / name for name in ("face_model_at_0x300000.kfpkg", "astronaut.png"))
     with virtual_board([read_picture(photo)]) as virtual:
-        assert deploy.deploy(package, virtual.port).self_test.agrees
+        assert kpukit.deploy(package, virtual.port).self_test.agrees
         (seen,) = monitor_afresh(run_cli, virtual, "--frames", 1)
     assert len(seen["boxes"]) == 1
     assert_same_boxes(seen, *json_lines(run_cli("predict", package, photo, "--json")))
@@ -88,17 +89,17 @@ def test_only_a_changed_model_is_flashed(tmp_path):
     with virtual_board([squares(("red", 80, 40), side=160)], model=held.data) as virtual:
         for content, flashed, label in ((held.data, False, "red"), (relabelled, True, "der")):
             path.write_bytes(content)
-            done = deploy.deploy(path, virtual.port)
+            done = kpukit.deploy(path, virtual.port)
             assert (done.flashed, bool(virtual.faults.occasions["bad-flash"])) == (flashed, flashed)
             assert done.self_test.agrees
-            with closing(watch(virtual.port)) as frames:
+            with closing(kpukit.watch(virtual.port)) as frames:
                 assert next(frames).label == label
 
 
 def test_an_sd_card_does_not_hide_the_firmware(model, tmp_path):
     in_the_way = {"/sd/cover.main.py": USER_FILES["/flash/main.py"], "/sd/model.kmodel.off1": b"an older one"}
     notes = Notes()
-    with virtual_board(files=USER_FILES | CARD_FILES | in_the_way) as virtual:
+    with virtual_board(files=USER_FILES | SD_FILES | in_the_way) as virtual:
         assert Trial(virtual, model, tmp_path / "backups").deploy(notes) is None
     assert virtual.board.files["/flash/main.py"] == main_py().encode()
     assert "Renamed /sd/model.kmodel to /sd/model.kmodel.off2" in notes
@@ -107,15 +108,15 @@ def test_an_sd_card_does_not_hide_the_firmware(model, tmp_path):
 def test_a_boot_script_is_moved_only_if_it_never_ends(model, monkeypatch):
     stubborn = b"while True:\n try:\n  while True: pass\n except: pass\n"
     with virtual_board(model=model.read_bytes(), files={"/flash/boot.py": b"1 / 0"}) as virtual:
-        deploy.deploy(model, virtual.port)
+        kpukit.deploy(model, virtual.port)
         assert "/flash/boot.py" in virtual.board.files
         virtual.board.store("/flash/boot.py", stubborn)
-        monkeypatch.setattr(startup, "GREETING_SECONDS", 3)
-        deploy.deploy(model, virtual.port)
+        monkeypatch.setattr(startup, "FIRST_FRAME_SECONDS", 3)
+        kpukit.deploy(model, virtual.port)
     assert virtual.board.files["/flash/boot.py.off1"] == stubborn
 
 
-class Puller(Reporter):
+class CablePuller(Reporter):
     """Pulls the cable when so many bytes have crossed it after a stage of deploy began."""
 
     def __init__(self, virtual, stage, delay):
@@ -142,7 +143,7 @@ class Puller(Reporter):
 def test_a_cable_pulled_at_each_stage(model, tmp_path, stage, delay):
     with virtual_board(files=USER_FILES) as virtual:
         trial = Trial(virtual, model, tmp_path / "backups")
-        failure = trial.deploy(Puller(virtual, stage, delay))
+        failure = trial.deploy(CablePuller(virtual, stage, delay))
         assert virtual.faults.struck["unplug"]
         if failure:  # on a slow computer the cable may be back in time for flashing to start again
             assert "Lost the connection" in failure
@@ -178,22 +179,21 @@ def test_a_file_that_is_stored_wrong_replaces_nothing(monkeypatch):
     assert USER_FILES.items() <= virtual.board.files.items()
 
 
+SCRIPT = b"ab" * 3000
+
+
 @pytest.mark.parametrize(
-    ("content", "pieces"),
-    [
-        (b"", 0),
-        (b"ab" * 3000, 0),
-        (b"edited" + b"ab" * 2990, 1),
-        (b"c" * 5000 + b"ab" * 3000, 3),
-        (b"ab" * 2500 + b"!", 3),
-    ],
-    ids=["empty", "same", "new start", "longer", "new end"],
+    "earlier",
+    [None, b"", SCRIPT, b"edited" + SCRIPT[6:], SCRIPT[:-1] + b"!"],
+    ids=["none", "empty", "same", "new start", "new end"],
 )
-def test_a_file_is_fetched_only_as_far_as_it_differs(monkeypatch, content, pieces):
-    monkeypatch.setattr(storage, "fetch_piece", fetch := Mock(wraps=storage.fetch_piece))
-    with virtual_board(files={"/flash/data": content}) as virtual, open_repl(virtual.port) as repl:
-        assert Drive(repl, "/flash").read("data", ends_like=b"ab" * 3000) == content
-    assert fetch.call_count == pieces
+def test_an_earlier_script_is_backed_up_whole_unless_it_is_the_same(tmp_path, earlier):
+    files = {} if earlier is None else {"/flash/main.py": earlier}
+    with virtual_board(files=files) as virtual, open_repl(virtual.port) as repl:
+        startup.install_script(repl, SCRIPT, tmp_path / "backups", Reporter())
+    assert virtual.board.files == {"/flash/main.py": SCRIPT}
+    backups = [path.read_bytes() for path in tmp_path.glob("backups/*")]
+    assert backups == ([] if earlier in (None, SCRIPT) else [earlier])
 
 
 def test_files_cross_a_noisy_line_intact(monkeypatch):
@@ -240,7 +240,7 @@ def test_no_camera_is_not_a_success(run_cli, model):
 
 
 def test_the_self_test_sees_a_kpu_that_computes_something_else(monkeypatch):
-    monkeypatch.setattr(selftest, "_MOST_PIECES", 2)
+    monkeypatch.setattr(selftest, "_MAX_PIECES", 2)
     model = ModelFile.from_bytes(detector(cell=32))
     with virtual_board(model=detector(cell=32, anchors=5, labels="abcd")) as virtual, open_repl(virtual.port) as repl:
         result = selftest.self_test(repl, model, MODEL_ADDRESS)
@@ -254,19 +254,43 @@ def test_check_camera_sets_a_flipped_camera_right_for_good(model):
         return (False, True)
 
     with virtual_board([PICTURES[0][::-1]], model=model.read_bytes()) as virtual:
-        deploy.deploy(model, virtual.port, choose_flips=choose)
-        with closing(watch(virtual.port)) as frames:
+        kpukit.deploy(model, virtual.port, check_camera=choose)
+        with closing(kpukit.watch(virtual.port)) as frames:
             assert next(frames).boxes[0][2:] == (32, 48, 16, 16)
         with closing(camera.board_frames(virtual.port)) as pictures:
             assert np.abs(next(pictures).astype(int) - PICTURES[0]).mean() < 3
     assert virtual.board.files["/flash/main.py"] == main_py(Settings(vflip=True)).encode()
 
 
-def test_deploy_to_a_card_which_the_board_then_runs(run_cli, model, tmp_path):
-    (card := tmp_path / "card").mkdir()
-    (card / "main.py").write_bytes(b"mine")
+def test_deploy_to_an_sd_which_the_board_then_runs(run_cli, model, tmp_path):
+    (sd := tmp_path / "sd").mkdir()
+    (sd / "main.py").write_bytes(b"mine")
     assert "not a folder" in run_cli("deploy", model, "--sd", tmp_path / "typo").stderr
-    assert run_cli("deploy", model, "--sd", card).exit_code == 0
+    assert run_cli("deploy", model, "--sd", sd).exit_code == 0
     assert [path.read_bytes() for path in (tmp_path / "board-backups").iterdir()] == [b"mine"]
-    with virtual_board(files={f"/sd/{path.name}": path.read_bytes() for path in card.iterdir()}) as virtual:
+    with virtual_board(files={f"/sd/{path.name}": path.read_bytes() for path in sd.iterdir()}) as virtual:
         assert "red 100% at 32,48 16x16" in run_cli("monitor", "--port", virtual.port, "--frames", 1).stdout
+
+
+def test_deploy_from_python_takes_a_loaded_model_and_settings_in_either_form(model, tmp_path):
+    settings = kpukit.Settings(threshold=0.9, hflip=True)
+    deployment = kpukit.deploy(kpukit.load(model), sd=str(tmp_path), settings=settings, threshold=0.6)
+    assert deployment == kpukit.Deployment(sd=tmp_path)
+    assert (tmp_path / "model.kmodel").read_bytes() == model.read_bytes()
+    assert (tmp_path / "main.py").read_bytes() == main_py(Settings(threshold=0.6, hflip=True)).encode()
+
+
+def test_every_setting_is_a_keyword_of_deploy():
+    assert get_type_hints(SettingsFields) == get_type_hints(Settings)
+
+
+def test_check_camera_with_no_terminal_saves_the_four_views(run_cli, model, tmp_path):
+    assert "--check-camera needs the cable" in run_cli("deploy", model, "--sd", tmp_path, "--check-camera").stderr
+    files = {"/flash/kpukit-camera.json": b'{"hflip": true, "vflip": true}'}
+    with virtual_board(model=model.read_bytes(), files=files) as virtual:
+        result = run_cli("deploy", model, "--port", virtual.port, "--check-camera")
+    assert "Using --hflip --vflip, as --check-camera found" in result.stderr
+    sheet = np.array(Image.open(tmp_path / "board-camera.png"))
+    for x, y in ((46, 88), (618, 88), (46, 494), (618, 494)):  # the red square in each view
+        red, green, _ = sheet[y, x]
+        assert red > 200 and green < 80

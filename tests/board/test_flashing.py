@@ -7,8 +7,9 @@ import zipfile
 
 import pytest
 
+import kpukit
 from kpukit.board import flashing, repl
-from kpukit.board.flashing import flash
+from kpukit.board.flashing import write_flash
 from kpukit.core.errors import KpukitError
 from kpukit.device.flashmap import BLOCK, MODEL_ADDRESS
 from kpukit.device.kfpkg import Entry, write_package
@@ -47,6 +48,15 @@ def test_a_bare_model_goes_to_its_place_over_the_socket(run_cli, model):
     assert virtual.board.flash == with_entry(before, MODEL_ADDRESS, model.read_bytes())
 
 
+def test_a_loaded_model_is_flashed_from_python(model):
+    loaded = kpukit.load(model)
+    with virtual_board() as virtual:
+        result = kpukit.flash(loaded, virtual.port, address=0x500000)
+    assert result.files == (kpukit.FlashFile("squares.kmodel", 0x500000, model.stat().st_size),)
+    assert repr(result) == "<FlashResult: 1 file, verified>"
+    assert virtual.board.flash.startswith(model.read_bytes(), 0x500000)
+
+
 @pytest.mark.skipif(sys.platform == "win32", reason="needs a pty")
 @pytest.mark.parametrize("faults", [[], ["write-checksum:2"]])
 def test_stock_kflash_takes_our_package_and_claims_success_even_if_it_skipped_a_chunk(tmp_path, faults):
@@ -75,10 +85,13 @@ def test_a_passing_fault_is_overcome(monkeypatch, fault, warning):
     notes = Notes()
     with virtual_board(faults=[fault]) as virtual:
         before = bytes(virtual.board.flash)
-        assert flash([DATA], virtual.port, notes)
+        assert write_flash([DATA], virtual.port, notes)
     assert virtual.faults.struck
     assert virtual.board.flash == with_entry(before, MODEL_ADDRESS, DATA.data)
-    assert warning in notes if warning else not notes.lines
+    if warning:
+        assert warning in notes
+    else:
+        assert not notes.lines
 
 
 @pytest.mark.parametrize(
@@ -101,7 +114,7 @@ def test_a_lasting_fault_is_a_clear_failure(monkeypatch, fault, words):
         monkeypatch.setattr("kpukit.virtual.cable._UNPLUGGED_SECONDS", 60)
         before = virtual.board.flash[:MODEL_ADDRESS]
         with pytest.raises(KpukitError, match=words):
-            flash([DATA], virtual.port)
+            write_flash([DATA], virtual.port)
     assert virtual.board.flash[:MODEL_ADDRESS] == before
     assert virtual.board.files == USER_FILES
 
@@ -111,7 +124,7 @@ def test_a_board_without_maixpy_is_told_what_to_flash_and_that_mends_it(run_cli,
         with monkeypatch.context() as patch:
             patch.setattr(repl, "PROMPT_SECONDS", 0.1)
             advice = run_cli("deploy", model, "--port", virtual.port).stderr
-            assert not flash([DATA], virtual.port)  # written, but there is nothing to read it back
+            assert not write_flash([DATA], virtual.port)  # written, but there is nothing to read it back
         assert "https://dl.sipeed.com/" in advice
         (command,) = [line.split()[1:] for line in advice.splitlines() if line.startswith("  kpukit flash")]
         (tmp_path / command[1]).write_bytes(maixpy_image((0, 6, 2)))

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kpukit.api.watch import BoardFault, watch
-from kpukit.board.stream import Reader
+from kpukit import BoardFault, Reader, watch
+from kpukit.board.stream import MessageReader
 from kpukit.device.bundle import main_py
 from kpukit.onboard import protocol
 from support.board import Notes, virtual_board
@@ -68,6 +68,20 @@ def test_a_camera_timeout_warns_once_and_other_faults_raise():
     assert notes.lines == ["No picture."]
     with pytest.raises(BoardFault, match=r"Gone\?\[2J"):
         list(reader.feed(wire(protocol.fault_line("no-model", "Gone\x1b[2J"))))
+
+
+def test_only_a_fault_that_stops_the_firmware_is_a_fatal_fault():
+    traceback = ["Traceback (most recent call last):", '  File "main.py", line 2', "ValueError: x"]
+    faults = [protocol.fault_line("camera-timeout", "No picture."), protocol.fault_line("no-model", "Gone.")]
+    assert list(MessageReader().fatal_faults(wire(HELLO, *traceback, *faults))) == ["Gone."]
+
+
+def test_a_traceback_from_boot_py_only_warns():
+    notes = Notes()
+    traceback = ["Traceback (most recent call last):", '  File "boot.py", line 1', "ValueError: x"]
+    (frame,) = Reader(notes).feed(wire(*traceback, LABELS, boxes(7)))
+    assert repr(frame) == "<Frame 7: dög 90% at 1,2 3x4>"
+    assert "ValueError: x" in notes
 
 
 def test_a_traceback_is_an_error_even_if_the_script_failed_before_anyone_looked(run_cli, monkeypatch):

@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import kpukit
 from kpukit.core.errors import KpukitError
 from kpukit.device.flashmap import BLOCK, FILES, FIRMWARE, FLASH_SIZE, MODEL_ADDRESS, MODELS
 from kpukit.device.kfpkg import Entry, check_fit, pack_model, read_package, write_package
@@ -101,6 +102,19 @@ def test_pack_with_firmware_and_a_second_model(run_cli, files, tmp_path):
     assert packed == [(0, IMAGE, True), (0x300000, MODEL, False), (0x500000, classifier(), False)]
 
 
+def test_pack_from_python_takes_loaded_models_and_names_its_own_arguments(files, tmp_path):
+    package = kpukit.pack(kpukit.load("a.kmodel"), "x.kfpkg", add=[("b.kmodel", 0x500000)])
+    assert [(file.address, file.size) for file in package.files] == [
+        (0x300000, len(MODEL)),
+        (0x500000, len(classifier())),
+    ]
+    assert [entry.data for entry in read_package(package.path.read_bytes())] == [MODEL, classifier()]
+    with pytest.raises(KpukitError, match="already exists"):
+        kpukit.pack(kpukit.load("b.kmodel"), "x.kfpkg")
+    with pytest.raises(KpukitError, match=r'`out="x\.kfpkg"`'):
+        kpukit.pack("a.kmodel", "x.zip")
+
+
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [
@@ -115,7 +129,7 @@ def test_pack_with_firmware_and_a_second_model(run_cli, files, tmp_path):
         ("a.kmodel --add v5.kmodel@0x500000", "kmodel v5"),
         ("a.kmodel --firmware b.kmodel", "is a kmodel, not a firmware"),
         ("a.kmodel --firmware big.bin", "larger than the firmware area"),
-        ("a.kmodel --out x.KFPKG", "over the firmware"),
+        ("a.kmodel --out x.KFPKG", "Use --out x.kfpkg."),
     ],
 )
 def test_pack_refuses(run_cli, files, tmp_path, arguments, words):

@@ -142,7 +142,7 @@ def test_doctor_passes_a_sound_board_and_changes_nothing(run_cli):
     [
         ({"version": (0, 5, 0)}, "firmware", "too old"),
         ({"camera": None}, "camera", "ribbon"),
-        ({"faults": ["no-board"]}, "board", "No K210 answers"),
+        ({"faults": ["no-board"]}, "board", "try the other with --port."),
     ],
 )
 def test_doctor_names_the_fault(run_cli, monkeypatch, options, subject, words):

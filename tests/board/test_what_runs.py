@@ -5,8 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from kpukit.api import deploy
-from kpukit.api.watch import watch
+import kpukit
 from kpukit.board import startup
 from kpukit.core.errors import KpukitError
 from kpukit.device.bundle import main_py
@@ -31,7 +30,7 @@ RUNS_OTHER = b"exec(open('robot.py').read())\n"
 
 
 def command_in_force(virtual):
-    with closing(watch(virtual.port)) as frames:
+    with closing(kpukit.watch(virtual.port)) as frames:
         return next(frame.command for frame in frames if frame.command)
 
 
@@ -51,10 +50,11 @@ def command_in_force(virtual):
 )
 def test_the_new_rules_are_in_force_whatever_ran_first(model, files, renamed):
     with virtual_board(model=model.read_bytes(), files=files) as virtual:
-        deploy.deploy(model, virtual.port, NEW_RULES)
+        kpukit.deploy(model, virtual.port, settings=NEW_RULES)
         assert command_in_force(virtual) == "NEW"
-    kept = {path + ".off1" * (path in renamed): content for path, content in files.items()}
-    assert kept.items() <= virtual.board.files.items()
+    for path, content in files.items():
+        kept_as = f"{path}.off1" if path in renamed else path
+        assert virtual.board.files[kept_as] == content
     assert not set(renamed) & set(virtual.board.files)
 
 
@@ -65,17 +65,19 @@ def test_the_new_rules_are_in_force_whatever_ran_first(model, files, renamed):
 )
 def test_a_file_that_slips_in_unseen_is_no_success(model, monkeypatch, name, content, words):
     with virtual_board(model=model.read_bytes()) as virtual:
-        monkeypatch.setattr(startup, "clear_the_way", lambda *_: virtual.board.store(f"/flash/{name}", content))
+        monkeypatch.setattr(
+            startup, "disable_overriding_files", lambda *_: virtual.board.store(f"/flash/{name}", content)
+        )
         with pytest.raises(KpukitError, match=words):
-            deploy.deploy(model, virtual.port)
+            kpukit.deploy(model, virtual.port)
 
 
-def test_a_cards_boot_script_is_kept_but_does_not_run(run_cli, model, tmp_path):
-    (card := tmp_path / "card").mkdir()
-    (card / "BOOT.PY").write_bytes(OLD)
-    (card / "boot.py.off1").write_bytes(b"an older one")
-    assert run_cli("deploy", model, "--sd", card).exit_code == 0
-    others = {path.name: path.read_bytes() for path in card.glob("*") if path.stem.lower().startswith("boot")}
+def test_an_sds_boot_script_is_kept_but_does_not_run(run_cli, model, tmp_path):
+    (sd := tmp_path / "sd").mkdir()
+    (sd / "BOOT.PY").write_bytes(OLD)
+    (sd / "boot.py.off1").write_bytes(b"an older one")
+    assert run_cli("deploy", model, "--sd", sd).exit_code == 0
+    others = {path.name: path.read_bytes() for path in sd.glob("*") if path.stem.lower().startswith("boot")}
     assert others == {"boot.py.off1": b"an older one", "boot.py.off2": OLD}
 
 
@@ -121,10 +123,10 @@ def test_what_would_fault_on_the_board_replaces_nothing(run_cli, tmp_path, conte
     run_main(board, seconds=2)
     assert heard(board.console, protocol.Fault)[0].code == fault
     (path := tmp_path / "unfit.kmodel").write_bytes(content)
-    (card := tmp_path / "card").mkdir()
+    (sd := tmp_path / "sd").mkdir()
     with virtual_board(model=detector(), files=USER_FILES) as virtual:
-        for target in ("--sd", card), ("--port", virtual.port):
+        for target in ("--sd", sd), ("--port", virtual.port):
             result = run_cli("deploy", path, *target)
             assert result.exit_code == 1 and words in result.stderr
-    assert not list(card.iterdir())
+    assert not list(sd.iterdir())
     assert virtual.board.flash.startswith(detector(), MODEL_ADDRESS) and virtual.board.files == USER_FILES

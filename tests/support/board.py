@@ -1,6 +1,6 @@
 """A virtual board for tests, and a judge of what a deploy did to one."""
 
-from kpukit.api.deploy import deploy
+import kpukit
 from kpukit.core.errors import KpukitError
 from kpukit.core.progress import SILENT, Reporter
 from kpukit.device.bundle import main_py
@@ -15,7 +15,7 @@ USER_FILES = {
     "/flash/main.py": "# café\r\n".encode() + b"print('my own script')\n" * 150,
     "/flash/notes.bin": bytes(range(256)),
 }
-CARD_FILES = {"/sd/main.py": b"print('on my card')\n", "/sd/model.kmodel": b"my other model"}
+SD_FILES = {"/sd/main.py": b"print('on my SD card')\n", "/sd/model.kmodel": b"my other model"}
 
 
 def virtual_board(pictures=None, faults=(), files=None, has_maixpy=True, **options):
@@ -28,6 +28,8 @@ def virtual_board(pictures=None, faults=(), files=None, has_maixpy=True, **optio
 
 
 class Notes(Reporter):
+    """Keeps what a job says and warns of, so that a test can ask `"words" in notes`."""
+
     def __init__(self):
         self.lines = []
 
@@ -55,7 +57,7 @@ class Trial:
         failure = None
         self.virtual.cable.wait_until_plugged()
         try:
-            deploy(self.model, self.virtual.port, backups=self.backups, reporter=reporter)
+            kpukit.deploy(self.model, self.virtual.port, backups=self.backups, reporter=reporter)
         except KpukitError as error:
             failure = str(error)
         self._check_no_harm()

@@ -1,155 +1,164 @@
-"""From a model file to a board that is running it. Any step can be cut short and the whole run again."""
+"""From a model to a board that is running it. Any step can be cut short and the whole run again."""
 
-import os
 import zlib
 from collections.abc import Callable
-from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-
-import numpy as np
+from typing import Any, TypedDict, Unpack
 
 from kpukit.board import camera, startup
-from kpukit.board.flashing import flash, holds
-from kpukit.board.health import check_memory, check_python_heap, check_runs, check_some_build_has_room, open_maixpy
-from kpukit.board.occupants import check_room
+from kpukit.board.flashing import flash_holds, write_flash
+from kpukit.board.health import check_memory, check_memory_without_board, check_supported, open_maixpy
 from kpukit.board.ports import find_port
-from kpukit.board.repl import BoardError, Repl, open_repl
+from kpukit.board.regions import check_room
+from kpukit.board.repl import CallFailed, Repl, open_repl
 from kpukit.board.selftest import SelfTest, self_test
-from kpukit.board.storage import drives, save_backup, spare_name
 from kpukit.core.errors import KpukitError
-from kpukit.core.files import check_writable, replacing
+from kpukit.core.geometry import Picture
 from kpukit.core.progress import SILENT, Reporter
-from kpukit.device.bundle import SCRIPT_NAME, main_py
-from kpukit.device.edits import GivenSettings, settings_for
-from kpukit.device.models import read_model
-from kpukit.device.packing import model_entry
+from kpukit.device.bundle import main_py
+from kpukit.device.edits import settings_for
+from kpukit.device.kfpkg import Entry
+from kpukit.device.packing import as_model_file, model_entry
 from kpukit.device.settings import Settings
+from kpukit.inference.model import Model
 from kpukit.kmodel.model_file import ModelFile
 
-BACKUPS = Path("board-backups")
-_DEFAULTS = Settings()
+CAMERA_NEEDS_CABLE = "`check_camera` needs the cable, and `sd` uses none. Give `hflip` or `vflip` instead."
 
-# Is shown a picture from the camera, and gives the flips that make it upright, or None to leave them as they are.
-ChooseFlips = Callable[[np.ndarray], camera.Flips | None]
+ChooseFlips = Callable[[Picture], tuple[bool, bool] | None]
+
+
+class SettingsFields(TypedDict, total=False):
+    """The fields of `Settings`, so that a type checker knows them as keywords of `deploy`."""
+
+    threshold: float | None
+    iou: float | None
+    max_boxes: int
+    hflip: bool
+    vflip: bool
+    rotation: int
+    tx_pin: int | str | None
+    baud: int
+    plain: bool
+    on: tuple[tuple[str, str], ...]
+    idle: str
+    sure: float | None
+    hold: int
+    pins: tuple[tuple[str, int | str], ...]
+    watchdog: int | None
+    address: int
 
 
 @dataclass(frozen=True)
 class Deployment:
-    port: str
-    maixpy: str
-    flashed: bool  # False if the board already held the model
-    self_test: SelfTest | None
+    """What `deploy` did. A deploy to an SD card has only `sd`, since no board takes part.
+
+    Attributes:
+        port: The board's port.
+        maixpy: The version of MaixPy on the board.
+        flashed: Whether the model was written to flash. It is not if the board already holds it.
+        self_test: How the board's KPU compared with the simulator. It is None if that test could not run.
+        sd: The SD card that was written.
+
+    Example:
+        >>> deployment = kpukit.deploy("chess")
+        >>> print(deployment.port, deployment.self_test)
+    """
+
+    port: str | None = None
+    maixpy: str | None = None
+    flashed: bool = False
+    self_test: SelfTest | None = None
+    sd: Path | None = None
+
+    def __repr__(self) -> str:
+        if self.sd:
+            return f"<Deployment to the SD card at {self.sd}>"
+        return f"<Deployment on {self.port}, MaixPy {self.maixpy}>"
+
+    def as_json(self) -> dict[str, Any]:
+        """Give what `kpukit deploy --json` prints."""
+        if self.sd:
+            return {"sd": str(self.sd)}
+        fields = asdict(self)
+        del fields["sd"]
+        return fields
 
 
 def deploy(
-    model: str | Path,
+    model: str | Path | Model,
     port: str | None = None,
-    settings: GivenSettings = _DEFAULTS,
     *,
-    backups: Path = BACKUPS,
-    choose_flips: ChooseFlips | None = None,
+    sd: str | Path | None = None,
+    settings: Settings | None = None,
+    check_camera: ChooseFlips | None = None,
+    backups: str | Path = "board-backups",
     force: bool = False,
     overwrite: bool = False,
     reporter: Reporter = SILENT,
+    **fields: Unpack[SettingsFields],
 ) -> Deployment:
-    """Put a model and the firmware on a board, and start them.
+    """Put a model and kpukit's firmware on a board, test them and start them. Or put them on an SD card.
 
     Args:
-        model: A .kmodel, a .kfpkg, a run folder or the name of a ready-made model.
+        model: A .kmodel, a .kfpkg, a run folder, the name of a ready-made model, or a loaded model.
         port: The board's port. Unless given, it is found.
-        settings: The firmware's. They win over those edited in the run's main.py.
-        backups: Where a main.py that gets replaced is saved.
-        choose_flips: If given, is asked which way up the camera is.
-        force: Whether to skip the checks of memory.
+        sd: The top folder of an SD card in this computer. If given, the files go there, and no cable is used.
+        settings: The firmware's settings. They win over those edited in the run's main.py.
+        check_camera: A function that finds which way up the camera is. It gets a picture from the board, and returns
+            the `(hflip, vflip)` that make it upright, or None to change nothing. The board keeps the answer.
+        backups: The folder where the files that get replaced are saved first.
+        force: Whether to go on though the board seems to have too little memory.
         overwrite: Whether another model or data in flash may be destroyed.
         reporter: Is told of progress, and of each file that is saved or renamed.
+        **fields: Any of the fields of `Settings`, such as `threshold=0.6`. They win over `settings`.
 
     Returns:
-        What was done, and only once this very script has sent a frame of results from this very model.
+        What was done. With a cable, it returns only once the new main.py has sent a frame from this very model.
 
     Raises:
-        KpukitError: Before anything is written, if the model, the settings or the board are unfit or something
-            in flash is in the way. Later, if a step fails.
+        BoardFault: If the firmware reports a fault when it starts, such as a missing camera.
+        KpukitError: Before anything is written, if the model, the settings, the board or the SD card are unfit, or
+            something in flash is in the way. Later, if a step fails. It is safe to call `deploy` again.
+
+    Example:
+        >>> kpukit.deploy("runs/cups", threshold=0.6, hflip=True)
+        >>> kpukit.deploy("runs/cups", sd="E:/", settings=kpukit.Settings(on=(("cup", "GO"),)))
     """
-    file, settings = _prepare(model, settings, reporter)
-    entry = model_entry(file, settings.address, with_record=False)
+    if sd is not None and check_camera:
+        raise KpukitError(CAMERA_NEEDS_CABLE)
+    file = as_model_file(model)
+    card = file.require_card()
+    check_supported(file)
+    given = fields if settings is None else replace(settings, **fields)
+    chosen = settings_for(file.name, given, reporter)
+    for warning in chosen.check(card.labels, card.task):
+        reporter.warn(warning)
+
+    if sd is not None:
+        if not force:
+            check_memory_without_board(file)
+        script = main_py(chosen).encode()
+        startup.install_on_sd(Path(sd), file.board_data, script, Path(backups), reporter)
+        return Deployment(sd=Path(sd))
+
+    entry = model_entry(file, chosen.address, with_record=False)
     port = find_port(port)
     with reporter.task(f"Checking the board on {port}"), open_maixpy(port) as (repl, health):
         if not force:
             check_memory(health, file, port)
-        flashed = not holds(repl, entry)
-        if flashed and not overwrite:
+        needs_flashing = not flash_holds(repl, entry)
+        if needs_flashing and not overwrite:
             check_room(repl, [entry])
-    if choose_flips:
-        _check_camera(port, choose_flips, reporter)
-    if not flashed:
+    if check_camera:
+        _check_camera(port, check_camera, reporter)
+    if needs_flashing:
+        _write_model(entry, port, reporter)
+    else:
         reporter.say("The board already holds this model.")
-    elif not flash([entry], port, reporter):
-        raise KpukitError("The model was written, but MaixPy did not answer to read it back. Deploy it again.")
-    with open_repl(port) as repl:
-        with reporter.task("Installing main.py"):
-            script = main_py(_with_stored_flips(repl, settings, reporter)).encode()
-            _install(repl, script, backups, reporter)
-            startup.clear_the_way(repl, reporter)
-        with reporter.task("Testing the KPU"):
-            result = _try_self_test(repl, file, entry.address, reporter)
-        with reporter.task("Starting the firmware"):
-            model_crc = zlib.crc32(file.data[: file.kmodel.length])
-            startup.start(repl, startup.Installation(zlib.crc32(script), entry.address, model_crc), reporter)
-    return Deployment(port, health.version, flashed, result)
-
-
-def deploy_to_sd(
-    model: str | Path,
-    folder: Path,
-    settings: GivenSettings = _DEFAULTS,
-    *,
-    backups: Path = BACKUPS,
-    force: bool = False,
-    reporter: Reporter = SILENT,
-) -> None:
-    """Write a model and main.py to an SD card, and rename its boot.py, since no board is there to show that it ends.
-
-    Args:
-        model: A .kmodel, a .kfpkg, a run folder or the name of a ready-made model.
-        folder: The top of the card.
-        settings: The firmware's. They win over those edited in the run's main.py.
-        backups: Where the files that get replaced are saved.
-        force: Whether to skip the checks of memory.
-        reporter: Is told of each file that is saved or renamed.
-
-    Raises:
-        KpukitError: Before anything is written, if the model, the settings or the folder are unfit.
-    """
-    file, settings = _prepare(model, settings, reporter)
-    if not force:
-        check_some_build_has_room(file)
-        check_python_heap(file)
-    if not folder.is_dir():
-        raise KpukitError(f"{folder} is not a folder. Put the SD card in, and give the place where it is mounted.")
-    check_writable(folder)
-    files = {startup.MODEL_FILE: file.board_data, SCRIPT_NAME: main_py(settings).encode()}
-    for name, content in files.items():
-        if (folder / name).exists() and (earlier := (folder / name).read_bytes()) != content:
-            save_backup(backups, f"/sd/{name}", earlier, reporter)
-    with ExitStack() as stack:  # a full card must not be left with the new model and the old rules
-        for name, content in files.items():
-            stack.enter_context(replacing(folder / name)).write_bytes(content)
-    for path in [path for path in folder.iterdir() if path.name.lower() == startup.BOOT_SCRIPT]:
-        spare = path.rename(folder / spare_name(startup.BOOT_SCRIPT, os.listdir(folder)))
-        reporter.warn(f"Renamed {path} to {spare}, because it runs first and may keep main.py from starting.")
-
-
-def _prepare(model: str | Path, given: GivenSettings, reporter: Reporter) -> tuple[ModelFile, Settings]:
-    """The model and its settings, checked as far as can be with no board."""
-    file = read_model(model)
-    card = file.require_card()
-    check_runs(file)
-    settings = settings_for(model, given, reporter)
-    for warning in settings.check(card.labels, card.task):
-        reporter.warn(warning)
-    return file, settings
+    test = _install_and_start(port, file, chosen, Path(backups), reporter)
+    return Deployment(port, health.version, needs_flashing, test)
 
 
 def _check_camera(port: str, choose_flips: ChooseFlips, reporter: Reporter) -> None:
@@ -157,41 +166,57 @@ def _check_camera(port: str, choose_flips: ChooseFlips, reporter: Reporter) -> N
         with reporter.task("Taking a picture"):
             camera.start_camera(repl, camera.NO_FLIPS)
             picture = camera.take_picture(repl)
-        if flips := choose_flips(picture):
-            camera.store_flips(repl, flips)
+        answer = choose_flips(picture)
+        if answer is not None:
+            hflip, vflip = answer
+            camera.store_flips(repl, camera.Flips(bool(hflip), bool(vflip)))
+
+
+def _write_model(entry: Entry, port: str, reporter: Reporter) -> None:
+    verified = write_flash([entry], port, reporter)
+    if not verified:
+        raise KpukitError("The model was written, but MaixPy did not answer to read it back. Deploy it again.")
+
+
+def _install_and_start(
+    port: str, model: ModelFile, settings: Settings, backups: Path, reporter: Reporter
+) -> SelfTest | None:
+    """The steps that follow once the model is in flash."""
+    with open_repl(port) as repl:
+        with reporter.task("Installing main.py"):
+            settings = _with_stored_flips(repl, settings, reporter)
+            script = main_py(settings).encode()
+            startup.install_script(repl, script, backups, reporter)
+            startup.disable_overriding_files(repl, reporter)
+        with reporter.task("Testing the KPU"):
+            test = _try_self_test(repl, model, settings.address, reporter)
+        with reporter.task("Starting the firmware"):
+            model_crc = zlib.crc32(model.data[: model.kmodel.length])
+            installed = startup.Installation(zlib.crc32(script), settings.address, model_crc)
+            startup.start(repl, installed, reporter)
+    return test
 
 
 def _with_stored_flips(repl: Repl, settings: Settings, reporter: Reporter) -> Settings:
     if settings.hflip or settings.vflip:
         return settings
     flips = camera.stored_flips(repl)
-    if any(flips):
-        reporter.say(f"Using {camera.flip_flags(flips)}, as --check-camera found for this board.")
-    return replace(settings, hflip=flips[0], vflip=flips[1])
-
-
-def _install(repl: Repl, script: bytes, backups: Path, reporter: Reporter) -> None:
-    """A card hides /flash/main.py, and may be taken out later or be slow to mount, so the script goes on both."""
-    for drive in drives(repl):
-        earlier = (
-            drive.read(SCRIPT_NAME, ends_like=script) if drive.find(SCRIPT_NAME) else None
-        )  # often ours, but for settings
-        if earlier != script:
-            if earlier is not None:
-                save_backup(backups, f"{drive.folder}/{SCRIPT_NAME}", earlier, reporter)
-            drive.write(SCRIPT_NAME, script)
+    if flips.names:
+        arguments = " ".join(f"`{name}=True`" for name in flips.names)
+        reporter.say(f"Using {arguments}, as `check_camera` found for this board.")
+    return replace(settings, hflip=flips.hflip, vflip=flips.vflip)
 
 
 def _try_self_test(repl: Repl, model: ModelFile, address: int, reporter: Reporter) -> SelfTest | None:
     """Flash has been read back by now, so this judges the simulator, and is no reason to withhold the firmware."""
     try:
-        result = self_test(repl, model, address)
-    except BoardError as error:
+        test = self_test(repl, model, address)
+    except CallFailed as error:
         reporter.warn(f"The self-test could not run: {error.cause}")
         return None
-    if not result.agrees:
+    if not test.agrees:
         reporter.warn(
             "The KPU's output differs from the simulator's, so the scores from `kpukit eval` may not hold on this "
             "board. Please report this, with the model and the output of `kpukit doctor`."
         )
-    return result
+    return test

@@ -4,69 +4,90 @@ import io
 import json
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager, suppress
+from typing import NamedTuple
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageOps
+from PIL import Image
 
 from kpukit.board.ports import FAST_BAUD, REPL_BAUD, find_port
-from kpukit.board.repl import BoardError, Garbled, Repl, open_repl
-from kpukit.board.storage import Drive, fetch_held
+from kpukit.board.repl import CallFailed, NoValidReply, Repl, open_repl
+from kpukit.board.storage import Drive, download_buffer
 from kpukit.core.errors import KpukitError
+from kpukit.core.geometry import Picture
 from kpukit.core.progress import SILENT, Reporter
 from kpukit.onboard import agent
 
-Flips = tuple[bool, bool]  # left to right, and top to bottom
-NO_FLIPS = (False, False)
-ALL_FLIPS: tuple[Flips, ...] = (NO_FLIPS, (True, False), (False, True), (True, True))
-_FLIPS_FILE = "kpukit-camera.json"
+_FLIPS_FILE = "kpukit-camera.json"  # in /flash, since the mounting belongs to the board and not to a model
 
 
-def flip_flags(flips: Flips) -> str:
-    return " ".join(flag for flag, wanted in zip(("--hflip", "--vflip"), flips, strict=True) if wanted) or "no flip"
+class Flips(NamedTuple):
+    """How the camera's picture must be mirrored to be upright: left to right, and top to bottom."""
+
+    hflip: bool = False
+    vflip: bool = False
+
+    @property
+    def names(self) -> list[str]:
+        """The settings that are on."""
+        return [name for name in self._fields if getattr(self, name)]
+
+
+NO_FLIPS = Flips()
+ALL_FLIPS = (NO_FLIPS, Flips(hflip=True), Flips(vflip=True), Flips(hflip=True, vflip=True))
 
 
 def stored_flips(repl: Repl) -> Flips:
-    """What `deploy --check-camera` found. It is kept on the board, since it belongs to the board and not to a model."""
-    drive = Drive(repl, "/flash")
-    content = drive.read(_FLIPS_FILE) if drive.find(_FLIPS_FILE) else None
-    return next((flips for flips in ALL_FLIPS if content == _encoded(flips)), NO_FLIPS)
+    """Give the flips that `store_flips` left on this board. A missing or damaged file means none."""
+    content = Drive(repl).read(_FLIPS_FILE)
+    for flips in ALL_FLIPS:
+        if content == _encode(flips):
+            return flips
+    return NO_FLIPS
 
 
 def store_flips(repl: Repl, flips: Flips) -> None:
-    Drive(repl, "/flash").write(_FLIPS_FILE, _encoded(flips))
-
-
-def _encoded(flips: Flips) -> bytes:
-    return json.dumps({"hflip": flips[0], "vflip": flips[1]}).encode()
-
-
-@contextmanager
-def _camera_faults() -> Iterator[None]:
-    try:
-        yield
-    except BoardError as error:
-        raise KpukitError(
-            f"The camera gives no picture ({error.cause}). "
-            "Unplug the board and push the camera's ribbon fully into its socket."
-        ) from error
+    """Keep on the board which way up its camera is."""
+    Drive(repl).write(_FLIPS_FILE, _encode(flips))
 
 
 def start_camera(repl: Repl, flips: Flips) -> None:
-    with _camera_faults():
-        repl.call(agent.start_camera, *flips)
+    """Make the camera ready for `take_picture`.
+
+    Raises:
+        KpukitError: If no camera answers.
+    """
+    with _explaining_camera_errors():
+        repl.call(agent.start_camera, flips.hflip, flips.vflip)
 
 
-def take_picture(repl: Repl) -> np.ndarray:
-    with _camera_faults():
+def take_picture(repl: Repl) -> Picture:
+    """Give one 320x240 RGB picture, which crosses the line as a JPEG.
+
+    Raises:
+        KpukitError: If the camera gives none.
+    """
+    with _explaining_camera_errors():
         repl.call(agent.take_picture)
-    return np.array(Image.open(io.BytesIO(fetch_held(repl))).convert("RGB"))
+    jpeg = io.BytesIO(download_buffer(repl))
+    return np.array(Image.open(jpeg).convert("RGB"))
 
 
-def board_frames(port: str | None = None, reporter: Reporter = SILENT) -> Generator[np.ndarray]:
-    """Upright 320x240 RGB pictures. Each crosses the line as a JPEG, which takes seconds at the prompt's own speed."""
+def board_frames(port: str | None = None, reporter: Reporter = SILENT) -> Generator[Picture]:
+    """Take pictures with a board's camera, until the generator is closed.
+
+    Args:
+        port: The board's port. Unless given, it is found.
+        reporter: Is warned if the line fails at the fast speed. At the slow one, a picture takes seconds.
+
+    Yields:
+        Upright 320x240 RGB pictures.
+
+    Raises:
+        KpukitError: If the board or its camera does not answer.
+    """
     with open_repl(find_port(port)) as repl:
         flips = stored_flips(repl)
-        with suppress(Garbled):
+        with suppress(NoValidReply):
             repl.set_baud(FAST_BAUD)
             yield from _pictures(repl, flips)
         reporter.warn(f"The line fails at {FAST_BAUD:,} baud. Going on at {REPL_BAUD:,}, a picture every few seconds.")
@@ -74,17 +95,22 @@ def board_frames(port: str | None = None, reporter: Reporter = SILENT) -> Genera
         yield from _pictures(repl, flips)
 
 
-def _pictures(repl: Repl, flips: Flips) -> Iterator[np.ndarray]:
+def _pictures(repl: Repl, flips: Flips) -> Iterator[Picture]:
     start_camera(repl, flips)
     while True:
         yield take_picture(repl)
 
 
-def flip_sheet(picture: np.ndarray) -> np.ndarray:
-    """The picture under each of ALL_FLIPS, numbered from 1."""
-    views = []
-    for number, (hflip, vflip) in enumerate(ALL_FLIPS, 1):
-        view = ImageOps.expand(Image.fromarray(picture[:: -1 if vflip else 1, :: -1 if hflip else 1]), (6, 32, 6, 6))
-        ImageDraw.Draw(view).text((6, 4), f"{number}: {flip_flags((hflip, vflip))}", "white", font_size=20)
-        views.append(np.asarray(view))
-    return np.vstack([np.hstack(views[:2]), np.hstack(views[2:])])
+def _encode(flips: Flips) -> bytes:
+    return json.dumps(flips._asdict()).encode()
+
+
+@contextmanager
+def _explaining_camera_errors() -> Iterator[None]:
+    try:
+        yield
+    except CallFailed as error:
+        raise KpukitError(
+            f"The camera gives no picture ({error.cause}). "
+            "Unplug the board and push the camera's ribbon fully into its socket."
+        ) from error

@@ -1,5 +1,6 @@
 """Whether the board's MaixPy is fit to run a model, and what to flash if it is not."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -14,49 +15,60 @@ from kpukit.kmodel.model_file import ModelFile
 from kpukit.kmodel.shapes import LINE_BYTES
 from kpukit.onboard import agent, cardreader
 
-DOWNLOADS = "https://dl.sipeed.com/MAIX/MaixPy/release/master/"
-GOOD_RELEASE = "maixpy_v0.6.3_2_gd8901fd22"
-GOOD_BUILD = "minimum_with_ide_support"
-_NO_BUILD = "No build of MaixPy leaves that much. Train a smaller model, with --size s."
-_FIRMWARE_HEAP_BYTES = 180 << 10  # compiling main.py leaves what lasts of it scattered over this much
+_DOWNLOADS = "https://dl.sipeed.com/MAIX/MaixPy/release/master/"
+_ADVISED_RELEASE = "maixpy_v0.6.3_2_gd8901fd22"
+_ADVISED_BUILD = "minimum_with_ide_support"
+_NO_BUILD_ADVICE = "No build of MaixPy leaves that much. Train a smaller model, with `kpukit train --size s`."
+
+_KIB = 1024
+_FIRMWARE_HEAP_BYTES = 180 * _KIB  # compiling main.py leaves what lasts of it scattered over this much
 _RGB565_BYTES = 2
+_COLOUR_PLANES = 3
 
 
 @dataclass(frozen=True)
 class Health:
+    """What a freshly started MaixPy says of itself.
+
+    Attributes:
+        version: MaixPy's version.
+        heap_bytes: The free system heap, which holds the model.
+        python_heap_bytes: The size of Python's own heap.
+        file_bytes: The free space in /flash.
+    """
+
     version: str
-    heap_bytes: int  # free system heap, which holds the model
+    heap_bytes: int
     python_heap_bytes: int
-    file_bytes: int  # free in /flash
-
-
-def flash_advice(port: str, build: str = GOOD_BUILD) -> str:
-    image = f"{GOOD_RELEASE}_{build}.bin"
-    return (
-        f"Download {image} (or a later build of that kind) from {DOWNLOADS} and run:\n"
-        f"  kpukit flash {image} --port {port}\nThat keeps the models and files on the board."
-    )
+    file_bytes: int
 
 
 @contextmanager
 def open_maixpy(port: str) -> Iterator[tuple[Repl, Health]]:
-    """The prompt of a freshly started MaixPy that is new enough for kpukit."""
+    """Do as `open_repl` does, and make sure that the board's MaixPy is new enough for kpukit.
+
+    Yields:
+        The board at its prompt, and what it says of itself.
+
+    Raises:
+        KpukitError: If MaixPy is absent or too old. The message says what to flash.
+    """
     try:
         with open_repl(port) as repl:
             version = printable(repl.call(agent.read_version))
             if not repl.call(agent.can_read_flash):
                 raise KpukitError(
                     f"The board has MaixPy {version}, which is too old: kpukit needs 0.5.1 or later. "
-                    + flash_advice(port)
+                    + _flash_advice(port)
                 )
             yield repl, Health(version, *repl.call(agent.measure_memory))
     except NoPrompt as error:
         if error.is_k210:
-            raise KpukitError(f"{error} It is absent or damaged. {flash_advice(port)}") from error
+            raise KpukitError(f"{error} It is absent or damaged. {_flash_advice(port)}") from error
         raise
 
 
-def check_runs(model: ModelFile) -> None:
+def check_supported(model: ModelFile) -> None:
     """Make sure, by the firmware's own rule, that it can make sense of a model's output.
 
     Args:
@@ -65,62 +77,16 @@ def check_runs(model: ModelFile) -> None:
     Raises:
         KpukitError: If the firmware would stop with its `unsupported` fault.
     """
-    distance = cardreader.bytes_from_output(lambda offset, count: model.data[offset : offset + count])
-    if model.require_card().task == "detector" and distance is None:
+
+    def read(offset: int, count: int) -> bytes:
+        return model.data[offset : offset + count]
+
+    is_detector = model.require_card().task == "detector"
+    if is_detector and cardreader.bytes_from_output(read) is None:
         raise KpukitError(
             f"kpukit's firmware cannot run {model.name}: a detector's first output must come from its last layer, "
             "a dequantize. Nothing was changed. Make it again from its float network with `kpukit compile`, or write "
             "it with `kpukit flash` for a script of your own."
-        )
-
-
-def check_python_heap(model: ModelFile, heap_bytes: int = GC_HEAP_BYTES) -> None:
-    """Make sure that Python's heap can hold the copies of the frame that the firmware makes a model's input from.
-
-    Args:
-        model: A model with a card.
-        heap_bytes: The size of that heap.
-
-    Raises:
-        KpukitError: If the firmware would stop with its `heap` fault.
-    """
-    needed = _FIRMWARE_HEAP_BYTES + _copies_bytes(model.require_card())
-    if needed > heap_bytes:
-        raise KpukitError(
-            f"The firmware needs {needed >> 10:,} KiB of Python's heap to make the input of {model.name}, and there "
-            f"are {heap_bytes >> 10:,}. Nothing was changed. At the board's prompt, import Maix and run "
-            f"Maix.utils.gc_heap_size({needed + _FIRMWARE_HEAP_BYTES}). Then deploy again; with --sd, add --force."
-        )
-
-
-def _copies_bytes(card: Card) -> int:
-    """The heap that firmware/cropping.py takes. The KPU's planes have rows of whole lines."""
-    if card.takes_frame:
-        return 0
-    (width, height), (_, _, crop_width, crop_height) = card.input_size, card.crop
-    cut = _RGB565_BYTES * crop_width * crop_height
-    if card.grey:
-        return cut + width * height
-    planes = 3 * height * (width + -width % LINE_BYTES)
-    whole_cut = cut if width > crop_width else 0  # it is freed, but leaves a gap too small for the planes
-    return whole_cut + _RGB565_BYTES * width * height + planes
-
-
-def check_some_build_has_room(model: ModelFile) -> None:
-    """Do what can be done of `check_memory` with no board to ask.
-
-    Args:
-        model: Any model.
-
-    Raises:
-        KpukitError: If it is too large for every build of MaixPy.
-    """
-    cost = estimate(model.kmodel)
-    if not builds_with_room(cost.main_ram_bytes):
-        needed = cost.main_ram_bytes + CAMERA_AND_LCD_BYTES
-        raise KpukitError(
-            f"{model.name} needs {needed >> 10:,} KiB of memory with the camera and LCD on. "
-            f"Nothing was changed. {_NO_BUILD}"
         )
 
 
@@ -136,22 +102,92 @@ def check_memory(health: Health, model: ModelFile, port: str) -> None:
         KpukitError: If either heap is too small.
     """
     check_python_heap(model, health.python_heap_bytes)
-    cost = estimate(model.kmodel)
-    needed = cost.main_ram_bytes + CAMERA_AND_LCD_BYTES
+    model_bytes = estimate(model.kmodel).main_ram_bytes
+    needed = model_bytes + CAMERA_AND_LCD_BYTES
     if needed <= health.heap_bytes:
         return
-    if needed <= health.heap_bytes + health.python_heap_bytes - GC_HEAP_BYTES:
+    extra_python_heap = health.python_heap_bytes - GC_HEAP_BYTES
+    if needed <= health.heap_bytes + extra_python_heap:
         advice = f"Python's heap was enlarged: at the board's prompt, run Maix.utils.gc_heap_size({GC_HEAP_BYTES})."
-    elif builds_with_room(cost.main_ram_bytes):
-        build = (
-            GOOD_BUILD
-            if GOOD_BUILD in builds_with_room(cost.main_ram_bytes)
-            else builds_with_room(cost.main_ram_bytes)[-1]
-        )
-        advice = f"A smaller build of MaixPy leaves more. {flash_advice(port, build)}"
     else:
-        advice = _NO_BUILD
+        advice = _build_advice(model_bytes, port)
     raise KpukitError(
-        f"{model.name} needs {needed >> 10:,} KiB of memory with the camera and LCD on, and the board has "
-        f"{health.heap_bytes >> 10:,} KiB free. Nothing was changed. {advice}"
+        f"{model.name} needs {_kib(needed)} KiB of memory with the camera and LCD on, and the board has "
+        f"{_kib(health.heap_bytes)} KiB free. Nothing was changed. {advice}"
     )
+
+
+def check_memory_without_board(model: ModelFile) -> None:
+    """Do what can be done of `check_memory` with no board to ask.
+
+    Args:
+        model: A model with a card.
+
+    Raises:
+        KpukitError: If it is too large for every build of MaixPy, or for Python's usual heap.
+    """
+    model_bytes = estimate(model.kmodel).main_ram_bytes
+    if not builds_with_room(model_bytes):
+        needed = model_bytes + CAMERA_AND_LCD_BYTES
+        raise KpukitError(
+            f"{model.name} needs {_kib(needed)} KiB of memory with the camera and LCD on. "
+            f"Nothing was changed. {_NO_BUILD_ADVICE}"
+        )
+    check_python_heap(model)
+
+
+def check_python_heap(model: ModelFile, heap_bytes: int = GC_HEAP_BYTES) -> None:
+    """Make sure that Python's heap can hold the copies of the frame that the firmware makes a model's input from.
+
+    Args:
+        model: A model with a card.
+        heap_bytes: The size of that heap.
+
+    Raises:
+        KpukitError: If the firmware would stop with its `heap` fault.
+    """
+    needed = _FIRMWARE_HEAP_BYTES + _cropping_bytes(model.require_card())
+    if needed > heap_bytes:
+        advised = needed + _FIRMWARE_HEAP_BYTES
+        raise KpukitError(
+            f"The firmware needs {_kib(needed)} KiB of Python's heap to make the input of {model.name}, and there "
+            f"are {_kib(heap_bytes)}. Nothing was changed. At the board's prompt, import Maix and run "
+            f"Maix.utils.gc_heap_size({advised}). Then deploy again; with `sd`, add `force=True`."
+        )
+
+
+def _cropping_bytes(card: Card) -> int:
+    """The heap that the firmware takes to crop and resize a frame."""
+    if card.takes_frame:
+        return 0
+    width, height = card.input_size
+    _, _, crop_width, crop_height = card.crop
+    crop_bytes = _RGB565_BYTES * crop_width * crop_height
+    if card.grey:
+        return crop_bytes + width * height
+    row_bytes = math.ceil(width / LINE_BYTES) * LINE_BYTES  # the KPU reads whole lines
+    total = _RGB565_BYTES * width * height
+    total += _COLOUR_PLANES * height * row_bytes
+    if width > crop_width:
+        total += crop_bytes  # it is freed, but leaves a gap too small for the planes
+    return total
+
+
+def _build_advice(model_bytes: int, port: str) -> str:
+    builds = builds_with_room(model_bytes)
+    if not builds:
+        return _NO_BUILD_ADVICE
+    build = _ADVISED_BUILD if _ADVISED_BUILD in builds else builds[-1]
+    return f"A smaller build of MaixPy leaves more. {_flash_advice(port, build)}"
+
+
+def _flash_advice(port: str, build: str = _ADVISED_BUILD) -> str:
+    image = f"{_ADVISED_RELEASE}_{build}.bin"
+    return (
+        f"Download {image} (or a later build of that kind) from {_DOWNLOADS} and run:\n"
+        f"  kpukit flash {image} --port {port}\nThat keeps the models and files on the board."
+    )
+
+
+def _kib(byte_count: int) -> str:
+    return f"{byte_count // _KIB:,}"

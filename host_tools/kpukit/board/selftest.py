@@ -5,9 +5,11 @@ import zlib
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from kpukit.board.repl import Repl
-from kpukit.board.storage import PIECE_DOWN, fetch_piece, holds_bytes
+from kpukit.board.storage import DOWNLOAD_PIECE_BYTES, buffer_equals, download_piece
+from kpukit.core.geometry import Picture
 from kpukit.inference.model import Model
 from kpukit.inference.pixels import to_grey
 from kpukit.kmodel.card import gives_probabilities
@@ -16,18 +18,41 @@ from kpukit.kmodel.layers import F32, ChannelDequantize, Dequantize
 from kpukit.kmodel.model_file import ModelFile
 from kpukit.onboard import agent
 
-_TILE = 16
-_MOST_PIECES = 32  # about 8 seconds of the serial line
-_STEPS = 4  # of the KPU's 8 bits: the vendor's own simulators differ by three, and either may be the chip's rounding
+_TILE_SIDE = 16
+_COLOUR_COUNT = 8  # the pure colours, which RGB565 holds exactly
+_RGB_BITS = (1, 2, 4)  # of a colour's number, as `agent.draw_tiles` reads it
+_MAX_PIECES = 32  # about 8 seconds of the serial line
+# In steps of the KPU's 8 bits. The vendor's own simulators differ by three, and either may be the chip's rounding.
+_TOLERANCE_STEPS = 4
+_MAX_PROBABILITY_TOLERANCE = 0.1
 
 
 @dataclass(frozen=True)
 class SelfTest:
+    """How the board's KPU compared with kpukit's simulator, on one test picture.
+
+    Attributes:
+        largest_difference: The most that any output differed between the two.
+        values: How many outputs were compared.
+        agrees: Whether that difference is small enough to be only rounding.
+        measured_ms: The time that the model took on the board, in milliseconds.
+        estimated_ms: The time that kpukit expected.
+
+    Example:
+        >>> test = kpukit.deploy("chess").self_test
+        >>> if test and test.agrees:
+        ...     print(test.measured_ms)
+    """
+
     largest_difference: float
-    values: int  # how many outputs were compared
+    values: int
     agrees: bool
     measured_ms: float
     estimated_ms: float
+
+    def __repr__(self) -> str:
+        outcome = "agrees" if self.agrees else "differs"
+        return f"<SelfTest: {outcome}, {self.measured_ms:.1f} ms>"
 
     def __str__(self) -> str:
         return (
@@ -38,47 +63,81 @@ class SelfTest:
 
 
 def self_test(repl: Repl, model: ModelFile, address: int) -> SelfTest:
-    channels, height, width = model.kmodel.input_shape
-    colours, picture = _tiles(width, height)
-    planes = to_grey(picture)[None] if channels == 1 else picture.transpose(2, 0, 1)
-    expected = Model(model).run(planes).astype("<f4").ravel()
+    """Run a model on a picture of coloured tiles, on the board and in the simulator.
 
+    Args:
+        repl: The board, at its prompt.
+        model: The model that its flash holds.
+        address: Where in flash that is.
+
+    Returns:
+        How the two outputs compare.
+
+    Raises:
+        CallFailed: If the board cannot load the model or draw the picture.
+    """
+    channels, height, width = model.kmodel.input_shape
+    grey = channels == 1
+    colours = _tile_colours(width, height)
+    picture = _draw_tiles(colours)[:height, :width]
+    planes = to_grey(picture)[np.newaxis] if grey else picture.transpose(2, 0, 1)
+    expected = Model(model).run(planes).astype(F32).ravel()
+
+    digits = "".join(map(str, colours.flat))
     repl.call(agent.load_model, address)
-    repl.call(agent.draw_tiles, (width, height), _TILE, colours, channels == 1)
+    repl.call(agent.draw_tiles, (width, height), _TILE_SIDE, digits, grey)
     microseconds = repl.call(agent.run_model)
     repl.call(agent.read_output, expected.nbytes)
+
     differences = np.abs(_differences(repl, expected))
     largest = float(np.nan_to_num(differences, nan=np.inf).max())
-    agrees = largest <= _tolerance(model)
-    return SelfTest(largest, len(differences), agrees, microseconds / 1000, estimate(model.kmodel).total_ms)
+    return SelfTest(
+        largest_difference=largest,
+        values=len(differences),
+        agrees=largest <= _tolerance(model),
+        measured_ms=microseconds / 1000,
+        estimated_ms=estimate(model.kmodel).total_ms,
+    )
+
+
+def _tile_colours(width: int, height: int) -> NDArray[np.int_]:
+    """A colour's number for each tile, by row and column. They look random, but are always the same."""
+    rows = math.ceil(height / _TILE_SIDE)
+    columns = math.ceil(width / _TILE_SIDE)
+    hashes = [zlib.crc32(b"%d" % index) for index in range(rows * columns)]
+    return np.reshape(hashes, (rows, columns)) % _COLOUR_COUNT
+
+
+def _draw_tiles(colours: NDArray[np.int_]) -> Picture:
+    channel_is_on = colours[..., np.newaxis] & _RGB_BITS
+    tiles = np.where(channel_is_on, 255, 0).astype(np.uint8)
+    return tiles.repeat(_TILE_SIDE, axis=0).repeat(_TILE_SIDE, axis=1)
+
+
+def _differences(repl: Repl, expected: NDArray[np.float32]) -> NDArray[np.float32]:
+    """Equal CRCs spare the transfer. Otherwise the output is downloaded, or if it is long, pieces from all over it."""
+    if buffer_equals(repl, expected.tobytes()):
+        return np.zeros_like(expected)
+    offsets = range(0, expected.nbytes, DOWNLOAD_PIECE_BYTES)
+    stride = math.ceil(len(offsets) / _MAX_PIECES)
+    differences = []
+    for offset in offsets[::stride]:
+        piece = np.frombuffer(download_piece(repl, offset), F32)
+        first = offset // piece.itemsize
+        differences.append(piece - expected[first : first + len(piece)])
+    return np.concatenate(differences)
 
 
 def _tolerance(model: ModelFile) -> float:
-    """A few steps of the last conversion from bytes, and for probabilities never more than 0.1."""
+    """A few steps of the model's last conversion from bytes to floats."""
     step = 1.0
     for layer in model.kmodel.layers:
         if isinstance(layer, Dequantize):
             step = abs(layer.scale)
         elif isinstance(layer, ChannelDequantize):
-            step = float(abs(np.frombuffer(layer.data, F32)[::2]).max())
-    return min(_STEPS * step, 0.1 if gives_probabilities(model.kmodel) else math.inf)
-
-
-def _tiles(width: int, height: int) -> tuple[str, np.ndarray]:
-    """Tiles of the eight pure colours, which RGB565 holds exactly: as a digit each, and as a picture."""
-    rows, columns = math.ceil(height / _TILE), math.ceil(width / _TILE)
-    digits = np.array([zlib.crc32(str(index).encode()) % 8 for index in range(rows * columns)])
-    tiles = (digits.reshape(rows, columns, 1) >> np.arange(3) & 1).astype(np.uint8) * 255
-    return "".join(map(str, digits)), tiles.repeat(_TILE, 0).repeat(_TILE, 1)[:height, :width]
-
-
-def _differences(repl: Repl, expected: np.ndarray) -> np.ndarray:
-    """Equal CRCs spare the transfer. Otherwise the output is fetched, or if it is long, pieces from all over it."""
-    if holds_bytes(repl, expected.tobytes()):
-        return np.zeros_like(expected)
-    offsets = range(0, expected.nbytes, PIECE_DOWN)
-    differences = []
-    for offset in offsets[:: math.ceil(len(offsets) / _MOST_PIECES)]:
-        piece = np.frombuffer(fetch_piece(repl, offset), "<f4")
-        differences.append(piece - expected[offset // piece.itemsize :][: len(piece)])
-    return np.concatenate(differences)
+            scales = np.frombuffer(layer.data, F32)[::2]  # each is followed by its bias
+            step = float(np.abs(scales).max())
+    tolerance = _TOLERANCE_STEPS * step
+    if gives_probabilities(model.kmodel):
+        return min(tolerance, _MAX_PROBABILITY_TOLERANCE)
+    return tolerance

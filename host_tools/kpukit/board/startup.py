@@ -1,24 +1,31 @@
-"""Seeing to it that the installed main.py, with the installed model, is what a board runs when it starts."""
+"""Installing main.py, and seeing to it that this script, with the installed model, is what the board runs."""
 
+import os
 import time
+from contextlib import ExitStack
 from dataclasses import dataclass
+from pathlib import Path
 
+from kpukit.board.link import Link
 from kpukit.board.repl import Repl
-from kpukit.board.storage import Drive, drives
+from kpukit.board.storage import SD_FOLDER, Drive, disabled_name, drives, save_backup
 from kpukit.board.stream import Reader
 from kpukit.core.errors import BoardFault, KpukitError
+from kpukit.core.files import check_writable, replacing
 from kpukit.core.progress import Reporter
-from kpukit.device.bundle import FIRMWARE_MARK
-from kpukit.onboard import agent
+from kpukit.device.bundle import FIRMWARE_MARK, SCRIPT_NAME
+from kpukit.onboard import protocol
 
-GREETING_SECONDS = 15.0
-BOOT_SCRIPT, MODEL_FILE = "boot.py", "model.kmodel"
-_STARTS = 4
-_IN_THE_WAY = {
-    MODEL_FILE: "main.py would load it in place of the model in flash",
+FIRST_FRAME_SECONDS = 15.0
+_START_TRIES = 4
+_MODEL_NAME = "model.kmodel"
+_BOOT_SCRIPT = "boot.py"
+_BOOT_SCRIPTS = (_BOOT_SCRIPT, "cover.boot.py")  # MaixPy copies the second to /flash/boot.py
+_OVERRIDING_FILES = {
+    _MODEL_NAME: "main.py would load it in place of the model in flash",
     "cover.main.py": "MaixPy would copy it over the new main.py",
 }
-_RUN_FIRST = (BOOT_SCRIPT, "cover.boot.py")  # MaixPy copies the second to /flash/boot.py
+_OLD_FIRMWARE_REASON = "it is an earlier kpukit firmware, and would run in place of main.py"
 
 
 @dataclass(frozen=True)
@@ -30,7 +37,76 @@ class Installation:
     model_crc: int
 
 
-def clear_the_way(repl: Repl, reporter: Reporter) -> None:
+@dataclass(frozen=True)
+class _BootReport:
+    """What the board sent after a restart, up to its first frame or fault."""
+
+    script: protocol.Script | None
+    hello: protocol.Hello | None
+    sent_frame: bool
+    fault: BoardFault | None
+
+    @property
+    def may_have_lost_script_line(self) -> bool:
+        """Whether something ran without naming its file, as it seems to when noise takes that line."""
+        return not self.script and bool(self.hello or self.sent_frame or self.fault)
+
+
+def install_script(repl: Repl, script: bytes, backups: Path, reporter: Reporter) -> None:
+    """Write main.py to every drive. An SD card hides /flash/main.py, but may be taken out or be slow to mount.
+
+    Args:
+        repl: The board, at its prompt.
+        script: The new main.py.
+        backups: Where an earlier one that differs is saved first.
+        reporter: Is told of each that is saved.
+    """
+    for drive in drives(repl):
+        if drive.find(SCRIPT_NAME) and drive.has_content(SCRIPT_NAME, script):
+            continue
+        earlier = drive.read(SCRIPT_NAME)
+        if earlier is not None:
+            save_backup(backups, drive.path(SCRIPT_NAME), earlier, reporter)
+        drive.write(SCRIPT_NAME, script)
+
+
+def install_on_sd(folder: Path, model: bytes, script: bytes, backups: Path, reporter: Reporter) -> None:
+    """Write a model and main.py to an SD card in this computer. With no board to try it on, its boot.py is renamed.
+
+    Args:
+        folder: The top of the SD card.
+        model: The new model.kmodel.
+        script: The new main.py.
+        backups: Where the files that get replaced are saved first.
+        reporter: Is told of each file that is saved or renamed.
+
+    Raises:
+        KpukitError: If `folder` is not a folder that can be written in.
+    """
+    if not folder.is_dir():
+        raise KpukitError(f"{folder} is not a folder. Put the SD card in, and give the place where it is mounted.")
+    check_writable(folder)
+    files = {_MODEL_NAME: model, SCRIPT_NAME: script}
+    for name, content in files.items():
+        if (folder / name).exists():
+            earlier = (folder / name).read_bytes()
+            if earlier != content:
+                save_backup(backups, f"{SD_FOLDER}/{name}", earlier, reporter)
+
+    with ExitStack() as stack:  # a full SD card must not be left with the new model and the old rules
+        for name, content in files.items():
+            scratch = stack.enter_context(replacing(folder / name))
+            scratch.write_bytes(content)
+
+    for name in os.listdir(folder):
+        if name.lower() == _BOOT_SCRIPT:
+            old = folder / name
+            new = folder / disabled_name(_BOOT_SCRIPT, os.listdir(folder))
+            old.rename(new)
+            reporter.warn(f"Renamed {old} to {new}, because it runs first and may keep main.py from starting.")
+
+
+def disable_overriding_files(repl: Repl, reporter: Reporter) -> None:
     """Rename the files that are sure to take the place of main.py or the model, with the SD card in or out.
 
     Args:
@@ -38,11 +114,11 @@ def clear_the_way(repl: Repl, reporter: Reporter) -> None:
         reporter: Is warned of each.
     """
     for drive in drives(repl):
-        for name, reason in _IN_THE_WAY.items():
-            _set_aside(drive, name, reason, reporter)
-        for name in _RUN_FIRST:
-            if drive.find(name) and repl.call(agent.search_file, f"{drive.folder}/{name}", FIRMWARE_MARK):
-                _set_aside(drive, name, "it is an earlier kpukit firmware, and would run in place of main.py", reporter)
+        for name, reason in _OVERRIDING_FILES.items():
+            _disable(drive, name, reason, reporter)
+        for name in _BOOT_SCRIPTS:
+            if drive.contains_text(name, FIRMWARE_MARK):
+                _disable(drive, name, _OLD_FIRMWARE_REASON, reporter)
 
 
 def start(repl: Repl, installed: Installation, reporter: Reporter) -> None:
@@ -58,55 +134,55 @@ def start(repl: Repl, installed: Installation, reporter: Reporter) -> None:
     Raises:
         KpukitError: If the firmware reports a fault or sends no frames, or something else keeps running.
     """
-    doubts = 0
-    for _ in range(_STARTS):
+    misses = 0
+    for _ in range(_START_TRIES):
         repl.restart()
-        reader = Reader(reporter)
-        sent_frame, fault = _listen(repl, reader)
-        if reader.script and reader.script.crc == installed.script_crc:
-            _check_running(reader, installed, sent_frame, fault)
-            if reader.hello:
+        boot = _watch_boot(repl.link, reporter)
+        if boot.script and boot.script.crc == installed.script_crc:
+            _check_running(boot, boot.script.model, installed)
+            if boot.hello:
                 return
-            continue  # noise took the greeting
-        doubts += 1
-        noise_took_the_proof = doubts == 1 and not reader.script and (reader.hello or sent_frame or fault)
-        if not noise_took_the_proof:
-            repl.enter()
-            _set_aside(drives(repl)[-1], BOOT_SCRIPT, "it kept main.py from starting", reporter)
-    if fault:
-        raise fault
+            continue  # noise took the greeting, which has the model's CRC
+        misses += 1
+        if misses == 1 and boot.may_have_lost_script_line:
+            continue
+        repl.enter()
+        _disable(drives(repl)[-1], _BOOT_SCRIPT, "it kept main.py from starting", reporter)
+    if boot.fault:
+        raise boot.fault
     raise KpukitError(
         "The model and main.py are installed, but the board does not show that it runs them. "
         "Take out any SD card, press RESET, and see what the board says with `kpukit monitor`."
     )
 
 
-def _listen(repl: Repl, reader: Reader) -> tuple[bool, BoardFault | None]:
-    """Whether a frame came in time, and the fault if one came first."""
-    deadline = time.monotonic() + GREETING_SECONDS
+def _watch_boot(link: Link, reporter: Reporter) -> _BootReport:
+    reader = Reader(reporter)
+    sent_frame = False
+    fault = None
+    deadline = time.monotonic() + FIRST_FRAME_SECONDS
     try:
-        while time.monotonic() < deadline:
-            if any(reader.feed(repl.link.read())):
-                return True, None
-    except BoardFault as fault:
-        return False, fault
-    return False, None
+        while not sent_frame and time.monotonic() < deadline:
+            sent_frame = any(reader.feed(link.read()))
+    except BoardFault as error:
+        fault = error
+    return _BootReport(reader.script, reader.hello, sent_frame, fault)
 
 
-def _check_running(reader: Reader, installed: Installation, sent_frame: bool, fault: BoardFault | None) -> None:
-    assert reader.script
-    other_place = reader.script.model != f"0x{installed.model_address:X}"
-    if other_place or (reader.hello and reader.hello.model_crc != installed.model_crc):
+def _check_running(boot: _BootReport, model_place: str, installed: Installation) -> None:
+    wrong_place = model_place != f"0x{installed.model_address:X}"
+    wrong_model = boot.hello and boot.hello.model_crc != installed.model_crc
+    if wrong_place or wrong_model:
         raise KpukitError(
-            f"The board started with another model, from {reader.script.model!r}. "
-            "Take its SD card out and deploy again."
+            f"The board started with another model, from {model_place!r}. Take its SD card out and deploy again."
         )
-    if fault:
-        raise fault
-    if not sent_frame:
+    if boot.fault:
+        raise boot.fault
+    if not boot.sent_frame:
         raise KpukitError("The firmware started, but sends no frames. Check the camera's ribbon and press RESET.")
 
 
-def _set_aside(drive: Drive, name: str, reason: str, reporter: Reporter) -> None:
-    if new_path := drive.set_aside(name):
-        reporter.warn(f"Renamed {drive.folder}/{name} to {new_path}, because {reason}.")
+def _disable(drive: Drive, name: str, reason: str, reporter: Reporter) -> None:
+    new_path = drive.disable(name)
+    if new_path:
+        reporter.warn(f"Renamed {drive.path(name)} to {new_path}, because {reason}.")

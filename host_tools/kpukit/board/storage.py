@@ -3,7 +3,6 @@
 import base64
 import zlib
 from collections.abc import Iterable
-from itertools import count
 from pathlib import Path
 
 from kpukit.board.repl import Repl
@@ -12,39 +11,92 @@ from kpukit.core.files import write_atomically
 from kpukit.core.progress import Reporter
 from kpukit.onboard import agent
 
-PIECE_DOWN = 2048
-_PIECE_UP = 900  # in base 64 and inside its request, under the board's 2 KiB receive buffer
-_UNFINISHED = "kpukit.new"
+FLASH_FOLDER = "/flash"
+SD_FOLDER = "/sd"
+DOWNLOAD_PIECE_BYTES = 2048
+_UPLOAD_PIECE_BYTES = 900  # in base 64 and inside its request, under the board's 2 KiB receive buffer
+_TEMPORARY_NAME = "kpukit.new"
 
 
-def fetch_piece(repl: Repl, offset: int) -> bytes:
-    return base64.b64decode(repl.call(agent.send_piece, offset, PIECE_DOWN))
+class Drive:
+    """The files at the top of /flash or /sd. Their names are given in lower case.
+
+    Args:
+        repl: The board, at its prompt.
+        folder: Which of the two.
+    """
+
+    def __init__(self, repl: Repl, folder: str = FLASH_FOLDER) -> None:
+        self._repl = repl
+        self.folder = folder
+
+    def path(self, name: str) -> str:
+        """Give a file's whole path on the board."""
+        return f"{self.folder}/{name}"
+
+    def find(self, name: str) -> str | None:
+        """Give a file's name as it is stored, or None if there is no such file."""
+        ignores_case = self.folder == SD_FOLDER  # FAT does, and SPIFFS does not
+        for stored in self._names_starting(name):
+            if stored == name or (ignores_case and stored.lower() == name):
+                return stored
+        return None
+
+    def contains_text(self, name: str, text: str) -> bool:
+        """Tell whether a file exists, and has this text in its first 64 KiB."""
+        if not self.find(name):
+            return False
+        return self._repl.call(agent.search_file, self.path(name), text)
+
+    def has_content(self, name: str, content: bytes) -> bool:
+        """Tell by its length and CRC, with no download, whether a file that exists is just `content`."""
+        self._repl.call(agent.read_file, self.path(name))
+        return buffer_equals(self._repl, content)
+
+    def read(self, name: str) -> bytes | None:
+        """Download a file. Gives None if there is no such file."""
+        if not self.find(name):
+            return None
+        self._repl.call(agent.read_file, self.path(name))
+        return download_buffer(self._repl)
+
+    def write(self, name: str, content: bytes) -> None:
+        """Write under another name, check, and only then rename, so that `name` is never half a file.
+
+        Raises:
+            KpukitError: If the drive does not store it correctly.
+        """
+        _upload_buffer(self._repl, zlib.compress(content, zlib.Z_BEST_COMPRESSION))
+        self._repl.call(agent.write_file, self.path(_TEMPORARY_NAME))
+        if not self.has_content(_TEMPORARY_NAME, content):
+            raise KpukitError(
+                f"{self.folder} did not store {name} correctly, so nothing there was replaced. "
+                "It may be full or worn out: free some space, or take the SD card out, and try again."
+            )
+        self._repl.call(agent.rename_file, self.folder, _TEMPORARY_NAME, name)
+
+    def disable(self, name: str) -> str | None:
+        """Rename a file so that nothing runs or loads it. Gives its new path, or None if there is no such file."""
+        stored = self.find(name)
+        if stored is None:
+            return None
+        new_name = disabled_name(name, self._names_starting(name))
+        self._repl.call(agent.rename_file, self.folder, stored, new_name)
+        return self.path(new_name)
+
+    def _names_starting(self, prefix: str) -> list[str]:
+        return self._repl.call(agent.find_files, self.folder, [prefix])
 
 
-def fetch_held(repl: Repl, ends_like: bytes = b"") -> bytes:
-    """Fetching stops early once the CRC shows that the rest is the end of `ends_like`."""
-    length, crc = repl.call(agent.checksum_buffer)
-    fetched = b""
-    for offset in range(0, length, PIECE_DOWN):
-        guess = fetched + ends_like[offset - length :]
-        if (len(guess), zlib.crc32(guess)) == (length, crc):
-            return guess
-        fetched += fetch_piece(repl, offset)
-    return fetched
+def drives(repl: Repl) -> list[Drive]:
+    """Give /flash, and then /sd if an SD card is in. The board runs its scripts from the last."""
+    found = [Drive(repl, FLASH_FOLDER)]
+    if repl.call(agent.find_files, "/", ["sd"]):
+        found.append(Drive(repl, SD_FOLDER))
+    return found
 
 
-def holds_bytes(repl: Repl, data: bytes) -> bool:
-    return repl.call(agent.checksum_buffer) == [len(data), zlib.crc32(data)]
-
-
-def save_backup(backups: Path, origin: str, content: bytes, reporter: Reporter) -> None:
-    """Keep a copy on the PC. The CRC in its name keeps it from replacing any other."""
-    path = backups / f"{zlib.crc32(content):08x}{origin.replace('/', '-')}"
-    write_atomically(path, content)
-    reporter.say(f"Saved the earlier {origin} as {path}")
-
-
-def spare_name(name: str, present: Iterable[str]) -> str:
+def disabled_name(name: str, present: Iterable[str]) -> str:
     """Find a name under which a file is kept, but neither run nor loaded.
 
     Args:
@@ -55,49 +107,46 @@ def spare_name(name: str, present: Iterable[str]) -> str:
         The first of NAME.off1, NAME.off2 and so on that is free.
     """
     taken = {each.lower() for each in present}
-    return next(spare for number in count(1) if (spare := f"{name}.off{number}") not in taken)
+    number = 1
+    while f"{name}.off{number}" in taken:
+        number += 1
+    return f"{name}.off{number}"
 
 
-class Drive:
-    """/flash or /sd."""
+def save_backup(backups: Path, origin: str, content: bytes, reporter: Reporter) -> None:
+    """Keep a copy of a board's file on the PC. The CRC in its name keeps it from replacing any other.
 
-    def __init__(self, repl: Repl, folder: str) -> None:
-        self._repl, self.folder = repl, folder
-
-    def find(self, name: str) -> str | None:
-        """The file's name as it is stored, if it exists. The card's FAT ignores case, and SPIFFS does not."""
-        found = self._repl.call(agent.find_files, self.folder, [name])
-        return next((each for each in found if (each.lower() if self.folder == "/sd" else each) == name), None)
-
-    def read(self, name: str, ends_like: bytes = b"") -> bytes:
-        self._repl.call(agent.read_file, f"{self.folder}/{name}")
-        return fetch_held(self._repl, ends_like)
-
-    def write(self, name: str, content: bytes) -> None:
-        """Write under another name, check, and only then rename, so that `name` is never half a file."""
-        packed = zlib.compress(content, 9)
-        self._repl.call(agent.allocate_buffer, len(packed))
-        for offset in range(0, len(packed), _PIECE_UP):
-            self._repl.call(agent.receive_piece, offset, base64.b64encode(packed[offset : offset + _PIECE_UP]).decode())
-        self._repl.call(agent.write_file, f"{self.folder}/{_UNFINISHED}")
-        self._repl.call(agent.read_file, f"{self.folder}/{_UNFINISHED}")
-        if not holds_bytes(self._repl, content):
-            raise KpukitError(
-                f"{self.folder} did not store {name} correctly, so nothing there was replaced. "
-                "It may be full or worn out: free some space, or take the SD card out, and try again."
-            )
-        self._repl.call(agent.rename_file, self.folder, _UNFINISHED, name)
-
-    def set_aside(self, name: str) -> str | None:
-        """Rename the file, if it exists, to a free name that nothing runs or loads. Gives its new path."""
-        stored = self.find(name)
-        if stored is None:
-            return None
-        spare = spare_name(name, self._repl.call(agent.find_files, self.folder, [name]))
-        self._repl.call(agent.rename_file, self.folder, stored, spare)
-        return f"{self.folder}/{spare}"
+    Args:
+        backups: The folder to keep it in.
+        origin: Its path on the board.
+        content: What it holds.
+        reporter: Is told where the copy is.
+    """
+    flat_name = origin.replace("/", "-")
+    path = backups / f"{zlib.crc32(content):08x}{flat_name}"
+    write_atomically(path, content)
+    reporter.say(f"Saved the earlier {origin} as {path}")
 
 
-def drives(repl: Repl) -> list[Drive]:
-    """/flash, then /sd if a card is in. The board runs its scripts from the last."""
-    return [Drive(repl, "/flash"), *(Drive(repl, "/sd") for _ in repl.call(agent.find_files, "/", ["sd"]))]
+def buffer_equals(repl: Repl, data: bytes) -> bool:
+    """Tell by its length and CRC whether the agent's buffer is just `data`."""
+    return repl.call(agent.checksum_buffer) == [len(data), zlib.crc32(data)]
+
+
+def download_buffer(repl: Repl) -> bytes:
+    """Download all of the agent's buffer."""
+    length, _ = repl.call(agent.checksum_buffer)
+    offsets = range(0, length, DOWNLOAD_PIECE_BYTES)
+    return b"".join(download_piece(repl, offset) for offset in offsets)
+
+
+def download_piece(repl: Repl, offset: int) -> bytes:
+    """Download up to `DOWNLOAD_PIECE_BYTES` of the agent's buffer."""
+    return base64.b64decode(repl.call(agent.send_piece, offset, DOWNLOAD_PIECE_BYTES))
+
+
+def _upload_buffer(repl: Repl, data: bytes) -> None:
+    repl.call(agent.allocate_buffer, len(data))
+    for offset in range(0, len(data), _UPLOAD_PIECE_BYTES):
+        piece = data[offset : offset + _UPLOAD_PIECE_BYTES]
+        repl.call(agent.receive_piece, offset, base64.b64encode(piece).decode())

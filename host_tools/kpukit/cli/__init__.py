@@ -31,7 +31,7 @@ COMMANDS = {
     "pack": "board",
     "flash": "board",
     "deploy": "board",
-    "monitor": "board",
+    "monitor": "monitor",
     "act": "running",
     "virtual-board": "virtual",
     "doctor": "board",

@@ -1,99 +1,97 @@
-"""Commands for a real board."""
+"""The commands that put things on a board, and `doctor`, which checks one."""
 
-import csv
 import sys
-from collections import Counter, deque
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, nullcontext, suppress
-from dataclasses import asdict
-from itertools import islice
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from kpukit.cli.options import address, overwrite_option, port_option
-from kpukit.cli.output import CommandReporter, json_option, print_json, print_table
+from kpukit.cli import options
+from kpukit.cli.options import overwrite_option, port_option
+from kpukit.cli.output import CommandReporter, json_option, print_json, print_table, with_flags
 from kpukit.cli.settings import settings_options
-from kpukit.core.errors import KpukitError
 from kpukit.core.files import Outputs
 from kpukit.device.flashmap import MODEL_ADDRESS, describe
 
 if TYPE_CHECKING:
-    import numpy as np
+    from PIL.Image import Image
 
-    from kpukit.board.stream import Frame
+    from kpukit.board.camera import Flips
+    from kpukit.core.geometry import Picture
+
+_CAMERA_SHEET = Path("board-camera.png")
+_VIEW_BORDER = (6, 32, 6, 6)  # left, top, right and bottom; the caption goes in the top one
+_CAPTION_POSITION = (6, 4)
+_STATUS_COLOURS = {"ok": "green", "note": "yellow", "fault": "red"}
+
+_FILE = click.Path(dir_okay=False, path_type=Path)
+_overwrite_flash_option = click.option(
+    "--overwrite", is_flag=True, help="Go on though another model or data in flash is in the way."
+)
 
 
-def _placed_model(text: str) -> tuple[str, int]:
-    model, at, place = text.rpartition("@")
-    if not at:
+def _model_at_address(text: str) -> tuple[str, int]:
+    model, at_sign, address = text.rpartition("@")
+    if not at_sign:
         raise click.BadParameter(f"{text!r} has no address. Write it like other.kmodel@0x500000.")
-    return model, address(place)
+    return model, options.address(address)
 
 
 @click.command("pack")
 @click.argument("model")
-@click.option("--out", type=click.Path(dir_okay=False, path_type=Path), required=True, help="The .kfpkg to write.")
+@click.option("--out", type=_FILE, required=True, help="The .kfpkg to write.")
 @click.option(
-    "--address", "start", type=address, default=hex(MODEL_ADDRESS), show_default=True, help="Where MODEL goes in flash."
+    "--address", type=options.address, default=hex(MODEL_ADDRESS), show_default=True, help="Where MODEL goes in flash."
 )
 @click.option(
-    "--add", type=_placed_model, multiple=True, metavar="MODEL@ADDRESS", help="Another model. May be given many times."
+    "--add",
+    type=_model_at_address,
+    multiple=True,
+    metavar="MODEL@ADDRESS",
+    help="Another model. May be given many times.",
 )
-@click.option("--firmware", type=click.Path(dir_okay=False, path_type=Path), help="A MaixPy .bin to include.")
+@click.option("--firmware", type=_FILE, help="A MaixPy .bin to include.")
 @overwrite_option
 @json_option
-def pack_command(
-    model: str,
-    out: Path,
-    start: int,
-    add: tuple[tuple[str, int], ...],
-    firmware: Path | None,
-    overwrite: bool,
-    as_json: bool,
-) -> None:
+def pack_command(as_json: bool, **arguments: Any) -> None:
     """Make a .kfpkg of MODEL, for kflash, kflash_gui or `kpukit flash`."""
-    from kpukit.device.packing import pack
+    from kpukit.api.flash import pack
 
-    entries = pack([(model, start), *add], out, firmware, overwrite=overwrite)
+    package = pack(**arguments)
     if as_json:
-        files = [{"name": entry.name, "address": entry.address, "bytes": len(entry.span)} for entry in entries]
-        print_json({"package": str(out), "files": files})
+        print_json(package.as_json())
         return
-    print_table(("file", "flash", "bytes"), [(e.name, describe(e.span), f"{len(e.span):,}") for e in entries], 2)
-    click.echo(f"Wrote {out}. Next: kpukit flash {out}")
+    rows = [(file.name, describe(file.span), f"{file.size:,}") for file in package.files]
+    print_table(("file", "flash", "bytes"), rows, text_columns=2)
+    click.echo(f"Wrote {package.path}. Next: kpukit flash {package.path}")
 
 
 @click.command("flash")
 @click.argument("file")
 @port_option
-@click.option("--address", "start", type=address, help="Where a bare model or data file goes. A model's is 0x300000.")
+@click.option("--address", type=options.address, help="Where a bare model or data file goes. A model's is 0x300000.")
 @click.option(
     "--force", is_flag=True, help="Allow a model that is not v3, an unknown image, or a package that replaces /flash."
 )
-@click.option("--overwrite", is_flag=True, help="Go on though another model or data in flash is in the way.")
+@_overwrite_flash_option
 @json_option
-def flash_command(file: str, port: str | None, start: int | None, force: bool, overwrite: bool, as_json: bool) -> None:
+def flash_command(as_json: bool, **arguments: Any) -> None:
     """Write FILE to the board's flash and read it back.
 
     FILE is a .kfpkg, a kmodel or a MaixPy .bin. To run a model as well, use `kpukit deploy`.
     """
-    from kpukit.board.flashing import flash_safely, refuse_script
-    from kpukit.device.packing import entries_to_flash
+    from kpukit.api.flash import flash
 
-    refuse_script(file, start)
-    entries = entries_to_flash(file, start, force)
-    verified = flash_safely(entries, port, overwrite, CommandReporter())
+    result = flash(**arguments, reporter=CommandReporter())
     if as_json:
-        print_json({"files": [{"name": e.name, "address": e.address} for e in entries], "verified": verified})
+        print_json(result.as_json())
         return
-    click.echo(f"Wrote {', '.join(map(str, entries))}.")
-    unread = "Not read back: that takes MaixPy 0.5.1 or later on the board, and leaves out the file-system area."
-    click.echo("Read back and found correct." if verified else unread)
-
-
-_SHEET = Path("board-camera.png")
+    click.echo(f"Wrote {', '.join(map(str, result.files))}.")
+    if result.verified:
+        click.echo("Read back and found correct.")
+    else:
+        click.echo("Not read back: that takes MaixPy 0.5.1 or later on the board, and leaves out the file-system area.")
 
 
 @click.command("deploy")
@@ -109,7 +107,7 @@ _SHEET = Path("board-camera.png")
     help="Where the files that get replaced are saved first.",
 )
 @click.option("--force", is_flag=True, help="Go on though the board seems to have too little memory.")
-@click.option("--overwrite", is_flag=True, help="Go on though another model or data in flash is in the way.")
+@_overwrite_flash_option
 @settings_options()
 @json_option
 def deploy_command(
@@ -117,178 +115,32 @@ def deploy_command(
     port: str | None,
     sd: Path | None,
     check_camera: bool,
-    backups: Path,
-    force: bool,
-    overwrite: bool,
     settings: dict[str, Any],
     as_json: bool,
+    **arguments: Any,
 ) -> None:
     """Put MODEL and the firmware on the board, test them and start them.
 
     MODEL is a .kmodel, a .kfpkg holding one, a run folder or the name of a ready-made model.
     Settings edited in the run's main.py are used, unless a flag says otherwise.
     """
-    from kpukit.api.deploy import deploy, deploy_to_sd
+    from kpukit.api.deploy import CAMERA_NEEDS_CABLE, deploy
 
-    reporter = CommandReporter()
-    if sd and check_camera:
-        raise click.UsageError("--check-camera needs the cable, and --sd uses none. Give --hflip or --vflip instead.")
     if check_camera:
-        _sheet_outputs().check(_SHEET.name)
-    if sd:
-        deploy_to_sd(model, sd, settings, backups=backups, force=force, reporter=reporter)
-        report = {"sd": str(sd)}
-        text = f"Wrote model.kmodel and main.py to {sd}. Eject the card, put it in the board and press RESET."
-    else:
-        choose = _ask_for_flips if check_camera else None
-        done = deploy(
-            model,
-            port,
-            settings,
-            backups=backups,
-            choose_flips=choose,
-            force=force,
-            overwrite=overwrite,
-            reporter=reporter,
-        )
-        report = asdict(done)
-        text = f"{done.self_test}\n" if done.self_test else ""
-        text += f"The board is running {model}. Next: kpukit monitor" + (f" --port {port}" if port else "")
+        if sd:
+            raise click.UsageError(with_flags(CAMERA_NEEDS_CABLE))
+        _camera_sheet_outputs().check(_CAMERA_SHEET.name)
+        arguments["check_camera"] = _ask_for_flips
+    deployment = deploy(model, port, sd=sd, reporter=CommandReporter(), **arguments, **settings)
     if as_json:
-        print_json(report)
+        print_json(deployment.as_json())
+    elif sd:
+        click.echo(f"Wrote model.kmodel and main.py to {sd}. Eject the card, put it in the board and press RESET.")
     else:
-        click.echo(text)
-
-
-def _sheet_outputs() -> Outputs:
-    return Outputs(_SHEET.parent, "check-camera", overwrite=None)
-
-
-def _ask_for_flips(picture: "np.ndarray") -> tuple[bool, bool] | None:
-    from PIL import Image
-
-    from kpukit.board.camera import ALL_FLIPS, flip_sheet
-    from kpukit.media.pictures import encode
-
-    _sheet_outputs().write(_SHEET.name, encode(Image.fromarray(flip_sheet(picture)), _SHEET.suffix))
-    click.echo(f"{_SHEET} shows the camera's picture four ways. In the right one, writing reads normally.", err=True)
-    if not sys.stdin.isatty():
-        click.echo("If that is not the first, deploy again with the flags above it.", err=True)
-        return None
-    click.launch(str(_SHEET))
-    return ALL_FLIPS[click.prompt("Which is right", type=click.IntRange(1, len(ALL_FLIPS)), err=True) - 1]
-
-
-_COLUMNS = ("time", "frame", "label", "score", "x", "y", "w", "h", "command")
-_RATE_FRAMES = 30  # frames a second are averaged over this many
-_MOST_LISTED = 3  # with more boxes than this, the live line counts them
-
-
-@click.command("monitor")
-@port_option
-@click.option("--frames", type=click.IntRange(1), metavar="N", help="Stop after N frames. Otherwise Ctrl-C stops it.")
-@click.option(
-    "--csv", "log", type=click.Path(dir_okay=False, path_type=Path), help="Add a row for each box to this file."
-)
-@click.option(
-    "--timeout",
-    type=click.FloatRange(0),
-    default=20,
-    show_default=True,
-    metavar="SECONDS",
-    help="Give up after this long without a frame. 0 waits for ever.",
-)
-@json_option
-def monitor_command(port: str | None, frames: int | None, log: Path | None, timeout: float, as_json: bool) -> None:
-    """Show what the board sees, live. With --json, a line for each frame, with boxes in camera pixels."""
-    from kpukit.api.watch import watch
-
-    reporter = CommandReporter()
-    count = lost = 0
-    recent: deque[Frame] = deque(maxlen=_RATE_FRAMES)
-    with (
-        suppress(KeyboardInterrupt),
-        _csv_log(log) if log else nullcontext(lambda frame: None) as record,
-        _live_line() as show,
-        closing(watch(port, timeout, reporter)) as stream,
-    ):
-        for frame in islice(stream, frames):
-            count, lost = count + 1, lost + frame.lost
-            recent.append(frame)
-            record(frame)
-            if as_json:
-                print_json(_as_json(frame))
-            else:
-                show(f"frame {frame.number:<5} {_rate(recent):4.1f} fps  {lost} lost  {_in_words(frame)}")
-    reporter.say(f"{count} frames, {_rate(recent):.1f} a second, {lost} lost.")
-
-
-def _rate(frames: "deque[Frame]") -> float:
-    seconds = frames[-1].time - frames[0].time if frames else 0
-    return sum(1 + frame.lost for frame in islice(frames, 1, None)) / seconds if seconds > 0 else 0.0
-
-
-def _as_json(frame: "Frame") -> dict[str, Any]:
-    line: dict[str, Any] = {"frame": frame.number, "time": round(frame.time, 3), "lost": frame.lost}
-    if frame.label is None:
-        line |= {"found": frame.found, "boxes": [box._asdict() for box in frame.boxes]}
-    else:
-        line |= {"label": frame.label, "score": frame.score}
-    return line | ({"command": frame.command} if frame.command else {})
-
-
-def _in_words(frame: "Frame") -> str:
-    from kpukit.board.stream import printable
-
-    if frame.label is not None:
-        seen = [f"{frame.label} {frame.score:.0%}"]
-    elif len(frame.boxes) > _MOST_LISTED:
-        seen = [f"{number} {label}" for label, number in Counter(box.label for box in frame.boxes).most_common()]
-    else:
-        seen = [f"{box.label} {box.score:.0%} at {box.x},{box.y} {box.w}x{box.h}" for box in frame.boxes]
-    return printable((f"[{frame.command}] " if frame.command else "") + (", ".join(seen) or "-"))
-
-
-@contextmanager
-def _live_line() -> Iterator[Callable[[str], None]]:
-    """On a terminal each line replaces the last."""
-    from rich.live import Live
-    from rich.text import Text
-
-    if not sys.stdout.isatty():
-        yield click.echo
-        return
-    with Live(redirect_stdout=False, refresh_per_second=15) as live:
-        yield lambda line: live.update(Text(line))
-
-
-@contextmanager
-def _csv_log(path: Path) -> Iterator[Callable[["Frame"], None]]:
-    """Earlier rows are kept, and a frame with no boxes still gets a row."""
-    with path.open("a+", encoding="utf-8-sig", errors="replace", newline="") as file:
-        file.seek(0)
-        heading = file.readline(200)
-        if heading and heading.strip() != ",".join(_COLUMNS):
-            raise KpukitError(f"{path} exists and is not a log from `kpukit monitor`. Give --csv another name.")
-        file.seek(0, 2)
-        writer = csv.writer(file)
-        if not heading:
-            writer.writerow(_COLUMNS)
-
-        def record(frame: "Frame") -> None:
-            for label, *numbers in frame.boxes or [(frame.label, frame.score, None, None, None, None)]:
-                writer.writerow([f"{frame.time:.3f}", frame.number, _cell(label), *numbers, _cell(frame.command)])
-            file.flush()
-
-        yield record
-
-
-def _cell(text: str | None) -> str | None:
-    """A spreadsheet would run text that starts like a formula."""
-    return f"'{text}" if text and text[0] in "=+-@\t\r" else text
-
-
-_COLOURS = {"ok": "green", "note": "yellow", "fault": "red"}
+        if deployment.self_test:
+            click.echo(deployment.self_test)
+        port_flag = f" --port {port}" if port else ""
+        click.echo(f"The board is running {model}. Next: kpukit monitor{port_flag}")
 
 
 @click.command("doctor")
@@ -303,12 +155,59 @@ def doctor_command(port: str | None, as_json: bool) -> None:
 
     findings = []
     for finding in doctor(port):
+        finding = replace(finding, text=with_flags(finding.text))
         findings.append(finding)
         if not as_json:
-            status = click.style(f"{finding.status:<5}", _COLOURS[finding.status])
+            status = click.style(f"{finding.status:<5}", _STATUS_COLOURS[finding.status])
             click.echo(f"{status}  {finding.subject:<11}  {finding.text}")
     sound = all(finding.status != "fault" for finding in findings)
     if as_json:
         print_json({"ok": sound, "checks": [asdict(finding) for finding in findings]})
     if not sound:
         raise click.exceptions.Exit(1)
+
+
+def _camera_sheet_outputs() -> Outputs:
+    return Outputs(_CAMERA_SHEET.parent, "check-camera", overwrite=None)
+
+
+def _ask_for_flips(picture: "Picture") -> "Flips | None":
+    """Save the camera's picture four ways, and ask which is upright if there is a terminal to ask on."""
+    from kpukit.board.camera import ALL_FLIPS
+    from kpukit.media.pictures import encode
+
+    sheet = encode(_camera_sheet(picture), _CAMERA_SHEET.suffix)
+    _camera_sheet_outputs().write(_CAMERA_SHEET.name, sheet)
+    click.echo(
+        f"{_CAMERA_SHEET} shows the camera's picture four ways. In the right one, writing reads normally.", err=True
+    )
+    if not sys.stdin.isatty():
+        click.echo("If that is not the first, deploy again with the flags above it.", err=True)
+        return None
+    click.launch(str(_CAMERA_SHEET))
+    number = click.prompt("Which is right", type=click.IntRange(1, len(ALL_FLIPS)), err=True)
+    return ALL_FLIPS[number - 1]
+
+
+def _camera_sheet(picture: "Picture") -> "Image":
+    """The picture under each of `ALL_FLIPS`, two to a row, captioned with its number and its flags."""
+    import numpy as np
+    from PIL import Image, ImageDraw, ImageOps
+
+    from kpukit.board.camera import ALL_FLIPS
+
+    views = []
+    for number, flips in enumerate(ALL_FLIPS, 1):
+        view = Image.fromarray(picture)
+        if flips.hflip:
+            view = ImageOps.mirror(view)
+        if flips.vflip:
+            view = ImageOps.flip(view)
+        view = ImageOps.expand(view, _VIEW_BORDER)
+        flags = " ".join(f"--{name}" for name in flips.names)
+        caption = f"{number}: {flags or 'no flip'}"
+        ImageDraw.Draw(view).text(_CAPTION_POSITION, caption, "white", font_size=20)
+        views.append(np.asarray(view))
+    top_row = np.hstack(views[:2])
+    bottom_row = np.hstack(views[2:])
+    return Image.fromarray(np.vstack([top_row, bottom_row]))

@@ -1,86 +1,115 @@
 """Deciding where a user's files go in flash, and refusing what would do harm."""
 
 from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
 
 from kpukit.core.errors import KpukitError
-from kpukit.core.files import Outputs
 from kpukit.device.flashmap import FILES, FIRMWARE, FLASH_SIZE, MODEL_ADDRESS, SECTOR, describe, overlap
-from kpukit.device.kfpkg import Entry, check_fit, check_model_area, is_package, read_package, write_package
+from kpukit.device.kfpkg import Entry, check_fit, check_model_area, is_package, read_package
 from kpukit.device.models import read_model
+from kpukit.inference.model import Model
 from kpukit.kmodel.model_file import ModelFile
 from kpukit.kmodel.v3 import parse
 
 _K210_SIGNATURE = (0xDEADBEEF).to_bytes(4, "little")  # the SDK's start-up code has it after its first instruction
+_SIGNATURE_END = 8
+_ELF_MAGIC = b"\x7fELF"
+_HTML_STARTS = (b"<!doctype", b"<html")
+_SCRIPT_SUFFIXES = (".py", ".mpy")
+
+
+def as_model_file(model: str | Path | Model) -> ModelFile:
+    """Give a loaded model's file, or read one as `read_model` does."""
+    return model.file if isinstance(model, Model) else read_model(model)
 
 
 def model_entry(model: ModelFile, address: int = MODEL_ADDRESS, *, with_record: bool = True) -> Entry:
-    """A model at its place in flash. Its record of pictures is of use in a package, and of none on the board."""
-    entry = Entry(Path(model.name).stem + ".kmodel", address, model.data if with_record else model.board_data)
-    check_model_area(entry)
-    check_fit([entry])
-    return entry
+    """Place a model in flash.
+
+    Args:
+        model: The model.
+        address: Where it goes.
+        with_record: Whether to keep its record of pictures, which is of use in a package and of none on the board.
+
+    Raises:
+        KpukitError: If it is misaligned there, or does not lie within the models' area.
+    """
+    name = Path(model.name).stem + ".kmodel"
+    data = model.data if with_record else model.board_data
+    return _placed(Entry(name, address, data))
 
 
 def firmware_entry(path: Path) -> Entry:
+    """Place a firmware image at the start of flash.
+
+    Raises:
+        KpukitError: If the file is missing, plainly something else, or too large.
+    """
     entry = Entry(path.name, FIRMWARE.start, _read(path), wrapped=True)
-    for fits, kind in (
-        (entry.is_model, "a kmodel"),
-        (is_package(entry.data), "a zip or .kfpkg"),
-        (entry.data.startswith(b"\x7fELF"), "an ELF file"),
-        (entry.data.lstrip().lower().startswith((b"<!doctype", b"<html")), "a web page"),
-    ):
-        if fits:
-            raise KpukitError(f"{path} is {kind}, not a firmware image. Give a MaixPy .bin file.")
+    kind = _kind_if_not_firmware(entry)
+    if kind:
+        raise KpukitError(f"{path} is {kind}, not a firmware image. Give a MaixPy .bin file.")
     if entry.span.stop > FIRMWARE.stop:
         raise KpukitError(f"{entry} is larger than the firmware area, {describe(FIRMWARE)}. Use a smaller build.")
     return entry
 
 
-def pack(
-    models: Sequence[tuple[str, int]], out: Path, firmware: Path | None = None, *, overwrite: bool = False
-) -> list[Entry]:
-    """Write a .kfpkg of models, and perhaps a firmware image.
+def entries_to_flash(file: str | Path | Model, address: int | None = None, force: bool = False) -> list[Entry]:
+    """Decide by a file's content what it is, and so where it goes.
 
     Args:
-        models: Each model with its address in flash.
-        out: The package. One that exists is replaced if the same files made it, or it holds nothing more than they do.
-        firmware: A MaixPy image to include.
-        overwrite: Replace whatever `out` is.
+        file: A package, a model, a firmware image or, given an address, any other data.
+        address: Where a model or data goes, if the user said.
+        force: Whether to allow what is unusual but may be meant.
 
     Returns:
-        What the package holds.
+        What to write.
 
     Raises:
-        KpukitError: If a file is unsound, two overlap in flash, or something would be lost with `out`.
+        KpukitError: If the file is unsound, or writing it would harm MaixPy or the board's files.
     """
-    if out.suffix != ".kfpkg":
+    place = MODEL_ADDRESS if address is None else address
+    if isinstance(file, Model):
+        return [model_entry(file.file, place)]
+    path = Path(file)
+    suffix = path.suffix.lower()
+    is_placed_as_data = address not in (None, FIRMWARE.start)
+    if suffix in _SCRIPT_SUFFIXES and not is_placed_as_data:
         raise KpukitError(
-            f"kflash would write {out.name} over the firmware, as it does with any name that does not end in "
-            f"exactly .kfpkg. Use --out {out.with_suffix('.kfpkg') if out.name else 'model.kfpkg'}."
+            f"{file} is a script, which goes among the board's files and is never flashed. Send it to the board as "
+            f"main.py with MaixPy IDE, or copy it to an SD card under that name. "
+            f'To try it first: kpukit simulate "{file}"'
         )
-    if any(out.resolve() == Path(model).resolve() for model, _ in models):
-        raise KpukitError(f"{out} is also an input. Give --out another name.")
-    entries = [firmware_entry(firmware)] if firmware else []
-    entries += [model_entry(read_model(model), address) for model, address in models]
-    check_fit(entries)
-    job = "pack", [Path(model).resolve() for model, _ in models], firmware and firmware.resolve()
-    outputs = Outputs(out.parent, job, overwrite=overwrite, spare=partial(_holds_only, entries))
-    outputs.write(out.name, write_package(entries))
-    return entries
+    if not path.is_file() and suffix != ".bin":  # a run folder, or the name of a ready-made model
+        return [model_entry(read_model(file), place)]
+
+    raw = Entry(path.name, place, _read(path))
+    if is_package(raw.data) or suffix == ".kfpkg":
+        if address is not None:
+            raise KpukitError(f"{path} is a package, which gives its own addresses. Leave out `address`.")
+        entries = read_package(raw.data, str(path))
+        _check_package(entries, force)
+        return entries
+    is_model = raw.is_model or suffix.endswith("model")  # .smodel and .emodel are encrypted
+    if is_model and not force:
+        return [model_entry(_read_model_or_advise_force(path), place)]
+    if is_model or is_placed_as_data:
+        return [_placed(raw)]
+    return [_recognised_firmware(path, force)]
 
 
-def _holds_only(entries: list[Entry], package: Path) -> bool:
+def holds_only(package: Path, entries: Sequence[Entry]) -> bool:
+    """Tell whether a file is a package with nothing in it but what these entries have too, cards aside."""
     try:
-        held = read_package(_read(package))
+        packaged = read_package(_read(package))
     except KpukitError:
         return False
-    return {without_card(entry.data) for entry in held} <= {without_card(entry.data) for entry in entries}
+    contents = {without_card(entry.data) for entry in entries}
+    return all(without_card(entry.data) in contents for entry in packaged)
 
 
 def without_card(content: bytes) -> bytes:
-    """A kmodel's layers and weights, by which two are the same model. Anything else is given back whole."""
+    """Give a kmodel's layers and weights, by which two are the same model. Anything else is given back whole."""
     try:
         length = parse(content).length
     except KpukitError:
@@ -88,44 +117,46 @@ def without_card(content: bytes) -> bytes:
     return content[:length].ljust(length, b"\0")
 
 
-def entries_to_flash(file: str | Path, address: int | None = None, force: bool = False) -> list[Entry]:
-    """What to write for a package, a model, a firmware image or, given an address, any other data.
+def _placed(entry: Entry) -> Entry:
+    """The entry, once it is known to lie properly in the models' area."""
+    check_model_area(entry)
+    check_fit([entry])
+    return entry
 
-    The file's content decides which it is. `force` allows what is unusual but may be meant.
-    """
-    path = Path(file)
-    if not path.is_file() and path.suffix.lower() != ".bin":  # a run folder, or the name of a ready-made model
-        return [model_entry(read_model(file), MODEL_ADDRESS if address is None else address)]
-    bare = Entry(path.name, MODEL_ADDRESS if address is None else address, _read(path))
-    if is_package(bare.data) or path.suffix.lower() == ".kfpkg":
-        if address is not None:
-            raise KpukitError(f"{path} is a package, which gives its own addresses. Leave out --address.")
-        return _checked_package(read_package(bare.data, str(path)), force)
-    is_model = bare.is_model or path.suffix.lower().endswith("model")  # .smodel and .emodel are encrypted
-    if is_model and not force:
-        return [model_entry(_sound_model(path), bare.address)]
-    if is_model or address not in (None, FIRMWARE.start):
-        check_model_area(bare)
-        check_fit([bare])
-        return [bare]
+
+def _kind_if_not_firmware(entry: Entry) -> str | None:
+    if entry.is_model:
+        return "a kmodel"
+    if is_package(entry.data):
+        return "a zip or .kfpkg"
+    if entry.data.startswith(_ELF_MAGIC):
+        return "an ELF file"
+    if entry.data.lstrip().lower().startswith(_HTML_STARTS):
+        return "a web page"
+    return None
+
+
+def _recognised_firmware(path: Path, force: bool) -> Entry:
+    """As `firmware_entry`, for a file that the user has not said is firmware."""
     entry = firmware_entry(path)
     check_fit([entry])
-    may_be_firmware = path.suffix.lower() == ".bin" and (force or b"MaixPy" in entry.data)
-    if not (may_be_firmware or _K210_SIGNATURE in entry.data[:8]):
-        raise KpukitError(
-            f"{path} is not a .kfpkg, a kmodel or a K210 firmware image. To store it as data, give --address."
-        )
-    return [entry]
+    if _K210_SIGNATURE in entry.data[:_SIGNATURE_END]:
+        return entry
+    if path.suffix.lower() == ".bin" and (force or b"MaixPy" in entry.data):
+        return entry
+    raise KpukitError(
+        f"{path} is not a .kfpkg, a kmodel or a K210 firmware image. To store it as data, give `address`."
+    )
 
 
-def _sound_model(path: Path) -> ModelFile:
+def _read_model_or_advise_force(path: Path) -> ModelFile:
     try:
         return read_model(path)
     except KpukitError as error:
-        raise KpukitError(f"{error}\nTo write it as it is, for a script of your own, give --force.") from error
+        raise KpukitError(f"{error}\nTo write it as it is, for a script of your own, give `force=True`.") from error
 
 
-def _checked_package(entries: list[Entry], force: bool) -> list[Entry]:
+def _check_package(entries: list[Entry], force: bool) -> None:
     check_fit(entries, SECTOR)  # as kflash_gui demands; packages made elsewhere often keep to no more
     brings_firmware = any(entry.address == FIRMWARE.start and entry.wrapped for entry in entries)
     for entry in entries:
@@ -134,17 +165,18 @@ def _checked_package(entries: list[Entry], force: bool) -> list[Entry]:
                 f"The package would write the model {entry} as if it were firmware. "
                 "Make a sound one with `kpukit pack`, or use `kpukit deploy`."
             )
-        if overlap(entry.span, FILES) and not force:
+        if force:
+            continue
+        if overlap(entry.span, FILES):
             raise KpukitError(
                 f"The package's {entry} lies in the file-system area, and would replace all your files in /flash. "
-                "Save them first, then give --force."
+                "Save them first, then give `force=True`."
             )
-        if overlap(entry.span, FIRMWARE) and not (brings_firmware or force):
+        if overlap(entry.span, FIRMWARE) and not brings_firmware:
             raise KpukitError(
                 f"The package's {entry} lies in the firmware area, and may overwrite MaixPy. "
-                "Give --force if you know that your build is smaller."
+                "Give `force=True` if you know that your build is smaller."
             )
-    return entries
 
 
 def _read(path: Path) -> bytes:

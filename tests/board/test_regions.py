@@ -2,7 +2,7 @@
 
 import pytest
 
-from kpukit.board.occupants import check_room, find_occupants
+from kpukit.board.regions import check_room, find_regions
 from kpukit.board.repl import open_repl
 from kpukit.core.errors import KpukitError
 from kpukit.device.flashmap import BLOCK, MODEL_ADDRESS, SECTOR
@@ -41,13 +41,13 @@ def test_data_that_flash_put_among_leftovers_is_kept(run_cli, model, tmp_path):
     with board_holding({MODEL_ADDRESS: detector().ljust(4 * BLOCK, b"x")}) as virtual:
         assert run_cli("flash", "table.dat", "--address", hex(NEXT), "--port", virtual.port).exit_code == 0
         assert "destroy the data at 0x320000-0x320007" in run_cli("flash", model, "--port", virtual.port).stderr
-        virtual.board.write_flash(NEXT, b"x" * SECTOR)  # and then the note is out of date
+        virtual.board.write_flash(NEXT, b"x" * SECTOR)  # and then the index is out of date
         with open_repl(virtual.port) as repl:
-            assert [each.kind for each in find_occupants(repl)] == ["model"]
+            assert [each.kind for each in find_regions(repl)] == ["model"]
 
 
 @pytest.mark.parametrize(
-    ("contents", "address", "harmed"),
+    ("contents", "address", "destroyed"),
     [
         ({}, MODEL_ADDRESS, None),
         ({MODEL_ADDRESS: LONG_MODEL.ljust(5 * BLOCK, b"x")}, MODEL_ADDRESS, None),
@@ -61,7 +61,7 @@ def test_data_that_flash_put_among_leftovers_is_kept(run_cli, model, tmp_path):
     ],
     ids=["empty", "leftovers", "clear", "no header", "tail", "same block", "v4", "unknown", "in the firmware area"],
 )
-def test_what_is_in_the_way(contents, address, harmed):
+def test_what_is_in_the_way(contents, address, destroyed):
     entries = [Entry("new", address, bytes(2 * BLOCK + 1))]
     with board_holding(contents) as virtual, open_repl(virtual.port) as repl:
         try:
@@ -69,7 +69,10 @@ def test_what_is_in_the_way(contents, address, harmed):
             refusal = None
         except KpukitError as error:
             refusal = str(error)
-    assert f"would destroy the {harmed}-" in refusal if harmed else refusal is None
+    if destroyed:
+        assert f"would destroy the {destroyed}-" in refusal
+    else:
+        assert refusal is None
 
 
 @pytest.mark.parametrize("flags", [(), ("--force",), ("--force", "--address", "0")])

@@ -13,7 +13,7 @@ from kpukit.api.simulate import simulate
 from kpukit.core.card import Card, centre_crop
 from kpukit.core.geometry import WHOLE_FRAME
 from kpukit.device.settings import Settings
-from kpukit.inference.detail import has_detail
+from kpukit.inference.capture import has_detail
 from kpukit.kmodel.card import with_card
 from kpukit.kmodel.shapes import Pool, Shape
 from kpukit.kmodel.writer import write
@@ -68,7 +68,7 @@ def test_no_wall_has_detail(colour, noise, vignette, slope, seed):
 def test_small_things_on_plain_ground_have_detail_wherever_they_lie(x, y):
     assert has_detail(with_paper_clip(wall(235, noise=4), (x, y), 130), WHOLE_FRAME)
     dim = wall(50, noise=4)
-    dim[y - 12 : y + 12, x - 16 : x + 16] //= 3  # a small card in poor light
+    dim[y - 12 : y + 12, x - 16 : x + 16] //= 3  # a small sign in poor light
     assert has_detail(dim, WHOLE_FRAME)
 
 

@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kpukit.inference import exact, fast
+from kpukit.inference.staircase import staircase
 from kpukit.kmodel.layers import Convolution
 from kpukit.kmodel.registers import Activation, BatchNorm, Registers
 from kpukit.kmodel.shapes import ConvShape, Pool, Shape
@@ -122,7 +123,7 @@ def test_layers_that_no_compiler_writes_take_the_plain_way():
 def test_the_staircase_has_every_step(seed, unit):
     table = random_table(np.random.default_rng(seed), unit)
     values = np.arange(-120 * unit, 400 * unit)
-    steps, levels = fast.staircase(table, values[0], values[-1])
+    steps, levels = staircase(table, values[0], values[-1])
     np.testing.assert_array_equal(levels[steps.searchsorted(values, "right")], exact.activate(table, values))
 
 

@@ -14,7 +14,7 @@ from kpukit.core.geometry import FRAME_SIZE, Picture
 from kpukit.core.predictions import Classification, Prediction
 from kpukit.core.progress import SILENT, Reporter
 from kpukit.device.settings import Settings
-from kpukit.inference.detail import has_detail
+from kpukit.inference.capture import has_detail
 from kpukit.inference.model import Model
 from kpukit.media.camera import to_frame
 from kpukit.media.sources import frames

@@ -14,7 +14,7 @@ from kpukit.core.progress import SILENT, Reporter
 from kpukit.device.bundle import SCRIPT_NAME, main_py
 from kpukit.device.edits import GivenSettings
 from kpukit.device.settings import Settings
-from kpukit.inference.detail import has_detail, without_bars
+from kpukit.inference.capture import has_detail, without_bars
 from kpukit.media.sources import CameraSource, camera_shots
 from kpukit.virtual.maixpy.board import ASKED_TO_STOP, Board, ScriptEnd
 from kpukit.virtual.maixpy.camera import Shot

@@ -1,35 +1,82 @@
-"""From any picture to a model's input, by one rule for training, scoring, prediction and the simulated camera.
+"""What the board makes of a camera frame: the model's input, and whether the frame shows anything at all.
 
-A picture is letterboxed into the 320x240 camera frame. The card then says what the board does with that frame.
-Sizes are (width, height), and boxes are rows of x1, y1, x2, y2.
+One rule serves training, scoring, prediction and the simulated camera. A picture is letterboxed into the 320x240
+frame, and the card then says what the board does with that frame.
 """
 
 import numpy as np
 
 from kpukit.core.card import Card
-from kpukit.core.geometry import Picture, Xyxy, map_boxes
+from kpukit.core.geometry import FRAME_SIZE, Picture, Rect, Xyxy, map_boxes, placement
 from kpukit.inference import pixels
+from kpukit.media.camera import to_frame
+from kpukit.onboard import actions
 
 
 def capture(frame: Picture, card: Card) -> Picture:
     """The KPU's input, CHW. The board's steps are `cut`, `to_grayscale`, `resize`, `invert` and `pix_to_ai`."""
     if not card.takes_frame:
-        x, y, w, h = card.crop
-        frame = frame[y : y + h, x : x + w]
+        frame = _cut(frame, card.crop)
         if card.grey:
-            frame = pixels.resize(pixels.to_grey(frame), card.input_size)[..., None]
+            grey = pixels.resize(pixels.to_grey(frame), card.input_size)
+            frame = grey[..., None]
         else:
-            frame = pixels.through_565(pixels.resize(frame, card.input_size))
+            resized = pixels.resize(frame, card.input_size)
+            frame = pixels.through_565(resized)
         if card.invert:
             frame = ~frame
     return np.ascontiguousarray(frame.transpose(2, 0, 1))
 
 
-def boxes_to_input(boxes: Xyxy, card: Card) -> Xyxy:
+def boxes_to_input(xyxy: Xyxy, card: Card) -> Xyxy:
     """From the camera's pixels to the model's."""
-    return map_boxes(boxes, card.crop, (0, 0, *card.input_size))
+    return map_boxes(xyxy, card.crop, (0, 0, *card.input_size))
 
 
-def boxes_from_input(boxes: Xyxy, card: Card) -> Xyxy:
+def boxes_from_input(xyxy: Xyxy, card: Card) -> Xyxy:
     """From the model's pixels to the camera's, not cut off."""
-    return map_boxes(boxes, (0, 0, *card.input_size), card.crop)
+    return map_boxes(xyxy, (0, 0, *card.input_size), card.crop)
+
+
+def has_detail(picture: Picture, crop: Rect) -> bool:
+    """Tell whether the board would find anything in a picture, or take it for a blank wall or a covered lens.
+
+    A picture that is not 4:3 gets grey bars in the frame. No camera sees those, so their edges do not count.
+
+    Args:
+        picture: RGB, of any size.
+        crop: The part of the camera frame that the model looks at.
+
+    Returns:
+        Whether that part holds an edge of the picture's own.
+    """
+    finder = actions.DetailFinder(crop)
+    return finder.has_detail(without_bars(picture), _grey_strip)
+
+
+def without_bars(picture: Picture) -> Picture:
+    """Make a camera frame in which a picture's mirror image, which adds no edge, takes the place of the bars.
+
+    Args:
+        picture: RGB, of any size.
+
+    Returns:
+        The 320x240 frame, with the picture where `to_frame` puts it.
+    """
+    height, width = picture.shape[:2]
+    place = placement((width, height))
+    left, top, placed_width, placed_height = place
+    right = FRAME_SIZE[0] - left - placed_width
+    bottom = FRAME_SIZE[1] - top - placed_height
+    inner = _cut(to_frame(picture), place)
+    return np.pad(inner, ((top, bottom), (left, right), (0, 0)), "symmetric")
+
+
+def _cut(frame: Picture, part: Rect) -> Picture:
+    x, y, width, height = part
+    return frame[y : y + height, x : x + width]
+
+
+def _grey_strip(frame: Picture, x: int, y: int, width: int, height: int) -> memoryview:
+    strip = _cut(frame, (x, y, width, height))
+    return memoryview(pixels.to_grey(strip).tobytes())

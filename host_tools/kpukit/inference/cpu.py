@@ -1,96 +1,123 @@
 """The layers that the vendor's runtime leaves to the CPU, in its float32 and with its order of summing."""
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
 from kpukit.inference.pixels import nearest_indices
-from kpukit.kmodel import layers as kinds
-from kpukit.kmodel.layers import F32, CpuLayer
+from kpukit.kmodel import layers
+from kpukit.kmodel.convolution import F32
 
-Array = NDArray[Any]
+_SMALLEST_SQUARED_NORM = np.float32(1e-10)
 
 
 @np.errstate(all="ignore")  # like C, overflow quietly
-def compute(layer: CpuLayer, inputs: list[Array]) -> Array:
+def compute(layer: layers.CpuLayer, inputs: list[np.ndarray]) -> np.ndarray:
     """The values that `layer` writes, in order. `inputs` are shaped as `layer.reads()` says."""
-    x = inputs[0]
+    source = inputs[0]
     match layer:
-        case kinds.QuantizedAdd():
+        case layers.QuantizedAdd():
             return _quantized_add(layer, *inputs)
-        case kinds.Add():
-            return x + inputs[1]
-        case kinds.Concat():
+        case layers.Add():
+            return source + inputs[1]
+        case layers.Concat():
             return np.concatenate(inputs)
-        case kinds.Dequantize():
-            return x * np.float32(layer.scale) + np.float32(layer.bias)
-        case kinds.ChannelDequantize():
-            scale, bias = np.frombuffer(layer.data, F32).reshape(-1, 2).T[:, :, None, None]
-            return x * scale + bias
-        case kinds.Quantize():
-            scaled = (x - np.float32(layer.bias)) * (1 / np.float32(layer.scale))
-            return np.floor(np.nan_to_num(scaled).astype(np.float64) + 0.5).clip(0, 255).astype(np.uint8)
-        case kinds.Requantize():
-            return np.frombuffer(layer.data, np.uint8)[x]
-        case kinds.GlobalAveragePool():
-            return _sum(x) / np.float32(layer.channel_size)
-        case kinds.QuantizedMaxPool():
-            return _pooled(layer, x, np.maximum)
-        case kinds.AveragePool():
-            return _pooled(layer, x, np.add) / _pooled(layer, np.ones_like(x[:1]), np.add)
-        case kinds.L2Normalize():
-            return x * (1 / np.sqrt(np.maximum(_sum(np.square(x).ravel()), np.float32(1e-10))))
-        case kinds.Softmax():  # the runtime starts its search for the largest logit at zero
-            powers = np.exp(x - x.max(initial=0))
-            return powers / _sum(powers.ravel())
-        case kinds.Logistic():
-            return 1 / (1 + np.exp(-x))
-        case kinds.FullyConnected():
-            return _fully_connected(layer, x.ravel())
-        case kinds.Flatten():
-            return x.transpose(1, 2, 0)
-        case kinds.Resize():
-            rows = x.take(nearest_indices(layer.height, layer.out_height), 1)
-            return rows.take(nearest_indices(layer.width, layer.out_width), 2)
-        case kinds.RemovePadding():
-            return x[:, 0, 0]
+        case layers.Dequantize():
+            return source * np.float32(layer.scale) + np.float32(layer.bias)
+        case layers.ChannelDequantize():
+            return _dequantize_by_channel(layer, source)
+        case layers.Quantize():
+            return _quantize(layer, source)
+        case layers.Requantize():
+            table = np.frombuffer(layer.data, np.uint8)
+            return table[source]
+        case layers.GlobalAveragePool():
+            return _sum_in_order(source) / np.float32(layer.channel_size)
+        case layers.QuantizedMaxPool():
+            return _pooled(layer, source, np.maximum)
+        case layers.AveragePool():
+            counts = _pooled(layer, np.ones_like(source[:1]), np.add)
+            return _pooled(layer, source, np.add) / counts
+        case layers.L2Normalize():
+            return _l2_normalize(source)
+        case layers.Softmax():
+            largest = source.max(initial=0)  # the runtime starts its search at zero
+            powers = np.exp(source - largest)
+            return powers / _sum_in_order(powers.ravel())
+        case layers.Logistic():
+            return 1 / (1 + np.exp(-source))
+        case layers.FullyConnected():
+            return _fully_connected(layer, source.ravel())
+        case layers.Flatten():
+            return source.transpose(1, 2, 0)
+        case layers.Resize():
+            rows = source.take(nearest_indices(layer.height, layer.out_height), axis=1)
+            return rows.take(nearest_indices(layer.width, layer.out_width), axis=2)
+        case layers.RemovePadding():
+            return source[:, 0, 0]
     raise NotImplementedError(layer.NAME)
 
 
-def _sum(values: Array) -> Array:
+def _sum_in_order(values: np.ndarray) -> np.ndarray:
     """Along the last axis and one value after another, where `np.sum` would go in pairs."""
     return values.cumsum(axis=-1)[..., -1]
 
 
-def _fully_connected(layer: kinds.FullyConnected, x: Array) -> Array:
-    weights, bias = np.split(np.frombuffer(layer.data, F32), [layer.inputs * layer.outputs])
-    y = _sum(weights.reshape(layer.outputs, layer.inputs) * x) + bias
-    return y.clip(0, 6 if layer.activation == 2 else None) if layer.activation in (1, 2) else y
+def _quantize(layer: layers.Quantize, source: np.ndarray) -> np.ndarray:
+    inverse_scale = 1 / np.float32(layer.scale)
+    scaled = (source - np.float32(layer.bias)) * inverse_scale
+    finite = np.nan_to_num(scaled).astype(np.float64)
+    rounded = np.floor(finite + 0.5)
+    return rounded.clip(0, 255).astype(np.uint8)
 
 
-def _quantized_add(layer: kinds.QuantizedAdd, first: Array, second: Array) -> Array:
-    a = (first.astype(np.int64) + layer.source_offset) * layer.source_mul
-    b = (second.astype(np.int64) + layer.other_offset) * layer.other_mul
+def _dequantize_by_channel(layer: layers.ChannelDequantize, source: np.ndarray) -> np.ndarray:
+    pairs = np.frombuffer(layer.data, F32).reshape(-1, 2)
+    scale, bias = pairs.T[:, :, None, None]
+    return source * scale + bias
+
+
+def _l2_normalize(source: np.ndarray) -> np.ndarray:
+    squared_norm = _sum_in_order(np.square(source).ravel())
+    norm = np.sqrt(np.maximum(squared_norm, _SMALLEST_SQUARED_NORM))
+    return source * (1 / norm)
+
+
+def _fully_connected(layer: layers.FullyConnected, source: np.ndarray) -> np.ndarray:
+    values = np.frombuffer(layer.data, F32)
+    weights, bias = np.split(values, [layer.inputs * layer.outputs])
+    products = weights.reshape(layer.outputs, layer.inputs) * source
+    result = _sum_in_order(products) + bias
+    if layer.activation == layers.FULLY_CONNECTED_ACTIVATIONS.index("relu"):
+        return result.clip(0, None)
+    if layer.activation == layers.FULLY_CONNECTED_ACTIVATIONS.index("relu6"):
+        return result.clip(0, 6)
+    return result
+
+
+def _quantized_add(layer: layers.QuantizedAdd, source: np.ndarray, other: np.ndarray) -> np.ndarray:
+    first = (source.astype(np.int64) + layer.source_offset) * layer.source_mul
+    second = (other.astype(np.int64) + layer.other_offset) * layer.other_mul
     if layer.source_shift == layer.other_shift:
-        total = (a + b >> layer.source_shift) * layer.out_mul
+        total = (first + second) >> layer.source_shift
     else:
-        total = ((a >> layer.source_shift) + (b >> layer.other_shift)) * layer.out_mul
+        total = (first >> layer.source_shift) + (second >> layer.other_shift)
+    total *= layer.out_mul
     if layer.out_shift:
-        total >>= layer.out_shift - 1
-        total = (total >> 1) + (total & 1) * np.sign(total)
-    return (total + layer.out_offset).clip(0, 255).astype(np.uint8)
+        halves = total >> (layer.out_shift - 1)
+        odd_half = halves & 1
+        total = (halves >> 1) + odd_half * np.sign(halves)
+    total += layer.out_offset
+    return total.clip(0, 255).astype(np.uint8)
 
 
-def _pooled(layer: kinds.WindowPool, x: Array, combine: np.ufunc) -> Array:
+def _pooled(layer: layers.WindowPool, source: np.ndarray, combine: np.ufunc) -> np.ndarray:
     """Each window's values, combined in reading order. Whatever lies outside the input is left out."""
-    result = np.zeros((len(x), layer.out_height, layer.out_width), x.dtype)
+    result = np.zeros((len(source), layer.out_height, layer.out_width), source.dtype)
     columns = _taps(layer.width, layer.out_width, layer.kernel_width, layer.stride_width, layer.padding_width)
     rows = _taps(layer.height, layer.out_height, layer.kernel_height, layer.stride_height, layer.padding_height)
     for out_rows, in_rows in rows:
         for out_columns, in_columns in columns:
             part = result[:, out_rows, out_columns]
-            combine(part, x[:, in_rows, in_columns], out=part)
+            combine(part, source[:, in_rows, in_columns], out=part)
     return result
 
 
@@ -98,7 +125,10 @@ def _taps(size: int, out_size: int, kernel: int, stride: int, padding: int) -> l
     """For each place in the kernel along one axis: the outputs for which it is inside the input, and where."""
     taps = []
     for offset in range(-padding, min(kernel - padding, size)):
-        first, last = max(0, -(offset // stride)), min(out_size - 1, (size - 1 - offset) // stride)
+        first = max(0, -(offset // stride))
+        last = min(out_size - 1, (size - 1 - offset) // stride)
         if first <= last:
-            taps.append((slice(first, last + 1), slice(first * stride + offset, last * stride + offset + 1, stride)))
+            outputs = slice(first, last + 1)
+            inputs = slice(first * stride + offset, last * stride + offset + 1, stride)
+            taps.append((outputs, inputs))
     return taps

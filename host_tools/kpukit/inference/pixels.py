@@ -3,12 +3,15 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from kpukit.core.geometry import Picture
+from kpukit.core.geometry import Floats, Picture, Size
 
-_TOP_LEVELS = np.array([31, 63, 31])
+_TOP_LEVELS = np.array([31, 63, 31])  # of red, green and blue in RGB565
 _CHANNELS = np.arange(3)
 _TO_LEVELS = np.rint(np.arange(256)[:, None] * _TOP_LEVELS / 255).astype(np.uint8)
 _FROM_LEVELS = np.rint(np.arange(64)[:, None] * 255 / _TOP_LEVELS).clip(0, 255).astype(np.uint8)
+
+_GREEN = 1
+_LOW_GREEN_MASK = 0b111
 _GREY_OF_LOW_GREEN = np.array([0, 2, 5, 7, 9, 12, 14, 16])
 
 
@@ -18,6 +21,7 @@ def to_levels(rgb: Picture) -> Picture:
 
 
 def from_levels(levels: Picture) -> Picture:
+    """The 8-bit colours that those 5, 6 and 5 bits stand for."""
     return _FROM_LEVELS[levels, _CHANNELS]
 
 
@@ -27,65 +31,112 @@ def through_565(rgb: Picture) -> Picture:
 
 
 def to_grey(rgb: Picture) -> Picture:
-    """`to_grayscale`, whose table leaves out green's low three bits and adds a term for them."""
+    """MaixPy's `to_grayscale`, whose table leaves out green's low three bits and adds a term for them."""
     levels = to_levels(rgb)
-    low_green = levels[..., 1] & 7
-    levels[..., 1] -= low_green
-    red, green, blue = np.moveaxis(from_levels(levels), -1, 0)
-    luma = (299 * red.astype(np.int32) + 587 * green.astype(np.int32) + 114 * blue.astype(np.int32)) // 1000
-    return (luma + _GREY_OF_LOW_GREEN[low_green]).astype(np.uint8)
+    low_green = levels[..., _GREEN] & _LOW_GREEN_MASK
+    levels[..., _GREEN] -= low_green
+    planes = np.moveaxis(from_levels(levels), -1, 0)
+    red, green, blue = planes.astype(np.int32, order="C")
+    luma = (299 * red + 587 * green + 114 * blue) // 1000
+    grey = luma + _GREY_OF_LOW_GREEN[low_green]
+    return grey.astype(np.uint8)
+
+
+def resize(picture: Picture, size: Size) -> Picture:
+    """MaixPy's `resize`: colour shrinks by nearest neighbour and grey by box average, and both grow bilinearly."""
+    height, width = picture.shape[:2]
+    new_width, new_height = size
+    is_grey = picture.ndim == 2
+    if is_grey and new_width < width and new_height < height:
+        return _box_average(picture, size)
+    if is_grey:
+        return _grow_grey(picture, size)
+    if new_width <= width or new_height < height:
+        rows = picture.take(nearest_indices(height, new_height), axis=0)
+        return rows.take(nearest_indices(width, new_width), axis=1)
+    grown = _grow_levels(to_levels(picture), size)
+    return from_levels(grown)
 
 
 def nearest_indices(source: int, target: int) -> NDArray[np.intp]:
     """Which of `source` rows or columns each of `target` copies, in the board's float32."""
-    return (np.arange(target, dtype=np.float32) * _ratio(source, target)).astype(np.intp).clip(0, source - 1)
-
-
-def resize(picture: Picture, size: tuple[int, int]) -> Picture:
-    """`resize(w, h)`: colour shrinks by nearest neighbour and grey by box average; both grow bilinearly."""
-    (height, width), (w, h) = picture.shape[:2], size
-    if picture.ndim == 2:
-        return _box_average(picture, size) if w < width and h < height else _grow_grey(picture, size)
-    if w <= width or h < height:
-        return picture.take(nearest_indices(height, h), 0).take(nearest_indices(width, w), 1)
-    return from_levels(_grow_levels(to_levels(picture), size))
+    return _multiples(_ratio(source, target), target).clip(0, source - 1)
 
 
 def _ratio(source: int, target: int) -> np.float32:
     return np.float32(source) / np.float32(target)
 
 
-def _box_average(grey: Picture, size: tuple[int, int]) -> Picture:
-    """The board steps both ways by the vertical ratio and includes each box's far edge, so a row's last box takes
-    in the start of the next row. What it reads past the picture's end is unknown, and black here."""
+def _multiples(step: np.float32, count: int) -> NDArray[np.intp]:
+    """The first `count` multiples of `step`, from zero, each rounded down."""
+    places = np.arange(count, dtype=np.float32) * step
+    return places.astype(np.intp)
+
+
+def _box_average(grey: Picture, size: Size) -> Picture:
+    """Shrink as the board does.
+
+    It steps both ways by the vertical ratio and includes each box's far edge, so a row's last box takes in the start
+    of the next row. What it reads past the picture's end is unknown, and black here.
+    """
     height, width = grey.shape
-    step = _ratio(height, size[1])
-    xs, ys = ((np.arange(count + 1, dtype=np.float32) * step).astype(np.intp) for count in size)
-    flat = np.append(grey, np.uint8(0))
-    seen = flat.take(np.arange(ys[-1] + 1)[:, None] * width + np.arange(xs[-1] + 1), mode="clip")
-    above = np.pad(seen.cumsum(0, np.int64), ((1, 0), (0, 0)))
-    left = np.pad((above[ys[1:] + 1] - above[ys[:-1]]).cumsum(1), ((0, 0), (1, 0)))
-    return ((left[:, xs[1:] + 1] - left[:, xs[:-1]]) // np.outer(np.diff(ys) + 1, np.diff(xs) + 1)).astype(np.uint8)
+    new_width, new_height = size
+    step = _ratio(height, new_height)
+    x_edges = _multiples(step, new_width + 1)
+    y_edges = _multiples(step, new_height + 1)
+
+    memory = np.append(grey, np.uint8(0))
+    row_starts = np.arange(y_edges[-1] + 1) * width
+    columns = np.arange(x_edges[-1] + 1)
+    read = memory.take(row_starts[:, None] + columns, mode="clip")
+
+    bands = _sums_between(read, y_edges)
+    totals = _sums_between(bands.T, x_edges).T
+    areas = np.outer(np.diff(y_edges) + 1, np.diff(x_edges) + 1)
+    return (totals // areas).astype(np.uint8, order="C")
 
 
-def _neighbours(source: int, target: int) -> tuple[NDArray[np.intp], NDArray[np.intp], NDArray[np.floating]]:
+def _sums_between(rows: np.ndarray, edges: NDArray[np.intp]) -> NDArray[np.int64]:
+    """The sum of the rows from each edge to the next, both included."""
+    running = rows.cumsum(axis=0, dtype=np.int64)
+    before = np.pad(running, ((1, 0), (0, 0)))
+    firsts, lasts = edges[:-1], edges[1:]
+    return running[lasts] - before[firsts]
+
+
+def _neighbours(source: int, target: int) -> tuple[NDArray[np.intp], NDArray[np.intp], Floats]:
     """For each new row or column, the two old ones that it lies between, and the second one's weight."""
-    place = (np.arange(target, dtype=np.float32) + 0.5) * _ratio(source, target) - 0.5
-    first = place.astype(np.intp)
-    return first, np.minimum(first + 1, source - 1), place - first.astype(np.float32)
+    centres = np.arange(target, dtype=np.float32) + 0.5
+    places = centres * _ratio(source, target) - 0.5
+    first = places.astype(np.intp)
+    second = np.minimum(first + 1, source - 1)
+    weight = places - first.astype(np.float32)
+    return first, second, weight
 
 
-def _grow_grey(grey: Picture, size: tuple[int, int]) -> Picture:
-    (x0, x1, u), (y0, y1, v) = _neighbours(grey.shape[1], size[0]), _neighbours(grey.shape[0], size[1])
-    top, bottom, v = grey[y0], grey[y1], v[:, None]
-    mixed = top[:, x0] * (1 - u) * (1 - v) + top[:, x1] * u * (1 - v) + bottom[:, x0] * (1 - u) * v
-    return (mixed + bottom[:, x1] * u * v).clip(0).astype(np.int32).astype(np.uint8)
+def _grow_grey(grey: Picture, size: Size) -> Picture:
+    height, width = grey.shape
+    left, right, across = _neighbours(width, size[0])
+    top, bottom, down = _neighbours(height, size[1])
+    down = down[:, None]
+    upper, lower = grey[top], grey[bottom]
+    mixed = upper[:, left] * (1 - across) * (1 - down)
+    mixed += upper[:, right] * across * (1 - down)
+    mixed += lower[:, left] * (1 - across) * down
+    mixed += lower[:, right] * across * down
+    whole = mixed.clip(0).astype(np.int32)
+    return whole.astype(np.uint8)  # past 255 it wraps round, as on the board
 
 
-def _grow_levels(levels: Picture, size: tuple[int, int]) -> Picture:
-    (x0, x1, u), (y0, y1, v) = _neighbours(levels.shape[1], size[0]), _neighbours(levels.shape[0], size[1])
-    u, v = u[:, None], v[:, None, None]
-    rows = (1 - u) * levels[:, x0] + u * levels[:, x1]
-    mixed = ((1 - v) * rows[y0] + v * rows[y1]).clip(0, _TOP_LEVELS).astype(np.uint8)
-    at_edge = (y0 == y1)[:, None] | (x0 == x1)
-    return np.where(at_edge[..., None], levels[y0][:, x0], mixed)
+def _grow_levels(levels: Picture, size: Size) -> Picture:
+    height, width = levels.shape[:2]
+    left, right, across = _neighbours(width, size[0])
+    top, bottom, down = _neighbours(height, size[1])
+    across = across[:, None]
+    down = down[:, None, None]
+    rows = (1 - across) * levels[:, left] + across * levels[:, right]
+    mixed = (1 - down) * rows[top] + down * rows[bottom]
+    mixed = mixed.clip(0, _TOP_LEVELS).astype(np.uint8)
+    at_edge = (top == bottom)[:, None] | (left == right)
+    nearest = levels[top][:, left]
+    return np.where(at_edge[..., None], nearest, mixed)

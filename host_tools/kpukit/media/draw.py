@@ -1,7 +1,6 @@
 """Draws boxes and labels on pictures."""
 
 import colorsys
-from contextlib import suppress
 from functools import cache
 from importlib.metadata import distribution
 
@@ -14,12 +13,72 @@ from kpukit.core.predictions import Classification, Prediction
 Colour = tuple[int, int, int]
 
 _FONT = "matplotlib/mpl-data/fonts/ttf/DejaVuSans.ttf"
+_FIRST_HUE = 0.33  # green
+_HUE_STEP = 0.618034  # the golden ratio, which never comes back to a hue
+_SATURATION = 0.65
+_TAG_MARGIN = 2  # pixels on each side of the text
+
+_font = cache(ImageFont.truetype)
 
 
 def class_colour(index: int) -> Colour:
     """Bright enough for black text, and far in hue from the classes next to it."""
-    red, green, blue = (round(255 * part) for part in colorsys.hsv_to_rgb(0.33 + 0.618034 * index, 0.65, 1))
-    return red, green, blue
+    hue = _FIRST_HUE + _HUE_STEP * index
+    red, green, blue = colorsys.hsv_to_rgb(hue, _SATURATION, 1)
+    return round(255 * red), round(255 * green), round(255 * blue)
+
+
+def draw(picture: Picture, prediction: Prediction, *, scores: bool = True) -> Picture:
+    """A copy of an RGB picture, drawn on as by `draw_on`."""
+    image = Image.fromarray(picture)
+    draw_on(image, prediction, scores=scores)
+    return np.array(image)
+
+
+def draw_on(image: Image.Image, prediction: Prediction, *, scores: bool = True) -> None:
+    """Draw boxes, or a classifier's label, on an image.
+
+    Args:
+        image: An RGB image, which is changed.
+        prediction: What to draw, in the image's own pixels.
+        scores: Whether each box's tag has its score too.
+    """
+    if isinstance(prediction, Classification):
+        _tag(image, (0, 0), prediction.index, prediction.label, prediction.score)
+        return
+    boxes = list(zip(prediction, prediction.classes.tolist(), strict=True))
+    boxes.reverse()  # the best ends on top
+    pen = ImageDraw.Draw(image)
+    thickness = max(2, max(image.size) // 400)
+    for box, index in boxes:
+        right = max(box.x, box.x + box.w - 1)
+        bottom = max(box.y, box.y + box.h - 1)
+        pen.rectangle((box.x, box.y, right, bottom), outline=class_colour(index), width=thickness)
+    for box, index in boxes:
+        _tag(image, (box.x, box.y), index, box.label, box.score if scores else None)
+
+
+def _tag(image: Image.Image, corner: tuple[float, float], index: int, label: str, score: float | None) -> None:
+    """Write on a patch of colour just above `corner`, moved as needed to stay in the picture."""
+    label = " ".join(label.split())
+    if not _font_file(label):
+        label = f"class {index}"
+    percent = "" if score is None else f" {score:.0%}"
+
+    size = max(10, max(image.size) // 60)
+    label_font = _font(_font_file(label), size)
+    percent_font = _font(_font_file(percent), size)
+    pen = ImageDraw.Draw(image)
+    label_width = pen.textlength(label, label_font)
+    width = label_width + pen.textlength(percent, percent_font) + 2 * _TAG_MARGIN
+    height = round(size * 1.25)
+
+    x = max(0, min(corner[0], image.width - width))
+    y = max(0, corner[1] - height)
+    pen.rectangle((x, y, x + width, y + height), fill=class_colour(index))
+    start, baseline = x + _TAG_MARGIN, y + size
+    pen.text((start, baseline), label, "black", label_font, anchor="ls")
+    pen.text((start + label_width, baseline), percent, "black", percent_font, anchor="ls")
 
 
 @cache
@@ -28,51 +87,22 @@ def _font_file(text: str) -> str | None:
     usual = str(distribution("matplotlib").locate_file(_FONT))
     if text.isascii():  # without the time that importing takes
         return usual
-    from matplotlib import font_manager, ft2font
+    from matplotlib import font_manager
 
-    # Plain faces have the shortest names. A "last resort" font has a box for every letter.
-    for path in [usual, *sorted(font_manager.findSystemFonts(), key=len)]:
-        with suppress(OSError, RuntimeError):  # not a font that FreeType can scale
-            font = ft2font.FT2Font(path)
-            if font.scalable and "LastResort" not in path and all(font.get_char_index(ord(each)) for each in text):
-                return path
+    system_fonts = sorted(font_manager.findSystemFonts(), key=len)  # plain faces have the shortest names
+    for path in [usual, *system_fonts]:
+        if _has_letters(path, text):
+            return path
     return None
 
 
-_font = cache(ImageFont.truetype)
+def _has_letters(font_path: str, text: str) -> bool:
+    from matplotlib import ft2font
 
-
-def draw(picture: Picture, prediction: Prediction, *, scores: bool = True) -> Picture:
-    """A copy of an RGB picture with a prediction, in that picture's pixels, drawn on it."""
-    image = Image.fromarray(picture)
-    draw_on(image, prediction, scores=scores)
-    return np.array(image)
-
-
-def draw_on(image: Image.Image, prediction: Prediction, *, scores: bool = True) -> None:
-    """Draw a prediction, in an RGB image's own pixels, on that very image."""
-    if isinstance(prediction, Classification):
-        _tag(image, (0, 0), prediction.index, prediction.label, prediction.score)
-        return
-    found = list(zip(prediction, prediction.classes.tolist(), strict=True))[::-1]  # the best ends on top
-    for box, index in found:
-        corners = box.x, box.y, max(box.x, box.x + box.w - 1), max(box.y, box.y + box.h - 1)
-        ImageDraw.Draw(image).rectangle(corners, outline=class_colour(index), width=max(2, max(image.size) // 400))
-    for box, index in found:
-        _tag(image, (box.x, box.y), index, box.label, box.score if scores else None)
-
-
-def _tag(image: Image.Image, corner: tuple[float, float], index: int, label: str, score: float | None) -> None:
-    """Text on a patch of colour just above `corner`, moved as needed to stay in the picture.
-
-    A class whose name no font has goes by its number.
-    """
-    size, label = max(10, max(image.size) // 60), " ".join(label.split())
-    texts = label if _font_file(label) else f"class {index}", "" if score is None else f" {score:.0%}"
-    pen, fonts = ImageDraw.Draw(image), [_font(_font_file(text), size) for text in texts]
-    widths = [pen.textlength(text, font) for text, font in zip(texts, fonts, strict=True)]
-    width, height = sum(widths) + 4, round(size * 1.25)
-    x, y = max(0, min(corner[0], image.width - width)), max(0, corner[1] - height)
-    pen.rectangle((x, y, x + width, y + height), fill=class_colour(index))
-    for text, font, start in zip(texts, fonts, (0, widths[0]), strict=True):
-        pen.text((x + 2 + start, y + size), text, "black", font, anchor="ls")
+    if "LastResort" in font_path:  # which has a box for every letter
+        return False
+    try:
+        font = ft2font.FT2Font(font_path)
+        return font.scalable and all(font.get_char_index(ord(letter)) for letter in text)
+    except (OSError, RuntimeError):  # not a font that FreeType can read
+        return False

@@ -1,6 +1,7 @@
 """Reading any picture as upright RGB, and writing one."""
 
 import io
+import math
 import os
 import struct
 import threading
@@ -8,7 +9,6 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
-from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -22,11 +22,17 @@ from kpukit.core.geometry import FRAME_SIZE, Picture, Size
 RARE_SUFFIXES = frozenset({".heic", ".heif", ".avif", ".jfif"})  # which labelling tools do not open
 SUFFIXES = RARE_SUFFIXES | {".jpg", ".jpeg", ".png", ".bmp", ".gif", ".tif", ".tiff", ".ppm", ".pgm", ".webp"}
 MAX_PIXELS = 120_000_000
-_PHOTO_PIXELS = 2_000_000  # decoding more than this costs more than training on it
+
+_PHOTO_PIXELS = 2_000_000  # past this, a picture that is wanted small comes at just the camera's size
 _HUGE_PIXELS = 25_000_000  # past this, pictures are opened one at a time, however many cores there are
 _ONE_HUGE_PICTURE = threading.RLock()
 _STRIP_ROWS = 512
 _END_MARKERS = {"JPEG": b"\xff\xd9", "MPO": b"\xff\xd9", "PNG": b"IEND\xaeB`\x82"}
+
+# EXIF's orientations.
+_UPRIGHT = 1
+_ORIENTATIONS = range(1, 9)
+_ON_ITS_SIDE = range(5, 9)
 
 pillow_heif.register_heif_opener()
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # `_opened` keeps to a limit of its own
@@ -34,47 +40,52 @@ warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # `_
 
 @dataclass(frozen=True)
 class Header:
-    size: Size  # when upright
-    orientation: int  # EXIF's: 1 is stored upright, and 5 to 8 are stored on their side
+    """What a picture file says of itself.
+
+    Attributes:
+        size: When it is upright.
+        orientation: EXIF's: 1 is stored upright, and 5 to 8 are stored on their side.
+    """
+
+    size: Size
+    orientation: int
 
 
 def read_header(path: Path) -> Header:
-    """Measure a picture without decoding it, unless it looks cut short."""
+    """Measure a picture without decoding it, unless it looks cut short.
+
+    Raises:
+        UnreadablePicture: If it is no picture, is too large, or is cut short.
+    """
     with _opened(path) as image:
         header = _header(image)
-        if not _ends_properly(path, _END_MARKERS.get(image.format or "", b"")):
+        end_marker = _END_MARKERS.get(image.format or "", b"")
+        if not _ends_with(path, end_marker):
             image.draft(None, (1, 1))
             image.load()
         return header
 
 
 def read_picture(path: str | Path, at_least: Size | None = None) -> Picture:
-    """Decode a picture as it is meant to be seen. With `at_least` it may come smaller, but still fills that frame."""
+    """Decode a picture as it is meant to be seen: upright, and on white where it is transparent.
+
+    Args:
+        path: The file.
+        at_least: A frame that the picture is going into. It may then come smaller, which is quicker, but still large
+            enough to fill that frame's width or height.
+
+    Returns:
+        Its RGB pixels.
+
+    Raises:
+        UnreadablePicture: If it cannot be decoded.
+    """
     with _opened(Path(path)) as image:
-        if at_least and np.less_equal(at_least, FRAME_SIZE).all() and image.width * image.height > _PHOTO_PIXELS:
-            return _shrunk_photo(Path(path).absolute(), os.stat(path).st_mtime_ns).copy()
+        is_wanted_small = at_least and at_least[0] <= FRAME_SIZE[0] and at_least[1] <= FRAME_SIZE[1]
+        if is_wanted_small and _area(image) > _PHOTO_PIXELS:
+            photo = _decoded(image, FRAME_SIZE)
+            return np.array(ImageOps.contain(photo, FRAME_SIZE, Image.Resampling.BOX))
         return np.array(_decoded(image, at_least))
-
-
-@lru_cache(1500)
-def _shrunk_photo(path: Path, modified: int) -> Picture:
-    """Splitting, training, calibrating and scoring all want a photograph at the camera's size, so decode it once."""
-    with _opened(path) as image:
-        return np.asarray(ImageOps.contain(_decoded(image, FRAME_SIZE), FRAME_SIZE, Image.Resampling.BOX))
-
-
-def _decoded(image: Image.Image, at_least: Size | None) -> Image.Image:
-    header = _header(image)
-    if at_least:
-        width, height = header.size
-        scale = min(at_least[0] / width, at_least[1] / height)
-        image.draft(None, (int(np.ceil(image.width * scale)), int(np.ceil(image.height * scale))))
-    if header.orientation != 1:
-        ImageOps.exif_transpose(image, in_place=True)
-    plain = _plain_rgb(image)
-    if at_least and plain.width * plain.height > _HUGE_PIXELS:  # only JPEG can be decoded smaller
-        return plain.reduce(max(1, int(max(np.divide(plain.size, at_least)))))
-    return plain
 
 
 @contextmanager
@@ -93,9 +104,14 @@ def whole_picture(path: Path) -> Iterator[Image.Image]:
 
 
 def read_cutout(path: Path) -> Image.Image:
-    """Decode a picture as upright RGBA, keeping its transparency."""
+    """Decode a picture as upright RGBA, keeping its transparency.
+
+    Raises:
+        UnreadablePicture: If it cannot be decoded.
+    """
     with _opened(path) as image:
-        return _eight_bit(ImageOps.exif_transpose(image)).convert("RGBA")
+        upright = ImageOps.exif_transpose(image)
+        return _eight_bit(upright).convert("RGBA")
 
 
 def write_picture(path: Path, picture: Picture) -> None:
@@ -113,6 +129,7 @@ def encode(image: Image.Image, suffix: str) -> bytes:
 
 
 def encode_jpeg(picture: Picture, quality: int = 95) -> bytes:
+    """The bytes of a JPEG file that shows the picture. `quality` is from 1 to 100."""
     encoded = io.BytesIO()
     Image.fromarray(picture).save(encoded, "JPEG", quality=quality)
     return encoded.getvalue()
@@ -122,36 +139,55 @@ def encode_jpeg(picture: Picture, quality: int = 95) -> bytes:
 def _opened(path: Path) -> Iterator[Image.Image]:
     try:
         with Image.open(path) as image:
-            if image.width * image.height > MAX_PIXELS:
+            if _area(image) > MAX_PIXELS:
                 raise Image.DecompressionBombError
-            with _ONE_HUGE_PICTURE if image.width * image.height > _HUGE_PIXELS else nullcontext():
+            turn = _ONE_HUGE_PICTURE if _area(image) > _HUGE_PIXELS else nullcontext()
+            with turn:
                 yield image
     except Image.DecompressionBombError as error:
         raise UnreadablePicture(path, f"over the limit of {MAX_PIXELS // 10**6} megapixels") from error
     except Image.UnidentifiedImageError as error:
         raise UnreadablePicture(path, "empty, damaged or not a picture") from error
     except (OSError, ValueError, SyntaxError, EOFError, struct.error) as error:  # Pillow's decoders raise all of these
-        raise UnreadablePicture(path, getattr(error, "strerror", None) or str(error).strip()) from error
+        cause = getattr(error, "strerror", None) or str(error).strip()
+        raise UnreadablePicture(path, cause) from error
+
+
+def _area(image: Image.Image) -> int:
+    return image.width * image.height
 
 
 def _header(image: Image.Image) -> Header:
-    # A PNG's getexif() decodes every pixel, so ask only where the header has EXIF or XMP.
-    has_exif = "exif" in image.info or "xmp" in image.info
-    orientation = image.getexif().get(ExifTags.Base.Orientation, 1) if has_exif else 1
-    if orientation not in range(1, 9):
-        orientation = 1
-    return Header((image.height, image.width) if orientation >= 5 else image.size, orientation)
+    orientation = _UPRIGHT
+    if "exif" in image.info or "xmp" in image.info:  # without either, a PNG's getexif() would decode every pixel
+        orientation = image.getexif().get(ExifTags.Base.Orientation, _UPRIGHT)
+    if orientation not in _ORIENTATIONS:
+        orientation = _UPRIGHT
+    if orientation in _ON_ITS_SIDE:
+        return Header((image.height, image.width), orientation)
+    return Header(image.size, orientation)
 
 
-def _ends_properly(path: Path, marker: bytes) -> bool:
+def _ends_with(path: Path, marker: bytes) -> bool:
     with path.open("rb") as file:
         file.seek(-len(marker), os.SEEK_END)
         return file.read() == marker
 
 
-def _eight_bit(image: Image.Image) -> Image.Image:
-    """Scale 16-bit grey down, which Pillow's own conversion would clip to white."""
-    return Image.fromarray((np.asarray(image) >> 8).astype(np.uint8)) if image.mode.startswith("I") else image
+def _decoded(image: Image.Image, at_least: Size | None) -> Image.Image:
+    header = _header(image)
+    if at_least:
+        width, height = header.size
+        scale = min(at_least[0] / width, at_least[1] / height)
+        enough = math.ceil(image.width * scale), math.ceil(image.height * scale)
+        image.draft(None, enough)  # only JPEG can be decoded smaller
+    if header.orientation != _UPRIGHT:
+        ImageOps.exif_transpose(image, in_place=True)
+    plain = _plain_rgb(image)
+    if at_least and _area(plain) > _HUGE_PIXELS:
+        factor = max(plain.width // at_least[0], plain.height // at_least[1], 1)
+        return plain.reduce(factor)
+    return plain
 
 
 def _plain_rgb(image: Image.Image) -> Image.Image:
@@ -161,12 +197,22 @@ def _plain_rgb(image: Image.Image) -> Image.Image:
         return image
     plain = Image.new("RGB", image.size)
     for top in range(0, image.height, _STRIP_ROWS):
-        strip = image.crop((0, top, image.width, min(top + _STRIP_ROWS, image.height)))
+        bottom = min(top + _STRIP_ROWS, image.height)
+        strip = image.crop((0, top, image.width, bottom))
         plain.paste(_on_white(_eight_bit(strip)), (0, top))
     return plain
 
 
+def _eight_bit(image: Image.Image) -> Image.Image:
+    """Scale 16-bit grey down, which Pillow's own conversion would clip to white."""
+    if not image.mode.startswith("I"):
+        return image
+    high_bytes = np.asarray(image) >> 8
+    return Image.fromarray(high_bytes.astype(np.uint8))
+
+
 def _on_white(image: Image.Image) -> Image.Image:
     if image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+        white = Image.new("RGBA", image.size, "white")
+        image = Image.alpha_composite(white, image.convert("RGBA"))
     return image if image.mode == "RGB" else image.convert("RGB")

@@ -22,17 +22,23 @@ REPEATS = 15
 
 
 def plain_iou(a: "list[float]", b: "list[float]") -> float:
-    width = min(a[0] + a[2] / 2, b[0] + b[2] / 2) - max(a[0] - a[2] / 2, b[0] - b[2] / 2)
-    height = min(a[1] + a[3] / 2, b[1] + b[3] / 2) - max(a[1] - a[3] / 2, b[1] - b[3] / 2)
+    """Of two boxes, each as its centre's x and y, its width and its height."""
+    ax, ay, aw, ah = a
+    bx, by, bw, bh = b
+    width = min(ax + aw / 2, bx + bw / 2) - max(ax - aw / 2, bx - bw / 2)
+    height = min(ay + ah / 2, by + bh / 2) - max(ay - ah / 2, by - bh / 2)
     if width <= 0 or height <= 0:
         return 0
-    return width * height / (a[2] * a[3] + b[2] * b[3] - width * height)
+    return width * height / (aw * ah + bw * bh - width * height)
 
 
 def plain_scan(floats: "Any", model: "Any") -> "list[Any]":
     """YOLO2 as a script would write it: a sigmoid for each objectness, and the rest only for those that pass."""
-    (columns, rows), anchors, threshold = model["grid"], model["anchors"], model["threshold"]
-    cells, each = columns * rows, len(model["scales"]) // len(anchors)
+    columns, rows = model["grid"]
+    anchors = model["anchors"]
+    threshold = model["threshold"]
+    cells = columns * rows
+    each = len(model["scales"]) // len(anchors)  # planes to an anchor
     found = []
     for index, (anchor_w, anchor_h) in enumerate(anchors):
         start = index * each * cells
@@ -46,7 +52,8 @@ def plain_scan(floats: "Any", model: "Any") -> "list[Any]":
             if score > threshold:
                 x = (cell % columns + 1 / (1 + exp(-values[0]))) / columns * 320
                 y = (cell // columns + 1 / (1 + exp(-values[1]))) / rows * 240
-                w, h = exp(values[2]) * anchor_w / columns * 320, exp(values[3]) * anchor_h / rows * 240
+                w = exp(values[2]) * anchor_w / columns * 320
+                h = exp(values[3]) * anchor_h / rows * 240
                 found.append((score, values[5:].index(top), [x, y, w, h]))
     kept = []  # type: list[Any]
     for score, class_id, box in sorted(found, reverse=True):
@@ -59,6 +66,7 @@ def plain_scan(floats: "Any", model: "Any") -> "list[Any]":
 
 
 def fastest_us(work: "Callable[[], object]") -> int:
+    """The least of several timings, in microseconds."""
     times = []
     for _ in range(REPEATS):
         gc.collect()
@@ -69,6 +77,7 @@ def fastest_us(work: "Callable[[], object]") -> int:
 
 
 def allocated(work: "Callable[[], object]") -> int:
+    """Bytes of heap that one run takes."""
     gc.collect()
     before = gc.mem_alloc()  # type: ignore[attr-defined]
     work()
@@ -76,16 +85,18 @@ def allocated(work: "Callable[[], object]") -> int:
 
 
 def thousand_turns() -> None:
+    """The loop whose time on a K210 is published."""
     total = 0
     for turn in range(1000):
         total += turn
 
 
 def measure(model: "Any", recording: "Any") -> None:
+    """Print a line of JSON for each recorded output."""
     cells = model["grid"][0] * model["grid"][1]
     output = bytearray(cells * len(model["scales"]))
     floats = array("f", (0 for _ in output))
-    detector = BoxDecoder(
+    decoder = BoxDecoder(
         memoryview(output),
         model["scales"],
         model["grid"],
@@ -99,12 +110,12 @@ def measure(model: "Any", recording: "Any") -> None:
             for at in range(channel * cells, (channel + 1) * cells):
                 floats[at] = output[at] * scale + bias
         result = {
-            "boxes": detector.decode(),
+            "boxes": decoder.decode(),
             "plain_boxes": len(plain_scan(floats, model)),
-            "us": fastest_us(detector.decode),
+            "us": fastest_us(decoder.decode),
             "plain_us": fastest_us(lambda: plain_scan(floats, model)),
             "turn_us": fastest_us(thousand_turns) / 1000,
-            "bytes": allocated(detector.decode),
+            "bytes": allocated(decoder.decode),
         }
         print(json.dumps(result))
 

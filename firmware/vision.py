@@ -13,6 +13,7 @@ from faults import failure
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Sequence
     from typing import Any
 
     from actions import Predictions
@@ -63,7 +64,7 @@ class Vision:
         return BoxDecoder(output, self.model.scales, grid, card["anchors"], card["crop"], self.threshold, self.iou)
 
 
-def best_class(values: "list[float]", are_probabilities: bool) -> "tuple[int, int]":
+def best_class(values: "Sequence[float]", are_probabilities: bool) -> "tuple[int, int]":
     """A classifier's (class, percent), from its probabilities or its logits."""
     best = max(values)
     score = best

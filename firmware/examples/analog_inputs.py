@@ -8,15 +8,18 @@ import utime
 from fpioa_manager import fm
 
 io = fm.fpioa
-for pin, function in zip((25, 8, 9), (io.GPIOHS10, io.GPIOHS11, io.GPIOHS12)):
-    fm.register(pin, function, force=True)
-for pin, function in zip((28, 26, 27), (io.SPI1_D0, io.SPI1_D1, io.SPI1_SCLK)):
-    fm.register(pin, function, force=True)
+fm.register(25, io.GPIOHS10, force=True)
+fm.register(8, io.GPIOHS11, force=True)
+fm.register(9, io.GPIOHS12, force=True)
+fm.register(28, io.SPI1_D0, force=True)
+fm.register(26, io.SPI1_D1, force=True)
+fm.register(27, io.SPI1_SCLK, force=True)
 esp32 = network.ESP32_SPI(cs=io.GPIOHS10, rst=io.GPIOHS11, rdy=io.GPIOHS12, spi=1)
 
 while True:
     try:
-        print(" ".join("A%d=%d" % reading for reading in enumerate(esp32.adc())))
+        readings = ["A%d=%d" % (number, level) for number, level in enumerate(esp32.adc())]
+        print(" ".join(readings))
     except ValueError:
         print("The ESP32 did not answer. If this lasts, take out the SD card and restart.")
     utime.sleep_ms(200)

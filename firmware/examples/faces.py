@@ -9,7 +9,8 @@ import lcd
 import sensor
 
 ANCHORS = (1.889, 2.5245, 2.9465, 3.94056, 3.99987, 5.3658, 5.155437, 6.92275, 6.718375, 9.01025)
-THRESHOLD, OVERLAP = 0.5, 0.3
+THRESHOLD = 0.5
+OVERLAP = 0.3
 GREEN = (0, 255, 0)
 
 lcd.init()
@@ -24,9 +25,11 @@ try:
     while True:
         frame = sensor.snapshot()
         for face in kpu.run_yolo2(task, frame) or ():
-            print("face %.2f x=%d y=%d w=%d h=%d" % ((face.value(),) + face.rect()))
-            frame.draw_rectangle(face.rect(), color=GREEN, thickness=2)
-            frame.draw_string(face.x() + 4, face.y() + 2, "%.2f" % face.value(), color=GREEN)
+            score = face.value()
+            x, y, w, h = face.rect()
+            print("face %.2f x=%d y=%d w=%d h=%d" % (score, x, y, w, h))
+            frame.draw_rectangle(x, y, w, h, color=GREEN, thickness=2)
+            frame.draw_string(x + 4, y + 2, "%.2f" % score, color=GREEN)
         lcd.display(frame)
 finally:
     kpu.deinit(task)  # or the IDE's next Run finds the memory still taken

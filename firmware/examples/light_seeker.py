@@ -10,33 +10,45 @@ from fpioa_manager import fm
 from machine import PWM, Timer
 
 SERVO_PIN = 22  # D3
+SENSOR_INPUT = 0  # A0
 STEP_DEGREES = 5
 SAMPLES = 4
 REST_MS = 5000
 
 io = fm.fpioa  # the analog inputs belong to the ESP32
-for pin, function in zip((25, 8, 9), (io.GPIOHS10, io.GPIOHS11, io.GPIOHS12)):
-    fm.register(pin, function, force=True)
-for pin, function in zip((28, 26, 27), (io.SPI1_D0, io.SPI1_D1, io.SPI1_SCLK)):
-    fm.register(pin, function, force=True)
+fm.register(25, io.GPIOHS10, force=True)
+fm.register(8, io.GPIOHS11, force=True)
+fm.register(9, io.GPIOHS12, force=True)
+fm.register(28, io.SPI1_D0, force=True)
+fm.register(26, io.SPI1_D1, force=True)
+fm.register(27, io.SPI1_SCLK, force=True)
 esp32 = network.ESP32_SPI(cs=io.GPIOHS10, rst=io.GPIOHS11, rdy=io.GPIOHS12, spi=1)
-servo = PWM(Timer(Timer.TIMER0, Timer.CHANNEL0, mode=Timer.MODE_PWM), freq=50, duty=7.5, pin=SERVO_PIN)
+
+timer = Timer(Timer.TIMER0, Timer.CHANNEL0, mode=Timer.MODE_PWM)
+servo = PWM(timer, freq=50, duty=7.5, pin=SERVO_PIN)
 
 
 def turn(degrees: int, wait_ms: int) -> None:
+    """Send the servo to a heading from 0 to 180, and wait."""
     servo.duty(2.5 + degrees / 18)  # pulses of 0.5 to 2.5 ms in every 20
     utime.sleep_ms(wait_ms)
 
 
 def light_at(degrees: int) -> int:
+    """Turn to a heading, and measure the light there."""
     turn(degrees, 60)
-    return sum(esp32.adc((0,))[0] for _ in range(SAMPLES)) // SAMPLES
+    total = 0
+    for _ in range(SAMPLES):
+        (level,) = esp32.adc((SENSOR_INPUT,))
+        total += level
+    return total // SAMPLES
 
 
 try:
     while True:
         turn(0, 600)
-        light, heading = max((light_at(degrees), degrees) for degrees in range(0, 181, STEP_DEGREES))
+        sweep = [(light_at(degrees), degrees) for degrees in range(0, 181, STEP_DEGREES)]
+        light, heading = max(sweep)
         print("brightest at %d degrees: %d" % (heading, light))
         turn(heading, REST_MS)
 finally:

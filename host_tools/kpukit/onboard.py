@@ -2,7 +2,11 @@
 
 from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:  # in the checkout they are flat modules in firmware/
+if TYPE_CHECKING:
+    # Once installed, they are in kpukit.firmware. In a checkout, a type checker finds only firmware/'s flat modules.
+    from kpukit.firmware import *  # noqa: F403
+
+    # isort: split
     import actions
     import agent
     import cardreader

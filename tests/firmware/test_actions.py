@@ -53,7 +53,7 @@ def test_a_command_is_given_exactly_when_its_class_held(frames, hold):
     ],
 )
 def test_the_target_is_the_largest_sure_box_of_the_class(predictions, target):
-    pilot = actions.Pilot(LABELS, "detector", Settings(on=RULES, hold=1))
+    pilot = actions.Pilot(LABELS, "detector", Settings(on=RULES, sure=0.8, hold=1))
     assert pilot.decide(predictions, lambda: True) == ("LEFT", target)
 
 

@@ -1,6 +1,7 @@
 import re
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -83,6 +84,12 @@ def test_a_sound_sum_over_unknown_fields_is_nothing(body):
 def test_32_of_the_longest_boxes_take_under_two_thirds_of_a_tenth_of_a_second():
     line = protocol.boxes_line(65535, 32, [(99, 99, 200, 100, 120, 140)] * 32) + "\r\n"
     assert len(line) * 10 / 115200 < 0.067
+
+
+def test_a_bare_import_of_kpukit_reaches_the_parser():
+    program = "import kpukit; print(kpukit.onboard.protocol.parse_line(b'$C,812,1,99*0205'))"
+    printed = subprocess.check_output([sys.executable, "-c", program], text=True)
+    assert printed.strip() == "Verdict(sequence=812, class_id=1, score=99)"
 
 
 def test_the_sequence_wraps():

@@ -1,4 +1,4 @@
-"""Runs our main.py on the simulated board, and reads what it says."""
+"""Runs our main.py on the simulated board, and reads the lines that it sends."""
 
 import re
 from pathlib import Path

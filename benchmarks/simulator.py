@@ -32,24 +32,31 @@ ROUNDS = 5  # the two take turns, so that a busy machine slows both
 def pictures(shape: Shape) -> np.ndarray:
     """Blotches of three sizes, then the extremes: noise, black and white."""
     rng = np.random.default_rng(0)
-    grains = [rng.integers(0, 256, (shape.height // n, shape.width // n, 3), np.uint8) for n in (32, 16, 4, 1)]
-    planes = [cv2.resize(grain, (shape.width, shape.height)).transpose(2, 0, 1) for grain in grains]
-    return np.stack([*planes, np.zeros(shape, np.uint8), np.full(shape, 255, np.uint8)])
+    blotchy = []
+    for side in (32, 16, 4, 1):
+        colours = rng.integers(0, 256, (shape.height // side, shape.width // side, 3), np.uint8)
+        picture = cv2.resize(colours, (shape.width, shape.height))
+        blotchy.append(picture.transpose(2, 0, 1))
+    black = np.zeros(shape, np.uint8)
+    white = np.full(shape, 255, np.uint8)
+    return np.stack([*blotchy, black, white])
 
 
 def compiled(chain: Chain) -> bytes:
+    """A float network as nncase compiles it: a kmodel v5."""
     scaled = fill_ranges(chain.stages, pictures(chain.input))
     return compile_v5(to_onnx(scaled.stages, chain.input).SerializeToString(), scaled.pictures)
 
 
 def networks(paths: list[str]) -> Iterator[tuple[str, bytes]]:
+    """The name and the kmodel v5 of each network to time."""
     if FACE.exists():
         yield "stock face model", FACE.read_bytes()
     for path in map(Path, paths):
         yield path.name, compiled(open_network(path / "model.keras").chain())
 
 
-def race(v5: bytes) -> tuple[float, float]:
+def time_both(v5: bytes) -> tuple[float, float]:
     """The median CPU seconds for a picture: nncase's, then ours."""
     program = read_v5(v5)
     assert program.output, "the network does not stay on the KPU"
@@ -69,10 +76,13 @@ def race(v5: bytes) -> tuple[float, float]:
 
 
 def main() -> None:
+    """Print a row for each network."""
     cv2.setNumThreads(1)
+    rows = []
     with threadpool_limits(1):
-        times = [(name, *race(v5)) for name, v5 in networks(sys.argv[1:])]
-    rows = [(name, f"{1e3 * theirs:.1f}", f"{1e3 * ours:.1f}", f"{theirs / ours:.1f}x") for name, theirs, ours in times]
+        for name, v5 in networks(sys.argv[1:]):
+            theirs, ours = time_both(v5)
+            rows.append((name, f"{1e3 * theirs:.1f}", f"{1e3 * ours:.1f}", f"{theirs / ours:.1f}x"))
     print_table(("network", "nncase ms", "kpukit ms", "ratio"), rows)
 
 

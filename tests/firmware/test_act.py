@@ -7,7 +7,6 @@ import socket
 import cv2
 import pytest
 
-from kpukit.api import act
 from kpukit.media.pictures import write_picture
 from kpukit.onboard import protocol
 from kpukit.virtual.maixpy.board import Board
@@ -81,7 +80,7 @@ def test_being_ended_stops_the_robot(run_cli, robot, folder, monkeypatch, ending
         signal.raise_signal(ending)
         yield "green", GREEN
 
-    monkeypatch.setattr(act, "frames", frames)
+    monkeypatch.setattr("kpukit.media.sources.frames", frames)
     port, listen = robot
     assert run_cli("act", folder / "classifier.kmodel", "--port", port, "--plain", *FLAGS).exit_code == 0
     assert listen().endswith(b"LEFT\nSTOP\n")

@@ -42,11 +42,6 @@ def test_wild_logits_stay_finite():
     assert np.isfinite(box[1:]).all()
 
 
-def test_overlaps():
-    others = np.array([[0, 0, 2, 2], [1, 0, 3, 2], [5, 5, 6, 6], [1, 1, 1, 1]], float)
-    assert overlaps(others[:1], others)[0].tolist() == pytest.approx([1, 1 / 3, 0, 0])
-
-
 @given(st.integers(0, 400), st.sampled_from([0, 0.3, 0.6, 1]), st.sampled_from([None, 1, 40]))
 def test_suppress_is_greedy_nms(count, iou, limit):
     rng = np.random.default_rng(count)

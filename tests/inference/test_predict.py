@@ -119,9 +119,9 @@ def test_boxes_wholly_in_the_letterbox_are_left_out():
 @pytest.mark.parametrize("size", [(320, 240), (64, 64)])
 def test_a_classifier_gives_a_label_and_a_score(size):
     model = Model(classifier(input_size=size))
-    verdict = model.predict(squares(("blue", 100, 60), side=120))
-    assert (verdict.label, model.predict(squares()).label) == ("blue", "nothing")
-    assert verdict.scores.sum() == pytest.approx(1)
+    answer = model.predict(squares(("blue", 100, 60), side=120))
+    assert (answer.label, model.predict(squares()).label) == ("blue", "nothing")
+    assert answer.scores.sum() == pytest.approx(1)
 
 
 @pytest.mark.parametrize(("softmax", "bias", "score"), [(False, 0, 0.25), (True, -500, 0)])

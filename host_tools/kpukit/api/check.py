@@ -43,7 +43,7 @@ def check(
     if sheet and sheet.suffix.lower() not in (".jpg", ".jpeg", ".png"):
         raise KpukitError(f"{sheet} is not a picture's name. End it with .jpg or .png.")
     if sheet:
-        outputs = Outputs(sheet.parent, "check", overwrite=None, spare=lambda path: _MARK in path.read_bytes())
+        outputs = Outputs(sheet.parent, "check", overwrite=None, expendable=lambda path: _MARK in path.read_bytes())
         outputs.check(sheet.name)
     dataset = checked(load_dataset(data, unlabelled_as_background=unlabelled_as_background), reporter)
     if sheet:

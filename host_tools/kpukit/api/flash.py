@@ -147,7 +147,7 @@ def pack(
 
     firmware_path = Path(firmware).resolve() if firmware else None
     job = ("pack", inputs, firmware_path)
-    outputs = Outputs(out.parent, job, overwrite=overwrite, spare=partial(holds_only, entries=entries))
+    outputs = Outputs(out.parent, job, overwrite=overwrite, expendable=partial(holds_only, entries=entries))
     outputs.write(out.name, write_package(entries))
     return Package(out, _flash_files(entries))
 

@@ -1,9 +1,8 @@
 """Commands that run a model on the PC."""
 
 import signal
-from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
-from itertools import islice
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -17,6 +16,7 @@ from kpukit.core.progress import counted
 from kpukit.device.settings import Settings
 
 if TYPE_CHECKING:
+    from kpukit.api.act import Decision
     from kpukit.inference.results import Result
 
 
@@ -82,12 +82,10 @@ def _print_as_text(result: "Result") -> None:
     baud="Speed of the port.",
     plain="Send only the command word and a newline, each frame.",
 )
-@click.option("--frames", "count", type=click.IntRange(min=1), help="Stop after this many frames.")
+@click.option("--frames", type=click.IntRange(min=1), help="Stop after this many frames.")
 @click.option("--show", is_flag=True, help="Show the camera, what is seen and the command in a window.")
 @json_option
-def act_command(
-    model: str, source: str, port: str | None, settings: dict[str, Any], count: int | None, show: bool, as_json: bool
-) -> None:
+def act_command(model: str, source: str, settings: dict[str, Any], as_json: bool, **options: Any) -> None:
     """Send a robot commands from this PC's camera, with no K210.
 
     The rules and the serial lines are the board's. Ctrl-C stops, and the robot always hears the idle command last.
@@ -95,33 +93,29 @@ def act_command(
     Example: kpukit act runs/1/model.kmodel --port COM3 --on clip=LEFT --on flower=RIGHT
     """
     from kpukit.api.act import act
-    from kpukit.api.models import load
-    from kpukit.media.draw import draw
-    from kpukit.media.window import Preview
 
-    with suppress(KeyboardInterrupt), _termination_as_ctrl_c(), ExitStack() as stack:
-        decisions = stack.enter_context(
-            closing(act(load(model), source, Settings(**settings), port, CommandReporter()))
-        )
-        window = stack.enter_context(Preview("kpukit act")) if show else None
-        previous = None
-        for decision in islice(decisions, count):
-            if as_json:
-                target = dict(zip(("x", "y", "size"), decision.target, strict=True))
-                print_json({"picture": decision.name, "command": decision.command, **target})
-            elif decision.command != previous:
-                click.echo(f"{decision.name}: {decision.command}")
-            previous = decision.command
-            if window:
-                window.show(draw(decision.frame, decision.prediction), decision.command)
-                if window.closed:
-                    break
+    with suppress(KeyboardInterrupt), _termination_as_ctrl_c():
+        decisions = act(model, source, settings=Settings(**settings), reporter=CommandReporter(), **options)
+        with closing(decisions):
+            _print_decisions(decisions, as_json)
+
+
+def _print_decisions(decisions: Iterable["Decision"], as_json: bool) -> None:
+    """Print every decision as JSON, or else each change of command."""
+    previous = None
+    for decision in decisions:
+        if as_json:
+            x, y, size = decision.target
+            print_json({"picture": decision.name, "command": decision.command, "x": x, "y": y, "size": size})
+        elif decision.command != previous:
+            click.echo(f"{decision.name}: {decision.command}")
+        previous = decision.command
 
 
 @contextmanager
 def _termination_as_ctrl_c() -> Iterator[None]:
     """So that `kill` and a closed terminal also stop the robot."""
-    numbers = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP", "SIGBREAK") if hasattr(signal, name)]
+    numbers = [number for number in signal.Signals if number.name in ("SIGTERM", "SIGHUP", "SIGBREAK")]
     fatal = [number for number in numbers if signal.getsignal(number) == signal.SIG_DFL]  # nohup keeps its effect
     for number in fatal:
         signal.signal(number, signal.default_int_handler)

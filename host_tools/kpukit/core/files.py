@@ -18,7 +18,6 @@ Whatever is unfinished has a name that starts with a dot, which the data loader 
 """
 
 import hashlib
-import itertools
 import json
 import os
 import shutil
@@ -27,6 +26,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import platformdirs
 from filelock import FileLock, Timeout
@@ -35,11 +35,20 @@ from kpukit.core.errors import KpukitError
 
 LOCK = ".kpukit-lock"
 _UNFINISHED = ".kpukit-unfinished"
+_KEPT_OF_NAME = 50  # characters of a file's name in its scratch file's, which must not grow too long for the system
+
+
+class _Receipt(NamedTuple):
+    """Proof that a job wrote a file: a digest of the job, and one of what it wrote."""
+
+    job: str
+    content: str
 
 
 def cache_dir() -> Path:
     """The folder for what can be made again, such as the compiler. `KPUKIT_CACHE` moves it."""
-    return Path(os.environ.get("KPUKIT_CACHE") or platformdirs.user_cache_path("kpukit", appauthor=False))
+    chosen = os.environ.get("KPUKIT_CACHE")
+    return Path(chosen) if chosen else platformdirs.user_cache_path("kpukit", appauthor=False)
 
 
 class Outputs:
@@ -52,18 +61,23 @@ class Outputs:
         job: Words and paths that say what is being done. For a good result, such as a model, include the resolved
             inputs, so that only the same command replaces it. For what is disposable, the command's name is enough.
         overwrite: Whether the user has said that any file may be replaced. None if the command has no such option.
-        spare: Says whether nothing would be lost with a file that has no receipt, such as one with the same weights.
+        expendable: Tells whether a file with no receipt may go all the same, such as one with the same weights.
     """
 
     def __init__(
-        self, folder: Path, job: object, *, overwrite: bool | None = False, spare: Callable[[Path], bool] | None = None
+        self,
+        folder: Path,
+        job: object,
+        *,
+        overwrite: bool | None = False,
+        expendable: Callable[[Path], bool] | None = None,
     ) -> None:
         self.folder = folder
         self._job = _digest(json.dumps(job, default=str).encode())
         self._overwrite = overwrite
-        self._spare = spare
-        self._receipts = _receipts(folder)
-        self._noting = threading.Lock()
+        self._expendable = expendable
+        self._receipts = _read_receipts(folder)
+        self._receipts_lock = threading.Lock()
 
     def check(self, *names: str) -> None:
         """Make sure that the folder, and these files in it, can be written without loss.
@@ -77,7 +91,7 @@ class Outputs:
             if path.is_dir():
                 raise KpukitError(f"{path} is a folder. Give the name of a file.")
             if os.path.lexists(path) and not self._may_replace(path):
-                other_way = "move it away" if self._overwrite is None else "add --overwrite to replace it"
+                other_way = "move it away" if self._overwrite is None else "add `overwrite=True` to replace it"
                 raise KpukitError(
                     f"{path} already exists, and this command did not make it. Save somewhere else, or {other_way}."
                 )
@@ -92,43 +106,53 @@ class Outputs:
             KpukitError: As `check` does, since a file may have appeared in the meantime.
         """
         self.check(name)
-        receipt = self._job, _digest(content)
+        receipt = _Receipt(self._job, _digest(content))
         with replacing(self.folder / name) as scratch:
             scratch.write_bytes(content)
             if receipt not in self._receipts[name]:  # first, so that the file is never there without it
-                self._note(name, receipt)
+                self._add_receipt(name, receipt)
         return self.folder / name
 
     def clear(self) -> None:
         """Delete what this job wrote here before, and nothing else. Hold the folder with `locked` meanwhile."""
         for name in list(self._receipts):
-            if self._made(self.folder / name):
+            if self._wrote(self.folder / name):
                 (self.folder / name).unlink()
                 del self._receipts[name]
-        kept = [_line(name, receipt) for name, receipts in self._receipts.items() for receipt in sorted(receipts)]
+        kept = []
+        for name, receipts in self._receipts.items():
+            kept += [_receipt_line(name, receipt) for receipt in sorted(receipts)]
         with suppress(OSError):
             write_atomically(receipts_file(self.folder), "".join(kept).encode())
 
-    def _note(self, name: str, receipt: tuple[str, str]) -> None:
+    def _add_receipt(self, name: str, receipt: _Receipt) -> None:
         self._receipts[name].add(receipt)
         path = receipts_file(self.folder)
-        with self._noting, suppress(OSError):  # with no receipt, the file is kept as if it were the user's
+        with self._receipts_lock, suppress(OSError):  # with no receipt, the file is kept as if it were the user's
             path.parent.mkdir(parents=True, exist_ok=True)
             with path.open("a", encoding="ascii") as receipts:
-                receipts.write(_line(name, receipt))
+                receipts.write(_receipt_line(name, receipt))
 
     def _may_replace(self, path: Path) -> bool:
-        return self._overwrite or self._made(path) or bool(self._spare and path.is_file() and self._spare(path))
+        if self._overwrite or self._wrote(path):
+            return True
+        return self._expendable is not None and path.is_file() and self._expendable(path)
 
-    def _made(self, path: Path) -> bool:
+    def _wrote(self, path: Path) -> bool:
         receipts = self._receipts.get(path.name)
-        return bool(receipts and (self._job, _digest_of_file(path)) in receipts)
+        if not receipts:
+            return False
+        return (self._job, _digest_of_file(path)) in receipts
 
 
 def outputs_in(folder: Path) -> set[str]:
     """The names of the files in a folder that `Outputs` wrote and nobody has changed. They are results, not data."""
-    contents = {name: {content for _, content in receipts} for name, receipts in _receipts(folder).items()}
-    return {name for name in contents if _digest_of_file(folder / name) in contents[name]}
+    unchanged = set()
+    for name, receipts in _read_receipts(folder).items():
+        content = _digest_of_file(folder / name)
+        if any(receipt.content == content for receipt in receipts):
+            unchanged.add(name)
+    return unchanged
 
 
 def receipts_file(folder: Path) -> Path:
@@ -139,36 +163,14 @@ def receipts_file(folder: Path) -> Path:
     return cache_dir() / "receipts" / _digest(os.fsencode(folder.resolve()))
 
 
-def _receipts(folder: Path) -> defaultdict[str, set[tuple[str, str]]]:
-    found: defaultdict[str, set[tuple[str, str]]] = defaultdict(set)
-    with suppress(OSError):
-        for line in receipts_file(folder).read_bytes().splitlines():
-            with suppress(ValueError, TypeError):  # a damaged line proves nothing
-                name, job, content = json.loads(line)
-                if Path(name).name == name:
-                    found[name].add((str(job), str(content)))
-    return found
-
-
-def _line(name: str, receipt: tuple[str, str]) -> str:
-    return json.dumps([name, *receipt]) + "\n"
-
-
-def _digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:24]
-
-
-def _digest_of_file(path: Path) -> str | None:
-    return _digest(path.read_bytes()) if os.path.isfile(path) else None
-
-
 def check_writable(folder: Path) -> None:
     """Make sure that a folder can be written in, or made, without making it.
 
     Raises:
         KpukitError: If a file is in the way, or the system would not allow it.
     """
-    nearest = next(place for place in (folder, *folder.absolute().parents) if os.path.lexists(place))
+    places = [folder, *folder.absolute().parents]
+    nearest = next(filter(os.path.lexists, places))
     if not nearest.is_dir():
         raise KpukitError(f"{nearest} is a file, so nothing can be saved in it. Give a folder.")
     if not os.access(nearest, os.W_OK):
@@ -192,7 +194,8 @@ def check_new_folder(out: Path) -> None:
     Raises:
         KpukitError: If it is a file, holds anything, or cannot be made.
     """
-    if out.exists() and (not out.is_dir() or set(os.listdir(out)) - {_UNFINISHED}):
+    is_empty_folder = out.is_dir() and set(os.listdir(out)) <= {_UNFINISHED}
+    if out.exists() and not is_empty_folder:
         raise KpukitError(f"{out} already exists and is not an empty folder. Give a new one.")
     check_writable(out)
 
@@ -212,17 +215,16 @@ def whole_folder(out: Path) -> Iterator[Path]:
     """
     check_new_folder(out)
     target = out.resolve()
-    # A drive, or the folder that the user's terminal is in, cannot be swapped for another.
-    stays = target.exists() and (target.is_mount() or target == Path.cwd() or not os.access(target.parent, os.W_OK))
-    workshop = target / _UNFINISHED if stays else target.with_name(f".{target.name}{_UNFINISHED}")
-    scratch = workshop / _UNFINISHED  # hidden twice, so that not even the workshop loads as a data set
-    with _holding(workshop, out):
+    in_place = target.exists() and not _can_be_swapped(target)
+    staging = target / _UNFINISHED if in_place else target.with_name(f".{target.name}{_UNFINISHED}")
+    scratch = staging / _UNFINISHED  # hidden twice, so that not even the staging folder loads as a data set
+    with _holding(staging, out):
         try:
             shutil.rmtree(scratch, ignore_errors=True)
             scratch.mkdir()
             yield scratch
             check_new_folder(out)
-            if stays:
+            if in_place:
                 for child in list(scratch.iterdir()):
                     child.rename(target / child.name)
             else:
@@ -244,16 +246,13 @@ def numbered_folder(parent: Path, name: str) -> Path:
     """
     check_writable(parent)
     parent.mkdir(parents=True, exist_ok=True)
-    later = (f"{name}-{number}" for number in itertools.count(2))
-    return next(parent / each for each in itertools.chain([name], later) if _claimed(parent / each))
-
-
-def _claimed(folder: Path) -> bool:
-    try:
-        folder.mkdir()
-    except FileExistsError:
-        return False
-    return True
+    folder, number = parent / name, 1
+    while True:
+        with suppress(FileExistsError):
+            folder.mkdir()
+            return folder
+        number += 1
+        folder = parent / f"{name}-{number}"
 
 
 @contextmanager
@@ -265,27 +264,6 @@ def locked(folder: Path) -> Iterator[None]:
     """
     with _holding(folder, folder, keep=folder.exists()):
         yield
-
-
-@contextmanager
-def _holding(folder: Path, shown: Path, keep: bool = False) -> Iterator[None]:
-    """Lock a folder, and afterwards remove the lock's file, and the folder too if it is empty and not to be kept."""
-    check_writable(folder)
-    folder.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(folder / LOCK, blocking=False)
-    try:
-        lock.acquire()
-    except Timeout:
-        raise KpukitError(f"Another kpukit is writing in {shown}. Wait for it, or give another folder.") from None
-    try:
-        yield
-    finally:
-        with suppress(OSError):  # Windows refuses while it is held, and removes it on release
-            (folder / LOCK).unlink()
-        lock.release()
-        if not keep:
-            with suppress(OSError):
-                folder.rmdir()
 
 
 def write_new(path: Path, content: bytes) -> bool:
@@ -312,16 +290,6 @@ def replacing(path: Path) -> Iterator[Path]:
         scratch.replace(path)
 
 
-@contextmanager
-def _scratch_for(path: Path) -> Iterator[Path]:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".{os.getpid()}.{threading.get_native_id()}.{path.name[-50:]}")
-    try:
-        yield scratch
-    finally:
-        scratch.unlink(missing_ok=True)
-
-
 def write_atomically(path: Path, content: bytes) -> None:
     """Write a file that is never seen half written."""
     with replacing(path) as scratch:
@@ -331,3 +299,69 @@ def write_atomically(path: Path, content: bytes) -> None:
 def write_text(path: Path, text: str) -> None:
     """Write UTF-8 text with the same line ends on every system."""
     write_atomically(path, text.encode())
+
+
+def _read_receipts(folder: Path) -> defaultdict[str, set[_Receipt]]:
+    found: defaultdict[str, set[_Receipt]] = defaultdict(set)
+    with suppress(OSError):
+        for line in receipts_file(folder).read_bytes().splitlines():
+            with suppress(ValueError, TypeError):  # a damaged line proves nothing
+                name, job, content = json.loads(line)
+                is_in_folder = Path(name).name == name
+                if is_in_folder:
+                    found[name].add(_Receipt(str(job), str(content)))
+    return found
+
+
+def _receipt_line(name: str, receipt: _Receipt) -> str:
+    return json.dumps([name, *receipt]) + "\n"
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:24]
+
+
+def _digest_of_file(path: Path) -> str | None:
+    return _digest(path.read_bytes()) if os.path.isfile(path) else None
+
+
+def _can_be_swapped(folder: Path) -> bool:
+    """A drive, or the folder that the user's terminal is in, cannot be replaced by another."""
+    if folder.is_mount() or folder == Path.cwd():
+        return False
+    return os.access(folder.parent, os.W_OK)
+
+
+@contextmanager
+def _holding(folder: Path, shown: Path, keep: bool = False) -> Iterator[None]:
+    """Lock a folder, and afterwards remove the lock's file, and the folder too if it is empty and not to be kept.
+
+    An error calls the folder `shown`.
+    """
+    check_writable(folder)
+    folder.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(folder / LOCK, blocking=False)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise KpukitError(f"Another kpukit is writing in {shown}. Wait for it, or give another folder.") from None
+    try:
+        yield
+    finally:
+        with suppress(OSError):  # Windows refuses while it is held, and removes it on release
+            (folder / LOCK).unlink()
+        lock.release()
+        if not keep:
+            with suppress(OSError):
+                folder.rmdir()
+
+
+@contextmanager
+def _scratch_for(path: Path) -> Iterator[Path]:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    writer = f"{os.getpid()}.{threading.get_native_id()}"
+    scratch = path.with_name(f".{writer}.{path.name[-_KEPT_OF_NAME:]}")
+    try:
+        yield scratch
+    finally:
+        scratch.unlink(missing_ok=True)

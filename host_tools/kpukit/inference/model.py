@@ -19,7 +19,7 @@ from kpukit.inference.capture import capture
 from kpukit.inference.decode import interpret, softmax
 from kpukit.inference.engine import Engine, prepare_all
 from kpukit.inference.results import Result, Results, result_of
-from kpukit.inference.streams import collected, result_stream, sources_to_run
+from kpukit.inference.streams import check_frames, collected, result_stream, sources_to_run
 from kpukit.kmodel.card import gives_probabilities
 from kpukit.kmodel.model_file import ModelFile
 from kpukit.media.camera import to_frame
@@ -136,6 +136,7 @@ class Model:
         work = partial(predict_input, self, threshold=threshold, iou=iou)
         single = one_picture(picture)
         if single and not stream:
+            check_frames(frames)
             return work(single)
         results = result_stream(work, sources_to_run(picture, frames, stream), frames)
         return results if stream else collected(results)

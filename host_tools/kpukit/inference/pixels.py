@@ -7,8 +7,10 @@ from kpukit.core.geometry import Floats, Picture, Size
 
 _TOP_LEVELS = np.array([31, 63, 31])  # of red, green and blue in RGB565
 _CHANNELS = np.arange(3)
-_TO_LEVELS = np.rint(np.arange(256)[:, None] * _TOP_LEVELS / 255).astype(np.uint8)
-_FROM_LEVELS = np.rint(np.arange(64)[:, None] * 255 / _TOP_LEVELS).clip(0, 255).astype(np.uint8)
+_EVERY_BYTE = np.arange(256)[:, None]
+_EVERY_LEVEL = np.minimum(_EVERY_BYTE[:64], _TOP_LEVELS)
+_TO_LEVELS = np.rint(_EVERY_BYTE * _TOP_LEVELS / 255).astype(np.uint8)
+_FROM_LEVELS = np.rint(_EVERY_LEVEL * 255 / _TOP_LEVELS).astype(np.uint8)
 
 _GREEN = 1
 _LOW_GREEN_MASK = 0b111

@@ -1,14 +1,15 @@
 """A window that shows live pictures and hears key presses."""
 
-import io
 from typing import Self
 
 from PIL import Image, ImageOps
 
 from kpukit.core.errors import KpukitError
 from kpukit.core.geometry import Picture
+from kpukit.media.pictures import encode
 
 _SIZE = (640, 480)
+_CLOSING_KEYS = ("q", "escape")
 
 
 class NoDisplay(KpukitError):
@@ -16,7 +17,14 @@ class NoDisplay(KpukitError):
 
 
 class Preview:
-    """Use as `with Preview(title) as window`, calling `show` until `closed` (by Q, Escape or the close button)."""
+    """A window. Use it as `with Preview(title) as window`, and call `show` until it is `closed`.
+
+    Attributes:
+        closed: Whether the user has pressed Q, Escape or the close button.
+
+    Raises:
+        NoDisplay: If there is no desktop, or Python has no tkinter.
+    """
 
     def __init__(self, title: str) -> None:
         try:
@@ -40,16 +48,16 @@ class Preview:
 
     def show(self, picture: Picture, caption: str = "") -> list[str]:
         """Show a picture, and give the keys pressed since the last one by their Tk names, such as "space"."""
-        encoded = io.BytesIO()
-        ImageOps.contain(Image.fromarray(picture), _SIZE, Image.Resampling.BILINEAR).save(encoded, "PPM")
-        self._photo.configure(data=encoded.getvalue())
+        fitted = ImageOps.contain(Image.fromarray(picture), _SIZE, Image.Resampling.BILINEAR)
+        self._photo.configure(data=encode(fitted, ".ppm"))
         self._view.configure(text=caption)
         self._window.update()
         keys, self._keys = self._keys, []
         return keys
 
     def _pressed(self, key: str) -> None:
-        self.closed |= key in ("q", "escape")
+        if key in _CLOSING_KEYS:
+            self.closed = True
         self._keys.append(key)
 
     def __enter__(self) -> Self:

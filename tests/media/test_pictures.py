@@ -1,5 +1,3 @@
-import os
-
 import numpy as np
 import pytest
 from PIL import Image, ImageOps
@@ -92,13 +90,7 @@ def test_a_picture_past_the_limit_is_refused(tmp_path, monkeypatch):
         read_picture(write_files(tmp_path, {"a.png": None}) / "a.png")
 
 
-def test_a_large_photo_is_decoded_once_until_it_changes(tmp_path, monkeypatch):
-    decoded, decode = [], pictures._decoded
-    monkeypatch.setattr(pictures, "_decoded", lambda *arguments: decoded.append(1) or decode(*arguments))
-    path = tmp_path / "photo.jpg"
-    Image.new("RGB", (2400, 1200), "white").save(path)
-    assert {read_picture(path, size).shape for size in [(48, 48), (320, 240), (320, 240)]} == {(160, 320, 3)}
-    assert len(decoded) == 1
-    Image.new("RGB", (2400, 1200), "black").save(path)
-    os.utime(path, (0, 0))
-    assert read_picture(path, (320, 240)).max() == 0
+@pytest.mark.parametrize("wanted", [(48, 48), (320, 240)])
+def test_a_phones_photo_that_is_wanted_small_comes_at_the_cameras_size(tmp_path, wanted):
+    Image.new("RGB", (2400, 1200), "white").save(tmp_path / "photo.jpg")
+    np.testing.assert_array_equal(read_picture(tmp_path / "photo.jpg", wanted), np.full((160, 320, 3), 255))

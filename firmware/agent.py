@@ -7,7 +7,7 @@ waits in `_buffer`, and crosses the line in pieces.
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    pass
+    from typing import Any  # noqa: F401  (the type comments use it)
 
 _buffer = None  # type: Any
 _task = None  # type: Any

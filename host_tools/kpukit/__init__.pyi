@@ -1,22 +1,33 @@
 from . import onboard as onboard
 from .api.act import Decision as Decision
 from .api.act import act as act
+from .api.compile import Compiled as Compiled
+from .api.compile import compile as compile
 from .api.deploy import Deployment as Deployment
 from .api.deploy import deploy as deploy
+from .api.doctor import Finding as Finding
+from .api.doctor import doctor as doctor
 from .api.evaluate import evaluate as evaluate
 from .api.flash import FlashFile as FlashFile
 from .api.flash import FlashResult as FlashResult
 from .api.flash import Package as Package
 from .api.flash import flash as flash
 from .api.flash import pack as pack
+from .api.inspect import Inspection as Inspection
+from .api.inspect import LayerSummary as LayerSummary
+from .api.inspect import inspect as inspect
+from .api.models import card as card
 from .api.models import load as load
 from .api.predict import predict as predict
+from .api.setup import Installation as Installation
+from .api.setup import setup as setup
 from .api.simulate import simulate as simulate
 from .api.train import train as train
 from .api.watch import watch as watch
 from .board.selftest import SelfTest as SelfTest
 from .board.stream import Frame as Frame
 from .board.stream import Reader as Reader
+from .compiler.compile import compile_network as compile_network
 from .core.card import Card as Card
 from .core.errors import BoardFault as BoardFault
 from .core.errors import CompilerUnavailable as CompilerUnavailable
@@ -35,5 +46,6 @@ from .device.settings import Settings as Settings
 from .inference.model import Model as Model
 from .inference.results import Result as Result
 from .inference.results import Results as Results
+from .kmodel.shapes import Shape as Shape
 
 __version__: str

@@ -38,9 +38,9 @@ def brightness_network(path, middle, bright_class):
 )
 def test_pixel_scale_and_class_order_are_found(run_cli, tmp_path, greys, middle, bright_class, pixels, labels):
     net = brightness_network(tmp_path / "net.keras", middle, bright_class)
-    said = json.loads(run_cli("compile", net, "--data", greys, "--json").stdout)
-    assert (said["pixels"], said["labels"]) == (pixels, labels)
-    assert "kmodel" not in said and "No honest score" in said["remark"]
+    facts = json.loads(run_cli("compile", net, "--data", greys, "--json").stdout)
+    assert (facts["pixels"], facts["labels"]) == (pixels, labels)
+    assert "kmodel" not in facts and "No honest score" in facts["remark"]
     assert kpukit.load(tmp_path / "net.kmodel").card.scores == {}
     assert kpukit.load(tmp_path / "net.kmodel").predict(greys / "10" / "0.png").label == "10"
 
@@ -52,8 +52,23 @@ def test_the_score_is_of_the_test_split_where_there_is_no_val(run_cli, tmp_path,
         write_picture(tmp_path / "data" / "test" / name / f"{number}.png", picture)
     shutil.copy(greys / "2" / "0.png", tmp_path / "data" / "test" / "2" / "copy.png")
     net = brightness_network(tmp_path / "net.keras", 0.5, 0)
-    said = json.loads(run_cli("compile", net, "--data", tmp_path / "data", "--json").stdout)
-    assert said["float"] == said["kmodel"] == kpukit.load(tmp_path / "net.kmodel").card.scores == {"accuracy": 0.75}
+    facts = json.loads(run_cli("compile", net, "--data", tmp_path / "data", "--json").stdout)
+    assert facts["float"] == facts["kmodel"] == kpukit.load(tmp_path / "net.kmodel").card.scores == {"accuracy": 0.75}
+
+
+def test_from_python_labels_match_the_datas_in_any_letter_case(tmp_path, greys):
+    for split, numbers in (("train", range(7)), ("val", range(7, 10))):
+        for folder, name in (("2", "dark"), ("10", "bright")):
+            (tmp_path / "data" / split / name).mkdir(parents=True)
+            for number in numbers:
+                shutil.copy(greys / folder / f"{number}.png", tmp_path / "data" / split / name)
+    net = brightness_network(tmp_path / "net.keras", 0.5, 1)
+    compiled = kpukit.compile(str(net), str(tmp_path / "data"), labels=["Dark", "BRIGHT"])
+    assert compiled.scores.accuracy == compiled.float_scores.accuracy == compiled.agreement == 1
+    assert kpukit.load(compiled.path).card.labels == ("Dark", "BRIGHT")
+    assert repr(compiled).startswith(f"<Compiled {tmp_path / 'net.kmodel'}: pixels 0..1")
+    with pytest.raises(kpukit.KpukitError, match="Give `data`"):
+        kpukit.compile(net)
 
 
 def test_a_malformed_data_yaml_is_not_taken_for_no_labels(run_cli, tmp_path, greys):
@@ -102,9 +117,9 @@ def test_a_detector_is_scored_beside_its_float_network(run_cli, tmp_path):
     model.set_weights([np.ones((1, 1, 3, 1)) * objectness * 0.05, -15 * objectness])
     model.save(tmp_path / "net.keras")
     result = run_cli("compile", tmp_path / "net.keras", "--data", tmp_path / "data", "--anchors", "1,1", "--json")
-    said = json.loads(result.stdout)
-    assert said["pixels"] == "0..255"
-    assert said["float"]["map50"] == said["kmodel"]["map50"] == pytest.approx(1)
+    facts = json.loads(result.stdout)
+    assert facts["pixels"] == "0..255"
+    assert facts["float"]["map50"] == facts["kmodel"]["map50"] == pytest.approx(1)
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from kpukit.compiler.compile import compile_network
+from kpukit import compile_network
 from kpukit.compiler.networks import open_network
 from kpukit.core.errors import KpukitError
 from kpukit.inference.model import Model

@@ -12,6 +12,7 @@ import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
+import kpukit
 from kpukit.compiler import libraries
 from kpukit.core.errors import KpukitError
 
@@ -45,7 +46,7 @@ def stand_in(tmp_path, monkeypatch):
     return install
 
 
-def kpukit(*arguments):
+def run_kpukit(*arguments):
     return subprocess.run([sys.executable, "-m", "kpukit", *map(str, arguments)], capture_output=True, text=True)
 
 
@@ -55,11 +56,18 @@ def kpukit(*arguments):
 )
 def test_doctor_names_a_broken_library_and_the_line_to_type(stand_in, tmp_path, module, subject, package):
     stand_in(module, RAISES)
-    result = kpukit("doctor", "--json", "--port", tmp_path / "no port")
+    result = run_kpukit("doctor", "--json", "--port", tmp_path / "no port")
     (check,) = (check for check in json.loads(result.stdout)["checks"] if check["subject"] == subject)
     assert (result.returncode, check["status"]) == (1, "fault")
     assert check["text"].startswith(f"{package} cannot be imported (AttributeError: no _tf_api_names).")
     assert re.search(f'-m pip install --force-reinstall "{package}[<>]', check["text"])
+
+
+def test_doctor_from_python_stops_at_a_broken_library(stand_in, tmp_path):
+    stand_in("numpy", RAISES)
+    (finding,) = kpukit.doctor(str(tmp_path / "no port"))
+    assert isinstance(finding, kpukit.Finding)
+    assert (finding.subject, finding.status) == ("libraries", "fault")
 
 
 @pytest.mark.parametrize(
@@ -113,7 +121,7 @@ def test_every_dependency_has_a_floor_and_a_ceiling():
 
 def test_doctor_tries_every_library_that_it_does_not_itself_run_on():
     tried = {*libraries.EVERYDAY.values(), *libraries.TRAINING.values()}
-    assert set(NEEDED) - tried == {"click", "filelock", "platformdirs", "pip", "uv"}
+    assert set(NEEDED) - tried == {"click", "filelock", "lazy-loader", "platformdirs", "pip", "uv"}
 
 
 @pytest.mark.parametrize("python", PYTHONS)

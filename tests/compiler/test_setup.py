@@ -9,13 +9,15 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import uv
 
-from kpukit.compiler import environment, interpreter
+import kpukit
+from kpukit.compiler import environment, programs
 from kpukit.compiler.environment import ensure_compiler
 from kpukit.core.errors import CompilerUnavailable
 from kpukit.training import pretrained
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="the stand-ins are shell scripts")
 
+REAL_UV = uv.find_uv_bin()
 WORKING = "def test_target(name): return True"
 
 
@@ -37,24 +39,31 @@ class Computer:
     def __init__(self, folder, monkeypatch, python):
         self.folder, self.python = folder, python
         script(folder / "shims" / "python3.10", "echo 'pyenv: python3.10: command not found' >&2; exit 127")
-        script(folder / "uv", "echo 'error: no route to the download' >&2; exit 2")
+        self.uv_downloads_by("echo 'error: no route to the download' >&2; exit 2")
         monkeypatch.setattr(uv, "find_uv_bin", lambda: folder / "uv")
         monkeypatch.setattr(pretrained, "URL", (folder / "no weights").as_uri())
-        for name in [name for name in os.environ if name.startswith(("PIP_", "KPUKIT_"))]:
+        for name in [name for name in os.environ if name.startswith(("PIP_", "KPUKIT_", "UV_"))]:
             monkeypatch.delenv(name)
         places = {"KPUKIT_CACHE": "cäche", "PYENV_ROOT": "pyenv", "PIP_FIND_LINKS": "wheels", "KERAS_HOME": "keras"}
-        for name, value in (places | {"PATH": "shims"}).items():
+        for name, value in (places | {"PATH": "shims", "UV_PYTHON_INSTALL_DIR": "uv pythons"}).items():
             monkeypatch.setenv(name, str(folder / value))
         monkeypatch.setenv("PIP_NO_INDEX", "1")
         monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)
 
-    def install_python(self, path):
-        """An interpreter that says it lies where it is, as a real one does."""
-        return script(self.folder / path, f'case "$2" in -c) echo "$0";; *) exec "{self.python}" "$@";; esac')
+    def uv_downloads_by(self, commands):
+        """The real uv finds Pythons, and these shell commands stand in for its download."""
+        script(self.folder / "uv", f'if [ "$2" = find ]; then exec "{REAL_UV}" "$@"; fi\n{commands}')
+
+    def install_python(self, path, python=None):
+        link = self.folder / path
+        link.parent.mkdir(parents=True, exist_ok=True)
+        link.symlink_to(python or self.python)
+        return link
 
     def offer_python(self):
-        made = self.install_python("download/bin/python3.10").parents[1]
-        script(self.folder / "uv", f'/bin/mkdir -p "$6" && /bin/cp -R "{made}" "$6/$7"')
+        home = self.folder / "download"
+        script(home / "bin" / "python3.10", f'exec "{self.python}" "$@"')
+        self.uv_downloads_by(f'/bin/mkdir -p "$6" && /bin/cp -R "{home}" "$6/$7"')
 
     def offer_nncase(self, source=WORKING):
         (self.folder / "wheels").mkdir()
@@ -77,7 +86,22 @@ def test_python_is_found_past_a_failing_shim(computer, monkeypatch, place):
     python = computer.install_python(place)
     monkeypatch.setenv("PATH", str(computer.folder / "later"))
     monkeypatch.setenv("PATH", str(computer.folder / "shims"), prepend=os.pathsep)
-    assert interpreter.find_python(environment.python_downloads(), environment.SILENT) == python
+    assert programs.find_python(environment.python_downloads(), environment.SILENT) == python
+
+
+def test_another_python_under_that_name_is_passed_over(computer, monkeypatch):
+    computer.install_python("first/python3.10", os.path.realpath(sys.executable))
+    python = computer.install_python("later/python3.10")
+    monkeypatch.setenv("PATH", os.pathsep.join(str(computer.folder / name) for name in ("first", "later")))
+    assert programs.find_python(environment.python_downloads(), environment.SILENT) == python
+
+
+def test_setup_from_python(computer):
+    python = computer.install_python("pyenv/versions/3.10.13/bin/python3.10")
+    computer.offer_nncase()
+    assert kpukit.setup() == kpukit.Installation(python, weights=None, archive=None)
+    with pytest.raises(kpukit.KpukitError, match="Give `source`"):
+        kpukit.setup(source=str(computer.folder / "missing.zip"))
 
 
 def test_two_at_once_install_once_and_later_need_no_index(computer, monkeypatch):
@@ -104,7 +128,7 @@ def test_a_named_python_that_will_not_do(computer, monkeypatch, named, cause):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="a Mac has Rosetta")
 def test_another_processor(computer, monkeypatch):
-    monkeypatch.setattr(interpreter.platform, "machine", lambda: "aarch64")
+    monkeypatch.setattr(programs.platform, "machine", lambda: "aarch64")
     with pytest.raises(CompilerUnavailable, match="only for x86-64"):
         ensure_compiler()
 
@@ -133,8 +157,8 @@ def test_an_archive_sets_up_a_computer_with_no_internet(computer, run_cli, monke
     assert "exists already" in run_cli("setup", "--save", archive).stderr
 
     pupil = Computer(computer.folder / "pupil", monkeypatch, computer.python)
-    said = json.loads(run_cli("setup", "--from", archive, "--json").stdout)
-    assert said["python"].startswith(str(pupil.folder))
+    facts = json.loads(run_cli("setup", "--from", archive, "--json").stdout)
+    assert facts["python"].startswith(str(pupil.folder))
     assert (pupil.folder / "cäche" / pretrained.NAME).read_bytes() == b"weights"
 
     archive.write_bytes(archive.read_bytes()[:500])

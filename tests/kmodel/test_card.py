@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import kpukit
 from kpukit.core.card import Card, centre_crop
 from kpukit.core.errors import KpukitError
 from kpukit.device.kfpkg import Entry, pack_model, write_package
@@ -178,3 +179,20 @@ def test_card_json(run_cli, tmp_path):
     assert "a folder with no model.kmodel" in result.stderr
     result = run_cli("card", tmp_path / "m.kmodel", "--iou", "0.4", "--out", tmp_path / "m.kmodel", "--json")
     assert json.loads(result.stdout)["iou"] == read_model(tmp_path / "m.kmodel").card.iou == 0.4
+
+
+@pytest.mark.parametrize("anchors", [CARD.anchors, [1, 1, 2, 2, 3, 3, 4, 4, 5, 5], ANCHORS])
+def test_a_card_from_python(tmp_path, anchors):
+    (tmp_path / "classes").write_text("red\ngreen\nblue\n")
+    out = str(tmp_path / "out.kmodel")
+    written = kpukit.card(kpukit.Model(BARE), out, labels=tmp_path / "classes", anchors=anchors)
+    model = kpukit.load(out)
+    assert written == model.card == CARD
+    assert kpukit.load(model) is model
+
+
+def test_one_loaded_model_does_not_replace_another(tmp_path):
+    kpukit.card(kpukit.Model(detector()), tmp_path / "out.kmodel")
+    with pytest.raises(KpukitError, match="`overwrite=True`"):
+        kpukit.card(kpukit.Model(classifier()), tmp_path / "out.kmodel")
+    assert kpukit.load(tmp_path / "out.kmodel").card == CARD

@@ -13,7 +13,7 @@ from kpukit.device.models import read_model
 from kpukit.inference.engine import Engine
 from kpukit.kmodel import layers, limits
 from kpukit.kmodel.registers import Activation, BatchNorm, Registers
-from kpukit.kmodel.shapes import ConvShape, Pool, Shape
+from kpukit.kmodel.shapes import ConvShape, ConvStep, Pool, Shape, defer_depthwise_strides
 from kpukit.kmodel.v3 import parse
 from kpukit.kmodel.writer import write, write_chain
 from support.models import classifier, convolution, detector
@@ -152,3 +152,16 @@ def test_sums_that_could_overflow_are_refused():
     assert [bound.tolist() for bound in limits.sum_range(layer)] == [[0], [64 * 127 * 255]]
     with pytest.raises(KpukitError, match="36 bits"):
         write_chain([loud], 1, 0)
+
+
+@pytest.mark.parametrize(
+    ("following", "pools"),
+    [
+        (ConvStep("plain 1x1", 8, kernel=1), [Pool.NONE, Pool.TOP_LEFT_2]),
+        (ConvStep("3x3", 8), [Pool.TOP_LEFT_2, Pool.NONE]),
+        (ConvStep("pooling 1x1", 8, kernel=1, pool=Pool.MAX_2), [Pool.TOP_LEFT_2, Pool.MAX_2]),
+    ],
+)
+def test_only_a_plain_1x1_layer_takes_a_depthwise_stride(following, pools):
+    depthwise = ConvStep("depthwise", 8, depthwise=True, pool=Pool.TOP_LEFT_2)
+    assert [step.pool for step in defer_depthwise_strides([depthwise, following])] == pools

@@ -3,6 +3,7 @@ import json
 import numpy as np
 import pytest
 
+import kpukit
 from kpukit.kmodel.estimate import convolution_ms, estimate, estimate_chain
 from kpukit.kmodel.shapes import ConvShape, Shape
 from kpukit.kmodel.v3 import parse
@@ -37,6 +38,13 @@ def test_each_layer_is_listed(inspect):
     assert facts["kpu_ram_bytes"] == 64 * 3 * (5 * 240 + 2 * 60)
     text = inspect(detector())
     assert all(part in text for part in ("mean pool 4", "20x15x40", "red, green, blue", "KPU RAM", "standard"))
+
+
+def test_from_python(inspect):
+    inspection = kpukit.inspect(kpukit.Model(detector()))
+    assert (inspection.outputs, inspection.card.labels) == ([(40, 15, 20)], ("red", "green", "blue"))
+    assert repr(inspection).startswith("<Inspection: input 320x240x3, 4 layers")
+    assert json.loads(json.dumps(inspection.as_json())) == inspect(detector(), "--json")
 
 
 @pytest.mark.parametrize(("options", "reason"), [({"cell": 8}, "40x30 grid is too fine"), ({"anchors": 3}, "has 3")])

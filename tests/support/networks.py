@@ -42,8 +42,8 @@ def chain_output(chain, values):
     """The flat float output for one CHW input."""
     for stage in chain.stages:
         values = stage.finish(stage.convolve(values))
-    if chain.window:
-        (_, height, width), size, stride = chain.window
+    if chain.cpu_pool:
+        (_, height, width), size, stride = chain.cpu_pool
         taps = [values[:, y::stride, x::stride][:, :height, :width] for y, x in np.ndindex(size, size)]
         values = np.max(taps, axis=0)
     values = values.mean(axis=(1, 2)) if chain.average else values.ravel()

@@ -1,4 +1,7 @@
-"""Getting a computer and a board ready: `setup` fetches what training needs, and `doctor` checks everything."""
+"""Checking a computer and its boards.
+
+It must be able to report a broken NumPy, so whatever needs that is imported only after the libraries have been tried.
+"""
 
 import sys
 from collections.abc import Iterator
@@ -8,13 +11,8 @@ from typing import TYPE_CHECKING, Literal
 
 from kpukit.board import ports
 from kpukit.compiler import libraries
-from kpukit.compiler.archive import restore_archive, save_archive
 from kpukit.compiler.environment import ensure_compiler, packages
 from kpukit.core.errors import KpukitError
-from kpukit.core.files import cache_dir
-from kpukit.core.progress import SILENT, Reporter
-from kpukit.device.builds import CAMERA_AND_LCD_BYTES, GC_HEAP_BYTES
-from kpukit.training.pretrained import NAME, WeightsUnavailable, fetch_weights
 
 if TYPE_CHECKING:
     from kpukit.board.health import Health
@@ -32,20 +30,40 @@ _DRIVER_ADVICE = {
 
 @dataclass(frozen=True)
 class Finding:
+    """The result of one of `doctor`'s checks.
+
+    Attributes:
+        subject: What was checked, such as "compiler", "port" or "camera".
+        status: "ok", "note" for something that is worth knowing, or "fault" for something that must be mended.
+        text: What was found, and for a fault what to do.
+
+    Example:
+        >>> faults = [finding.text for finding in kpukit.doctor() if finding.status == "fault"]
+    """
+
     subject: str
     status: Literal["ok", "note", "fault"]
     text: str
 
 
-def doctor(port: str | None = None) -> Iterator[Finding]:
+def doctor(port: str | None = None) -> list[Finding]:
     """Check the libraries, the compiler and the boards. Each board is restarted, and nothing on it is changed.
 
     Args:
         port: The one board to check, in place of all that are plugged in.
 
-    Yields:
-        Each finding as it is made. A broken everyday library is the last, as the other checks need them.
+    Returns:
+        A finding for each check. A broken everyday library is the last, as the other checks need them all.
+
+    Example:
+        >>> for finding in kpukit.doctor():
+        ...     print(finding.status, finding.subject, finding.text)
     """
+    return list(each_finding(port))
+
+
+def each_finding(port: str | None = None) -> Iterator[Finding]:
+    """As `doctor`, but give each finding as soon as it is made."""
     try:
         libraries.check_imports(libraries.EVERYDAY)
     except KpukitError as error:
@@ -90,7 +108,9 @@ def _driver(found: list[str]) -> Finding:
     product = "PRODUCT={:x}/{:x}/".format(*ports.USB_ID)
     if any(product in device.read_text() for device in USB_DEVICES.glob("*/uevent")):
         return Finding("driver", "fault", f"A board is on the USB bus, but has no serial port. {advice}")
-    return Finding("driver", "note", f"Cannot be checked without a board. {advice * (sys.platform != 'linux')}".strip())
+    if sys.platform == "linux":  # where a board with no driver would have shown on the bus
+        return Finding("driver", "note", "Cannot be checked without a board.")
+    return Finding("driver", "note", f"Cannot be checked without a board. {advice}")
 
 
 def _board(port: str) -> Iterator[Finding]:
@@ -100,7 +120,8 @@ def _board(port: str) -> Iterator[Finding]:
     try:
         ports.open_port(port).close()
     except KpukitError as error:
-        yield Finding("permissions" if isinstance(error, ports.PortForbidden) else "port", "fault", str(error))
+        subject = "permissions" if isinstance(error, ports.PortForbidden) else "port"
+        yield Finding(subject, "fault", str(error))
         return
     yield Finding("port", "ok", f"{port} is free.")
     yield Finding("permissions", "ok", f"You may open {port}.")
@@ -112,17 +133,21 @@ def _board(port: str) -> Iterator[Finding]:
             yield _camera(repl)
             repl.restart()
     except KpukitError as error:
-        yield Finding("board" if isinstance(error, NoPrompt) else "firmware", "fault", str(error))
+        subject = "board" if isinstance(error, NoPrompt) else "firmware"
+        yield Finding(subject, "fault", str(error))
 
 
 def _room(health: "Health") -> Iterator[Finding]:
-    room = f"{max(0, health.heap_bytes - CAMERA_AND_LCD_BYTES) >> 10:,} KiB for a model and its working memory."
+    from kpukit.device.builds import CAMERA_AND_LCD_BYTES, GC_HEAP_BYTES
+
+    model_bytes = max(0, health.heap_bytes - CAMERA_AND_LCD_BYTES)
+    room = f"{model_bytes // 1024:,} KiB for a model and its working memory."
     if health.python_heap_bytes == GC_HEAP_BYTES:
         yield Finding("memory", "ok", room)
     else:
         advice = f"To set it back, run Maix.utils.gc_heap_size({GC_HEAP_BYTES}) at the board's prompt."
         yield Finding("memory", "note", f"{room} Python's heap was set to {health.python_heap_bytes:,} bytes. {advice}")
-    free = f"{health.file_bytes >> 10:,} KiB free in /flash."
+    free = f"{health.file_bytes // 1024:,} KiB free in /flash."
     if health.file_bytes >= _ROOM_FOR_MAIN_PY:
         yield Finding("files", "ok", free)
     else:
@@ -137,21 +162,3 @@ def _camera(repl: "Repl") -> Finding:
     except KpukitError as error:
         return Finding("camera", "fault", str(error))
     return Finding("camera", "ok", "The camera answers.")
-
-
-def setup(
-    *, save: Path | None = None, source: Path | None = None, reporter: Reporter = SILENT
-) -> tuple[Path, Path | None]:
-    """Return the compiler's Python, and the starting weights if they can be had. `save` and `source` are archives."""
-    if save and save.exists():
-        raise KpukitError(f"{save} exists already. Give a new name to --save, or use --from to unpack it.")
-    if source:
-        restore_archive(source, cache_dir() / NAME, reporter)
-    python, weights = ensure_compiler(reporter), None
-    try:
-        weights = fetch_weights(reporter)
-    except WeightsUnavailable as error:
-        reporter.warn(str(error))
-    if save:
-        save_archive(save, weights, reporter)
-    return python, weights

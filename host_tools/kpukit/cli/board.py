@@ -151,10 +151,10 @@ def doctor_command(port: str | None, as_json: bool) -> None:
 
     It restarts the board and changes nothing on it. The exit status is 1 if there is a fault.
     """
-    from kpukit.api.doctor import doctor
+    from kpukit.api.doctor import each_finding
 
     findings = []
-    for finding in doctor(port):
+    for finding in each_finding(port):
         finding = replace(finding, text=with_flags(finding.text))
         findings.append(finding)
         if not as_json:

@@ -1,17 +1,22 @@
-"""Commands that make a kmodel, look into one, or give one a card."""
+"""Commands that set the compiler up, make a kmodel, look into one, or give one a card."""
 
-import re
+import math
+from collections.abc import Iterator
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from kpukit.cli.options import anchors_option, fraction, labels_option, overwrite_option
+from kpukit.cli.options import anchors_option, fraction, labels_option, overwrite_option, rectangle
 from kpukit.cli.output import CommandReporter, json_option, print_json, print_table
 from kpukit.cli.training import show
+from kpukit.core.progress import counted
 
 if TYPE_CHECKING:
     from kpukit.api.compile import Compiled
+    from kpukit.api.inspect import Inspection
+    from kpukit.core.card import Card
 
 
 @click.command("setup")
@@ -34,14 +39,15 @@ def setup_command(save: Path | None, source: Path | None, as_json: bool) -> None
     first need to. For a classroom with no internet, run `kpukit setup --save kpukit.zip` where there is some, then
     `kpukit setup --from kpukit.zip` on each computer.
     """
-    from kpukit.api.doctor import setup
+    from kpukit.api.setup import setup
 
-    python, weights = setup(save=save, source=source, reporter=CommandReporter())
+    installation = setup(save=save, source=source, reporter=CommandReporter())
     if as_json:
-        print_json({"python": str(python), "weights": weights and str(weights), "archive": save and str(save)})
+        paths = asdict(installation)
+        print_json({name: str(path) if path else None for name, path in paths.items()})
         return
-    click.echo(f"Compiler: nncase 1.9 works in {python}")
-    click.echo(f"Starting weights: {weights or 'none, so training starts from scratch'}")
+    click.echo(f"Compiler: nncase 1.9 works in {installation.python}")
+    click.echo(f"Starting weights: {installation.weights or 'none, so training starts from scratch'}")
     click.echo(f"On each other computer: kpukit setup --from {save.name}" if save else "Next: kpukit demo")
 
 
@@ -64,50 +70,22 @@ def setup_command(save: Path | None, source: Path | None, as_json: bool) -> None
 )
 @overwrite_option
 @json_option
-def compile_command(
-    net: Path, data: Path | None, out: Path | None, overwrite: bool, as_json: bool, **options: Any
-) -> None:
+def compile_command(net: Path, as_json: bool, **options: Any) -> None:
     """Compile NET to a kmodel v3 with its card, and compare that with the float network.
 
     NET is a .keras, .h5, .tflite or .onnx file, or a run folder that was trained where no compiler could run.
     The network must be one chain of 1x1, 3x3 or 5x5 convolutions, which may end in pooling, Dense layers and softmax.
     A YOLO2 detector needs its --anchors. Class names come from DATA unless you give --labels.
     """
-    if net.is_dir() and not (net / "saved_model.pb").exists():
-        if any(options.values()):
-            raise click.UsageError("A run folder knows its labels, anchors and pixels. Leave those options out.")
-        from kpukit.api.compile import finish_run
+    from kpukit.api.compile import Compiled, compile
 
-        return show(finish_run(net, data, out, CommandReporter(), overwrite=overwrite), as_json)
-    if data is None:
-        raise click.UsageError("Quantising needs pictures like those that the network will see. Give --data.")
-    from kpukit.api.compile import compile_file
-
-    _show(compile_file(net, data, out, overwrite=overwrite, reporter=CommandReporter(), **options), as_json)
-
-
-def _show(made: "Compiled", as_json: bool) -> None:
-    from kpukit.evaluation.scores import in_words
-    from kpukit.kmodel.estimate import estimate
-
-    card, size, kpu_ms = made.model.file.card, len(made.model.file.board_data), estimate(made.model.kmodel).total_ms
-    both = {"float": made.float_scores, "kmodel": made.scores}
-    scores = {name: found.headline for name, found in both.items() if found and found.images}
-    remark = made.scores.remark if made.scores else ""
-    if as_json:
-        facts = {"model": str(made.path), "bytes": size, "kpu_ms": round(kpu_ms, 2), "labels": card and card.labels}
-        comparison = {"pixels": made.pixels, "images": made.pictures, "error": made.error, "agreement": made.agreement}
-        return print_json(facts | comparison | scores | {"remark": remark})
-    click.echo(f"Compared on {made.pictures} pictures, with pixels as {made.pixels}:")
-    click.echo(f"  difference  {made.error:.1%} of the float output's spread")
-    if made.agreement is not None:
-        click.echo(f"  same class  {made.agreement:.1%}")
-    for name, headline in scores.items():
-        click.echo(f"  {name:12}{in_words(headline)}")
-    if remark:
-        click.echo(remark)
-    click.echo(f"{made.path}: {size / 1000:,.0f} KB, about {kpu_ms:.1f} ms on the board")
-    click.echo(f'Next: kpukit predict "{made.path}" PICTURE' if card else f'Next: kpukit inspect "{made.path}"')
+    result = compile(net, reporter=CommandReporter(), **options)
+    if not isinstance(result, Compiled):
+        show(result, as_json)
+    elif as_json:
+        print_json(result.as_json())
+    else:
+        _show_compiled(result)
 
 
 @click.command("inspect")
@@ -115,69 +93,22 @@ def _show(made: "Compiled", as_json: bool) -> None:
 @json_option
 def inspect_command(model: str, as_json: bool) -> None:
     """Show MODEL's layers, time, memory and card, and which MaixPy builds it fits."""
-    from kpukit.api.models import describe
-    from kpukit.device.models import read_model
+    from kpukit.api.inspect import inspect
 
-    facts = describe(read_model(model))
+    inspection = inspect(model)
     if as_json:
-        print_json(facts)
+        print_json(inspection.as_json())
         return
-    click.echo(f"{model}: kmodel v{facts['version']}, {facts['bytes']:,} bytes, input {facts['input']}\n")
-    rows = [
-        (row["index"], row["type"], row["runs_on"], row["shape"], f"{row['bytes']:,}", f"{row['ms']:.3f}")
-        for row in facts["layers"]
-    ]
-    print_table(("#", "layer", "on", "output", "bytes", "ms"), rows, text_columns=3)
-    lines = [
-        ("Time", f"about {facts['kpu_ms']:.1f} ms a run at 400 MHz, {facts['cpu_ms']:.1f} ms of it on the CPU"),
-        ("KPU RAM", f"{_kib(facts['kpu_ram_bytes'])} of 2,048 KiB"),
-        ("Main RAM", f"{_kib(facts['main_ram_bytes'])} for the model and its working memory"),
-    ]
-    lines += _card_lines(facts["card"])
-    if pictures := facts["pictures"]:
-        lines.append(("Pictures", f"trained on {pictures['trained']:,}, with {pictures['held_out']:,} held out"))
-    _print_pairs(lines)
-    if facts["layers"][0]["runs_on"] == "KPU":
-        builds = [
-            (name, f"yes, {_kib(spare)} spare" if spare >= 0 else f"no, {_kib(-spare)} short")
-            for name, spare in facts["spare_bytes"].items()
-        ]
-        click.echo()
-        print_table(("MaixPy build", "fits with camera and LCD on (estimated)"), builds, text_columns=2)
-    for note in facts["notes"]:
-        click.echo(f"\n{note}")
-
-
-def _kib(count: int) -> str:
-    return f"{-(-count // 1024):,} KiB"
-
-
-def _card_lines(card: dict[str, Any] | None) -> list[tuple[str, str]]:
-    if not card:
-        return []
-    x, y, w, h = card["crop"]
-    capture = [f"{w}x{h} at {x},{y} of the camera frame", *["grey"] * card["grey"], *["inverted"] * card["invert"]]
-    lines = [("Task", card["task"]), ("Labels", ", ".join(card["labels"])), ("Capture", ", ".join(capture))]
-    if card["anchors"]:
-        lines.append(("Anchors", ", ".join(f"{side:g}" for anchor in card["anchors"] for side in anchor)))
-        lines.append(("Decoding", f"threshold {card['threshold']:g}, IoU {card['iou']:g}"))
-    if card["scores"]:
-        lines.append(("Scores", ", ".join(f"{name} {score:.3g}" for name, score in card["scores"].items())))
-    if card["remark"]:
-        lines.append(("" if card["scores"] else "Scores", card["remark"]))
-    return lines
-
-
-def _print_pairs(lines: list[tuple[str, str]]) -> None:
+    click.echo(f"{model}: kmodel v{inspection.version}, {inspection.bytes:,} bytes, input {inspection.input}\n")
+    _show_layers(inspection)
     click.echo()
-    for title, text in lines:
+    for title, text in _summary_lines(inspection):
         click.echo(f"{title:10}{text}")
-
-
-def _crop(text: str) -> tuple[int, ...]:
-    if not re.fullmatch(r"\s*\d+\s*(,\s*\d+\s*){3}", text):
-        raise click.BadParameter(f"{text!r} is not X,Y,W,H. Write it like 48,8,224,224.")
-    return tuple(map(int, text.split(",")))
+    if inspection.layers[0].runs_on == "KPU":
+        click.echo()
+        _show_builds(inspection)
+    for note in inspection.notes:
+        click.echo(f"\n{note}")
 
 
 @click.command("card")
@@ -188,7 +119,7 @@ def _crop(text: str) -> tuple[int, ...]:
 @click.option("--iou", type=fraction, help="Boxes of a class that overlap more are merged.  [default: 0.3]")
 @click.option(
     "--crop",
-    type=_crop,
+    type=rectangle,
     metavar="X,Y,W,H",
     help="The part of the 320x240 camera frame to use.  [default: the largest middle part of the input's shape]",
 )
@@ -196,20 +127,84 @@ def _crop(text: str) -> tuple[int, ...]:
 @click.option("--out", type=click.Path(dir_okay=False, path_type=Path), required=True, help="The .kmodel to write.")
 @overwrite_option
 @json_option
-def card_command(model: str, out: Path, overwrite: bool, as_json: bool, **options: Any) -> None:
+def card_command(model: str, out: Path, as_json: bool, **options: Any) -> None:
     """Give someone else's MODEL labels and anchors, so that predict, eval and deploy work on it.
 
     With anchors it is a YOLO2 detector, and without them a classifier. Both are checked against the model's output.
     If MODEL has a card already, what you leave out is kept.
     """
-    from dataclasses import asdict
+    from kpukit.api.models import card
 
-    from kpukit.api.models import give_card
-
-    changes = {name: value for name, value in options.items() if value not in (None, ())}
-    card = give_card(model, out, overwrite=overwrite, **changes)
+    written = card(model, out, **options)
     if as_json:
-        print_json({"model": str(out), **asdict(card)})
+        print_json({"model": str(out), **asdict(written)})
         return
-    count = len(card.labels)
-    click.echo(f"Wrote {out}, a {card.task} of {count} class{'es' * (count != 1)}. Next: kpukit predict {out} PICTURE")
+    classes = counted(len(written.labels), "class")
+    click.echo(f"Wrote {out}, a {written.task} of {classes}. Next: kpukit predict {out} PICTURE")
+
+
+def _show_compiled(compiled: "Compiled") -> None:
+    from kpukit.evaluation.scores import in_words
+
+    facts = compiled.as_json()
+    click.echo(f"Compared on {compiled.pictures} pictures, with pixels as {compiled.pixels}:")
+    click.echo(f"  difference  {compiled.error:.1%} of the float output's spread")
+    if compiled.agreement is not None:
+        click.echo(f"  same class  {compiled.agreement:.1%}")
+    for name in ("float", "kmodel"):
+        if name in facts:
+            click.echo(f"  {name:12}{in_words(facts[name])}")
+    if facts["remark"]:
+        click.echo(facts["remark"])
+    path = compiled.path
+    click.echo(f"{path}: {facts['bytes'] / 1000:,.0f} KB, about {facts['kpu_ms']:.1f} ms on the board")
+    click.echo(f'Next: kpukit predict "{path}" PICTURE' if facts["labels"] else f'Next: kpukit inspect "{path}"')
+
+
+def _show_layers(inspection: "Inspection") -> None:
+    rows = []
+    for index, layer in enumerate(inspection.layers):
+        rows.append((index, layer.type, layer.runs_on, layer.shape, f"{layer.bytes:,}", f"{layer.ms:.3f}"))
+    print_table(("#", "layer", "on", "output", "bytes", "ms"), rows, text_columns=3)
+
+
+def _show_builds(inspection: "Inspection") -> None:
+    rows = []
+    for build, spare in inspection.spare_bytes.items():
+        fits = f"yes, {_kib(spare)} spare" if spare >= 0 else f"no, {_kib(-spare)} short"
+        rows.append((build, fits))
+    print_table(("MaixPy build", "fits with camera and LCD on (estimated)"), rows, text_columns=2)
+
+
+def _summary_lines(inspection: "Inspection") -> Iterator[tuple[str, str]]:
+    yield "Time", f"about {inspection.kpu_ms:.1f} ms a run at 400 MHz, {inspection.cpu_ms:.1f} ms of it on the CPU"
+    yield "KPU RAM", f"{_kib(inspection.kpu_ram_bytes)} of 2,048 KiB"
+    yield "Main RAM", f"{_kib(inspection.main_ram_bytes)} for the model and its working memory"
+    if inspection.card:
+        yield from _card_lines(inspection.card)
+    if pictures := inspection.pictures:
+        yield "Pictures", f"trained on {pictures['trained']:,}, with {pictures['held_out']:,} held out"
+
+
+def _card_lines(card: "Card") -> Iterator[tuple[str, str]]:
+    yield "Task", card.task
+    yield "Labels", ", ".join(card.labels)
+    x, y, w, h = card.crop
+    capture = f"{w}x{h} at {x},{y} of the camera frame"
+    if card.grey:
+        capture += ", grey"
+    if card.invert:
+        capture += ", inverted"
+    yield "Capture", capture
+    if card.anchors:
+        yield "Anchors", ", ".join(f"{width:g}, {height:g}" for width, height in card.anchors)
+        yield "Decoding", f"threshold {card.threshold:g}, IoU {card.iou:g}"
+    if card.scores:
+        yield "Scores", ", ".join(f"{name} {score:.3g}" for name, score in card.scores.items())
+    if card.remark:
+        title = "" if card.scores else "Scores"
+        yield title, card.remark
+
+
+def _kib(count: int) -> str:
+    return f"{math.ceil(count / 1024):,} KiB"

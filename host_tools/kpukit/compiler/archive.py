@@ -4,55 +4,79 @@ import shutil
 import sys
 import zlib
 from pathlib import Path
+from typing import BinaryIO
 from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile
 
 from kpukit.compiler.environment import install_packages, packages, python_downloads, staging
-from kpukit.compiler.interpreter import download_python
+from kpukit.compiler.programs import download_python
 from kpukit.core.errors import KpukitError
 from kpukit.core.files import replacing, write_atomically
 from kpukit.core.progress import Reporter
 
 MAX_UNPACKED_BYTES = 1 << 30
-_PYTHON, _WEIGHTS = "cpython-3.10", "weights.h5"
+_PYTHON = "cpython-3.10"
+_WEIGHTS = "weights.h5"
+_ADVICE = "Make one with `kpukit setup --save FILE` on a computer with the same operating system."
 
 
 def save_archive(archive: Path, weights: Path | None, reporter: Reporter) -> None:
-    """It holds a Python 3.10 of its own, even if this computer has another, which could not be moved."""
+    """Write nncase, a Python 3.10 and the starting weights, if there are any, into a zip file.
+
+    The Python is a downloaded one even if this computer has another, which could not be moved.
+
+    Raises:
+        CompilerUnavailable: If that Python or nncase cannot be fetched.
+    """
     downloads = python_downloads()
-    home = downloads / download_python(downloads, reporter).relative_to(downloads).parts[0]
+    python = download_python(downloads, reporter)
+    python_home = downloads / python.relative_to(downloads).parts[0]
     if not packages().is_dir():
         install_packages(reporter)
     with (
         reporter.task(f"Writing {archive}"),
         replacing(archive) as scratch,
-        ZipFile(scratch, "w", ZIP_DEFLATED, strict_timestamps=False) as new,
+        ZipFile(scratch, "w", ZIP_DEFLATED, strict_timestamps=False) as zip_file,
     ):
-        for name, folder in ((packages().name, packages()), (_PYTHON, home.resolve())):
-            for path in folder.rglob("*"):
-                if not path.is_symlink():  # Python's links are only other names for itself
-                    new.write(path, name / path.relative_to(folder))
+        _add_folder(zip_file, packages(), packages().name)
+        _add_folder(zip_file, python_home.resolve(), _PYTHON)
         if weights:
-            new.write(weights, _WEIGHTS)
+            zip_file.write(weights, _WEIGHTS)
 
 
 def restore_archive(archive: Path, weights: Path, reporter: Reporter) -> None:
-    """Put the compiler into the cache, in place of any there, and the starting weights at `weights`."""
-    advice = "Make one with `kpukit setup --save FILE` on a computer with the same operating system."
+    """Put an archive's compiler into the cache, in place of any there, and its starting weights at `weights`.
+
+    Raises:
+        KpukitError: If the archive is damaged, too large, or for another system. The cache is then left as it was.
+    """
+    places = {packages().name: packages(), _PYTHON: python_downloads() / _PYTHON}
     with reporter.task(f"Unpacking {archive}"), archive.open("rb") as file, staging() as scratch:
         try:
-            with ZipFile(file) as old:
-                if sum(member.file_size for member in old.infolist()) > MAX_UNPACKED_BYTES:
-                    raise BadZipFile(f"it unpacks to over {MAX_UNPACKED_BYTES >> 30} GB")
-                for member in old.infolist():
-                    Path(old.extract(member, scratch)).chmod(0o755)  # a zip's programs come out unmarked
+            _unpack(file, scratch)
         except (BadZipFile, zlib.error, EOFError, RuntimeError) as error:  # RuntimeError: it has a password
-            raise KpukitError(f"{archive} is not a whole archive of the compiler: {error}. {advice}") from error
-        places = {packages().name: packages(), _PYTHON: python_downloads() / _PYTHON}
+            raise KpukitError(f"{archive} is not a whole archive of the compiler: {error}. {_ADVICE}") from error
         if not all((scratch / name).is_dir() for name in places):
-            raise KpukitError(f"{archive} holds no compiler for this system ({sys.platform}). {advice}")
+            raise KpukitError(f"{archive} holds no compiler for this system ({sys.platform}). {_ADVICE}")
         for name, place in places.items():
             shutil.rmtree(place, ignore_errors=True)
             place.parent.mkdir(exist_ok=True)
             (scratch / name).rename(place)
-        if (scratch / _WEIGHTS).is_file():
-            write_atomically(weights, (scratch / _WEIGHTS).read_bytes())
+        unpacked_weights = scratch / _WEIGHTS
+        if unpacked_weights.is_file():
+            write_atomically(weights, unpacked_weights.read_bytes())
+
+
+def _add_folder(zip_file: ZipFile, folder: Path, name: str) -> None:
+    for path in folder.rglob("*"):
+        if not path.is_symlink():  # Python's links are only other names for itself
+            zip_file.write(path, name / path.relative_to(folder))
+
+
+def _unpack(file: BinaryIO, folder: Path) -> None:
+    with ZipFile(file) as zip_file:
+        members = zip_file.infolist()
+        if sum(member.file_size for member in members) > MAX_UNPACKED_BYTES:
+            raise BadZipFile(f"it unpacks to over {MAX_UNPACKED_BYTES >> 30} GB")
+        for member in members:
+            path = Path(zip_file.extract(member, folder))
+            path.chmod(0o755)  # a zip's programs come out unmarked

@@ -16,7 +16,7 @@ os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")  # off by default on AMD and
 
 
 @contextmanager
-def _hushed() -> Iterator[None]:
+def _silenced_stderr() -> Iterator[None]:
     """TensorFlow's libraries write notices to standard error as they load, before they heed any log level."""
     sys.stderr.flush()
     kept = os.dup(2)
@@ -31,7 +31,7 @@ def _hushed() -> Iterator[None]:
 
 check_tensorflow()
 try:
-    with _hushed():
+    with _silenced_stderr():
         import tensorflow as tf
 
         import keras  # isort: skip
@@ -42,5 +42,19 @@ __all__ = ["infer", "keras", "tf"]
 
 
 def infer(function: Callable[[Any], Any], batch: np.ndarray) -> np.ndarray:
-    """Run a network on a batch. A lone picture goes in twice, as oneDNN convolves a batch of one 1,000 times slower."""
-    return np.asarray(function(batch if len(batch) > 1 else batch.repeat(2, 0)))[: len(batch)]
+    """Run a network on a batch.
+
+    A lone picture goes in twice, as oneDNN convolves a batch of one 1,000 times slower.
+
+    Args:
+        function: A Keras model, or a traced function of one.
+        batch: Its inputs.
+
+    Returns:
+        An output for each input.
+    """
+    count = len(batch)
+    if count == 1:
+        batch = batch.repeat(2, axis=0)
+    outputs = np.asarray(function(batch))
+    return outputs[:count]

@@ -5,47 +5,89 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
-from kpukit.kmodel.shapes import ConvShape, Pool, Shape
+from kpukit.kmodel.shapes import ConvShape, ConvStep, Pool, Shape, chain_shapes
 
 STRIDE_2 = Pool.TOP_LEFT_2
 MEANS = (Pool.MEAN_2, Pool.MEAN_4, Pool.MEAN_2_STRIDE_1)
+FILTER_AXES = (1, 2, 3)  # of a stage's weights: all but the output channel
 
 
 @dataclass
 class Stage:
-    """One KPU layer: a 1×1 or 3×3 convolution that keeps the map's size, an activation, and perhaps a pool."""
+    """One KPU layer: a 1×1 or 3×3 convolution that keeps the map's size, an activation, and perhaps a pool.
+
+    Attributes:
+        name: Of the network's layer that it comes from.
+        weights: Out, in (1 if depthwise), row, column.
+        bias: One for each output channel.
+        depthwise: Whether each channel is convolved alone.
+        slope: Of the activation below zero: 1 is no activation, and 0 is ReLU.
+        floor: The least value, which is applied before the slope.
+        ceiling: The greatest.
+        pool: What follows the activation.
+    """
 
     name: str
-    weights: np.ndarray  # out, in (1 if depthwise), row, column
+    weights: np.ndarray
     bias: np.ndarray
     depthwise: bool = False
-    slope: float = 1.0  # of the activation below zero: 1 is none, 0 is ReLU
-    floor: float = -math.inf  # bounds that are applied before the slope
+    slope: float = 1.0
+    floor: float = -math.inf
     ceiling: float = math.inf
     pool: Pool = Pool.NONE
 
     @property
     def kernel(self) -> int:
+        """The kernel's side."""
         return self.weights.shape[-1]
 
     @property
     def groups(self) -> int:
+        """How many groups of channels are convolved apart."""
         return len(self.bias) if self.depthwise else 1
 
     @property
+    def stride(self) -> int:
+        """The convolution's stride, which the KPU does as a pool."""
+        return 2 if self.pool == STRIDE_2 else 1
+
+    @property
+    def has_true_pool(self) -> bool:
+        """Whether it ends in a max or a mean, and not only in a stride."""
+        return self.pool not in (Pool.NONE, STRIDE_2)
+
+    @property
     def linear(self) -> bool:
+        """Whether it has no activation."""
         return self.slope == 1
+
+    @property
+    def leaky(self) -> bool:
+        """Whether its activation is a leaky ReLU."""
+        return 0 < self.slope < 1
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        """What its sums are clipped to. A ReLU is a clip at zero."""
+        return self.floor if self.slope else 0, self.ceiling
 
     @property
     def copies(self) -> bool:
         """Whether each output is only one of the inputs, scaled."""
-        return bool(np.count_nonzero(self.weights, axis=(1, 2, 3)).max() <= 1)
+        taps = np.count_nonzero(self.weights, axis=FILTER_AXES)
+        return bool(taps.max() <= 1)
+
+    def can_absorb(self, scale: np.ndarray) -> bool:
+        """Whether scaling its sums is the same as scaling its result. A negative scale turns a max into a min."""
+        return self.linear and (scale.min() > 0 or not self.has_true_pool)
 
     def rescale_inputs(self, scale: np.ndarray, shift: np.ndarray | float = 0.0) -> None:
         """Take in a multiplication and a shift of each input channel. The shift is wrong where padding is read."""
         by_input = (-1, 1, 1, 1) if self.depthwise else (1, -1, 1, 1)
-        self.bias = self.bias + (self.weights * np.reshape(shift, by_input)).sum(axis=(1, 2, 3))
+        weighted_shifts = self.weights * np.reshape(shift, by_input)
+        self.bias = self.bias + weighted_shifts.sum(axis=FILTER_AXES)
         self.weights = self.weights * scale.reshape(by_input)
 
     def rescale_outputs(self, scale: np.ndarray, shift: np.ndarray | float = 0.0) -> None:
@@ -55,37 +97,37 @@ class Stage:
 
     def windows(self, maps: np.ndarray) -> np.ndarray:
         """A view of one picture's CHW maps by channel, kernel row, kernel column, then row and column of the result."""
-        step, edge = 2 if self.pool == STRIDE_2 else 1, self.kernel // 2
-        padded = np.pad(maps, ((0, 0), (edge, edge), (edge, edge))) if edge else maps
-        return np.lib.stride_tricks.sliding_window_view(padded, maps.shape[1:], axis=(1, 2))[..., ::step, ::step]
+        size = maps.shape[1:]
+        if self.kernel > 1:
+            edges = (self.kernel // 2, self.kernel // 2)
+            maps = np.pad(maps, ((0, 0), edges, edges))
+        windows = sliding_window_view(maps, size, axis=(1, 2))
+        return windows[..., :: self.stride, :: self.stride]
 
     def convolve(self, maps: np.ndarray) -> np.ndarray:
-        """One picture's maps before the activation, already strided."""
+        """One picture's sums: its maps before the activation, already strided."""
         windows = self.windows(maps)
-        weights = self.weights.astype(np.float32, copy=False).reshape(self.groups, -1, self.weights[0].size)
-        sums = weights @ windows.reshape(self.groups, weights.shape[2], -1)
-        return sums.reshape(-1, *windows.shape[-2:]) + self.bias.astype(np.float32)[:, None, None]
+        height, width = windows.shape[-2:]
+        filter_size = self.weights[0].size
+        weights = self.weights.astype(np.float32, copy=False)
+        filters = weights.reshape(self.groups, -1, filter_size)
+        sums = filters @ windows.reshape(self.groups, filter_size, -1)
+        bias = self.bias.astype(np.float32)
+        return sums.reshape(-1, height, width) + bias[:, None, None]
 
     def finish(self, sums: np.ndarray) -> np.ndarray:
-        """The activation and the pool, on what `convolve` gave."""
-        maps = np.clip(sums, self.floor if self.slope else 0, self.ceiling)
-        if 0 < self.slope < 1:
+        """Apply the activation and the pool to what `convolve` gave."""
+        maps = np.clip(sums, *self.bounds)
+        if self.leaky:
             maps = np.maximum(maps, maps * self.slope)
-        if self.pool in (Pool.NONE, STRIDE_2):
-            return maps
-        size, stride = self.pool.window, self.pool.stride
-        height, width = (side // stride * stride for side in maps.shape[1:])
-        if stride == 1:
-            maps = np.pad(maps, ((0, 0), (0, 1), (0, 1)), "edge")
-        taps = [maps[:, y : y + height : stride, x : x + width : stride] for y, x in np.ndindex(size, size)]
-        return np.mean(taps, axis=0) if self.pool in MEANS else np.max(taps, axis=0)
+        return _pooled(maps, self.pool) if self.has_true_pool else maps
 
 
-class Window(NamedTuple):
-    """A max pool on the CPU that stops at `output`. With a size of 1 it is a crop."""
+class CpuPool(NamedTuple):
+    """A max pool on the CPU that stops at `output`. With a window of 1 it is a crop."""
 
     output: Shape
-    size: int = 1
+    window: int = 1
     stride: int = 1
 
 
@@ -98,31 +140,53 @@ class Dense:
     bias: np.ndarray
     activation: Literal["none", "relu", "relu6"] = "none"
 
+    def rescale_outputs(self, scale: np.ndarray, shift: np.ndarray) -> None:
+        """Multiply and shift each output, before the activation."""
+        self.weights = self.weights * scale[:, None]
+        self.bias = self.bias * scale + shift
+
 
 @dataclass
 class Chain:
-    """Takes pixels / 255. The tail's parts run in the order of these fields."""
+    """A network that takes pixels / 255. Its parts run in the order of these fields."""
 
     input: Shape
     stages: list[Stage] = field(default_factory=list)
-    window: Window | None = None
+    cpu_pool: CpuPool | None = None
     average: bool = False  # a global average pool
     dense: list[Dense] = field(default_factory=list)
     softmax: bool = False
 
     @property
+    def kpu_output(self) -> Shape:
+        """The shape of the map that the KPU hands to the CPU."""
+        return self.shapes()[-1].output
+
+    @property
     def output(self) -> Shape:
-        maps = self.window.output if self.window else self.shapes()[-1].output
+        """The shape of the network's output."""
         if self.dense:
             return Shape(len(self.dense[-1].bias))
+        maps = self.cpu_pool.output if self.cpu_pool else self.kpu_output
         return Shape(maps.channels) if self.average else maps
 
     def shapes(self) -> list[ConvShape]:
-        shapes, source = [], self.input
+        """The shape of each stage, as nncase sees it: to it, a layer from one channel to one is depthwise."""
+        steps = []
         for stage in self.stages:
-            depthwise = stage.depthwise or stage.weights.shape[:2] == (1, 1)  # as nncase sees it
-            shapes.append(
-                ConvShape(source, len(stage.bias), stage.kernel, depthwise, stage.pool, name=f"'{stage.name}'")
-            )
-            source = shapes[-1].output
-        return shapes
+            depthwise = stage.depthwise or stage.weights.shape[:2] == (1, 1)
+            steps.append(ConvStep(f"'{stage.name}'", len(stage.bias), stage.kernel, depthwise, stage.pool))
+        return chain_shapes(self.input, steps)
+
+
+def _pooled(maps: np.ndarray, pool: Pool) -> np.ndarray:
+    stride = pool.stride
+    _, height, width = maps.shape
+    height -= height % stride
+    width -= width % stride
+    if stride == 1:  # the KPU repeats the last row and column
+        maps = np.pad(maps, ((0, 0), (0, 1), (0, 1)), "edge")
+    taps = []
+    for y, x in np.ndindex(pool.window, pool.window):
+        taps.append(maps[:, y : y + height : stride, x : x + width : stride])
+    return np.mean(taps, axis=0) if pool in MEANS else np.max(taps, axis=0)

@@ -20,32 +20,55 @@ if TYPE_CHECKING:
 
 
 def compile_network(
-    network: "keras.Model | Path",
+    network: "keras.Model | str | Path",
     calibration: np.ndarray,
     *,
     output_ranges: np.ndarray | None = None,
     reporter: Reporter = SILENT,
 ) -> bytes:
-    """Compile a Keras model, or a Keras, TFLite or ONNX file, that takes pixels / 255. The result has no card.
+    """Compile a network to the bytes of a kmodel v3, with no card and no scores. `compile` does the whole job.
 
-    `calibration` is uint8 NCHW pictures. `output_ranges` has the lowest and highest value worth keeping for each
-    channel of the last convolution; without it, what the pictures give is kept.
+    Args:
+        network: A Keras model, or a Keras, TFLite or ONNX file. It must take pixels from 0 to 1.
+        calibration: Typical pictures, as a uint8 array of shape (pictures, channels, height, width).
+        output_ranges: The lowest and highest value worth keeping in each channel of the last convolution, with a row
+            for each channel. By default, what the pictures give is kept.
+        reporter: Told of the progress.
+
+    Returns:
+        The content of a .kmodel file. `card` gives that file its labels.
+
+    Raises:
+        KpukitError: If the file is damaged, the chip cannot run a layer, or an array has the wrong shape.
+        CompilerUnavailable: If nncase cannot run on this computer.
+
+    Example:
+        >>> import numpy as np
+        >>> kmodel = kpukit.compile_network("lenet.keras", np.load("digits.npy"))
+        >>> with open("lenet.kmodel", "wb") as file:
+        ...     file.write(kmodel)
     """
-    return compile_chain(open_network(network).chain(), calibration, output_ranges=output_ranges, reporter=reporter)
+    chain = open_network(network).chain()
+    return compile_chain(chain, calibration, output_ranges=output_ranges, reporter=reporter)
 
 
 def compile_chain(
     chain: Chain, calibration: np.ndarray, *, output_ranges: np.ndarray | None = None, reporter: Reporter = SILENT
 ) -> bytes:
+    """As `compile_network`, for a network that has been read already."""
     if not len(calibration) or calibration.shape[1:] != chain.input or calibration.dtype != np.uint8:
         raise KpukitError(
             f"The calibration pictures are {calibration.dtype} of shape {calibration.shape}. "
             f"Give at least one, as uint8 of shape (N, {', '.join(map(str, chain.input))})."
         )
-    if output_ranges is not None and np.shape(output_ranges) != (channels := len(chain.stages[-1].bias), 2):
+    channels = chain.kpu_output.channels
+    if output_ranges is not None and np.shape(output_ranges) != (channels, 2):
         raise KpukitError(f"The output ranges do not fit. Give a low and a high for each of {channels} channels.")
+
+    ends_in_logits = chain.average and not chain.dense
     # The products are too small for BLAS's threads to gain, and on a busy computer they wait on each other.
     with reporter.task("Calibrating"), threadpool_limits(1, "blas"):
-        scaled = fill_ranges(chain.stages, calibration, output_ranges, classes=chain.average and not chain.dense)
-    v5 = compile_v5(to_onnx(scaled.stages, chain.input).SerializeToString(), scaled.pictures, reporter)
+        scaled = fill_ranges(chain.stages, calibration, output_ranges, logits=ends_in_logits)
+    graph = to_onnx(scaled.stages, chain.input)
+    v5 = compile_v5(graph.SerializeToString(), scaled.pictures, reporter)
     return repack(v5, chain, scaled.scale, scaled.shift)

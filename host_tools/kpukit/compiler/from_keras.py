@@ -12,11 +12,13 @@ import numpy as np
 
 from kpukit.compiler.backend import infer, keras
 from kpukit.compiler.builder import Builder
-from kpukit.compiler.networks import ARITHMETIC, MAX_FILE_BYTES, Network, maps_first
+from kpukit.compiler.networks import ARITHMETIC, MAX_FILE_BYTES, Network, to_nchw
 from kpukit.compiler.programs import error_message, run
 from kpukit.compiler.refusals import Unsupported
 
 layers = keras.layers
+
+_TO_OIHW = (3, 2, 0, 1)  # from the order of a Keras kernel: row, column, in, out
 
 HDF5_SECONDS = 20
 _READ_ALL_HDF5 = """
@@ -30,8 +32,17 @@ with h5py.File(sys.argv[1]) as file:
     file.visititems(read)
 """
 
+_ARITHMETIC_OPERATIONS = {
+    "Add": "add",
+    "Subtract": "sub",
+    "Multiply": "mul",
+    "Divide": "div",
+    "TrueDivide": "div",
+    "DivideNoNan": "div",
+}
+
 # Layers that do nothing once training is over. Keras's augmentation layers, named Random..., are such too.
-_IDLE = (
+_TRAINING_ONLY = (
     layers.InputLayer,
     layers.Identity,
     layers.Dropout,
@@ -42,37 +53,79 @@ _IDLE = (
 )
 
 
+class KerasNetwork(Network):
+    """A Keras model, which Keras itself runs."""
+
+    def __init__(self, model: Any) -> None:
+        inputs = getattr(model, "inputs", None)
+        if not inputs:
+            raise Unsupported(model.name, "its layers are joined by Python code", "Build it from a keras.Input")
+        super().__init__(inputs[0].shape[1:])
+        self._model = model
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        """Read a .keras or .h5 file, running no code that is in it."""
+        _check_whole(path)
+        return cls(keras.models.load_model(path, compile=False, safe_mode=True))
+
+    def add_layers(self, builder: Builder) -> None:
+        """Add each layer to `builder` in turn."""
+        for layer in _in_order(self._model, builder):
+            builder.layer = layer.name
+            _add(builder, layer)
+
+    def run(self, batch: np.ndarray) -> np.ndarray:
+        """The outputs for float32 NCHW inputs."""
+        predict = partial(self._model, training=False)
+        outputs = infer(predict, self._in_own_layout(batch))
+        return to_nchw(outputs)
+
+
 def _as_layer(node: Any) -> Any:
     """A node's layer. Arithmetic with a constant, as in MobileNet's `preprocess_input`, becomes a Rescaling."""
-    kind, arguments = type(node.operation).__name__.lower().removeprefix("true")[:3], node.arguments.args
-    if kind in ARITHMETIC and len(arguments) == 2 and not keras.backend.is_keras_tensor(arguments[1]):
-        return layers.Rescaling(*ARITHMETIC[kind](_array(arguments[1])), name=node.operation.name)
-    return node.operation
+    operation = node.operation
+    arguments = node.arguments.args
+    kind = _ARITHMETIC_OPERATIONS.get(type(operation).__name__)
+    if kind and len(arguments) == 2 and not keras.backend.is_keras_tensor(arguments[1]):
+        scale, shift = ARITHMETIC[kind](_array(arguments[1]))
+        return layers.Rescaling(scale, shift, name=operation.name)
+    return operation
 
 
 def _in_order(model: Any, builder: Builder) -> Iterator[Any]:
     """The layers, those of nested models among them, if each takes only the result of the one before."""
-    if isinstance(model, keras.Sequential):
-        steps = model.layers
-    else:
-        nodes = [node for _, level in sorted(model._nodes_by_depth.items(), reverse=True) for node in level]
-        joins = [node for node in nodes if len(node.input_tensors) > 1]
-        if joins or len(model.outputs) > 1:
-            builder.layer = (joins[0] if joins else nodes[-1]).operation.name
-            raise builder.branched()
-        steps = [_as_layer(node) for node in nodes]
+    steps = model.layers if isinstance(model, keras.Sequential) else _graph_layers(model, builder)
     for step in steps:
-        yield from _in_order(step, builder) if isinstance(step, keras.Sequential | keras.Function) else [step]
+        if isinstance(step, keras.Sequential | keras.Function):
+            yield from _in_order(step, builder)
+        else:
+            yield step
+
+
+def _graph_layers(model: Any, builder: Builder) -> list[Any]:
+    nodes = []
+    for depth in sorted(model._nodes_by_depth, reverse=True):
+        nodes += model._nodes_by_depth[depth]
+    joins = [node for node in nodes if len(node.input_tensors) > 1]
+    if joins or len(model.outputs) > 1:
+        at_fault = joins[0] if joins else nodes[-1]
+        builder.layer = at_fault.operation.name
+        raise builder.branched()
+    return [_as_layer(node) for node in nodes]
 
 
 def _activate(builder: Builder, function: Any) -> None:
     if isinstance(function, layers.Layer):
         return _add(builder, function)
-    match name := getattr(function, "__name__", type(function).__name__):
+    name = getattr(function, "__name__", type(function).__name__)
+    match name:
         case "linear":
             pass
-        case "relu" | "relu6":
-            builder.relu(ceiling=6 if name == "relu6" else math.inf)
+        case "relu":
+            builder.relu()
+        case "relu6":
+            builder.relu(ceiling=6)
         case "leaky_relu":
             builder.relu(slope=0.2)
         case "softmax" | "log_softmax":
@@ -84,11 +137,14 @@ def _activate(builder: Builder, function: Any) -> None:
 
 
 def _array(variable: Any, absent: float = 0.0) -> np.ndarray:
-    return np.array(absent if variable is None else keras.ops.convert_to_numpy(variable), np.float64)
+    """A layer's variable as float64, or `absent` if the layer has none."""
+    values = absent if variable is None else keras.ops.convert_to_numpy(variable)
+    return np.array(values, np.float64)
 
 
 def _depthwise(builder: Builder, layer: Any, kernel: Any, bias: Any) -> None:
-    weights = _array(kernel).reshape(*layer.kernel_size, 1, -1).transpose(3, 2, 0, 1)
+    one_input_each = _array(kernel).reshape(*layer.kernel_size, 1, -1)
+    weights = one_input_each.transpose(_TO_OIHW)
     builder.convolution(weights, _array(bias), layer.strides, layer.padding, builder.channels, layer.dilation_rate)
 
 
@@ -109,27 +165,32 @@ def _add(builder: Builder, layer: Any) -> None:
         raise builder.refuse(f"it works along axis {layer.axis}", "Leave its axis at -1, the channels")
     match layer:
         case layers.Conv2D():
-            weights, bias = _array(layer.kernel).transpose(3, 2, 0, 1), _array(layer.bias)
+            weights = _array(layer.kernel).transpose(_TO_OIHW)
+            bias = _array(layer.bias)
             builder.convolution(weights, bias, layer.strides, layer.padding, layer.groups, layer.dilation_rate)
         case layers.DepthwiseConv2D():
             _depthwise(builder, layer, layer.kernel, layer.bias)
         case layers.SeparableConv2D():
             _depthwise(builder, layer, layer.depthwise_kernel, None)
-            builder.dense(_array(layer.pointwise_kernel)[0, 0].T, _array(layer.bias))
+            weights = _array(layer.pointwise_kernel)[0, 0]
+            builder.pointwise(weights.T, _array(layer.bias))
         case layers.Dense():
             builder.dense(_array(layer.kernel).T, _array(layer.bias))
         case layers.BatchNormalization() if layer.axis in (-1, 1 if builder.flat else 3):
             variance = _array(layer.moving_variance) + layer.epsilon
-            builder.batch_norm(_array(layer.gamma, 1), _array(layer.beta), _array(layer.moving_mean), variance)
+            gamma = _array(layer.gamma, absent=1)
+            builder.batch_norm(gamma, _array(layer.beta), _array(layer.moving_mean), variance)
         case layers.Normalization() if not layer.invert:
-            builder.batch_norm(1, 0, _array(layer.mean), np.maximum(_array(layer.variance), 1e-14))
+            variance = np.maximum(_array(layer.variance), 1e-14)
+            builder.batch_norm(1, 0, _array(layer.mean), variance)
         case layers.Rescaling():
             builder.affine(layer.scale, layer.offset)
         case layers.ZeroPadding2D():
             (top, bottom), (left, right) = layer.padding
             builder.pad(top, left, bottom, right)
         case layers.ReLU() if not layer.threshold:
-            builder.relu(float(layer.negative_slope), math.inf if layer.max_value is None else float(layer.max_value))
+            ceiling = math.inf if layer.max_value is None else float(layer.max_value)
+            builder.relu(float(layer.negative_slope), ceiling)
         case layers.LeakyReLU():
             builder.relu(float(layer.negative_slope))
         case layers.MaxPooling2D():
@@ -149,7 +210,7 @@ def _add(builder: Builder, layer: Any) -> None:
         case layers.Resizing() | layers.CenterCrop() | layers.RandomCrop():
             if (layer.height, layer.width) != tuple(builder.size):
                 raise builder.refuse("it changes the picture's size", "Leave it out, and give the Input that size")
-        case _ if not (isinstance(layer, _IDLE) or type(layer).__name__.startswith("Random")):
+        case _ if not (isinstance(layer, _TRAINING_ONLY) or type(layer).__name__.startswith("Random")):
             raise builder.unknown(f"{type(layer).__name__} layer")
     if activation := getattr(layer, "activation", None):
         _activate(builder, activation)
@@ -167,25 +228,3 @@ def _check_whole(path: Path) -> None:
     result = run(sys.executable, "-P", "-c", _READ_ALL_HDF5, path, timeout=HDF5_SECONDS)
     if result.returncode:
         raise ValueError(error_message(result))
-
-
-class KerasNetwork(Network):
-    def __init__(self, model: Any) -> None:
-        inputs = getattr(model, "inputs", None)
-        if not inputs:
-            raise Unsupported(model.name, "its layers are joined by Python code", "Build it from a keras.Input")
-        super().__init__(inputs[0].shape[1:])
-        self._model = model
-
-    @classmethod
-    def load(cls, path: Path) -> Self:
-        _check_whole(path)
-        return cls(keras.models.load_model(path, compile=False, safe_mode=True))
-
-    def describe(self, builder: Builder) -> None:
-        for layer in _in_order(self._model, builder):
-            builder.layer = layer.name
-            _add(builder, layer)
-
-    def run(self, batch: np.ndarray) -> np.ndarray:
-        return maps_first(infer(partial(self._model, training=False), self._as_taken(batch)))

@@ -6,75 +6,102 @@ from typing import Any, Self
 import cv2
 import numpy as np
 import onnx
+from onnx.helper import get_attribute_value
+from onnx.numpy_helper import to_array
 from onnx.reference import ReferenceEvaluator
 
 from kpukit.compiler.builder import Builder
-from kpukit.compiler.networks import Network, maps_first
+from kpukit.compiler.networks import Network, to_nchw
 from kpukit.compiler.onnx_operators import TO_LAST, OperatorReader
 
 _MAX_BATCH = 1024
 
 
 class ONNXNetwork(Network):
+    """An ONNX model, which OpenCV runs."""
+
     def __init__(self, model: onnx.ModelProto) -> None:
         onnx.checker.check_model(model)
         weights = {tensor.name for tensor in model.graph.initializer}
         source = next(value for value in model.graph.input if value.name not in weights)
-        batch = source.type.tensor_type.shape.dim[0]
-        self._batch = batch.dim_value = max(batch.dim_value, 1)  # a fixed size is written into the reshapes too
+        batch_axis = source.type.tensor_type.shape.dim[0]
+        self._batch = max(batch_axis.dim_value, 1)  # a fixed size is kept, as it is written into the reshapes too
         if self._batch > _MAX_BATCH:
             raise ValueError(f"its batch size is {self._batch:,}, and the limit is {_MAX_BATCH:,}")
+        batch_axis.dim_value = self._batch
         del model.graph.value_info[:]
         self._model = onnx.shape_inference.infer_shapes(model, data_prop=True)
-        self._source, sides = source.name, _sides(source)
-        super().__init__(sides, channels_last=sides[-1:] in [(1,), (3,)] and sides[0] not in (1, 3))
+        self._source = source.name
+        sides = _sides(source)
+        channels_last = bool(sides) and sides[-1] in (1, 3) and sides[0] not in (1, 3)
+        super().__init__(sides, channels_last)
 
     @classmethod
     def load(cls, path: Path) -> Self:
+        """Read a .onnx file."""
         return cls(onnx.load(path))
 
-    def describe(self, builder: Builder) -> None:
+    def add_layers(self, builder: Builder) -> None:
+        """Add each operator that works on the picture to `builder`, and compute those that work only on constants."""
         graph = self._model.graph
         opsets = {opset.domain: opset.version for opset in self._model.opset_import}
-        constants: dict[str, Any] = {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in graph.initializer}
-        constants[""] = None  # an input that is left out
         shapes = {value.name: _sides(value) for value in (*graph.value_info, *graph.output)}
-        maps, reader = [self._source], OperatorReader(builder, self._channels_last, opsets[""])
+        constants: dict[str, Any] = {tensor.name: to_array(tensor) for tensor in graph.initializer}
+        constants[""] = None  # an input that is left out
+        reader = OperatorReader(builder, self._channels_last, opsets[""])
+        maps = [self._source]  # the tensors that are made from the picture
         for node in graph.node:
             builder.layer = node.name or node.output[0]
             if node.domain or "Quantize" in node.op_type:
                 raise builder.unknown(f"{node.op_type} operation")
             if all(name in constants for name in node.input):
-                constants.update(zip(node.output, ReferenceEvaluator(node, opsets).run(None, constants), strict=True))
-            if node.op_type == "Shape" or not (taken := [name for name in node.input if name in maps]):
+                results = ReferenceEvaluator(node, opsets).run(None, constants)
+                constants.update(zip(node.output, results, strict=True))
+            input_maps = [name for name in node.input if name in maps]
+            if node.op_type == "Shape" or not input_maps:
                 continue
-            if len(taken) > 1 or taken[0] != maps[-1]:
+            if input_maps != [maps[-1]]:
                 raise builder.branched()
-            if node.input[0] != taken[0] and node.op_type not in ("Add", "Mul"):
-                raise builder.unknown(f"{node.op_type} of a constant by a map")
-            others = [name for name in node.input if name != taken[0]]
-            if node.op_type != "Reshape" and not all(name in constants for name in others):
-                raise builder.unknown(f"{node.op_type} with a second input that is not a constant")
-            values = [constants.get(name) for name in others]
-            options = {option.name: onnx.helper.get_attribute_value(option) for option in node.attribute}
-            reader.add(node.op_type, options, [*values, None, None, None], shapes.get(node.output[0], ()))
-            maps.append(node.output[0])
-        if [value.name for value in graph.output] != maps[-1:]:
+            operands = _operands(node, maps[-1], constants, builder)
+            attributes = {each.name: get_attribute_value(each) for each in node.attribute}
+            output = node.output[0]
+            reader.add(node.op_type, attributes, operands, shapes.get(output, ()))
+            maps.append(output)
+        if [value.name for value in graph.output] != [maps[-1]]:
             raise builder.branched()
 
     def run(self, batch: np.ndarray) -> np.ndarray:
+        """The outputs for float32 NCHW inputs."""
+        content = np.frombuffer(self._model.SerializeToString(), np.uint8)
         outputs = []
         try:
-            network = cv2.dnn.readNetFromONNX(np.frombuffer(self._model.SerializeToString(), np.uint8))
+            network = cv2.dnn.readNetFromONNX(content)
             for start in range(0, len(batch), self._batch):
-                part = self._as_taken(batch[start : start + self._batch])
-                network.setInput(np.resize(part, (self._batch, *self._sides)))
+                part = self._in_own_layout(batch[start : start + self._batch])
+                full_batch = np.resize(part, (self._batch, *self._sides))
+                network.setInput(full_batch)
                 outputs += list(network.forward()[: len(part)].copy())
         except cv2.error as error:
             raise ValueError(f"OpenCV cannot run it to compare with ({error.err.strip()})") from error
-        transposes = [node for node in self._model.graph.node if node.op_type == "Transpose"]
-        turns = [list(permutation.ints) for node in transposes for permutation in node.attribute]
-        return maps_first(np.array(outputs)) if turns[-1:] == [TO_LAST] else np.array(outputs)
+        stacked = np.array(outputs)
+        return to_nchw(stacked) if self._ends_channels_last() else stacked
+
+    def _ends_channels_last(self) -> bool:
+        """Whether the last transpose puts the channels last."""
+        for node in reversed(self._model.graph.node):
+            if node.op_type == "Transpose" and node.attribute:
+                return list(node.attribute[-1].ints) == TO_LAST
+        return False
+
+
+def _operands(node: onnx.NodeProto, map_name: str, constants: dict[str, Any], builder: Builder) -> list[Any]:
+    """The values of a node's inputs other than the map, which must all be constants."""
+    if node.input[0] != map_name and node.op_type not in ("Add", "Mul"):
+        raise builder.unknown(f"{node.op_type} of a constant by a map")
+    names = [name for name in node.input if name != map_name]
+    if node.op_type != "Reshape" and not all(name in constants for name in names):
+        raise builder.unknown(f"{node.op_type} with a second input that is not a constant")
+    return [constants.get(name) for name in names]
 
 
 def _sides(value: onnx.ValueInfoProto) -> tuple[int, ...]:

@@ -6,40 +6,58 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from kpukit.compiler.chain import MEANS, STRIDE_2, Stage
+from kpukit.compiler.chain import MEANS, Stage
 from kpukit.kmodel.shapes import Shape
+
+_OPSET = 11
 
 
 def to_onnx(stages: list[Stage], shape: Shape) -> onnx.ModelProto:
-    nodes: list[onnx.NodeProto] = []
-    constants: list[onnx.TensorProto] = []
-
-    def add(kind: str, *arrays: np.ndarray | float, **attributes: Any) -> None:
-        step = len(nodes)
-        names = [f"c{step}_{index}" for index in range(len(arrays))]
-        constants.extend(
-            numpy_helper.from_array(np.asarray(a, np.float32), n) for a, n in zip(arrays, names, strict=True)
-        )
-        nodes.append(helper.make_node(kind, [f"t{step}", *names], [f"t{step + 1}"], f"n{step}", **attributes))
-
+    """The graph of these stages, for one NCHW picture of `shape`."""
+    nodes = _NodeChain()
     for stage in stages:
-        add(
-            "Conv",
-            stage.weights,
-            stage.bias,
-            pads=[stage.kernel // 2] * 4,
-            strides=[2 if stage.pool == STRIDE_2 else 1] * 2,
-            group=stage.groups,
-        )
-        add("Clip", stage.floor if stage.slope else 0, stage.ceiling)
-        if 0 < stage.slope < 1:
-            add("LeakyRelu", alpha=float(stage.slope))
-        if stage.pool and stage.pool != STRIDE_2:
-            size, stride = stage.pool.window, stage.pool.stride
-            window = {"kernel_shape": [size] * 2, "strides": [stride] * 2, "pads": [0, 0, *[size - stride] * 2]}
-            add("AveragePool" if stage.pool in MEANS else "MaxPool", **window)
-
+        nodes.add_stage(stage)
     source = helper.make_tensor_value_info("t0", onnx.TensorProto.FLOAT, [1, *shape])
-    result = helper.make_tensor_value_info(f"t{len(nodes)}", onnx.TensorProto.FLOAT, None)
-    graph = helper.make_graph(nodes, "kpukit", [source], [result], constants)
-    return onnx.shape_inference.infer_shapes(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 11)]))
+    result = helper.make_tensor_value_info(nodes.output, onnx.TensorProto.FLOAT, None)
+    graph = helper.make_graph(nodes.nodes, "kpukit", [source], [result], nodes.constants)
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", _OPSET)])
+    return onnx.shape_inference.infer_shapes(model)
+
+
+class _NodeChain:
+    """ONNX nodes of which each takes the result of the one before."""
+
+    def __init__(self) -> None:
+        self.nodes: list[onnx.NodeProto] = []
+        self.constants: list[onnx.TensorProto] = []
+
+    @property
+    def output(self) -> str:
+        return f"t{len(self.nodes)}"
+
+    def add_stage(self, stage: Stage) -> None:
+        edge = stage.kernel // 2
+        strides = [stage.stride, stage.stride]
+        self._add("Conv", stage.weights, stage.bias, pads=[edge, edge, edge, edge], strides=strides, group=stage.groups)
+        self._add("Clip", *stage.bounds)
+        if stage.leaky:
+            self._add("LeakyRelu", alpha=float(stage.slope))
+        if stage.has_true_pool:
+            window, stride = stage.pool.window, stage.pool.stride
+            overhang = window - stride
+            self._add(
+                "AveragePool" if stage.pool in MEANS else "MaxPool",
+                kernel_shape=[window, window],
+                strides=[stride, stride],
+                pads=[0, 0, overhang, overhang],
+            )
+
+    def _add(self, operator: str, *constants: np.ndarray | float, **attributes: Any) -> None:
+        step = len(self.nodes)
+        inputs = [self.output]
+        for index, values in enumerate(constants):
+            name = f"c{step}_{index}"
+            self.constants.append(numpy_helper.from_array(np.asarray(values, np.float32), name))
+            inputs.append(name)
+        node = helper.make_node(operator, inputs, [f"t{step + 1}"], f"n{step}", **attributes)
+        self.nodes.append(node)

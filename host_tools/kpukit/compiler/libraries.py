@@ -133,13 +133,21 @@ def unloadable(package: str, cause: str) -> KpukitError:
     Returns:
         An error that ends with the command to install it again, and NumPy too, in versions that kpukit works with.
     """
-    declared = [line.partition(";")[0].strip() for line in metadata.requires("kpukit") or []]
-    by_name = {re.split(r"[<>=]", requirement)[0]: requirement for requirement in declared}
-    wanted = " ".join(f'"{by_name.get(name, name)}"' for name in dict.fromkeys([package, "numpy"]))
+    names = dict.fromkeys([package, "numpy"])
+    requirements = " ".join(f'"{_requirement(name)}"' for name in names)
     python = f'"{sys.executable}"' if " " in sys.executable else sys.executable
-    command = f"{python} -m pip install --force-reinstall {wanted}"
+    command = f"{python} -m pip install --force-reinstall {requirements}"
     first = "install Microsoft's Visual C++ Redistributable (x64), or else " if "DLL load failed" in cause else ""
     return KpukitError(f"{package} cannot be imported ({cause}). To mend it, {first}run: {command}")
+
+
+def _requirement(package: str) -> str:
+    """A package with the versions that kpukit declares for it, as in "numpy>=2.0,<2.6"."""
+    for line in metadata.requires("kpukit") or []:
+        requirement = line.partition(";")[0].strip()
+        if re.split(r"[<>=]", requirement)[0] == package:
+            return requirement
+    return package
 
 
 @cache

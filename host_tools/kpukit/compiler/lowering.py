@@ -44,6 +44,28 @@ def mover(name: str, channels: int, move: Pair) -> Stage:
     return Stage(name, weights, np.zeros(channels), depthwise=channels > 1)
 
 
+def as_kpu_kernel(weights: np.ndarray) -> np.ndarray:
+    """Pad a kernel of up to 3×3 to one that the KPU has. An axis of 1 or 2 taps starts at the centre of its 3."""
+    rows, columns = weights.shape[2:]
+    if rows == columns == 1:
+        return weights
+    pads = {1: (1, 1), 2: (1, 0), 3: (0, 0)}
+    return np.pad(weights, [(0, 0), (0, 0), pads[rows], pads[columns]])
+
+
+def is_better_halved(weights: np.ndarray, channels: int, edges: np.ndarray) -> bool:
+    """Whether a convolution of `channels` inputs, padded by `edges`, should become the two that `halves` gives.
+
+    A 5×5 must. So should a wide first 3×3 with no padding at its top and left: moving its result would take two maps
+    of that size before any pool, where its few inputs can be copied instead.
+    """
+    outputs, _, rows, columns = weights.shape
+    if max(rows, columns) == 5:
+        return True
+    is_wide_first = channels <= 3 and outputs >= 4 * channels
+    return rows == columns == 3 and is_wide_first and not edges[:2].any()
+
+
 def halves(weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Split a 3×3 kernel into two 2×2 that follow each other, or a 5×5 into two 3×3.
 

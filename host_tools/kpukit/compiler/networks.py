@@ -17,10 +17,12 @@ from kpukit.compiler.chain import Chain, Dense, Stage
 from kpukit.compiler.refusals import Unsupported
 from kpukit.core.errors import KpukitError
 from kpukit.kmodel import limits
+from kpukit.kmodel.estimate import WORKING_BYTES_PER_OUTPUT
 from kpukit.kmodel.shapes import Shape
 from kpukit.kmodel.v3 import MAX_MAIN_BYTES
 
 MAX_FILE_BYTES = 256 << 20
+_BATCH = 16
 _HUGE = 1e15  # no trained network has such numbers, and float32 can hardly hold their squares
 
 # The scale and the shift that each operation with a constant comes to.
@@ -56,31 +58,43 @@ class Network(ABC):
             raise Unsupported(
                 "input", "it is not a picture of one fixed size", "Give it a height, a width and 1 or 3 channels"
             )
-        self._sides, self._channels_last = tuple(map(int, sides)), channels_last
-        shape = (1, *self._sides) if len(sides) == 2 else np.roll(self._sides, 1 if channels_last else 0)
-        self.input = Shape(*map(int, shape))
+        self._sides = tuple(map(int, sides))
+        self._channels_last = channels_last
+        if len(sides) == 2:
+            self.input = Shape(1, *self._sides)
+        elif channels_last:
+            height, width, channels = self._sides
+            self.input = Shape(channels, height, width)
+        else:
+            self.input = Shape(*self._sides)
 
     @classmethod
     @abstractmethod
-    def load(cls, path: Path) -> Self: ...
+    def load(cls, path: Path) -> Self:
+        """Read a file of this framework. For a damaged one, it may raise anything."""
 
     @abstractmethod
-    def describe(self, builder: Builder) -> None:
-        """Tell `builder` of each layer in turn."""
+    def add_layers(self, builder: Builder) -> None:
+        """Add each layer to `builder` in turn."""
 
     @abstractmethod
     def run(self, batch: np.ndarray) -> np.ndarray:
         """The float outputs for float32 NCHW inputs, from a runtime that is not ours. Maps are NCHW too."""
 
     def chain(self, scale: Values = 1.0, shift: Values = 0.0) -> Chain:
-        """The network for the chip, if it takes `pixels / 255 * scale + shift`. Refuses what the chip cannot run."""
+        """The network for the chip, if it takes `pixels / 255 * scale + shift`.
+
+        Raises:
+            KpukitError: If the chip cannot run it, or its file is damaged.
+        """
         builder = Builder(self.input.channels, self.input[1:])
         builder.affine(scale, shift)
-        with _blaming(self.path):
-            self.describe(builder)
+        with _as_file_error(self.path):
+            self.add_layers(builder)
             chain = builder.finish()
             limits.check(chain.shapes())
-            _check_numbers(chain)
+            _check_weights(chain)
+            _check_size(chain)
         return chain
 
     @cached_property
@@ -90,49 +104,45 @@ class Network(ABC):
 
     def outputs(self, pictures: np.ndarray, scale: Values, shift: Values) -> np.ndarray:
         """What the kmodel should give for uint8 NCHW pictures: a row of scores, or a CHW map, for each."""
-        scale, shift = np.reshape(scale, (-1, 1, 1)), np.reshape(shift, (-1, 1, 1))
-        batches = (pictures[start : start + 16] / 255 * scale + shift for start in range(0, len(pictures), 16))
-        with _blaming(self.path):
-            outputs = np.concatenate([self.run(batch.astype(np.float32)) for batch in batches])
+        scale = np.reshape(scale, (-1, 1, 1))
+        shift = np.reshape(shift, (-1, 1, 1))
+        batches = []
+        with _as_file_error(self.path):
+            for start in range(0, len(pictures), _BATCH):
+                inputs = pictures[start : start + _BATCH] / 255 * scale + shift
+                batches.append(self.run(inputs.astype(np.float32)))
+            outputs = np.concatenate(batches)
             self._check_outputs(outputs, len(pictures))
-        if outputs[0].size == len(outputs[0]):
+        is_map = outputs[0].size > len(outputs[0])
+        if not is_map:
             outputs = outputs.reshape(len(outputs), -1)
         if self.plain.softmax and outputs[0].size == 1:  # a sigmoid, which became two classes
             return np.column_stack([1 - outputs, outputs])
-        return np.exp(outputs) if self.plain.softmax and outputs.max() <= 0 else outputs  # a log-softmax lost its log
+        if self.plain.softmax and outputs.max() <= 0:  # a log-softmax, which became a softmax
+            return np.exp(outputs)
+        return outputs
 
     def _check_outputs(self, outputs: np.ndarray, pictures: int) -> None:
         expected = self.plain.output.size
         after_sigmoid = self.plain.softmax and expected == 2 and outputs.size == pictures
         if len(outputs) != pictures or not (outputs[0].size == expected or after_sigmoid):
             raise ValueError(f"it gives {outputs.size // pictures} values, where its layers should give {expected}")
-        if not (np.abs(outputs) < _HUGE).all():
+        if not _are_plausible(outputs):
             raise ValueError("its outputs are NaN or enormous")
 
-    def _as_taken(self, batch: np.ndarray) -> np.ndarray:
+    def _in_own_layout(self, batch: np.ndarray) -> np.ndarray:
         """NCHW pictures, in the layout of the file's input."""
-        return (batch.transpose(0, 2, 3, 1) if self._channels_last else batch).reshape(-1, *self._sides)
+        if self._channels_last:
+            batch = batch.transpose(0, 2, 3, 1)
+        return batch.reshape(-1, *self._sides)
 
 
-def _check_numbers(chain: Chain) -> None:
-    layers: list[tuple[int, Stage | Dense]] = [(stage.weights.size, stage) for stage in chain.stages]
-    layers += [(4 * dense.weights.size, dense) for dense in chain.dense]
-    for _, layer in layers:
-        if not all((np.abs(values) < _HUGE).all() for values in (layer.weights, layer.bias)):
-            advice = "Copy the file again if it may be damaged, or else train with a lower learning rate"
-            raise Unsupported(layer.name, "some of its weights are NaN or infinite, or enormous", advice)
-    if (total := sum(size for size, _ in layers) + 5 * chain.shapes()[-1].output.size) > MAX_MAIN_BYTES:
-        size, largest = max(layers, key=lambda pair: pair[0])
-        raise Unsupported(
-            largest.name,
-            f"it takes {size / 2**20:.1f} of the network's {total / 2**20:.1f} MB, and the chip has 6",
-            "Use fewer channels or a smaller output, and GlobalAveragePooling2D in place of Flatten",
-        )
-
-
-def maps_first(outputs: np.ndarray) -> np.ndarray:
+def to_nchw(outputs: np.ndarray) -> np.ndarray:
     """NCHW from NHWC, even where a YOLO head has split its channels by anchor. Scores are left as they are."""
-    return outputs if outputs.ndim < 4 else outputs.reshape(*outputs.shape[:3], -1).transpose(0, 3, 1, 2)
+    if outputs.ndim < 4:
+        return outputs
+    nhwc = outputs.reshape(*outputs.shape[:3], -1)
+    return nhwc.transpose(0, 3, 1, 2)
 
 
 def open_network(source: Any) -> Network:
@@ -147,18 +157,54 @@ def open_network(source: Any) -> Network:
     Raises:
         KpukitError: If the file is missing, too large, of another kind or damaged.
     """
-    kind = _kind(source) if isinstance(source, Path) else "Keras"
-    reader = getattr(import_module(f"kpukit.compiler.from_{kind.lower()}"), f"{kind}Network")
-    if not isinstance(source, Path):
-        return reader(source)
-    with _blaming(source):
-        network = reader.load(source)
-    network.path = source
+    if not isinstance(source, str | Path):
+        return _reader("Keras")(source)
+    path = Path(source)
+    reader = _reader(_kind(path))
+    with _as_file_error(path):
+        network = reader.load(path)
+    network.path = path
     return network
 
 
+def _reader(kind: str) -> Any:
+    """The subclass of `Network` for a kind of file."""
+    module = import_module(f"kpukit.compiler.from_{kind.lower()}")
+    return getattr(module, f"{kind}Network")
+
+
+def _are_plausible(values: np.ndarray) -> bool:
+    return bool((np.abs(values) < _HUGE).all())
+
+
+def _check_weights(chain: Chain) -> None:
+    layers: list[Stage | Dense] = [*chain.stages, *chain.dense]
+    for layer in layers:
+        if not (_are_plausible(layer.weights) and _are_plausible(layer.bias)):
+            advice = "Copy the file again if it may be damaged, or else train with a lower learning rate"
+            raise Unsupported(layer.name, "some of its weights are NaN or infinite, or enormous", advice)
+
+
+def _check_size(chain: Chain) -> None:
+    layers: list[Stage | Dense] = [*chain.stages, *chain.dense]
+    total = sum(map(_weight_bytes, layers)) + WORKING_BYTES_PER_OUTPUT * chain.kpu_output.size
+    if total > MAX_MAIN_BYTES:
+        largest = max(layers, key=_weight_bytes)
+        raise Unsupported(
+            largest.name,
+            f"it takes {_weight_bytes(largest) / 2**20:.1f} of the network's {total / 2**20:.1f} MB, "
+            "and the chip has 6",
+            "Use fewer channels or a smaller output, and GlobalAveragePooling2D in place of Flatten",
+        )
+
+
+def _weight_bytes(layer: Stage | Dense) -> int:
+    """The KPU's weights are bytes, and the CPU's are floats."""
+    return 4 * layer.weights.size if isinstance(layer, Dense) else layer.weights.size
+
+
 @contextmanager
-def _blaming(path: Path | None) -> Iterator[None]:
+def _as_file_error(path: Path | None) -> Iterator[None]:
     """Put any failure down to the file, if there is one: a framework raises whatever its parser met."""
     try:
         with np.errstate(all="ignore"):  # damaged numbers are refused once they are all known

@@ -12,26 +12,41 @@ from kpukit.core.errors import KpukitError
 from kpukit.core.progress import SILENT, Reporter
 
 
-class Simulated(NamedTuple):
-    outputs: np.ndarray  # float32, one for each picture
-    seconds: np.ndarray  # CPU time for each picture on one thread, without starting up or loading the model
+class NncaseRun(NamedTuple):
+    """What nncase's simulator gave.
+
+    Attributes:
+        outputs: float32, one for each picture.
+        seconds: CPU time for each picture on one thread, without starting up or loading the model.
+    """
+
+    outputs: np.ndarray
+    seconds: np.ndarray
 
 
 def compile_v5(onnx_model: bytes, pictures: np.ndarray, reporter: Reporter = SILENT) -> bytes:
-    """Compile a network that takes NCHW pixels / 255, calibrating on uint8 NCHW `pictures`."""
+    """Compile a graph that takes NCHW pixels / 255 to a kmodel v5, calibrating on uint8 NCHW `pictures`.
+
+    Raises:
+        KpukitError: If nncase cannot be set up, or fails.
+    """
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "network.onnx").write_bytes(onnx_model)
         _work("compile", Path(folder), pictures, reporter)
         return Path(folder, "model.kmodel").read_bytes()
 
 
-def simulate_v5(kmodel: bytes, pictures: np.ndarray, reporter: Reporter = SILENT) -> Simulated:
-    """Run and time nncase's own simulator on a v5 file and uint8 NCHW `pictures`."""
+def simulate_v5(kmodel: bytes, pictures: np.ndarray, reporter: Reporter = SILENT) -> NncaseRun:
+    """Run and time nncase's own simulator on a v5 file and uint8 NCHW `pictures`.
+
+    Raises:
+        KpukitError: If nncase cannot be set up, or fails.
+    """
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "model.kmodel").write_bytes(kmodel)
         _work("simulate", Path(folder), pictures, reporter)
         with np.load(Path(folder, "results.npz")) as results:
-            return Simulated(results["outputs"], results["seconds"])
+            return NncaseRun(results["outputs"], results["seconds"])
 
 
 def _work(job: str, folder: Path, pictures: np.ndarray, reporter: Reporter) -> None:

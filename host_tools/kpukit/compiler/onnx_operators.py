@@ -1,7 +1,7 @@
 """What each ONNX operator comes to on the chip. An attribute is either followed exactly or refused by name."""
 
 import math
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import onnx
@@ -9,7 +9,8 @@ import onnx
 from kpukit.compiler.builder import Builder, Padding
 from kpukit.compiler.networks import ARITHMETIC
 
-TO_FIRST, TO_LAST = [0, 3, 1, 2], [0, 2, 3, 1]
+TO_FIRST = [0, 3, 1, 2]  # the transposes that move the channels
+TO_LAST = [0, 2, 3, 1]
 
 Attributes = dict[str, Any]
 
@@ -44,52 +45,63 @@ class OperatorReader:
     """Follows where the channels are, since networks that come from Keras move them to the end and back.
 
     Args:
-        builder: Is told of each layer.
+        builder: Is given each layer.
         channels_last: Whether the network's input has them last.
         opset: The version of ONNX's operators that the file uses.
     """
 
     def __init__(self, builder: Builder, channels_last: bool, opset: int) -> None:
-        self._builder, self._channels_last, self._opset = builder, channels_last, opset
+        self._builder = builder
+        self._channels_last = channels_last
+        self._opset = opset
 
-    def add(self, kind: str, options: Attributes, values: list[Any], shape: tuple[int, ...]) -> None:
-        """Tell the builder of the next operator.
+    def add(self, kind: str, options: Attributes, operands: list[Any], shape: tuple[int, ...]) -> None:
+        """Add the next operator to the builder.
 
         Args:
             kind: Its ONNX name.
             options: Its attributes.
-            values: Its inputs after the map, and then None for at least three that are left out.
+            operands: Its inputs other than the map, with None for one that is left out.
             shape: Of its result, without the batch. It is empty or has a 0 if it is not known.
 
         Raises:
             Unsupported: If the chip cannot do exactly what it does.
         """
         self._check(kind, options)
-        builder, (first, second, third, *_) = self._builder, values
-        axes, bias = [1, 2] if self._channels_last else [2, 3], 0 if second is None else second
-        strides, dilation = options.get("strides", (1, 1)), options.get("dilations", (1, 1))
+        builder = self._builder
+        first, second, third, *_ = [*operands, None, None, None]
+        bias = 0 if second is None else second
         match kind:
             case "Conv" if first is not None and first.ndim == 4:
-                builder.convolution(first, bias, strides, self._padding(options), options.get("group", 1), dilation)
+                strides = options.get("strides", (1, 1))
+                dilation = options.get("dilations", (1, 1))
+                groups = options.get("group", 1)
+                builder.convolution(first, bias, strides, self._padding(options), groups, dilation)
             case "Gemm" if first is not None:
                 weights = first if options.get("transB") else first.T
-                builder.dense(weights * options.get("alpha", 1), np.ravel(bias) * options.get("beta", 1))
-            case "MatMul" if first is not None and first.ndim == 2 and (builder.flat or self._channels_last):
+                alpha, beta = options.get("alpha", 1), options.get("beta", 1)
+                builder.dense(weights * alpha, np.ravel(bias) * beta)
+            case "MatMul" if first is not None and first.ndim == 2 and self._channel_axis == -1:
                 builder.dense(first.T, 0)
             case "BatchNormalization":
-                builder.batch_norm(first, second, third, values[3] + options.get("epsilon", 1e-5))
-            case "Add" | "Sub" | "Mul" | "Div" if first is not None and self._by_channel(first):
+                gamma, beta, mean, variance = operands
+                builder.batch_norm(gamma, beta, mean, variance + options.get("epsilon", 1e-5))
+            case "Add" | "Sub" | "Mul" | "Div" if first is not None and self._is_by_channel(first):
                 builder.affine(*ARITHMETIC[kind.lower()](first))
-            case "MaxPool" | "AveragePool":
-                self._pool("max" if kind == "MaxPool" else "mean", options, strides, dilation)
+            case "MaxPool":
+                self._pool("max", options)
+            case "AveragePool":
+                self._pool("mean", options)
             case "GlobalAveragePool":
                 builder.global_average()
-            case "ReduceMean" if sorted(np.mod(options.get("axes", [] if first is None else first), 4)) == axes:
+            case "ReduceMean" if self._are_map_axes(options.get("axes", first)):
                 builder.global_average()
-            case "Pad" if options.get("mode", b"constant") == b"constant" and not options.get("value", np.any(bias)):
-                self._pad(np.array(options.get("pads", first)), third, axes)
-            case "Relu" | "LeakyRelu":
-                builder.relu(slope=0 if kind == "Relu" else options.get("alpha", 0.01))
+            case "Pad" if _pads_with_zeros(options, second):
+                self._pad(np.array(options.get("pads", first)), third)
+            case "Relu":
+                builder.relu(slope=0)
+            case "LeakyRelu":
+                builder.relu(slope=options.get("alpha", 0.01))
             case "Clip" if options.get("min", first) == 0:
                 ceiling = options.get("max", second)
                 builder.relu(ceiling=math.inf if ceiling is None else np.asarray(ceiling).item())
@@ -112,25 +124,44 @@ class OperatorReader:
             case _:
                 raise builder.unknown(f"{kind} operation like this one")
 
+    @property
+    def _map_axes(self) -> list[int]:
+        return [1, 2] if self._channels_last else [2, 3]
+
+    @property
+    def _channel_axis(self) -> int:
+        return -1 if self._builder.flat or self._channels_last else -3
+
+    def _are_map_axes(self, axes: Any) -> bool:
+        return axes is not None and sorted(np.mod(axes, 4)) == self._map_axes
+
     def _check(self, kind: str, options: Attributes) -> None:
+        understood = _UNDERSTOOD.get(kind, options)  # an operator that is not listed is refused as a whole
         for name, value in options.items():
-            if name not in _UNDERSTOOD.get(kind, options) and value != _NEUTRAL.get(name):
+            if name not in understood and value != _NEUTRAL.get(name):
                 advice = "Export the network with opset 13, after model.eval(), and with that left at its default"
                 raise self._builder.refuse(f"it has {name}={value!r:.40}", advice)
         if kind in _CHANNELS_FIRST and self._channels_last and not self._builder.flat:
             raise self._builder.refuse("it takes the picture's rows for channels", "Put the channels first before it")
 
-    def _by_channel(self, constant: np.ndarray) -> bool:
-        axis = -1 if self._builder.flat or self._channels_last else -3
+    def _is_by_channel(self, constant: np.ndarray) -> bool:
+        """Whether it is one number, or one for each channel, and so does not vary by position."""
+        axis = self._channel_axis
         return constant.size == 1 or (constant.ndim >= -axis and constant.shape[axis] == constant.size)
 
     def _padding(self, options: Attributes) -> Padding:
         if options.get("auto_pad") == b"SAME_LOWER":
             raise self._builder.refuse("it pads by SAME_LOWER", "Give its pads as numbers")
-        return "same" if options.get("auto_pad") == b"SAME_UPPER" else tuple(options.get("pads", (0, 0, 0, 0)))
+        if options.get("auto_pad") == b"SAME_UPPER":
+            return "same"
+        return tuple(options.get("pads", (0, 0, 0, 0)))
 
-    def _pool(self, kind: Any, options: Attributes, strides: tuple[int, int], dilation: tuple[int, int]) -> None:
-        builder, window, padding = self._builder, options["kernel_shape"], self._padding(options)
+    def _pool(self, kind: Literal["max", "mean"], options: Attributes) -> None:
+        builder = self._builder
+        window = options["kernel_shape"]
+        padding = self._padding(options)
+        strides = options.get("strides", (1, 1))
+        dilation = options.get("dilations", (1, 1))
         if max(dilation) > 1:
             raise builder.refuse(f"it has dilations={list(dilation)}", "Pool without dilation")
         edges = builder.edges(padding, np.array(window), strides[0])
@@ -144,11 +175,13 @@ class OperatorReader:
             )
         builder.pool(kind, window, strides, padding)
 
-    def _pad(self, pads: np.ndarray, padded_axes: np.ndarray | None, map_axes: list[int]) -> None:
+    def _pad(self, pads: np.ndarray, axes: np.ndarray | None) -> None:
         before_and_after = np.zeros((2, 4), int)
-        if padded_axes is not None or pads.size == 8:
-            before_and_after[:, slice(None) if padded_axes is None else padded_axes] = pads.reshape(2, -1)
-        edges = before_and_after[:, map_axes].ravel()
+        if axes is not None:
+            before_and_after[:, axes] = pads.reshape(2, -1)
+        elif pads.size == before_and_after.size:
+            before_and_after[:] = pads.reshape(2, -1)
+        edges = before_and_after[:, self._map_axes].ravel()
         if pads.min() < 0 or edges.sum() != pads.sum():
             raise self._builder.refuse("it pads channels, or crops", "Pad only the height and the width")
         self._builder.pad(*edges)
@@ -170,3 +203,10 @@ class OperatorReader:
         covered = sides[axis] if one_axis else math.prod(sides[axis:])
         if covered != classes:
             raise self._builder.refuse(f"its axis={axis} is not that of the classes", "Use Flatten, and then axis 1")
+
+
+def _pads_with_zeros(options: Attributes, value: np.ndarray | None) -> bool:
+    """Before opset 11 the value to pad with was an attribute, and since then it is an input."""
+    value = options.get("value", value)
+    is_constant = options.get("mode", b"constant") == b"constant"
+    return is_constant and (value is None or not np.any(value))

@@ -2,102 +2,168 @@
 
 nncase gives each layer one range, found by running calibration pictures through its own slow evaluator, so a quiet
 channel beside a loud one is left a few levels. Here each channel is divided by its own range, and the next layer's
-weights, which nncase does scale by channel, undo that. Every layer is then clipped to the same window, so nncase has to
-see only the few pictures that fill those windows.
+weights, which nncase does scale by channel, undo that. Every layer is then clipped to the same range, so nncase has to
+see only the few pictures that fill those ranges.
 """
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from kpukit.compiler.chain import Stage
+from kpukit.compiler.chain import FILTER_AXES, Stage
 from kpukit.compiler.rounding import round_weights, sample_windows
 
 HEADROOM = 255 / 222  # for unseen pictures; a whole level, so that a constant channel is stored exactly
 LEAST_REACH = 0.15  # of a ReLU channel's depth below zero, kept above it: one that never fired may yet fire
+_BLOCK_SIDES = (2, 8)  # of the test patterns, in pixels
 
 
 @dataclass
 class Scaled:
-    """The network's own output is that of `stages` times `scale` plus `shift`, by channel."""
+    """A chain's stages, ready for nncase.
+
+    Attributes:
+        stages: Their result lies between 0 and 1, or a little below 0.
+        scale: The network's own output is that result times this, by channel,
+        shift: plus this.
+        pictures: Enough for nncase to find every layer's range.
+    """
 
     stages: list[Stage]
     scale: np.ndarray
     shift: np.ndarray
-    pictures: np.ndarray  # enough for nncase to find every layer's range
+    pictures: np.ndarray
 
 
 def fill_ranges(
-    stages: list[Stage], calibration: np.ndarray, output_ranges: np.ndarray | None = None, *, classes: bool = False
+    stages: list[Stage], calibration: np.ndarray, output_ranges: np.ndarray | None = None, *, logits: bool = False
 ) -> Scaled:
-    """If the last channels are the logits of `classes`, each may go as high as any did, for a class with no picture."""
+    """Scale each channel to its range on the calibration pictures, and round the weights.
+
+    Args:
+        stages: The float stages, which are left as they are.
+        calibration: uint8 NCHW pictures.
+        output_ranges: The lowest and highest value worth keeping in each channel of the last stage.
+        logits: Whether those channels are classes. Each may then go as high as any did, for a class with no picture.
+
+    Returns:
+        The new stages, and how to get the network's output from theirs.
+    """
+    count = len(calibration)
     pictures = np.concatenate([calibration, _test_patterns(calibration.shape[1:])])
     maps = [picture / np.float32(255) for picture in pictures]
-    scale, shift, floor = np.ones(calibration.shape[1]), np.zeros(0), 0.0
-    scaled, reaches = [], []
+    scale = np.ones(calibration.shape[1])
+    shift = np.zeros(0)
+    input_floor = 0.0
+    scaled = []
+    reaches = []
     for index, original in enumerate(stages):
-        stage, last = replace(original), index == len(stages) - 1
+        stage = replace(original)
         stage.rescale_inputs(scale)
-        windows = sample_windows(stage, maps[: len(calibration)])
-        for number, picture in enumerate(maps):  # in place, to hold one layer's maps at a time
-            maps[number] = stage.convolve(picture)
-        seen = np.array([(sums.min(axis=(1, 2)), sums.max(axis=(1, 2))) for sums in maps])
-        low, high = _range(stage, seen[: len(calibration)], floor)
-        if last and stage.linear:
-            high = np.full_like(high, high.max()) if classes else high
-            low, high = (low, high) if output_ranges is None else np.transpose(output_ranges)
-            scale, shift, stage.floor = np.maximum(high - low, _least(stage)), low, 0.0
+        windows = sample_windows(stage, maps[:count])
+        lows, highs = _convolve_in_place(stage, maps)
+        low, high = _range(stage, lows[:count], highs[:count], input_floor)
+
+        is_last = index == len(stages) - 1
+        if is_last and stage.linear:  # no padding follows, so zero need not stay zero
+            if output_ranges is not None:
+                low, high = np.transpose(output_ranges)
+            elif logits:
+                high = np.full_like(high, high.max())
+            scale = np.maximum(high - low, _least_range(stage))
+            shift = low
+            stage.floor = 0.0
         else:
-            (scale, stage.floor), shift = _window(stage, low, high), np.zeros(len(low))
-        stage.rescale_outputs(1 / scale, -shift / scale)
-        stage.ceiling, floor = 1.0, stage.floor * stage.slope
-        gain, offset = (values.astype(np.float32)[:, None, None] for values in (1 / scale, -shift / scale))
-        for number, sums in enumerate(maps):
-            maps[number] = stage.finish(sums * gain + offset)
-        seen = np.clip((seen - shift) / scale, stage.floor, 1)
-        reaches += [seen[:, 1].max(axis=1), 1 - seen[:, 0].min(axis=1)]
+            scale, stage.floor = _scale_and_floor(stage, low, high)
+            shift = np.zeros(len(low))
+        stage.ceiling = 1.0
+        gain, offset = 1 / scale, -shift / scale
+        stage.rescale_outputs(gain, offset)
+        _finish_in_place(stage, maps, gain, offset)
+        input_floor = stage.floor * stage.slope
+
+        tops = np.clip((highs - shift) / scale, stage.floor, 1)
+        bottoms = np.clip((lows - shift) / scale, stage.floor, 1)
+        reaches.append(tops.max(axis=1))
+        reaches.append(1 - bottoms.min(axis=1))
         scaled.append(round_weights(stage, windows))
-    return Scaled(scaled, scale, shift, pictures[_cover(np.array(reaches))])
+    chosen = _covering_pictures(np.array(reaches))
+    return Scaled(scaled, scale, shift, pictures[chosen])
+
+
+def _convolve_in_place(stage: Stage, maps: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """Replace each picture's maps by its sums, so that only one layer's are held at a time.
+
+    Returns:
+        The lowest and the highest sum, by picture and channel.
+    """
+    lows, highs = [], []
+    for number, picture in enumerate(maps):
+        sums = stage.convolve(picture)
+        maps[number] = sums
+        lows.append(sums.min(axis=(1, 2)))
+        highs.append(sums.max(axis=(1, 2)))
+    return np.array(lows), np.array(highs)
+
+
+def _finish_in_place(stage: Stage, maps: list[np.ndarray], gain: np.ndarray, offset: np.ndarray) -> None:
+    """Replace each picture's sums, which are from before the stage was rescaled, by the stage's result."""
+    gain = gain.astype(np.float32)[:, None, None]
+    offset = offset.astype(np.float32)[:, None, None]
+    for number, sums in enumerate(maps):
+        maps[number] = stage.finish(sums * gain + offset)
 
 
 def _test_patterns(shape: tuple[int, ...]) -> np.ndarray:
     """Harsh pictures, which set no range but often fill many: black and white, and coloured blocks of two sizes."""
-    channels, height, width = shape
+    _, height, width = shape
     rows, columns = np.indices((height, width))
-    colours = np.random.default_rng(0).integers(0, 2, (channels, height, width))
-    halves = np.broadcast_to(columns < width // 2, shape)
-    return (np.stack([halves, *(colours[:, rows // side, columns // side] for side in (2, 8))]) * 255).astype(np.uint8)
+    colours = np.random.default_rng(0).integers(0, 2, shape)
+    patterns = [np.broadcast_to(columns < width // 2, shape)]
+    for side in _BLOCK_SIDES:
+        patterns.append(colours[:, rows // side, columns // side])
+    return (np.stack(patterns) * 255).astype(np.uint8)
 
 
-def _range(stage: Stage, seen: np.ndarray, input_floor: float) -> tuple[np.ndarray, np.ndarray]:
+def _range(stage: Stage, lows: np.ndarray, highs: np.ndarray, input_floor: float) -> tuple[np.ndarray, np.ndarray]:
     """The lowest and highest sum to allow for in each channel."""
     if stage.copies:  # as a shrinking front does, and keeps all it can be given
-        ends = np.outer([input_floor, 1], stage.weights.sum(axis=(1, 2, 3))) + stage.bias
+        gains = stage.weights.sum(axis=FILTER_AXES)
+        ends = np.outer([input_floor, 1], gains) + stage.bias
         return ends.min(axis=0), ends.max(axis=0)
-    low, high = seen[:, 0].min(axis=0), seen[:, 1].max(axis=0)
+    low = lows.min(axis=0)
+    high = highs.max(axis=0)
     centre = (low + high) / 2 if stage.linear else 0
-    return centre + (low - centre) * HEADROOM, centre + (high - centre) * HEADROOM
+    low = centre + (low - centre) * HEADROOM
+    high = centre + (high - centre) * HEADROOM
+    return low, high
 
 
-def _window(stage: Stage, low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, float]:
+def _scale_and_floor(stage: Stage, low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, float]:
     """Each channel's divisor, and the floor that all share once divided. Zero stays zero, as padding needs."""
-    depth, high = np.maximum(-low, 0), np.maximum(high, _least(stage))
+    depth = np.maximum(-low, 0)
+    high = np.maximum(high, _least_range(stage))
     if stage.slope == 0 or not depth.any():
-        return np.minimum(np.maximum(high, LEAST_REACH * depth), stage.ceiling), 0.0
-    ratio = float(np.clip(np.median(depth / high), 0.05, 4))
+        high = np.maximum(high, LEAST_REACH * depth)
+        return np.minimum(high, stage.ceiling), 0.0
+    typical_ratio = np.median(depth / high)
+    ratio = float(np.clip(typical_ratio, 0.05, 4))
     return np.maximum(high, depth / ratio), -ratio
 
 
-def _least(stage: Stage) -> np.ndarray:
+def _least_range(stage: Stage) -> np.ndarray:
     """The narrowest range worth having. A dead channel stretched any more would coarsen the sums of its whole layer."""
-    return 0.01 * abs(stage.weights).sum(axis=(1, 2, 3)) + 1e-4 * abs(stage.bias) + 1e-20
+    widest_sum = abs(stage.weights).sum(axis=FILTER_AXES)
+    return 0.01 * widest_sum + 1e-4 * abs(stage.bias) + 1e-20
 
 
-def _cover(reaches: np.ndarray) -> list[int]:
+def _covering_pictures(reaches: np.ndarray) -> list[int]:
     """A few pictures (columns) that between them reach as far as all do at each end of each layer (rows)."""
-    wanted = reaches >= reaches.max(axis=1, keepdims=True) - 1e-3
+    farthest = reaches.max(axis=1, keepdims=True)
+    uncovered = reaches >= farthest - 1e-3
     chosen = []
-    while len(wanted):
-        chosen.append(int(wanted.sum(axis=0).argmax()))
-        wanted = wanted[~wanted[:, chosen[-1]]]
+    while len(uncovered):
+        best = int(uncovered.sum(axis=0).argmax())
+        chosen.append(best)
+        uncovered = uncovered[~uncovered[:, best]]
     return chosen

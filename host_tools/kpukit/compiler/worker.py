@@ -12,9 +12,11 @@ NOT_INSTALLED = 3  # the exit status that asks for nncase to be installed
 
 
 def probe() -> None:
+    """Exit with a failure unless nncase 1.9 is there and can load its K210 target."""
     from importlib import metadata
 
-    if not any(found.version.startswith("1.9.") for found in metadata.distributions(name="nncase")):
+    versions = [found.version for found in metadata.distributions(name="nncase")]
+    if not any(version.startswith("1.9.") for version in versions):
         print("it is not installed", file=sys.stderr)
         sys.exit(NOT_INSTALLED)
     import nncase
@@ -24,7 +26,7 @@ def probe() -> None:
 
 
 def compile_graph(folder: Path) -> None:
-    """network.onnx, which takes pixels / 255, and pictures.npy -> model.kmodel"""
+    """Compile network.onnx, which takes pixels / 255, on pictures.npy, and write model.kmodel."""
     import nncase
     import numpy as np
 
@@ -36,7 +38,8 @@ def compile_graph(folder: Path) -> None:
     options.input_type = "uint8"
     options.input_shape = [1, *pictures.shape[1:]]
     options.input_range = [0, 1]
-    options.mean, options.std = [0, 0, 0], [1, 1, 1]
+    options.mean = [0, 0, 0]
+    options.std = [1, 1, 1]
     options.input_layout = options.output_layout = "NCHW"
     calibration = nncase.PTQTensorOptions()
     calibration.calibrate_method = "no_clip"
@@ -51,7 +54,7 @@ def compile_graph(folder: Path) -> None:
 
 
 def simulate(folder: Path) -> None:
-    """model.kmodel and pictures.npy -> results.npz, with each picture's output and CPU time"""
+    """Run model.kmodel on pictures.npy, and write results.npz with each picture's output and CPU time."""
     import nncase
     import numpy as np
 
@@ -60,16 +63,21 @@ def simulate(folder: Path) -> None:
     outputs, seconds = [], []
     for picture in np.load(folder / "pictures.npy"):
         start = time.process_time()
-        simulator.set_input_tensor(0, nncase.RuntimeTensor.from_numpy(np.ascontiguousarray(picture[None])))
+        batch = np.ascontiguousarray(picture[None])
+        simulator.set_input_tensor(0, nncase.RuntimeTensor.from_numpy(batch))
         simulator.run()
-        outputs.append(simulator.get_output_tensor(0).to_numpy()[0].copy())
+        output = simulator.get_output_tensor(0).to_numpy()
+        outputs.append(output[0].copy())
         seconds.append(time.process_time() - start)
     np.savez(folder / "results.npz", outputs=outputs, seconds=seconds)
 
 
 if __name__ == "__main__":
-    sys.path.insert(0, sys.argv[1])
-    if sys.argv[2] == "probe":
+    packages, job, *folders = sys.argv[1:]
+    sys.path.insert(0, packages)
+    if job == "probe":
         probe()
+    elif job == "compile":
+        compile_graph(Path(folders[0]))
     else:
-        {"compile": compile_graph, "simulate": simulate}[sys.argv[2]](Path(sys.argv[3]))
+        simulate(Path(folders[0]))

@@ -48,7 +48,7 @@ def predict(
 
 
 @overload
-def predict(  # type: ignore[overload-overlap]
+def predict(
     model: str | Path | Model,
     sources: np.ndarray | Image,
     *,

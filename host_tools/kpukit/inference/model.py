@@ -77,7 +77,7 @@ class Model:
     ) -> Generator[Result]: ...
 
     @overload
-    def predict(  # type: ignore[overload-overlap]
+    def predict(
         self, picture: np.ndarray | Image, threshold: float | None = None, iou: float | None = None
     ) -> Result: ...
 

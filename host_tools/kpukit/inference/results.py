@@ -222,14 +222,14 @@ if TYPE_CHECKING:
     # A path may name one picture, whose result holds boxes, or a folder or a video, whose list holds results. A type
     # checker cannot tell which, so it allows what either can do, and still catches a name that neither has.
 
-    class BoxOrResult(Box, Result):  # type: ignore[misc]
+    class BoxOrResult(Result, Box):  # type: ignore[misc]
         """An item of what `predict` gives for a path."""
 
     class ResultOrResults(Result):
         """What `predict` gives for a path."""
 
         def __iter__(self) -> Iterator[BoxOrResult]: ...
-        def __getitem__(self, index: int) -> BoxOrResult: ...
+        def __getitem__(self, index: int | slice) -> Any: ...
 
 
 def result_of(prediction: Prediction, source: Input) -> Result:

@@ -4,11 +4,10 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from kpukit.media.sources import Shot
 from kpukit.virtual.maixpy.halts import Stopped, on_host
 
 CAMERA_IDS = {"gc0328": 0x9D, "ov2640": 0x2642}
-
-Shot = np.ndarray | tuple[str, np.ndarray] | None  # an RGB picture, perhaps named, or a frame that never comes
 
 
 class CameraModule:

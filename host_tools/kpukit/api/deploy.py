@@ -192,8 +192,8 @@ def _install_and_start(
             test = _try_self_test(repl, model, settings.address, reporter)
         with reporter.task("Starting the firmware"):
             model_crc = zlib.crc32(model.data[: model.kmodel.length])
-            installed = startup.Installation(zlib.crc32(script), settings.address, model_crc)
-            startup.start(repl, installed, reporter)
+            expected = startup.ExpectedStart(zlib.crc32(script), settings.address, model_crc)
+            startup.start(repl, expected, reporter)
     return test
 
 

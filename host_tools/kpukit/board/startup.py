@@ -29,7 +29,7 @@ _OLD_FIRMWARE_REASON = "it is an earlier kpukit firmware, and would run in place
 
 
 @dataclass(frozen=True)
-class Installation:
+class ExpectedStart:
     """What the firmware must say of itself before it is believed to be the one installed."""
 
     script_crc: int
@@ -121,14 +121,14 @@ def disable_overriding_files(repl: Repl, reporter: Reporter) -> None:
                 _disable(drive, name, _OLD_FIRMWARE_REASON, reporter)
 
 
-def start(repl: Repl, installed: Installation, reporter: Reporter) -> None:
+def start(repl: Repl, expected: ExpectedStart, reporter: Reporter) -> None:
     """Restart the board, and return once the installed script has sent a frame from the installed model.
 
     A boot.py that keeps that script from starting is renamed.
 
     Args:
         repl: The board, at its prompt. It is left running.
-        installed: What should run.
+        expected: What should run.
         reporter: Is warned of a renamed file, and of what the board warns of.
 
     Raises:
@@ -138,8 +138,8 @@ def start(repl: Repl, installed: Installation, reporter: Reporter) -> None:
     for _ in range(_START_TRIES):
         repl.restart()
         boot = _watch_boot(repl.link, reporter)
-        if boot.script and boot.script.crc == installed.script_crc:
-            _check_running(boot, boot.script.model, installed)
+        if boot.script and boot.script.crc == expected.script_crc:
+            _check_running(boot, boot.script.model, expected)
             if boot.hello:
                 return
             continue  # noise took the greeting, which has the model's CRC
@@ -169,9 +169,9 @@ def _watch_boot(link: Link, reporter: Reporter) -> _BootReport:
     return _BootReport(reader.script, reader.hello, sent_frame, fault)
 
 
-def _check_running(boot: _BootReport, model_place: str, installed: Installation) -> None:
-    wrong_place = model_place != f"0x{installed.model_address:X}"
-    wrong_model = boot.hello and boot.hello.model_crc != installed.model_crc
+def _check_running(boot: _BootReport, model_place: str, expected: ExpectedStart) -> None:
+    wrong_place = model_place != f"0x{expected.model_address:X}"
+    wrong_model = boot.hello and boot.hello.model_crc != expected.model_crc
     if wrong_place or wrong_model:
         raise KpukitError(
             f"The board started with another model, from {model_place!r}. Take its SD card out and deploy again."

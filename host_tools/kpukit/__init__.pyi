@@ -4,6 +4,7 @@ from .api.act import act as act
 from .api.compile import Compiled as Compiled
 from .api.compile import compile as compile
 from .api.deploy import Deployment as Deployment
+from .api.deploy import SettingsFields as SettingsFields
 from .api.deploy import deploy as deploy
 from .api.doctor import Finding as Finding
 from .api.doctor import doctor as doctor

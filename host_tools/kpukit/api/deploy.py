@@ -30,7 +30,12 @@ ChooseFlips = Callable[[Picture], tuple[bool, bool] | None]
 
 
 class SettingsFields(TypedDict, total=False):
-    """The fields of `Settings`, so that a type checker knows them as keywords of `deploy`."""
+    """The fields of `Settings`, so that a type checker knows them as keywords of `deploy`.
+
+    Example:
+        >>> fields: kpukit.SettingsFields = {"threshold": 0.6, "hflip": True}
+        >>> kpukit.deploy("chess", **fields)
+    """
 
     threshold: float | None
     iou: float | None

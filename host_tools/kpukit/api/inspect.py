@@ -174,8 +174,8 @@ def _notes(file: ModelFile) -> list[str]:
     notes = []
     for index, layer in enumerate(kmodel.layers):
         if isinstance(layer, Convolution):
-            for fault in limits.faults(layer.shape):
-                notes.append(f"Layer {index} is outside the KPU's known limits: {fault}.")
+            for excess in limits.faults(layer.shape):
+                notes.append(f"Layer {index} is outside the KPU's known limits: {excess}.")
     if len(file.board_data) > len(MODELS):
         notes.append(f"It is larger than the {len(MODELS) >> 20} MiB of flash that is free for models.")
     if not kmodel.takes_pictures:

@@ -97,7 +97,7 @@ def install_packages(reporter: Reporter = SILENT) -> None:
         if packages().is_dir():  # another process has just done it
             return
         fresh = scratch / "packages"
-        options = (*_PIP_OPTIONS, "--target", fresh, *_WHEEL_OPTIONS)
+        options = (*_PIP_OPTIONS, "--target", str(fresh), *_WHEEL_OPTIONS)
         result = run(sys.executable, "-m", "pip", "install", *options, *REQUIREMENTS, timeout=DOWNLOAD_SECONDS)
         if result.returncode:
             raise CompilerUnavailable(

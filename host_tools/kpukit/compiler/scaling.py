@@ -119,7 +119,7 @@ def _test_patterns(shape: tuple[int, ...]) -> np.ndarray:
     _, height, width = shape
     rows, columns = np.indices((height, width))
     colours = np.random.default_rng(0).integers(0, 2, shape)
-    patterns = [np.broadcast_to(columns < width // 2, shape)]
+    patterns: list[np.ndarray] = [np.broadcast_to(columns < width // 2, shape)]
     for side in _BLOCK_SIDES:
         patterns.append(colours[:, rows // side, columns // side])
     return (np.stack(patterns) * 255).astype(np.uint8)

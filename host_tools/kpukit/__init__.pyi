@@ -1,8 +1,13 @@
 from . import onboard as onboard
 from .api.act import Decision as Decision
 from .api.act import act as act
+from .api.check import check as check
+from .api.collect import collect as collect
 from .api.compile import Compiled as Compiled
 from .api.compile import compile as compile
+from .api.convert import convert as convert
+from .api.demo import Demo as Demo
+from .api.demo import demo as demo
 from .api.deploy import Deployment as Deployment
 from .api.deploy import SettingsFields as SettingsFields
 from .api.deploy import deploy as deploy
@@ -17,12 +22,14 @@ from .api.flash import pack as pack
 from .api.inspect import Inspection as Inspection
 from .api.inspect import LayerSummary as LayerSummary
 from .api.inspect import inspect as inspect
+from .api.label import label as label
 from .api.models import card as card
 from .api.models import load as load
 from .api.predict import predict as predict
 from .api.setup import Installation as Installation
 from .api.setup import setup as setup
 from .api.simulate import simulate as simulate
+from .api.synth import synth as synth
 from .api.train import train as train
 from .api.watch import watch as watch
 from .board.selftest import SelfTest as SelfTest
@@ -42,11 +49,22 @@ from .core.predictions import Classification as Classification
 from .core.predictions import Detections as Detections
 from .core.progress import ConsoleReporter as ConsoleReporter
 from .core.progress import Reporter as Reporter
+from .data.dataset import Dataset as Dataset
+from .data.dataset import Problem as Problem
+from .data.dataset import Sample as Sample
 from .data.load import load_dataset as load_dataset
+from .data.summary import BoxSizes as BoxSizes
+from .data.summary import ClassSummary as ClassSummary
+from .data.summary import DataReport as DataReport
+from .data.summary import SplitSummary as SplitSummary
 from .device.settings import Settings as Settings
+from .evaluation.scores import ClassScore as ClassScore
+from .evaluation.scores import Scores as Scores
+from .evaluation.verdict import Verdict as Verdict
 from .inference.model import Model as Model
 from .inference.results import Result as Result
 from .inference.results import Results as Results
 from .kmodel.shapes import Shape as Shape
+from .training.finish import Trained as Trained
 
 __version__: str

@@ -77,10 +77,10 @@ def test_with_only_learnt_pictures_the_figure_s_place_says_so(tmp_path, run_cli)
     data = pictures(pictures(tmp_path / "data", range(10), "train/"), range(10, 14), "val/")
     (tmp_path / "model.kmodel").write_bytes(trained_on(data)[0])
     arguments = "eval", tmp_path / "model.kmodel", data / "train"
-    said = json.loads(run_cli(*arguments, "--json").stdout)
-    assert (said["accuracy"], said["images"], said["basis"]) == (None, 0, "none")
-    assert run_cli(*arguments).stdout.strip() == said["remark"]
-    assert "kpukit eval MODEL NEW_FOLDER" in said["remark"]
+    printed = json.loads(run_cli(*arguments, "--json").stdout)
+    assert (printed["accuracy"], printed["images"], printed["basis"]) == (None, 0, "none")
+    assert run_cli(*arguments).stdout.strip() == printed["remark"]
+    assert "kpukit eval MODEL NEW_FOLDER" in printed["remark"]
 
 
 def test_a_model_with_no_record_is_not_vouched_for(tmp_path):

@@ -30,7 +30,7 @@ def truth(*objects, ignored=()):
     return Sample(Path("a.jpg"), (320, 240), boxes, classes, np.isin(np.arange(len(objects)), ignored))
 
 
-def said(*objects):
+def detections(*objects):
     labels, boxes, scores = zip(*objects, strict=True) if objects else ((), (), ())
     return Detections(np.reshape(boxes, (-1, 4)).astype(float), np.array(scores), np.array(labels, int), LABELS)
 
@@ -38,13 +38,13 @@ def said(*objects):
 @pytest.mark.parametrize(
     ("found", "map50", "map50_95", "precision", "recall"),
     [
-        (said(), 0, 0, 0, 0),
-        (said((0, HERE, 0.9), (0, THERE, 0.8)), 1, 1, 1, 1),
-        (said((0, HERE, 0.9)), 51 / 101, 51 / 101, 1, 0.5),
-        (said((0, HERE, 0.9), (0, THERE, 0.1)), 1, 1, 1, 0.5),
-        (said((0, ELSEWHERE, 0.9), (0, HERE, 0.8), (0, THERE, 0.7)), 2 / 3, 2 / 3, 2 / 3, 1),
-        (said((0, (0, 0, 100, 72), 0.9), (0, (150, 0, 250, 72), 0.8)), 1, 0.5, 1, 1),
-        (said((1, HERE, 0.9), (1, THERE, 0.8)), 0, 0, 0, 0),
+        (detections(), 0, 0, 0, 0),
+        (detections((0, HERE, 0.9), (0, THERE, 0.8)), 1, 1, 1, 1),
+        (detections((0, HERE, 0.9)), 51 / 101, 51 / 101, 1, 0.5),
+        (detections((0, HERE, 0.9), (0, THERE, 0.1)), 1, 1, 1, 0.5),
+        (detections((0, ELSEWHERE, 0.9), (0, HERE, 0.8), (0, THERE, 0.7)), 2 / 3, 2 / 3, 2 / 3, 1),
+        (detections((0, (0, 0, 100, 72), 0.9), (0, (150, 0, 250, 72), 0.8)), 1, 0.5, 1, 1),
+        (detections((1, HERE, 0.9), (1, THERE, 0.8)), 0, 0, 0, 0),
     ],
 )
 def test_figures_worked_out_by_hand(found, map50, map50_95, precision, recall):
@@ -54,21 +54,21 @@ def test_figures_worked_out_by_hand(found, map50, map50_95, precision, recall):
 
 def test_a_difficult_object_counts_neither_way():
     sample = truth((0, HERE), (0, THERE), ignored=[1])
-    for found in (said((0, HERE, 0.8)), said((0, THERE, 0.9), (0, HERE, 0.8))):
+    for found in (detections((0, HERE, 0.8)), detections((0, THERE, 0.9), (0, HERE, 0.8))):
         overall = score_detector([sample], [found], 0.5).overall
         assert (overall.instances, overall.map50, overall.f1) == (1, 1, 1)
 
 
 def test_the_threshold_falls_between_the_true_and_the_false():
-    assert score_detector([truth((0, HERE))], [said((0, HERE, 0.7), (0, THERE, 0.5))]).threshold == pytest.approx(
+    assert score_detector([truth((0, HERE))], [detections((0, HERE, 0.7), (0, THERE, 0.5))]).threshold == pytest.approx(
         0.6, abs=0.011
     )
 
 
 @pytest.mark.parametrize(("false", "quiet", "expected"), [(0.9, 0, 0.93), (0.1, 0.8, 0.8), (0.1, 1, 0.96)])
 def test_the_threshold_may_be_high_and_rises_to_keep_quiet_while_objects_are_found(false, quiet, expected):
-    found = said((0, HERE, 0.965), (0, THERE, false))
-    assert score_detector([truth((0, HERE))], [found], quiet=quiet).threshold == expected
+    found = detections((0, HERE, 0.965), (0, THERE, false))
+    assert score_detector([truth((0, HERE))], [found], quiet_threshold=quiet).threshold == expected
 
 
 objects = st.tuples(st.integers(0, 1), st.sampled_from([HERE, THERE, ELSEWHERE]))
@@ -77,7 +77,9 @@ objects = st.tuples(st.integers(0, 1), st.sampled_from([HERE, THERE, ELSEWHERE])
 @given(st.lists(st.tuples(st.lists(objects, max_size=4), st.lists(objects, max_size=4)), min_size=1, max_size=3))
 def test_the_confusion_matrix_counts_each_object_and_each_box_once(pictures):
     samples = [truth(*real) for real, _ in pictures]
-    confusion = score_detector(samples, [said(*((*o, 0.9) for o in found)) for _, found in pictures], 0.5).confusion
+    confusion = score_detector(
+        samples, [detections(*((*o, 0.9) for o in found)) for _, found in pictures], 0.5
+    ).confusion
     for label in (0, 1):
         assert confusion[label].sum() == sum(o[0] == label for real, _ in pictures for o in real)
         assert confusion[:, label].sum() == sum(o[0] == label for _, found in pictures for o in found)
@@ -104,7 +106,7 @@ def test_precision_is_the_librarys_on_the_whole_list_with_ties_and_crowds(seed):
         return rng.integers(2), (*corner, *(corner + rng.integers(4, 12, 2)))
 
     samples = [truth(*(thing() for _ in range(n % 4)), ignored=[2]) for n in range(20)]
-    found = [said(*((*thing(), score) for score in np.sort(rng.integers(1, 9, 30))[::-1] / 10)) for _ in samples]
+    found = [detections(*((*thing(), score) for score in np.sort(rng.integers(1, 9, 30))[::-1] / 10)) for _ in samples]
     judge = COCOeval_faster(
         as_coco([zip(s.classes, s.boxes, s.ignored, s.ignored, strict=True) for s in samples]),
         as_coco([zip(d.classes, d.xyxy, d.scores, d.scores < 0, strict=True) for d in found]),

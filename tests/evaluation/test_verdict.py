@@ -18,18 +18,18 @@ PERFECT = [[10, 0, 0], [0, 10, 0], [0, 0, 10]]
 
 
 def classified(confusion, counts=(60, 60, 60), size=(320, 240), **options):
-    pairs = [(truth, said) for (truth, said), count in np.ndenumerate(confusion) for _ in range(count)]
-    truth, said = map(list, zip(*pairs, strict=True))
+    pairs = [(truth, predicted) for (truth, predicted), count in np.ndenumerate(confusion) for _ in range(count)]
+    truth, predicted = map(list, zip(*pairs, strict=True))
     training = [Sample(Path(), size, label=label) for label, count in enumerate(counts) for _ in range(count)]
-    return judge(score_classifier(truth, np.eye(4)[said], LABELS), CLASSIFIER, training, **options)
+    return judge(score_classifier(truth, np.eye(4)[predicted], LABELS), CLASSIFIER, training, **options)
 
 
 def detected(side, found, **options):
     boxes, classes = np.float32([[0, 0, side, side]]), np.zeros(1, int)
     samples = [Sample(Path(), (320, 240), boxes, classes, np.zeros(1, bool))] * 40
-    said = [Detections(boxes, np.array([0.9]), classes, ("cat",))] * found
-    said += [Detections(boxes[:0], np.zeros(0), classes[:0], ("cat",))] * (40 - found)
-    return judge(score_detector(samples, said, 0.5), DETECTOR, samples, **options)
+    predictions = [Detections(boxes, np.array([0.9]), classes, ("cat",))] * found
+    predictions += [Detections(boxes[:0], np.zeros(0), classes[:0], ("cat",))] * (40 - found)
+    return judge(score_detector(samples, predictions, 0.5), DETECTOR, samples, **options)
 
 
 @pytest.mark.parametrize(
@@ -40,8 +40,8 @@ def detected(side, found, **options):
         (lambda: classified(np.eye(3, dtype=int)), "unproven", "Add more pictures"),
         (lambda: classified([[20]]), "unproven", "Add more pictures"),
         (lambda: detected(6, 0), "bad", "too small as the network sees them: cat (6 pixels)"),
-        (lambda: detected(24, 20, shrink=4), "weak", "--img 320x240"),
-        (lambda: detected(60, 0, hurried=True), "bad", "Leave out --epochs"),
+        (lambda: detected(24, 20, shrink=4), "weak", '`img="320x240"`'),
+        (lambda: detected(60, 0, hurried=True), "bad", "Leave out `epochs`"),
         (lambda: detected(60, 0), "bad", "wrong or missing labels"),
         (lambda: classified([[50, 0, 0], [0, 50, 0], [2, 2, 1]], (60, 60, 7)), "weak", "to learn from: fox (7)"),
         (lambda: classified([[10, 0, 0], [0, 6, 4], [0, 4, 6]]), "weak", "confuses dog with fox (8 times in 20)"),

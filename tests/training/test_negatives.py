@@ -19,9 +19,9 @@ from support.scenes import backdrop, class_folders, detection_set, paint
 WALLS = [np.full((240, 320, 3), tone, np.uint8) for tone in (0, 12, 128, 255, (230, 210, 170))]
 
 
-def negatives_of(folder, **wishes):
+def negatives_of(folder, **options):
     dataset = kpukit.load_dataset(folder)
-    plan = make_plan(dataset, TrainOptions(**wishes), pretrained=False)
+    plan = make_plan(dataset, TrainOptions(**options), pretrained=False)
     return Negatives(Examples(dataset.splits["train"], plan, SILENT), plan), plan
 
 
@@ -31,7 +31,7 @@ def test_a_scrap_shows_next_to_nothing_of_an_object(x, y, w, h, seed):
     picture[y : y + h, x : x + w] = 1
     box = np.float32([(x, y, min(x + w, 100), min(y + h, 70))])
     scrap = scrap_of(picture, box, np.random.default_rng(seed))
-    assert scrap is None or 0 <= scrap.sum() <= MOST_OF_AN_OBJECT * picture.sum()
+    assert scrap is None or scrap.sum() <= MOST_OF_AN_OBJECT * picture.sum()
 
 
 def test_a_picture_with_room_gives_a_scrap():
@@ -47,7 +47,7 @@ def test_a_detectors_negative_is_weighty_background_whatever_was_drawn_before(tm
     assert first.picture.shape == (60, 80, 3)
     assert np.array_equal(first.picture, later.picture)
     targets = assign([first, first._replace(generated=False)], np.array(plan.card.anchors), plan.grid)
-    assert (len(targets.slots), targets.counted.mean((1, 2)).tolist()) == (0, [NEGATIVE_WEIGHT, 1])
+    assert (len(targets.slots), targets.background_weights.mean((1, 2)).tolist()) == (0, [NEGATIVE_WEIGHT, 1])
 
 
 @pytest.mark.parametrize(

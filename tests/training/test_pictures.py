@@ -10,12 +10,11 @@ from kpukit import load_dataset
 from kpukit.core.geometry import overlaps
 from kpukit.core.progress import SILENT
 from kpukit.training import examples as store
-from kpukit.training.anchors import fit_anchors, shape_iou
 from kpukit.training.augment import Augmenter
 from kpukit.training.examples import Example, Examples
 from kpukit.training.recipe import TrainOptions, make_plan
 from kpukit.training.symmetry import ClassPredictions, SafeFlips, safe_flips
-from kpukit.training.targets import assign
+from kpukit.training.targets import assign, fit_anchors, shape_iou
 from support.scenes import detection_set
 
 ANCHORS = np.array([(1, 1), (2, 2), (2, 4), (4, 2), (6, 6)], float)
@@ -39,7 +38,7 @@ def test_boxes_and_colours_follow_the_objects(augmenter, seed, strength, flip):
     )
     red, green, _ = np.moveaxis(scene.picture.astype(int), -1, 0)
     assert scene.picture.shape == (240, 320, 3)
-    for box, label in zip(scene.boxes[~scene.ignored], scene.classes[~scene.ignored], strict=True):
+    for box, label in zip(scene.xyxy[~scene.ignored], scene.classes[~scene.ignored], strict=True):
         x1, y1, x2, y2 = box.round().astype(int)
         own, other = (red, green) if label else (green, red)
         assert (own > 2 * other)[y1:y2, x1:x2].mean() > 0.55  # a disc fills 0.785 of its box
@@ -51,15 +50,18 @@ def test_a_handed_class_is_never_taught_from_a_mirror(lights):
 
         def __init__(self):
             picture = np.zeros((240, 320, 3), np.uint8)
-            self.boxes, self.classes = [np.float32([(100, 90, 150, 140), (170, 90, 220, 140)])], [np.array([0, 1])]
-            self.example = Example(picture, self.boxes[0], self.classes[0], np.zeros(2, bool))
+            self.xyxy, self.classes = [np.float32([(100, 90, 150, 140), (170, 90, 220, 140)])], [np.array([0, 1])]
+            self.example = Example(picture, self.xyxy[0], self.classes[0], np.zeros(2, bool))
+
+        def __len__(self):
+            return 1
 
         def __getitem__(self, index):
             return self.example
 
     augmenter, rng = Augmenter(HalfRed(), lights[1]), np.random.default_rng(0)
     scenes = [augmenter.draw(rng, SafeFlips(mirrored=(1,)), 0.0) for _ in range(20)]
-    seen = {(bool(scene.boxes[0, 0] > scene.boxes[1, 0]), *scene.classes.tolist()) for scene in scenes}
+    seen = {(bool(scene.xyxy[0, 0] > scene.xyxy[1, 0]), *scene.classes.tolist()) for scene in scenes}
     assert seen == {(False, 0, 1), (True, -1, 1)}
 
 
@@ -92,7 +94,7 @@ def test_every_slot_of_a_box_can_predict_it(x, y, w, h):
     assert len(np.unique(targets.slots, axis=0)) == len(targets.slots) > 0
     assert (targets.slots[:, 0] == 1).all()
     cells = targets.slots[:, [2, 1]]
-    centres, halves = targets.boxes[:, :2].clip(cells, cells + 1), targets.boxes[:, 2:] / 2
+    centres, halves = targets.cxcywh[:, :2].clip(cells, cells + 1), targets.cxcywh[:, 2:] / 2
     reachable = overlaps(np.hstack([centres - halves, centres + halves]) * 16, box[None])
     assert reachable.max() == pytest.approx(1, abs=1e-3)
     assert reachable.min() > 0.81
@@ -101,18 +103,18 @@ def test_every_slot_of_a_box_can_predict_it(x, y, w, h):
 def test_an_ignored_box_is_neither_object_nor_background():
     targets = assign([example([(32, 32, 60, 60)], ignored=True)], ANCHORS, (20, 15))
     assert len(targets.slots) == 0
-    assert np.argwhere(targets.counted[0] == 0).tolist() == [[2, 2], [2, 3], [3, 2], [3, 3]]
+    assert np.argwhere(targets.background_weights[0] == 0).tolist() == [[2, 2], [2, 3], [3, 2], [3, 3]]
 
 
-def opinions(*rows):
+def predictions(*rows):
     """Ten objects of each class, taken for each class with these probabilities."""
     return ClassPredictions(np.arange(len(rows)).repeat(10), np.repeat(rows, 10, 0), np.ones(10 * len(rows)))
 
 
-SURE = opinions((0.9, 0.05, 0.05), (0.05, 0.9, 0.05), (0.05, 0.05, 0.9))
-SWAPPED = opinions((0.05, 0.9, 0.05), (0.9, 0.05, 0.05), (0.05, 0.05, 0.9))
-GUESSING = opinions((0.48, 0.48, 0.04), (0.48, 0.48, 0.04), (0.05, 0.05, 0.9))
-ALWAYS_THE_COMMONER = opinions((0.8, 0.15, 0.05), (0.8, 0.15, 0.05), (0.05, 0.05, 0.9))
+SURE = predictions((0.9, 0.05, 0.05), (0.05, 0.9, 0.05), (0.05, 0.05, 0.9))
+SWAPPED = predictions((0.05, 0.9, 0.05), (0.9, 0.05, 0.05), (0.05, 0.05, 0.9))
+GUESSING = predictions((0.48, 0.48, 0.04), (0.48, 0.48, 0.04), (0.05, 0.05, 0.9))
+ALWAYS_THE_COMMONER = predictions((0.8, 0.15, 0.05), (0.8, 0.15, 0.05), (0.05, 0.05, 0.9))
 
 
 @pytest.mark.parametrize(
@@ -133,10 +135,10 @@ def test_turning_needs_every_class(upside_down, sideways, safe):
 
 @given(st.lists(st.floats(1, 30, width=32), min_size=8, max_size=8))
 def test_the_loss_measures_overlap_as_scoring_does(numbers):
-    from kpukit.training.objectives import _fit
+    from kpukit.training.objectives import box_fit
 
     boxes = np.float32(numbers).reshape(2, 2, 1, 2)
-    iou, misplacement = _fit(*boxes[0], *boxes[1])
+    iou, misplacement = box_fit(*boxes[0], *boxes[1])
     corners = [np.hstack([centre - size / 2, centre + size / 2]) for centre, size in boxes]
     assert iou.numpy() == pytest.approx(overlaps(*corners)[0], abs=1e-4)
     assert (misplacement.numpy() == 0) == (numbers[:4] == numbers[4:])

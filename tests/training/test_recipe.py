@@ -129,7 +129,7 @@ def test_run_folders_are_numbered_and_never_overwritten(tmp_path, monkeypatch):
     Path("runs/cats").mkdir(parents=True)
     Path("runs/cats/run.json").write_bytes((Path(__file__).parent / "format-1/run.json").read_bytes())
     assert new_folder("cats", None) == Path("runs/cats-2")
-    with pytest.raises(KpukitError, match="--overwrite"):
+    with pytest.raises(KpukitError, match="`overwrite=True`"):
         new_folder("cats", Path("runs/cats"))
     assert new_folder("cats", Path("runs/cats"), overwrite=True) == Path("runs/cats")
 

@@ -16,6 +16,7 @@ from kpukit.core.files import locked
 from kpukit.core.progress import Reporter
 from kpukit.data.holdout import Scan
 from kpukit.device.bundle import main_py
+from kpukit.evaluation.selection import LOST
 from kpukit.kmodel.card import check_room
 from kpukit.kmodel.estimate import estimate_chain
 from kpukit.training import run as runs
@@ -68,6 +69,7 @@ def copy(finished, tmp_path):
 def test_a_bad_model_is_called_bad_and_not_sent_to_a_board(finished):
     root, result = finished
     assert "This model is bad" in result.stdout and "1. It trained only briefly" in result.stdout
+    assert "Leave out --epochs and --minutes" in result.stdout
     assert "deploy" not in result.stdout
     assert "This model is bad" in (root / "run" / runs.REPORT).read_text("utf-8")
 
@@ -79,8 +81,8 @@ def test_compiling_again_keeps_the_run_s_own_split_and_the_user_s_files(copy, tm
     out.write_text("mine")
     refused = run_cli("compile", folder, "--data", data, "--out", out)
     assert ("--overwrite" in refused.stderr, out.read_text()) == (True, "mine")
-    said = json.loads(run_cli("compile", folder, "--data", data, "--out", out, "--overwrite", "--json").stdout)
-    assert (said["images"], said["verdict"]["grade"]) == (len(Run.open(folder).pictures.held_out), "bad")
+    summary = json.loads(run_cli("compile", folder, "--data", data, "--out", out, "--overwrite", "--json").stdout)
+    assert (summary["images"], summary["verdict"]["grade"]) == (len(Run.open(folder).pictures.held_out), "bad")
     assert out.read_bytes() == (folder / runs.KMODEL).read_bytes() == before[runs.KMODEL]
 
 
@@ -242,13 +244,13 @@ def test_a_run_of_0_2_0_passes_over_newer_pictures_and_owns_up_to_lost_ones(old_
         os.utime(shutil.copy(path, data), (2**32 - 1, 2**32 - 1))
     assert kpukit.evaluate(folder, data, "val").headline == pytest.approx(kpukit.load(folder).card.scores, abs=1e-4)
     min(data.glob("*.png")).unlink()
-    assert kpukit.evaluate(folder, data).remark == unrecorded.LOST
+    assert kpukit.evaluate(folder, data).remark == LOST
 
 
 def test_a_run_of_0_2_0_resumes_and_is_fine_tuned_with_its_own_split(tmp_path, monkeypatch):
     data, folder = random_labels(tmp_path / "data"), tmp_path / "run"
     with monkeypatch.context() as patch:
-        patch.setattr("kpukit.data.holdout.hold_out", lambda thumbs, *_: unrecorded._drawn(list(thumbs)))
+        patch.setattr("kpukit.data.holdout.hold_out", lambda thumbs, *_: unrecorded._held_out_by_0_2_0(list(thumbs)))
         record = Run.open(stopped(data, folder)).pictures
 
     def as_format_1():
@@ -264,4 +266,4 @@ def test_a_run_of_0_2_0_resumes_and_is_fine_tuned_with_its_own_split(tmp_path, m
 
     Scan.of(dataset).find(record).trained[0].path.unlink()
     lost = run_data.pictures_of(as_format_1(), data, Reporter())
-    assert (lost.dataset.splits["val"], lost.remark) == ([], unrecorded.LOST)
+    assert (lost.dataset.splits["val"], lost.remark) == ([], LOST)

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -114,6 +115,24 @@ def test_a_resumed_run_ends_as_an_unbroken_one_does(thumbnails, tmp_path, monkey
     resumed = kpukit.train(thumbnails, resume=True, reporter=listener)
     assert [line[:9] for line in listener.text.splitlines() if line.startswith("Epoch")] == ["Epoch 3/3"]
     assert resumed.path.read_bytes() == whole.path.read_bytes()
+    assert resumed.history == whole.history
+
+
+def test_a_notebook_is_shown_progress_a_short_result_and_its_curves(thumbnails, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(KeyboardInterrupt), monkeypatch.context() as patch:
+        patch.setattr("kpukit.training.session.train_network", Mock(side_effect=KeyboardInterrupt))
+        kpukit.train(thumbnails, "in-a-pipe", **QUICK)
+    assert capsys.readouterr() == ("", "")
+
+    monkeypatch.setattr(kpukit.ConsoleReporter, "watched", True)
+    trained = kpukit.train(thumbnails, "run", **QUICK)
+    assert "Epoch 3/3" in capsys.readouterr().err
+    figures = f"accuracy {trained.scores.accuracy:.1%}, {trained.verdict.grade}"
+    assert repr(trained) == f"<Trained classifier {trained.path}: {figures}>"
+    _, score_axes = trained.plot().axes
+    assert score_axes.lines[0].get_ydata().tolist() == [epoch["accuracy"] for epoch in trained.history]
+    assert trained.save("curves.png").read_bytes().startswith(b"\x89PNG")
 
 
 def test_a_checkpoint_with_no_averages_resumes(thumbnails, tmp_path):
@@ -174,13 +193,20 @@ def test_imagenet_weights_give_keras_s_own_features(shared, signs):
     [
         (["--weights", "yolov5s.pt"], "another network"),
         (["--weights", "nowhere"], "not a run folder"),
-        (["--img", "640"], "320x240"),
-        (["--epochs", "3", "--minutes", "1"], "one of them"),
-        (["--batch", "0"], "out of range"),
-        (["--resume"], "No unfinished run"),
+        (["--img", "640"], "--img 640 is larger"),
+        (["--epochs", "3", "--minutes", "1"], "--epochs and --minutes both say"),
+        (["--batch", "0"], "--batch 0 is out of range"),
+        (["--resume"], "with --out, or leave out --resume"),
     ],
 )
 def test_bad_options_are_explained_before_anything_is_written(signs, tmp_path, monkeypatch, run_cli, arguments, words):
     monkeypatch.chdir(tmp_path)
     result = run_cli("train", signs, *arguments)
     assert (result.exit_code, words in result.stderr, list(tmp_path.iterdir())) == (1, True, [])
+
+
+@pytest.mark.parametrize(("amounts", "words"), [({"scenes": 3}, "`scenes=3`"), ({"epochs": 0}, "`epochs=0`")])
+def test_the_demo_refuses_bad_amounts_before_it_draws(tmp_path, amounts, words):
+    with pytest.raises(kpukit.KpukitError, match=words):
+        kpukit.demo(str(tmp_path / "demo"), **amounts)
+    assert list(tmp_path.iterdir()) == []

@@ -1,6 +1,7 @@
-"""The whole route on pictures that kpukit draws itself: cards, scenes, training, compiling and the firmware."""
+"""The whole route on pictures that kpukit draws itself: signs, scenes, training, compiling and the firmware."""
 
 import io
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,61 +10,109 @@ from PIL import Image
 from kpukit.api.evaluate import evaluate
 from kpukit.api.simulate import simulate
 from kpukit.api.synth import SHEET, synth
-from kpukit.api.train import Trained, train
+from kpukit.api.train import train
 from kpukit.compiler.environment import ensure_compiler
 from kpukit.compiler.libraries import check_tensorflow
+from kpukit.core.errors import KpukitError
 from kpukit.core.files import Outputs, check_new_folder, numbered_folder
-from kpukit.core.progress import SILENT, Reporter
-from kpukit.data.synth.signs import draw_sign_cards
-from kpukit.evaluation.scores import Scores
+from kpukit.core.geometry import Picture
+from kpukit.core.progress import Reporter, interactive_reporter
+from kpukit.data.synth.signs import draw_signs
+from kpukit.evaluation.scores import Scores, in_words
+from kpukit.training.checks import check_options
+from kpukit.training.finish import Trained
 from kpukit.training.run import FILES, RUNS
 
 SCENES = 1500
+FEWEST_SCENES = 20
 EPOCHS = 8
-_CARDS, _DATA, _ANIMATION = "cards", "data", "lcd.gif"
-_SHOWN = 24
-_SHOWN_MS = 900
+
+_ARTWORK = "cards"
+_DATA = "data"
+_ANIMATION = "lcd.gif"
+_ANIMATION_FRAMES = 24
+_FRAME_MS = 900
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Demo:
+    """What the demo made.
+
+    Attributes:
+        trained: The run, with its model.
+        scores: The kmodel's scores, on scenes that neither training nor validation saw.
+        serial: The lines that the simulated board sent on its serial port.
+        animation: A GIF of what its LCD showed.
+        sheet: The signs, to print and hold before a real board.
+
+    Example:
+        >>> result = kpukit.demo()
+        >>> print(result.scores.map50, result.animation)
+    """
+
     trained: Trained
-    scores: Scores  # on scenes that neither training nor validation saw
+    scores: Scores
     serial: list[str]
     animation: Path
     sheet: Path
 
+    def __repr__(self) -> str:
+        return f"<Demo in {self.trained.folder}: {in_words(self.scores.headline)}>"
 
-def demo(out: Path | None = None, scenes: int = SCENES, epochs: int = EPOCHS, reporter: Reporter = SILENT) -> Demo:
-    """Draw scenes of sign cards, train and compile a detector, and run the firmware with it on a simulated board.
+
+def demo(
+    out: str | Path | None = None, *, scenes: int = SCENES, epochs: int = EPOCHS, reporter: Reporter | None = None
+) -> Demo:
+    """Draw scenes of signs, train and compile a detector, and run the firmware with it on a simulated board.
+
+    It needs no data and no board.
 
     Args:
         out: The run folder. By default it is the first free of runs/demo, runs/demo-2 and so on.
         scenes: How many pictures to draw.
         epochs: Passes over them.
-        reporter: Hears of the progress.
+        reporter: Told of the progress. By default that is shown in a terminal or a notebook, and not in a pipe or a
+            log. Give `kpukit.Reporter()` for silence.
 
     Returns:
-        The model, its scores, and what the board showed and said.
+        The model, its scores, and what the board showed and sent.
 
     Raises:
-        KpukitError: Before any work, if something in `out` would be replaced or there is no compiler.
+        KpukitError: Before any work, if an amount is out of range, something in `out` would be replaced, or there
+            is no compiler.
+
+    Example:
+        >>> result = kpukit.demo("runs/first-try")
+        >>> print(result.trained.path)
     """
+    if reporter is None:
+        reporter = interactive_reporter()
+    if scenes < FEWEST_SCENES:
+        raise KpukitError(f"`scenes={scenes}` is too few to train and test on. Give {FEWEST_SCENES} or more.")
+    check_options(epochs)
+    out = None if out is None else Path(out)
     if out:
         Outputs(out, "demo", overwrite=None).check(*FILES, _ANIMATION)
-        check_new_folder(out / _CARDS)
+        check_new_folder(out / _ARTWORK)
         check_new_folder(out / _DATA)
     check_tensorflow()
     ensure_compiler(reporter)
     folder = out or numbered_folder(RUNS, "demo")
-    dataset = synth(draw_sign_cards(folder / _CARDS), folder / _DATA, scenes, reporter=reporter)
+    dataset = synth(draw_signs(folder / _ARTWORK), folder / _DATA, scenes, reporter=reporter)
     trained = train(dataset.root, folder, epochs=epochs, weights="none", reporter=reporter)
     scores = evaluate(trained.model, dataset.root, "test", reporter=reporter)
+
+    test_pictures = [sample.path for sample in dataset.splits["test"]]
     with reporter.task("Running the firmware on a simulated board"):
-        run = simulate(None, trained.path, [sample.path for sample in dataset.splits["test"]], _SHOWN)
+        run = simulate(None, trained.path, test_pictures, _ANIMATION_FRAMES)
         run.check()
-    first, *rest = (Image.fromarray(frame.pixels).quantize(method=Image.Quantize.FASTOCTREE) for frame in run.frames)
-    gif = io.BytesIO()
-    first.save(gif, "GIF", save_all=True, append_images=rest, duration=_SHOWN_MS, loop=0)
-    animation = Outputs(folder, "demo", overwrite=None).write(_ANIMATION, gif.getvalue())
+    gif = _gif([frame.pixels for frame in run.frames])
+    animation = Outputs(folder, "demo", overwrite=None).write(_ANIMATION, gif)
     return Demo(trained, scores, run.lines, animation, dataset.root / SHEET)
+
+
+def _gif(pictures: Sequence[Picture]) -> bytes:
+    first, *rest = (Image.fromarray(picture).quantize(method=Image.Quantize.FASTOCTREE) for picture in pictures)
+    content = io.BytesIO()
+    first.save(content, "GIF", save_all=True, append_images=rest, duration=_FRAME_MS, loop=0)
+    return content.getvalue()

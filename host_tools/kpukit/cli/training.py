@@ -7,11 +7,13 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from kpukit.cli.options import background_option
-from kpukit.cli.output import CommandReporter, json_option, print_json, print_table
+from kpukit.cli.output import CommandReporter, json_option, print_json, print_table, with_flags
 
 if TYPE_CHECKING:
     from kpukit.evaluation.scores import Scores
     from kpukit.training.finish import Trained
+
+_SERIAL_LINES_SHOWN = 7
 
 
 @click.command("demo")
@@ -28,16 +30,20 @@ def demo_command(out: Path | None, as_json: bool, **amounts: int | None) -> None
     """
     from kpukit.api.demo import demo
 
-    result = demo(out, reporter=CommandReporter(), **{name: n for name, n in amounts.items() if n})
+    given = {name: amount for name, amount in amounts.items() if amount is not None}
+    result = demo(out, reporter=CommandReporter(), **given)
     if as_json:
         files = {"animation": str(result.animation), "sheet": str(result.sheet)}
-        print_json(summary(result.trained) | result.scores.as_json() | files)
+        print_json(_summary(result.trained) | result.scores.as_json() | files)
         return
-    click.echo("\nThe simulated board's serial port:\n  " + "\n  ".join(result.serial[:7]) + "\n")
-    show_scores(result.scores)
+    click.echo("\nThe simulated board's serial port:")
+    for line in result.serial[:_SERIAL_LINES_SHOWN]:
+        click.echo(f"  {line}")
+    click.echo()
+    _show_scores(result.scores)
     click.echo(f"\nWatch its LCD:     {result.animation}")
     click.echo(f"Print the cards:   {result.sheet}\n")
-    show_verdict(result.trained)
+    _show_verdict(result.trained)
 
 
 @click.command("train")
@@ -73,46 +79,6 @@ def train_command(as_json: bool, **options: Any) -> None:
     show(train(reporter=CommandReporter(), **options), as_json)
 
 
-def summary(trained: "Trained") -> dict[str, Any]:
-    from kpukit.kmodel.estimate import estimate
-
-    cost = {"bytes": len(trained.model.file.board_data), "kpu_ms": round(estimate(trained.model.kmodel).total_ms, 2)}
-    paths = {"run": str(trained.folder), "model": str(trained.path)}
-    return paths | cost | trained.scores.as_json() | {"verdict": asdict(trained.verdict)}
-
-
-def show(trained: "Trained", as_json: bool) -> None:
-    from kpukit.kmodel.card import stock_decoder_fault
-    from kpukit.training.run import REPORT
-
-    facts, model = summary(trained), trained.model
-    if as_json:
-        print_json(facts)
-        return
-    click.echo()
-    show_scores(trained.scores)
-    click.echo(f"{trained.path}: {facts['bytes'] / 1000:,.0f} KB, about {facts['kpu_ms']:.1f} ms on the KPU")
-    if model.card.anchors and (fault := stock_decoder_fault(model.card, model.kmodel)):
-        click.echo(f"Only kpukit's firmware decodes it, not MaixPy's run_yolo2: {fault}.")
-        click.echo("For a script of your own that calls run_yolo2, train with --stock-grid.")
-    click.echo(f"Report: {trained.folder / REPORT}\n")
-    show_verdict(trained)
-
-
-def show_verdict(trained: "Trained") -> None:
-    """The last lines: what the model is worth, what to try, and how to use it unless it is bad."""
-    verdict = trained.verdict
-    path = f'"{trained.path}"' if " " in str(trained.path) else trained.path
-    click.echo(verdict.summary)
-    for number, remedy in enumerate(verdict.remedies, 1):
-        click.echo(f"  {number}. {remedy}")
-    if verdict.grade == "bad":
-        return
-    lead = "Next, on the board:" if verdict.grade == "good" else "To try it as it is:"
-    click.echo(f"\n{lead} kpukit deploy {path}")
-    click.echo(f"Or with no board:   kpukit simulate --model {path} --source PICTURES --save out")
-
-
 @click.command("eval")
 @click.argument("model")
 @click.argument("data")
@@ -131,19 +97,72 @@ def eval_command(model: str, data: str, split: str | None, as_json: bool, **opti
     if as_json:
         print_json(scores.as_json())
     else:
-        show_scores(scores)
+        _show_scores(scores)
 
 
-def show_scores(scores: "Scores") -> None:
+def show(trained: "Trained", as_json: bool) -> None:
+    """Print a finished run: its scores, its cost on the board, its files and the verdict."""
+    from kpukit.kmodel.card import stock_decoder_fault
+    from kpukit.training.run import REPORT
+
+    summary = _summary(trained)
+    if as_json:
+        print_json(summary)
+        return
+    click.echo()
+    _show_scores(trained.scores)
+    kilobytes = summary["bytes"] / 1000
+    click.echo(f"{trained.path}: {kilobytes:,.0f} KB, about {summary['kpu_ms']:.1f} ms on the KPU")
+    card = trained.model.card
+    fault = stock_decoder_fault(card, trained.model.kmodel) if card.anchors else None
+    if fault:
+        click.echo(f"Only kpukit's firmware decodes it, not MaixPy's run_yolo2: {fault}.")
+        click.echo("For a script of your own that calls run_yolo2, train with --stock-grid.")
+    click.echo(f"Report: {trained.folder / REPORT}\n")
+    _show_verdict(trained)
+
+
+def _summary(trained: "Trained") -> dict[str, Any]:
+    from kpukit.kmodel.estimate import estimate
+
+    model = trained.model
+    return {
+        "run": str(trained.folder),
+        "model": str(trained.path),
+        "bytes": len(model.file.board_data),
+        "kpu_ms": round(estimate(model.kmodel).total_ms, 2),
+        **trained.scores.as_json(),
+        "verdict": asdict(trained.verdict) | {"remedies": _remedies(trained)},
+    }
+
+
+def _remedies(trained: "Trained") -> list[str]:
+    """They name the flags of `train`, whichever command prints them."""
+    return [with_flags(remedy, train_command) for remedy in trained.verdict.remedies]
+
+
+def _show_verdict(trained: "Trained") -> None:
+    """The last lines: what the model is worth, what to try, and how to use it unless it is bad."""
+    verdict = trained.verdict
+    click.echo(verdict.summary)
+    for number, remedy in enumerate(_remedies(trained), 1):
+        click.echo(f"  {number}. {remedy}")
+    if verdict.grade == "bad":
+        return
+    path = f'"{trained.path}"' if " " in str(trained.path) else trained.path
+    lead = "Next, on the board:" if verdict.grade == "good" else "To try it as it is:"
+    click.echo(f"\n{lead} kpukit deploy {path}")
+    click.echo(f"Or with no board:   kpukit simulate --model {path} --source PICTURES --save out")
+
+
+def _show_scores(scores: "Scores") -> None:
     from kpukit.evaluation.scores import in_words
 
-    if not scores.images:
-        click.echo(scores.remark)
-        return
-    print_table(*scores.table())
-    click.echo()
-    for condition, figures in scores.conditions.items():
-        click.echo(f"Poor camera, {condition + ':':6} {in_words(figures)}")
-    click.echo(f"The kmodel on {scores.pictures_in_words}: {in_words(scores.headline)}")
+    if scores.images:
+        print_table(*scores.table())
+        click.echo()
+        for condition, figures in scores.conditions.items():
+            click.echo(f"Poor camera, {condition + ':':6} {in_words(figures)}")
+        click.echo(f"The kmodel on {scores.pictures_in_words}: {in_words(scores.headline)}")
     if scores.remark:
         click.echo(scores.remark)

@@ -1,26 +1,26 @@
-"""Runs a model on labelled pictures and scores its answers."""
+"""Scores predictions against labels, and runs a model on labelled pictures to get them."""
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Protocol
 
 import numpy as np
-from numpy.typing import NDArray
 
+from kpukit.core.geometry import Floats, Picture, Size
 from kpukit.core.parallel import on_all_cores
 from kpukit.core.predictions import Detections, Prediction
 from kpukit.core.progress import Reporter
 from kpukit.data.dataset import Sample
 from kpukit.evaluation.detector import FLOOR, score_detector
-from kpukit.evaluation.scores import ClassScore, Scores
-from kpukit.inference.model import Model
+from kpukit.evaluation.scores import Scores, class_score
 from kpukit.media.camera import CONDITIONS, read_frame
 
-if TYPE_CHECKING:
-    from kpukit.training.export import FloatModel
 
+class FramePredictor(Protocol):
+    """Whatever can be scored: a kmodel, or the float network that it was made from."""
 
-NO_RECORD = "The model has no full record of what it learnt from, so this is honest only if it saw none of them."
+    def predict_frame(self, frame: Picture, threshold: float, *, size: Size) -> Prediction:
+        """Answer for a camera frame, with boxes in the pixels of the picture of `size` that was fitted into it."""
 
 
 def score_predictions(
@@ -48,15 +48,38 @@ def score_predictions(
     return score_classifier(truth, probabilities, predictions[0].labels)
 
 
-def score(
-    model: "Model | FloatModel",
+def score_classifier(truth: Sequence[int], probabilities: Floats, labels: tuple[str, ...]) -> Scores:
+    """Compare a classifier's answers with the labels.
+
+    Args:
+        truth: The class of each picture.
+        probabilities: A row for each picture, and a column for each class.
+        labels: The names of the classes.
+    """
+    predicted = probabilities.argmax(axis=1)
+    confusion = np.zeros((len(labels), len(labels)), np.int64)
+    np.add.at(confusion, (np.asarray(truth), predicted), 1)
+
+    classes = []
+    for index, count in enumerate(confusion.sum(axis=1).tolist()):
+        if count:
+            classes.append(class_score(labels, confusion, index, images=count))
+
+    wrong = predicted != truth
+    confidence = probabilities.max(axis=1).astype(float)
+    faults = np.where(wrong, confidence, 0)
+    return Scores(labels, tuple(classes), confusion, faults, accuracy=1 - float(wrong.mean()))
+
+
+def score_model(
+    model: FramePredictor,
     samples: Sequence[Sample],
     threshold: float | None,
     reporter: Reporter,
     condition: str | None = None,
-    quiet: float = 0,
+    quiet_threshold: float = 0,
 ) -> Scores:
-    """Run a model on pictures and compare its answers with their labels.
+    """Run a model on pictures, and score what it predicts.
 
     Args:
         model: A kmodel, or the float network.
@@ -64,44 +87,29 @@ def score(
         threshold: A detector's. With None, the best for these pictures is chosen.
         reporter: Told of the progress.
         condition: One of `CONDITIONS`, to spoil each picture first.
-        quiet: The threshold above which a detector finds nothing in empty scenes. The choice leans towards it.
-
-    Returns:
-        The figures. It is for the caller to see that the model did not learn these pictures.
+        quiet_threshold: As for `score_predictions`.
     """
+    lowest_score = min(FLOOR, threshold) if threshold else FLOOR
 
-    def look(number: int) -> Any:
-        frame = read_frame(samples[number].path)
+    def predict(number: int) -> Prediction:
+        sample = samples[number]
+        frame = read_frame(sample.path)
         if condition:
             frame = CONDITIONS[condition](frame, np.random.default_rng(number))
-        return model.predict_frame(frame, min(FLOOR, threshold or 1), size=samples[number].size)
+        return model.predict_frame(frame, lowest_score, size=sample.size)
 
-    found = []
-    with reporter.task(f"Scoring the kmodel{f' ({condition})' if condition else ''}", len(samples)) as done:
-        for prediction in on_all_cores(look, range(len(samples))):
-            found.append(prediction)
-            done(len(found))
-    return score_predictions(samples, found, threshold, quiet)
+    title = f"Scoring the kmodel ({condition})" if condition else "Scoring the kmodel"
+    predictions = []
+    with reporter.task(title, len(samples)) as advance:
+        for prediction in on_all_cores(predict, range(len(samples))):
+            predictions.append(prediction)
+            advance(len(predictions))
+    return score_predictions(samples, predictions, threshold, quiet_threshold)
 
 
-def with_conditions(scores: Scores, model: Model, samples: Sequence[Sample], reporter: Reporter) -> Scores:
+def with_conditions(scores: Scores, model: FramePredictor, samples: Sequence[Sample], reporter: Reporter) -> Scores:
     """The scores, with the headline under each kind of poor camera added."""
-    worse = {name: score(model, samples, scores.threshold, reporter, name).headline for name in CONDITIONS}
-    return replace(scores, conditions=worse)
-
-
-def score_classifier(truth: Sequence[int], probabilities: NDArray[np.floating], labels: tuple[str, ...]) -> Scores:
-    said = probabilities.argmax(1)
-    confusion = np.zeros((len(labels), len(labels)), np.int64)
-    np.add.at(confusion, (np.asarray(truth), said), 1)
-    classes = tuple(
-        ClassScore(label, count, count, right / max(claimed, 1), right / count)
-        for label, right, count, claimed in zip(
-            labels, confusion.diagonal().tolist(), confusion.sum(1).tolist(), confusion.sum(0).tolist(), strict=True
-        )
-        if count
-    )
-    wrong = said != truth
-    return Scores(
-        labels, classes, confusion, wrong * probabilities.max(1).astype(float), accuracy=1 - float(wrong.mean())
-    )
+    headlines = {}
+    for condition in CONDITIONS:
+        headlines[condition] = score_model(model, samples, scores.threshold, reporter, condition).headline
+    return replace(scores, conditions=headlines)

@@ -15,26 +15,42 @@ from kpukit.evaluation.scores import ClassScore, Scores
 Grade = Literal["good", "weak", "bad", "unproven"]
 
 # Skill runs from 0 to 1. It is a detector's mAP50, or how far a classifier's mean recall is from guessing to perfect.
-_BAD = {"detector": 0.3, "classifier": 0.5}
-_GOOD = {"detector": 0.7, "classifier": 0.8}
-_FAILING = 0.5  # a class with less AP50 or recall than this is often missed
-_FEWEST_SIGHTINGS = 4  # of a class, for its own figure to count against the model
+_BAD_SKILL = {"detector": 0.3, "classifier": 0.5}
+_GOOD_SKILL = {"detector": 0.7, "classifier": 0.8}
+_OFTEN_MISSED = 0.5  # a class with less AP50 or recall than this
+_FEWEST_INSTANCES = 4  # of a class, for its own figure to count against the model
 _FEWEST_PICTURES = 10  # for a good score to mean something
 _FEW_EXAMPLES = 30  # of a class, in training
 _SMALL = 12  # pixels across, at the size that the network works at
 _MOSTLY_BARS = 0.6  # a picture that fills less of the model's view than this
-_CONFUSED = 0.2  # of two classes' objects, taken for each other
+_CONFUSED_SHARE = 0.2  # of two classes' objects, taken for each other
+_FEWEST_CONFUSIONS = 3
 _MOST_REMEDIES = 3
 _MOST_NAMED = 4
+
+_TRAIN_LONGER = "It trained only briefly. Leave out `epochs` and `minutes`, or give more."
+_ADD_PICTURES = "Add more pictures of every class, taken at other times and places, and train again."
+_CHECK_LABELS = "Look for wrong or missing labels among the report's worst pictures, then add more varied pictures."
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """What a run came to, in plain words."""
+    """What a run came to, in plain words.
 
-    grade: Grade  # "unproven" where there are no fair pictures, or too few, to tell
+    Attributes:
+        grade: "good", "weak" or "bad". It is "unproven" where there are no fair pictures, or too few, to tell.
+        summary: The same as a sentence.
+        remedies: What to try next, with the likeliest to help first.
+
+    Example:
+        >>> verdict = kpukit.train("photos").verdict
+        >>> if verdict.grade != "good":
+        ...     print(verdict.summary, *verdict.remedies)
+    """
+
+    grade: Grade
     summary: str
-    remedies: tuple[str, ...] = ()  # the likeliest first
+    remedies: tuple[str, ...] = ()
 
 
 def judge(scores: Scores, card: Card, training: Sequence[Sample], shrink: int = 1, hurried: bool = False) -> Verdict:
@@ -52,104 +68,133 @@ def judge(scores: Scores, card: Card, training: Sequence[Sample], shrink: int = 
     """
     if not scores.images:
         return Verdict("unproven", "Nobody can tell yet whether this model works: it has no honest score.")
-    examples = np.bincount(np.concatenate([sample.shown for sample in training]), minlength=len(card.labels))
-    taught = int(np.count_nonzero(examples))
-    skill = _skill(scores, taught)
-    failing = [row.label for row in scores.classes if _figure(row) < _FAILING and row.instances >= _FEWEST_SIGHTINGS]
-    grade: Grade
-    if skill < _BAD[card.task] or not scores.overall.recall:
-        fault = "it misses or misplaces most objects" if card.anchors else "it is wrong far too often"
-        grade, summary = "bad", f"This model is bad: {fault}. Do not rely on it."
-    elif failing:
-        grade, summary = "weak", f"This model is weak: it often misses {_listed(failing)}."
-    elif skill < _GOOD[card.task]:
-        grade, summary = "weak", "This model is weak: it has learnt something, but makes many mistakes."
-    elif scores.basis != "held-out":
-        return Verdict("unproven", "This model scores well, but perhaps on pictures that it has learnt.")
-    elif scores.images < _FEWEST_PICTURES or 2 * len(scores.classes) <= taught:
-        evidence = f"{counted(scores.images, 'picture')} of {counted(len(scores.classes), 'class')}"
-        remedy = "Add more pictures of every class, taken at other times and places, and train again."
-        return Verdict("unproven", f"This model scores well, but on too little to be sure: {evidence}.", (remedy,))
-    else:
-        return Verdict("good", "This model is good on pictures like these.")
+    shown = np.concatenate([sample.shown for sample in training])
+    example_counts = np.bincount(shown, minlength=len(card.labels))
+    taught_classes = int(np.count_nonzero(example_counts))
+    failure = _failure(scores, card, taught_classes)
+    if failure is None:
+        return _success(scores, taught_classes)
 
-    worst = min(map(_figure, scores.classes))
-    weak = [card.labels.index(row.label) for row in scores.classes if _figure(row) <= max(worst, _GOOD[card.task])]
-    remedies = [
-        _small_objects(card, training, weak, shrink),
-        "It trained only briefly. Leave out --epochs and --minutes, or give more." if hurried else None,
-        _few_examples(card, examples.tolist(), weak),
-        _bars(card, training),
+    weak_classes = _weak_classes(scores, card)
+    possible = [
+        _small_objects(card, training, weak_classes, shrink),
+        _TRAIN_LONGER if hurried else None,
+        _few_examples(card, example_counts.tolist(), weak_classes),
+        _grey_bars(card, training),
         _confused_pair(scores),
     ]
-    general = "Look for wrong or missing labels among the report's worst pictures, then add more varied pictures."
-    return Verdict(grade, summary, tuple(filter(None, remedies))[:_MOST_REMEDIES] or (general,))
+    remedies = [remedy for remedy in possible if remedy] or [_CHECK_LABELS]
+    return Verdict(failure.grade, failure.summary, tuple(remedies[:_MOST_REMEDIES]))
 
 
-def _figure(row: ClassScore) -> float:
+def _failure(scores: Scores, card: Card, taught_classes: int) -> Verdict | None:
+    """The verdict on a model that scores badly, or None if it scores well."""
+    skill = _skill(scores, taught_classes)
+    if skill < _BAD_SKILL[card.task] or not scores.overall.recall:
+        fault = "it misses or misplaces most objects" if card.anchors else "it is wrong far too often"
+        return Verdict("bad", f"This model is bad: {fault}. Do not rely on it.")
+    judged = [row for row in scores.classes if row.instances >= _FEWEST_INSTANCES]
+    often_missed = [row.label for row in judged if _class_figure(row) < _OFTEN_MISSED]
+    if often_missed:
+        return Verdict("weak", f"This model is weak: it often misses {_listed(often_missed)}.")
+    if skill < _GOOD_SKILL[card.task]:
+        return Verdict("weak", "This model is weak: it has learnt something, but makes many mistakes.")
+    return None
+
+
+def _success(scores: Scores, taught_classes: int) -> Verdict:
+    """The verdict on a model that scores well, which depends on how far the score can be trusted."""
+    if scores.basis != "held-out":
+        return Verdict("unproven", "This model scores well, but perhaps on pictures that it has learnt.")
+    most_classes_scored = len(scores.classes) > taught_classes / 2
+    if scores.images < _FEWEST_PICTURES or not most_classes_scored:
+        evidence = f"{counted(scores.images, 'picture')} of {counted(len(scores.classes), 'class')}"
+        summary = f"This model scores well, but on too little to be sure: {evidence}."
+        return Verdict("unproven", summary, (_ADD_PICTURES,))
+    return Verdict("good", "This model is good on pictures like these.")
+
+
+def _class_figure(row: ClassScore) -> float:
     return row.recall if row.map50 is None else row.map50
 
 
-def _skill(scores: Scores, taught: int) -> float:
+def _skill(scores: Scores, taught_classes: int) -> float:
     if scores.map50 is not None:
         return scores.map50
-    chance = 1 / max(taught, 2)
+    chance = 1 / max(taught_classes, 2)
     return (scores.overall.recall - chance) / (1 - chance)
 
 
+def _weak_classes(scores: Scores, card: Card) -> list[int]:
+    """The numbers of the classes that are not good, or else of the worst one."""
+    worst = min(map(_class_figure, scores.classes))
+    limit = max(worst, _GOOD_SKILL[card.task])
+    weak = [row for row in scores.classes if _class_figure(row) <= limit]
+    return [card.labels.index(row.label) for row in weak]
+
+
 def _listed(names: Sequence[str]) -> str:
+    named = ", ".join(names[:_MOST_NAMED])
     more = len(names) - _MOST_NAMED
-    return ", ".join(names[:_MOST_NAMED]) + (f" and {more} more" if more > 0 else "")
+    return f"{named} and {more} more" if more > 0 else named
 
 
-def _small_objects(card: Card, training: Sequence[Sample], weak: list[int], shrink: int) -> str | None:
-    scale = card.input_size[0] / card.crop[2] / shrink
-    sizes = np.concatenate([np.sqrt(sample.camera_sizes.prod(axis=1)) for sample in training]) * scale
+def _small_objects(card: Card, training: Sequence[Sample], weak_classes: list[int], shrink: int) -> str | None:
+    _, _, view_width, _ = card.crop
+    scale = card.input_size[0] / view_width / shrink
+    areas = np.concatenate([sample.camera_sizes.prod(axis=1) for sample in training])
+    sizes = np.sqrt(areas) * scale
     classes = np.concatenate([sample.classes for sample in training])
-    typical = {label: float(np.median(sizes[classes == label])) for label in weak if label in classes}
-    small = [f"{card.labels[label]} ({size:.0f} pixels)" for label, size in typical.items() if size < _SMALL]
+    small = []
+    for label in weak_classes:
+        if label not in classes:
+            continue
+        typical_size = float(np.median(sizes[classes == label]))
+        if typical_size < _SMALL:
+            small.append(f"{card.labels[label]} ({typical_size:.0f} pixels)")
     if not small:
         return None
-    larger = ", or train with --img 320x240" if scale < 1 else ""
+    or_larger = ', or train with `img="320x240"`' if scale < 1 else ""
     return (
         f"The objects are too small as the network sees them: {_listed(small)}. "
-        f"Take the pictures from nearer, or crop them{larger}."
+        f"Take the pictures from nearer, or crop them{or_larger}."
     )
 
 
-def _few_examples(card: Card, examples: list[int], weak: list[int]) -> str | None:
-    rare = sorted((examples[label], card.labels[label]) for label in weak if examples[label] < _FEW_EXAMPLES)
+def _few_examples(card: Card, example_counts: list[int], weak_classes: list[int]) -> str | None:
+    rarest_first = sorted((example_counts[label], card.labels[label]) for label in weak_classes)
+    rare = [f"{name} ({count})" for count, name in rarest_first if count < _FEW_EXAMPLES]
     if not rare:
         return None
-    names = _listed([f"{name} ({count})" for count, name in rare])
-    return f"There are too few examples to learn from: {names}. Collect 50 or more of each."
+    return f"There are too few examples to learn from: {_listed(rare)}. Collect 50 or more of each."
 
 
-def _bars(card: Card, training: Sequence[Sample]) -> str | None:
+def _grey_bars(card: Card, training: Sequence[Sample]) -> str | None:
     _, _, view_width, view_height = card.crop
-    places = [placement(sample.size) for sample in training]
-    filled = [min(w / view_width, 1) * min(h / view_height, 1) for _, _, w, h in places]
-    share = float(np.median(filled))
-    if share >= _MOSTLY_BARS:
+    _, _, widths, heights = np.array([placement(sample.size) for sample in training]).T
+    filled = np.minimum(widths / view_width, 1) * np.minimum(heights / view_height, 1)
+    typical_share = float(np.median(filled))
+    if typical_share >= _MOSTLY_BARS:
         return None
-    shape = "portrait" if np.median([h - w for _, _, w, h in places]) > 0 else "very wide"
+    shape = "portrait" if np.median(heights - widths) > 0 else "very wide"
     return (
-        f"Most pictures are {shape}, so {1 - share:.0%} of what the model sees is grey bars. "
+        f"Most pictures are {shape}, so {1 - typical_share:.0%} of what the model sees is grey bars. "
         "Take them in landscape, or crop them to 4:3."
     )
 
 
 def _confused_pair(scores: Scores) -> str | None:
     count = len(scores.labels)
-    taken_for = scores.confusion[:count, :count] * ~np.eye(count, dtype=bool)
-    either_way = np.triu(taken_for + taken_for.T)
-    sightings = scores.confusion[:count].sum(axis=1)
-    both = sightings[:, None] + sightings
-    telling = (either_way >= 3) & (either_way >= _CONFUSED * both)
-    if not telling.any():
+    taken_for = scores.confusion[:count, :count]
+    confusions = np.triu(taken_for + taken_for.T, 1)  # either way round, and once for each pair
+    instances = scores.confusion[:count].sum(axis=1)
+    pair_instances = instances[:, None] + instances
+    frequent = (confusions >= _FEWEST_CONFUSIONS) & (confusions >= _CONFUSED_SHARE * pair_instances)
+    if not frequent.any():
         return None
-    one, other = np.unravel_index((either_way * telling).argmax(), either_way.shape)
+    pair = np.unravel_index(np.where(frequent, confusions, 0).argmax(), confusions.shape)
+    one, other = (scores.labels[index] for index in pair)
     return (
-        f"It confuses {scores.labels[one]} with {scores.labels[other]} ({either_way[one, other]} times in "
-        f"{both[one, other]}). Check their labels, add pictures that show the difference, or make them one class."
+        f"It confuses {one} with {other} ({confusions[pair]} times in {pair_instances[pair]}). "
+        "Check their labels, add pictures that show the difference, or make them one class."
     )

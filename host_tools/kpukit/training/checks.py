@@ -1,16 +1,42 @@
-"""Checks of what is read from a run.json, so that a bad value is named at once and not met in the middle of a job."""
+"""Checks of a run's settings, as the user gives them or run.json holds them, so that a bad one is named at once."""
 
 import re
 from dataclasses import fields, is_dataclass
 from types import UnionType
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
+from kpukit.core.errors import KpukitError
 from kpukit.device.settings import NOTHING
 from kpukit.kmodel import limits
 from kpukit.kmodel.card import check_room
-from kpukit.training.plan import Plan
+from kpukit.training.layers import WIDTH
+from kpukit.training.plan import SHRINKS, Plan
 
+MOST_MINUTES = 10**4
+_OPTION_RANGES = {"epochs": (1, 10**5), "minutes": (0.01, MOST_MINUTES), "batch": (2, 256), "seed": (0, 10**9)}
 _PLAN_RANGES = {"batch": (1, 256), "epochs": (1, 10**5), "epoch_pictures": (1, 10**8), "seed": (0, 10**9)}
+_LARGEST_NUMBER = 10**30
+_LAYER_NAME = re.compile(r"[A-Za-z]\w*", re.ASCII)
+_RESERVED_NAMES = ("head", "shrink")
+
+
+def check_options(
+    epochs: int | None, minutes: float | None = None, batch: int | None = None, size: str = "m", seed: int = 0
+) -> None:
+    """Make sure that these arguments of `train` are in range, and agree.
+
+    Raises:
+        KpukitError: Naming the first that is not.
+    """
+    if epochs is not None and minutes is not None:
+        raise KpukitError("`epochs` and `minutes` both say how long to train. Give one of them.")
+    given = {"epochs": epochs, "minutes": minutes, "batch": batch, "seed": seed}
+    for name, value in given.items():
+        low, high = _OPTION_RANGES[name]
+        if value is not None and not low <= value <= high:
+            raise KpukitError(f"`{name}={value}` is out of range. Give {low} to {high:,}, or leave it out.")
+    if size not in WIDTH:
+        raise KpukitError(f"There is no size {size!r}. Give one of {', '.join(WIDTH)}.")
 
 
 def check_types(record: Any) -> None:
@@ -26,27 +52,6 @@ def check_types(record: Any) -> None:
             raise ValueError(f"{each.name} is {value!r:.40}")
 
 
-def _conforms(value: Any, hint: Any) -> bool:
-    kind, parts = get_origin(hint) or hint, get_args(hint)
-    if kind in (Union, UnionType):
-        return any(_conforms(value, part) for part in parts)
-    if kind is Literal:
-        return value in parts
-    if kind in (int, float):
-        return type(value) in (int, kind) and not abs(value) > 10**30
-    if not isinstance(value, kind):
-        return False
-    if is_dataclass(value):
-        check_types(value)
-    elif kind is dict:
-        return all(_conforms(key, parts[0]) and _conforms(item, parts[1]) for key, item in value.items())
-    elif kind is list or ... in parts:
-        return all(_conforms(item, parts[0]) for item in value)
-    elif kind is tuple:
-        return len(value) == len(parts) and all(map(_conforms, value, parts))
-    return True
-
-
 def check_plan(plan: Plan) -> None:
     """Make sure that a plan of the right types can be built, trained and compiled.
 
@@ -54,21 +59,50 @@ def check_plan(plan: Plan) -> None:
         ValueError: Naming a value that is out of range.
         KpukitError: If the KPU cannot run its layers, or its labels do not fit a card.
     """
+    card = plan.card
     for name, (low, high) in _PLAN_RANGES.items():
-        if not low <= getattr(plan, name) <= high:
-            raise ValueError(f"{name} is {getattr(plan, name)}")
+        value = getattr(plan, name)
+        if not low <= value <= high:
+            raise ValueError(f"{name} is {value}")
     if not 0 <= plan.negative_share < 1:
         raise ValueError(f"negative_share is {plan.negative_share}")
-    teaches_nothing = plan.adds_nothing or (plan.negative_share and plan.card.task == "classifier")
-    if teaches_nothing and NOTHING not in map(str.casefold, plan.card.labels):
+    classifies_negatives = card.task == "classifier" and plan.negative_share > 0
+    if (plan.adds_nothing or classifies_negatives) and NOTHING not in map(str.casefold, card.labels):
         raise ValueError(f"its labels lack {NOTHING}")
-    if plan.shrink not in (1, 2, 4) or min(plan.working_size) < 1 or plan.card.grey:
-        raise ValueError(f"a colour input of {plan.card.input_size} cannot have shrink {plan.shrink}")
-    names = [layer.name for layer in plan.layers]
-    if not names or len({*names, "head", "shrink"}) != len(names) + 2:
+    if plan.shrink not in SHRINKS or min(plan.working_size) < 1 or card.grey:
+        raise ValueError(f"a colour input of {card.input_size} cannot have shrink {plan.shrink}")
+    _check_layers(plan)
+    check_room(card)
+
+
+def _check_layers(plan: Plan) -> None:
+    names = [layer.name for layer in plan.layers] + list(_RESERVED_NAMES)
+    if not plan.layers or len(set(names)) != len(names):
         raise ValueError("its layers must each have a name of their own")
     for layer in plan.layers:
-        if not re.fullmatch(r"[A-Za-z]\w*", layer.name, re.ASCII) or layer.stride not in (1, 2) or layer.channels < 1:
+        if not _LAYER_NAME.fullmatch(layer.name) or layer.stride not in (1, 2) or layer.channels < 1:
             raise ValueError(f"layer {layer.name!r} cannot be built")
     limits.check(plan.shapes)
-    check_room(plan.card)
+
+
+def _conforms(value: Any, hint: Any) -> bool:
+    kind = get_origin(hint) or hint
+    parts = get_args(hint)
+    if kind in (Union, UnionType):
+        return any(_conforms(value, part) for part in parts)
+    if kind is Literal:
+        return value in parts
+    if kind in (int, float):  # a bool is no number here, but the NaN of a loss that diverged is one
+        return type(value) in (int, kind) and not abs(value) > _LARGEST_NUMBER
+    if not isinstance(value, kind):
+        return False
+    if is_dataclass(value):
+        check_types(value)
+    elif kind is dict:
+        key_hint, item_hint = parts
+        return all(_conforms(key, key_hint) and _conforms(item, item_hint) for key, item in value.items())
+    elif kind is list or ... in parts:
+        return all(_conforms(item, parts[0]) for item in value)
+    elif kind is tuple:
+        return len(value) == len(parts) and all(map(_conforms, value, parts))
+    return True

@@ -13,18 +13,18 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from kpukit.core.geometry import FRAME_SIZE, Picture, Size
+from kpukit.core.geometry import FRAME_SIZE, Floats, Picture, Size
 from kpukit.data.synth.backdrop import Tone, anywhere, backdrop, colour, polygon, smooth_noise
 
-TEXTURES = 48
-SCRAP_SHARE = 0.45  # of the shapes, filled from the user's pictures
+_TEXTURES = 48
+_TEXTURE_KINDS = ("cloud", "cloud", "fur", "spots", "stripes", "grid")
+_SCRAP_SHARE = 0.45  # of the shapes, filled from the user's pictures
 
 _WIDTH, _HEIGHT = FRAME_SIZE
-_PIXEL_GRID = np.stack(np.meshgrid(np.arange(_WIDTH), np.arange(_HEIGHT)), axis=-1).astype(np.float32)
+_PIXEL_GRID = np.dstack(np.meshgrid(range(_WIDTH), range(_HEIGHT))).astype(np.float32)  # each pixel's x and y
 _OUTLINE_ANGLES = np.linspace(0, 2 * np.pi, 40, endpoint=False)
 _HARMONICS = np.arange(2, 9)
 
-Point = NDArray[np.float64]
 ScrapSource = Callable[[Generator], Picture | None]
 
 
@@ -56,19 +56,24 @@ class ScenePainter:
     def surface(self, rng: Generator) -> Picture:
         """A table or a floor with nothing on it, which is often the user's own."""
         scrap = self._scrap(rng)
-        return self._fill(rng, FRAME_SIZE, colour(rng)) if scrap is None else _tiled(scrap, FRAME_SIZE, rng)
+        if scrap is None:
+            return self._fill(rng, FRAME_SIZE, colour(rng))
+        return _tiled(scrap, FRAME_SIZE, rng)
 
     def clutter(self, rng: Generator) -> Picture:
         """A background of shapes, with foreign things and specks before it."""
         scene = backdrop(rng, ()) if rng.random() < 0.3 else self._fill(rng, FRAME_SIZE, colour(rng))
         palette = [colour(rng) for _ in range(rng.integers(2, 9))]
-        for _ in range(int(_log_uniform(rng, 2, 60))):
+        leaf_count = int(_log_uniform(rng, 2, 60))
+        for _ in range(leaf_count):
             self._add_leaf(scene, rng, anywhere(rng), _log_uniform(rng, 8, 160), palette)
         if rng.random() < 0.35:  # the background is out of focus
             scene = np.asarray(cv2.GaussianBlur(scene, (0, 0), rng.uniform(1, 4)))
-        for _ in range(rng.choice([0, 1, 1, 2, 6])):
+        thing_count = rng.choice([0, 1, 1, 2, 6])
+        for _ in range(thing_count):
             self._add_thing(scene, rng)
-        for _ in range(rng.choice([0, 0, 10, 60])):
+        speck_count = rng.choice([0, 0, 10, 60])
+        for _ in range(speck_count):
             self._add_leaf(scene, rng, anywhere(rng), _log_uniform(rng, 2, 16), palette)
         return _rippled(scene, rng) if rng.random() < 0.5 else scene
 
@@ -76,14 +81,18 @@ class ScenePainter:
         """Something that stands out as an object does: a body, with smaller parts and marks on it."""
         centre = rng.uniform(0.15, 0.85, 2) * FRAME_SIZE
         radius = _log_uniform(rng, 12, 120)
-        dark, light = rng.uniform(0, 50), rng.uniform(180, 255)
+        dark = rng.uniform(0, 50)
+        light = rng.uniform(180, 255)
         palette = [colour(rng), colour(rng), (dark, dark, dark), (light, light, light)]
         self._add_leaf(scene, rng, centre, radius, palette)
-        part_sizes = rng.uniform(0.2, 0.8, rng.integers(2, 12)) ** 2
+        part_count = rng.integers(2, 12)
+        part_sizes = rng.uniform(0.2, 0.8, part_count) ** 2
         for part_size in sorted(part_sizes, reverse=True):
-            self._add_leaf(scene, rng, centre + rng.normal(0, 0.4 * radius, 2), radius * part_size, palette)
+            part_centre = centre + rng.normal(0, 0.4 * radius, 2)
+            self._add_leaf(scene, rng, part_centre, radius * part_size, palette)
 
-    def _add_leaf(self, scene: Picture, rng: Generator, centre: Point, radius: float, palette: Sequence[Tone]) -> None:
+    def _add_leaf(self, scene: Picture, rng: Generator, centre: Floats, radius: float, palette: Sequence[Tone]) -> None:
+        """Lay one filled shape over the scene."""
         outline = _outline(rng, centre, radius)
         left, top = outline.min(0).clip(0).tolist()
         right, bottom = np.minimum(outline.max(0) + 1, FRAME_SIZE).tolist()
@@ -92,26 +101,32 @@ class ScenePainter:
             return
         mask = np.zeros((height, width), np.uint8)
         cv2.fillPoly(mask, [outline - (left, top)], (255,), cv2.LINE_AA)
-        cover = mask / np.float32(255)
-        fill = self._fill(rng, (width, height), palette[int(rng.integers(len(palette)))])
+        opacity = mask / np.float32(255)
+        tone = palette[int(rng.integers(len(palette)))]
+        fill = self._fill(rng, (width, height), tone)
         if rng.random() < 0.5:
             rim = int(radius * rng.uniform(0.1, 0.6)) + 1
             softened = cv2.blur(mask, (rim, rim), borderType=cv2.BORDER_CONSTANT)
             if rng.random() < 0.6:  # rounded: darker towards its rim
-                fill = np.asarray(cv2.multiply(fill, cv2.cvtColor(softened, cv2.COLOR_GRAY2RGB), scale=1 / 235))
+                shading = cv2.cvtColor(softened, cv2.COLOR_GRAY2RGB)
+                fill = np.asarray(cv2.multiply(fill, shading, scale=1 / 235))
             else:  # fading into what is behind
-                cover = (softened / np.float32(127.5) - 1).clip(0, 1)
+                opacity = (softened / np.float32(127.5) - 1).clip(0, 1)
         behind = scene[top:bottom, left:right]
-        behind[:] = cv2.blendLinear(fill, behind, cover, 1 - cover)
+        behind[:] = cv2.blendLinear(fill, behind, opacity, 1 - opacity)
 
     def _fill(self, rng: Generator, size: Size, tone: Tone) -> Picture:
-        scrap = self._scrap(rng) if rng.random() < SCRAP_SHARE else None
+        """A patch of `size`: a drawn texture in the colour `tone`, or a scrap of a photograph."""
+        scrap = self._scrap(rng) if rng.random() < _SCRAP_SHARE else None
         if scrap is None:
-            grey = _tiled(_texture(int(rng.integers(TEXTURES))), size, rng)
+            pattern = _texture(int(rng.integers(_TEXTURES)))
+            grey = _tiled(pattern, size, rng)
             texture = np.asarray(cv2.cvtColor(grey, cv2.COLOR_GRAY2RGB), np.uint8)
             return _recoloured(texture, tone, _log_uniform(rng, 0.1, 1.3), rng)
         patch = _tiled(scrap, size, rng)
-        return patch if rng.random() < 0.5 else _recoloured(patch, tone, rng.uniform(0.5, 1.4), rng)
+        if rng.random() < 0.5:
+            return patch
+        return _recoloured(patch, tone, rng.uniform(0.5, 1.4), rng)
 
 
 def _log_uniform(rng: Generator, low: float, high: float) -> float:
@@ -120,10 +135,13 @@ def _log_uniform(rng: Generator, low: float, high: float) -> float:
 
 def _tiled(source: Picture, size: Size, rng: Generator) -> Picture:
     """`source` turned, zoomed, and repeated by reflection until it covers `size`."""
-    degrees = rng.normal(0, rng.choice([3, 180]))
-    placing = cv2.getRotationMatrix2D((0, 0), degrees, _log_uniform(rng, 0.6, 2.2))
-    placing[:, 2] = -rng.random(2) * source.shape[1::-1]
-    return np.asarray(cv2.warpAffine(source, placing, size, borderMode=cv2.BORDER_REFLECT))
+    spread = rng.choice([3, 180])  # nearly upright, or any way up
+    degrees = rng.normal(0, spread)
+    zoom = _log_uniform(rng, 0.6, 2.2)
+    matrix = cv2.getRotationMatrix2D((0, 0), degrees, zoom)
+    height, width = source.shape[:2]
+    matrix[:, 2] = -rng.random(2) * (width, height)
+    return np.asarray(cv2.warpAffine(source, matrix, size, borderMode=cv2.BORDER_REFLECT))
 
 
 def _recoloured(patch: Picture, tone: Tone, contrast: float, rng: Generator) -> Picture:
@@ -134,14 +152,15 @@ def _recoloured(patch: Picture, tone: Tone, contrast: float, rng: Generator) -> 
     return np.asarray(cv2.transform(patch, np.column_stack([mixing, offset])))
 
 
-def _outline(rng: Generator, centre: Point, radius: float) -> NDArray[np.int32]:
+def _outline(rng: Generator, centre: Floats, radius: float) -> NDArray[np.int32]:
     """A polygon, or a blob that may be long and thin."""
     if rng.random() < 0.35:
         return polygon(rng, centre, radius, rng.choice([3, 4, 4, 4, 5]))
-    amplitudes = rng.normal(0, rng.uniform(0.1, 0.7), len(_HARMONICS)) / _HARMONICS
+    bumpiness = rng.uniform(0.1, 0.7)
+    amplitudes = rng.normal(0, bumpiness, len(_HARMONICS)) / _HARMONICS
     phases = rng.uniform(0, 2 * np.pi, (len(_HARMONICS), 1))
     bumps = amplitudes @ np.cos(_HARMONICS[:, None] * _OUTLINE_ANGLES + phases)
-    blob = radius * np.exp(bumps + 1j * _OUTLINE_ANGLES)
+    blob = radius * np.exp(bumps + 1j * _OUTLINE_ANGLES)  # as complex numbers, which are easy to turn
     thinness = _log_uniform(rng, 0.12, 1) ** rng.random()
     turn = np.exp(2j * np.pi * rng.random())
     points = (blob.real + 1j * thinness * blob.imag) * turn
@@ -152,18 +171,26 @@ def _outline(rng: Generator, centre: Point, radius: float) -> NDArray[np.int32]:
 def _texture(number: int) -> NDArray[np.uint8]:
     """A grey pattern, the same for the same number."""
     rng = np.random.default_rng(number)
-    kind = ("cloud", "cloud", "fur", "spots", "stripes", "grid")[number % 6]
-    field: NDArray[np.floating] = _fractal_noise(rng, stretch=rng.uniform(3, 10) if kind == "fur" else 1)
+    kind = _TEXTURE_KINDS[number % len(_TEXTURE_KINDS)]
+    stretch = rng.uniform(3, 10) if kind == "fur" else 1
+    field: Floats = _fractal_noise(rng, stretch)
     periods = [_log_uniform(rng, 0.8, 8), _log_uniform(rng, 0.8, 8)]
     waviness = rng.choice([0, 0.3, 3])
-    waves = np.sin(_PIXEL_GRID / periods + waviness * field[..., None])
+    waves = np.sin(_PIXEL_GRID / periods + waviness * field[..., None])  # one across, and one down
     if kind == "spots":
-        field = 1.5 * np.tanh(3 * (field - rng.uniform(-1, 1)))
+        field = _two_toned(field, rng.uniform(-1, 1), sharpness=3)
     elif kind == "stripes":
-        field = 1.5 * np.tanh(3 * (waves[..., 0] - rng.uniform(-0.8, 0.8))) + 0.3 * field
+        stripes = _two_toned(waves[..., 0], rng.uniform(-0.8, 0.8), sharpness=3)
+        field = stripes + 0.3 * field
     elif kind == "grid":
-        field = 1.5 * np.tanh(4 * (waves.max(-1) - rng.uniform(0, 0.9))) + 0.3 * field
+        lines = _two_toned(waves.max(axis=-1), rng.uniform(0, 0.9), sharpness=4)
+        field = lines + 0.3 * field
     return (128 + 55 * field).clip(0, 255).astype(np.uint8)
+
+
+def _two_toned(field: Floats, level: float, sharpness: float) -> Floats:
+    """Light above `level` and dark below it, with a soft edge between."""
+    return 1.5 * np.tanh(sharpness * (field - level))
 
 
 def _fractal_noise(rng: Generator, stretch: float) -> NDArray[np.float32]:
@@ -173,7 +200,8 @@ def _fractal_noise(rng: Generator, stretch: float) -> NDArray[np.float32]:
     for columns in (3, 6, 12, 24, 48, 96, 192):
         rows = max(2, int(columns / stretch))
         octave = rng.standard_normal((rows, columns), np.float32)
-        field += cv2.resize(octave, FRAME_SIZE, interpolation=cv2.INTER_CUBIC) * columns ** (roughness - 1)
+        amplitude = columns ** (roughness - 1)
+        field += cv2.resize(octave, FRAME_SIZE, interpolation=cv2.INTER_CUBIC) * amplitude
     return field / field.std()
 
 
@@ -183,4 +211,5 @@ def _rippled(scene: Picture, rng: Generator) -> Picture:
     reach = np.float32(rng.uniform(20, 70) / cells**0.9)
     shifts = rng.standard_normal((cells, cells, 2), np.float32) * reach
     sources = _PIXEL_GRID + cv2.resize(shifts, FRAME_SIZE)
-    return np.asarray(cv2.remap(scene, sources[..., 0], sources[..., 1], cv2.INTER_LINEAR, None, cv2.BORDER_REFLECT))
+    source_x, source_y = sources[..., 0], sources[..., 1]
+    return np.asarray(cv2.remap(scene, source_x, source_y, cv2.INTER_LINEAR, None, cv2.BORDER_REFLECT))

@@ -2,42 +2,94 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from kpukit.core.card import Card
-from kpukit.core.files import write_atomically
+from kpukit.core.files import write_atomically, write_text
 from kpukit.core.parallel import on_all_cores
 from kpukit.core.progress import SILENT, Reporter
 from kpukit.data.holdout import Division
 from kpukit.device.bundle import is_unedited_script, main_py
 from kpukit.device.kfpkg import pack_model
 from kpukit.evaluation.detector import FLOOR
-from kpukit.evaluation.scores import Scores
-from kpukit.evaluation.scoring import NO_RECORD, score, with_conditions
+from kpukit.evaluation.scores import NO_RECORD, Scores, in_words
+from kpukit.evaluation.scoring import score_model, with_conditions
 from kpukit.evaluation.verdict import Verdict, judge
 from kpukit.inference.model import Model
 from kpukit.kmodel.card import with_card
-from kpukit.training import run as runs
+from kpukit.training.augment import preview
 from kpukit.training.negatives import empty_frames
 from kpukit.training.recipe import FEWEST_PICTURES
-from kpukit.training.run import Run
+from kpukit.training.run import KMODEL, PACKAGE, REPORT, SCRIPT, Run
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 _HURRIED_MINUTES = 2
 _EMPTY_FRAMES = 240
 _QUIET_SHARE = 0.99
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Trained:
-    """A finished run."""
+    """A finished run. Its files are already in `folder`.
+
+    Attributes:
+        folder: The run folder, which also holds report.html.
+        path: The kmodel in it.
+        model: That kmodel, loaded.
+        scores: The kmodel's scores on the validation pictures. If none can judge it, the figures are None.
+        float_scores: The main figures before quantising, by name.
+        verdict: Whether the model is good, and what to try if it is not.
+        history: For each epoch, its losses and validation figures by name.
+
+    Example:
+        >>> trained = kpukit.train("photos", minutes=3)
+        >>> print(trained.verdict.summary)
+        >>> trained.save("curves.png")
+    """
 
     folder: Path
-    path: Path  # of the kmodel
+    path: Path
     model: Model
-    scores: Scores  # the kmodel's, on the validation split; of no pictures if none can judge it
-    float_scores: dict[str, float]  # the headline figures before quantising
+    scores: Scores
+    float_scores: dict[str, float]
     verdict: Verdict
+    history: list[dict[str, float]]
+
+    def __repr__(self) -> str:
+        task = self.model.card.task
+        figures = in_words(self.scores.headline)
+        return f"<Trained {task} {self.path}: {figures}, {self.verdict.grade}>"
+
+    def plot(self) -> "Figure":
+        """Draw the report's curves: loss and score by epoch, and a detector's precision against its recall.
+
+        Returns:
+            A matplotlib figure. A notebook shows it when it is the last line of a cell.
+        """
+        from kpukit.evaluation.charts import figure_of, history_charts, precision_charts
+
+        return figure_of(history_charts(self.history) + precision_charts(self.scores.curves))
+
+    def save(self, path: str | Path, *, overwrite: bool = False) -> Path:
+        """Save what `plot` draws. The model needs no saving, since it is already in the run folder.
+
+        Args:
+            path: A file whose name ends in .png, .jpg, .svg or .pdf.
+            overwrite: Replace a file there, even if it is not charts that kpukit saved.
+
+        Returns:
+            The file's path.
+
+        Raises:
+            KpukitError: If the name is no picture's, or another file is in the way.
+        """
+        from kpukit.evaluation.charts import save_figure
+
+        return save_figure(self.plot(), path, overwrite)
 
 
 def finish(run: Run, division: Division, reporter: Reporter) -> Trained:
@@ -55,28 +107,31 @@ def finish(run: Run, division: Division, reporter: Reporter) -> Trained:
         KpukitError: If model.keras is damaged, or the compiler fails.
     """
     from kpukit.evaluation.report import write_report
-    from kpukit.training.augment import preview
     from kpukit.training.export import FloatModel, compile_run
 
-    card, original = run.plan.card, FloatModel(run)
-    training, samples = division.dataset.splits["train"], division.dataset.splits["val"]
-    bare = compile_run(original, training, reporter)
-    scores = _validated(Model(with_card(bare, card)), division, reporter)
-    content = with_card(bare, with_scores(card, scores), division.record)
+    card = run.plan.card
+    training = division.dataset.splits["train"]
+    validation = division.dataset.splits["val"]
+    float_model = FloatModel(run)
+    bare_kmodel = compile_run(float_model, training, reporter)
+    scores = _validation_scores(Model(with_card(bare_kmodel, card)), division, reporter)
+    content = with_card(bare_kmodel, with_scores(card, scores), division.record)
     model = Model(content)
-    write_atomically(run.folder / runs.KMODEL, content)
-    write_atomically(run.folder / runs.PACKAGE, pack_model(content))
-    _write_script(run.home / runs.SCRIPT, reporter)
+    write_atomically(run.folder / KMODEL, content)
+    write_atomically(run.folder / PACKAGE, pack_model(content))
+    _write_script(run.home / SCRIPT, reporter)
 
-    verdict = judge(scores, model.card, training, run.plan.shrink, _hurried(run))
-    scores = with_conditions(scores, model, samples, reporter) if samples else scores
+    verdict = judge(scores, model.card, training, run.plan.shrink, _was_hurried(run))
+    if validation:
+        scores = with_conditions(scores, model, validation, reporter)
     with reporter.task("Writing the report"):
-        unquantised = score(original, samples, scores.threshold, SILENT).headline if samples else {}
-        batch = [(example.picture, example.boxes) for example in preview(training, run.plan)]
+        float_scores = score_model(float_model, validation, scores.threshold, SILENT).headline if validation else {}
+        augmented = [(example.picture, example.xyxy) for example in preview(training, run.plan)]
         name = run.home.resolve().name
-        write_report(run.folder / runs.REPORT, model, scores, samples, unquantised, run.history, batch, verdict, name)
+        path = run.folder / REPORT
+        write_report(path, model, scores, validation, float_scores, run.history, augmented, verdict, name)
     run.replace_old_run()
-    return Trained(run.folder, run.folder / runs.KMODEL, model, scores, unquantised, verdict)
+    return Trained(run.folder, run.folder / KMODEL, model, scores, float_scores, verdict, run.history)
 
 
 def with_scores(card: Card, scores: Scores) -> Card:
@@ -85,12 +140,12 @@ def with_scores(card: Card, scores: Scores) -> Card:
     return replace(card, threshold=scores.threshold or card.threshold, scores=figures, remark=scores.remark)
 
 
-def _validated(model: Model, division: Division, reporter: Reporter) -> Scores:
+def _validation_scores(model: Model, division: Division, reporter: Reporter) -> Scores:
     """The kmodel's scores, at the best threshold if it is a detector."""
     samples = division.dataset.splits["val"]
     if not samples:
         return Scores.none(model.card.labels, division.remark)
-    scores = score(model, samples, None, reporter, quiet=_quiet_threshold(model))
+    scores = score_model(model, samples, None, reporter, quiet_threshold=_quiet_threshold(model))
     if division.record.complete:
         return replace(scores, remark=division.remark)
     return replace(scores, basis="unknown", remark=f"{NO_RECORD} {division.remark}".strip())
@@ -105,14 +160,15 @@ def _quiet_threshold(model: Model) -> float:
     return float(np.quantile(best_scores, _QUIET_SHARE))
 
 
-def _hurried(run: Run) -> bool:
+def _was_hurried(run: Run) -> bool:
     if run.minutes:
         return run.minutes < _HURRIED_MINUTES
-    return run.plan.epochs * run.plan.epoch_pictures < FEWEST_PICTURES[run.plan.card.task]
+    return run.plan.total_pictures < FEWEST_PICTURES[run.plan.card.task]
 
 
 def _write_script(path: Path, reporter: Reporter) -> None:
-    if path.exists() and not (path.is_file() and is_unedited_script(path.read_bytes().decode(errors="replace"))):
-        reporter.say(f"{path} is kept, since you wrote or changed it.")
+    is_ours = path.is_file() and is_unedited_script(path.read_bytes().decode(errors="replace"))
+    if is_ours or not path.exists():
+        write_text(path, main_py())
     else:
-        write_atomically(path, main_py().encode())
+        reporter.say(f"{path} is kept, since you wrote or changed it.")

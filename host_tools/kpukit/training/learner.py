@@ -1,4 +1,4 @@
-"""A network with its objective and optimiser: one training step, and answers about pictures."""
+"""A network with its objective and optimiser: one training step, and its outputs for pictures."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -11,27 +11,39 @@ from kpukit.compiler.backend import infer, keras, tf
 from kpukit.training.examples import Example
 from kpukit.training.network import forward
 from kpukit.training.objectives import ClassifierObjective, DetectorObjective
-from kpukit.training.optimiser import Optimiser, Rule
+from kpukit.training.optimiser import Optimiser, UpdateRule
 from kpukit.training.plan import Plan
 from kpukit.training.symmetry import ClassPredictions
 
-DECAY, DECAY_STEPS = 0.15, 6000  # a longer run spreads the same decay over its steps, or it would forget too fast
-PRETRAINED_RATE, HEAD_RATE = 0.13, 0.5
-_CHUNK = 16
+Batch = tuple[NDArray[Any], ...]  # the pictures, and then the objective's targets
 
-Batch = tuple[NDArray[Any], ...]
+_WEIGHT_DECAY = 0.15
+_DECAY_STEPS = 6000  # a longer run spreads the same decay over its steps, or it would forget too fast
+_PRETRAINED_RATE = 0.13  # of the learning rate
+_HEAD_RATE = 0.5
+_FROZEN_SHARE = 0.4  # of the pretrained layers: the first are the costliest to train, and the most general
+_FEWEST_FROZEN = 7
+_INFERENCE_BATCH = 16
 
 
 class Learner:
+    """Trains a network a step at a time, and keeps a moving average of its weights.
+
+    Attributes:
+        network: The Keras model.
+        loss_names: What each of the losses is called.
+        averages: The moving average of each weight.
+    """
+
     def __init__(self, network: Any, plan: Plan) -> None:
         self.network = network
         self._objective = DetectorObjective(plan) if plan.card.task == "detector" else ClassifierObjective(plan)
         self.loss_names = self._objective.loss_names
-        self._optimiser = Optimiser(_rules(network, plan))
+        self._optimiser = Optimiser(_update_rules(network, plan))
         self._weights = [weight.value for weight in network.weights]
         self.averages = [tf.Variable(weight) for weight in self._weights]
         self._step = tf.function(self._update, autograph=False)
-        self._run = tf.function(lambda pictures: forward(network, pictures, False), autograph=False)
+        self._forward = tf.function(lambda pictures: forward(network, pictures, training=False), autograph=False)
         self._losses = tf.function(self._objective.losses, autograph=False)
         self._traced: dict[Any, Any] = {}
 
@@ -41,54 +53,79 @@ class Learner:
         return [*self.network.weights, *self._optimiser.state]
 
     def batch(self, examples: Sequence[Example]) -> Batch:
-        return (np.stack([e.picture for e in examples]), *self._objective.targets(examples))
+        """The arrays that `learn` takes. Any thread may make them."""
+        return (_stacked(examples), *self._objective.targets(examples))
 
-    def learn(self, batch: Batch, rate: float, blend: float) -> NDArray[np.float32]:
+    def learn(self, batch: Batch, learning_rate: float, blend: float) -> NDArray[np.float32]:
         """Take one step, move the weights' averages `blend` of the way to them, and return the losses before it."""
-        return self._call(self._step, np.array([rate, blend], np.float32), *batch)
+        rates = np.array([learning_rate, blend], np.float32)
+        return self._call(self._step, rates, *batch)
 
-    def settle(self) -> None:
+    def adopt_averages(self) -> None:
         """Take the averages as the weights."""
         for weight, average in zip(self._weights, self.averages, strict=True):
             weight.assign(average)
 
     def outputs(self, examples: Sequence[Example]) -> NDArray[np.float32]:
-        run = partial(self._call, self._run)
-        chunks = (examples[start : start + _CHUNK] for start in range(0, len(examples), _CHUNK))
-        return np.concatenate([infer(run, np.stack([e.picture for e in chunk])) for chunk in chunks])
+        """The head's logits, by picture, row, column and channel."""
+        run = partial(self._call, self._forward)
+        outputs = []
+        for start in range(0, len(examples), _INFERENCE_BATCH):
+            pictures = _stacked(examples[start : start + _INFERENCE_BATCH])
+            outputs.append(infer(run, pictures))
+        return np.concatenate(outputs)
 
     def losses(self, outputs: NDArray[np.float32], examples: Sequence[Example]) -> NDArray[np.float32]:
+        """A value for each of `loss_names`, given what `outputs` gave for these examples."""
         return self._call(self._losses, outputs, *self._objective.targets(examples))
 
-    def opinions(self, examples: Sequence[Example]) -> ClassPredictions:
-        return self._objective.opinions(self.outputs(examples), examples)
+    def class_predictions(self, examples: Sequence[Example]) -> ClassPredictions:
+        """Which class the network takes each labelled object for."""
+        return self._objective.class_predictions(self.outputs(examples), examples)
 
     def _call(self, function: Any, *arrays: NDArray[Any]) -> NDArray[np.float32]:
         """Trace once for any number of rows, since the number of boxes differs in every batch."""
         if function not in self._traced:
-            shapes = (tf.TensorSpec((None, *a.shape[1:]), a.dtype) for a in arrays)
-            self._traced[function] = function.get_concrete_function(*shapes)
-        return self._traced[function](*map(tf.constant, arrays)).numpy()
+            specs = [tf.TensorSpec((None, *array.shape[1:]), array.dtype) for array in arrays]
+            self._traced[function] = function.get_concrete_function(*specs)
+        tensors = map(tf.constant, arrays)
+        return self._traced[function](*tensors).numpy()
 
     def _update(self, rates: Any, pictures: Any, *targets: Any) -> Any:
+        learning_rate, blend = rates[0], rates[1]
         with tf.GradientTape() as tape:
-            losses = self._objective.losses(forward(self.network, pictures, True), *targets)
-        self._optimiser.apply(tape.gradient(losses, self._optimiser.variables), rates[0])
+            output = forward(self.network, pictures, training=True)
+            losses = self._objective.losses(output, *targets)
+        gradients = tape.gradient(losses, self._optimiser.variables)
+        self._optimiser.apply(gradients, learning_rate)
         for weight, average in zip(self._weights, self.averages, strict=True):
-            average.assign_add(rates[1] * (weight - average))
+            average.assign_add(blend * (weight - average))
         return losses
 
 
-def _rules(network: Any, plan: Plan) -> list[Rule]:
+def _stacked(examples: Sequence[Example]) -> NDArray[np.uint8]:
+    return np.stack([example.picture for example in examples])
+
+
+def _update_rules(network: Any, plan: Plan) -> list[UpdateRule]:
+    """Freeze the first pretrained layers, and say how each weight of the others is updated."""
     pretrained = [layer.name for layer in plan.layers if layer.pretrained]
-    frozen = pretrained[: max(7, round(0.4 * len(pretrained)))]  # the costliest to train, and the most general
-    decay = DECAY * min(DECAY_STEPS * plan.batch / (plan.epochs * plan.epoch_pictures), 1)
+    frozen_count = max(_FEWEST_FROZEN, round(_FROZEN_SHARE * len(pretrained)))
+    frozen = pretrained[:frozen_count]
+    decay_share = min(_DECAY_STEPS * plan.batch / plan.total_pictures, 1)
+    kernel_decay = _WEIGHT_DECAY * decay_share
+
     rules = []
     for layer in network.layers:
         name = layer.name.removesuffix("_bn")
         layer.trainable = name not in frozen
-        rate = PRETRAINED_RATE if name in pretrained else HEAD_RATE if name == "head" else 1.0
-        muon = type(layer) is keras.layers.Conv2D and name != "head" and name not in pretrained
+        if name in pretrained:
+            muon, rate, decay = False, _PRETRAINED_RATE, 0.0
+        elif name == "head":
+            muon, rate, decay = False, _HEAD_RATE, kernel_decay
+        else:
+            muon, rate, decay = type(layer) is keras.layers.Conv2D, 1.0, kernel_decay
         for weight in layer.trainable_weights:
-            rules.append(Rule(weight.value, muon, rate, decay if weight.ndim == 4 and name not in pretrained else 0.0))
+            is_kernel = weight.ndim == 4
+            rules.append(UpdateRule(weight.value, muon, rate, decay if is_kernel else 0.0))
     return rules

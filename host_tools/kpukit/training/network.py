@@ -5,67 +5,98 @@ from typing import Any
 import numpy as np
 
 from kpukit.compiler.backend import keras, tf
-from kpukit.training.plan import Plan
+from kpukit.core.card import BOX_VALUES
+from kpukit.training.layers import PlannedLayer
+from kpukit.training.plan import OBJECTNESS, Plan
 
-NORM_MOMENTUM = 0.97
+_NORM_MOMENTUM = 0.97
 _OBJECT_PRIOR = -4.6  # the logit of 0.01: nearly every slot is background, so start there
+_MOBILENET_RELU_CAP = 6
 
 
 def build(plan: Plan) -> Any:
-    """The trainable chain: pixels / 255 at working size in, a map of logits out."""
+    """The trainable Keras model: pixels / 255 at the working size go in, and a map of logits comes out."""
     width, height = plan.working_size
-    inputs = x = keras.Input((height, width, 3))
+    inputs = keras.Input((height, width, 3))
+    features = inputs
     for number, layer in enumerate(plan.layers):
-        padding = "same"
-        if layer.stride == 2:  # TensorFlow's own "same" pads one side only, which the KPU cannot do
-            x, padding = keras.layers.ZeroPadding2D(1, name=f"{layer.name}_pad")(x), "valid"
-        options = {"strides": layer.stride, "padding": padding, "use_bias": False, "name": layer.name}
-        if layer.depthwise:
-            x = keras.layers.DepthwiseConv2D(layer.kernel, **options)(x)
-        else:
-            start = keras.initializers.HeUniform(plan.seed + number)
-            x = keras.layers.Conv2D(layer.channels, layer.kernel, kernel_initializer=start, **options)(x)
-        x = keras.layers.BatchNormalization(momentum=NORM_MOMENTUM, name=f"{layer.name}_bn")(x)
-        x = keras.layers.ReLU(6 if layer.pretrained else None, name=f"{layer.name}_relu")(x)
-        if layer.pool:
-            x = keras.layers.MaxPooling2D(name=f"{layer.name}_pool")(x)
-    start = keras.initializers.RandomNormal(stddev=0.01, seed=plan.seed)
-    head = keras.layers.Conv2D(len(plan.channels), 1, kernel_initializer=start, name="head")
-    network = keras.Model(inputs, head(x))
+        features = _block(features, layer, seed=plan.seed + number)
+
+    initializer = keras.initializers.RandomNormal(stddev=0.01, seed=plan.seed)
+    head = keras.layers.Conv2D(len(plan.channels), 1, kernel_initializer=initializer, name="head")
+    network = keras.Model(inputs, head(features))
     if plan.card.task == "detector":
-        bias = np.zeros((len(plan.card.anchors), 5 + len(plan.card.labels)), np.float32)
-        bias[:, 4] = _OBJECT_PRIOR
-        head.bias.assign(bias.ravel())
+        slot_bias = np.zeros(BOX_VALUES + len(plan.card.labels), np.float32)
+        slot_bias[OBJECTNESS] = _OBJECT_PRIOR
+        head.bias.assign(np.tile(slot_bias, len(plan.card.anchors)))
     return network
 
 
 def forward(network: Any, pictures: Any, training: bool) -> Any:
-    """Run uint8 pictures through the chain. Keras's own batch norm is several passes; this one is fused."""
-    x = tf.cast(pictures, tf.float32) / 255
+    """Run a batch of uint8 pictures through the network. Training also updates batch norm's statistics."""
+    features = tf.cast(pictures, tf.float32) / 255
     for layer in network.layers[1:]:
-        if not (training and layer.trainable and isinstance(layer, keras.layers.BatchNormalization)):
-            x = layer(x)
-            continue
-        x, mean, variance = tf.compat.v1.nn.fused_batch_norm(
-            x, layer.gamma.value, layer.beta.value, epsilon=layer.epsilon
-        )
-        layer.moving_mean.assign_add((mean - layer.moving_mean) * (1 - layer.momentum))
-        layer.moving_variance.assign_add((variance - layer.moving_variance) * (1 - layer.momentum))
-    return x
+        is_norm = isinstance(layer, keras.layers.BatchNormalization)
+        updates_statistics = training and is_norm and layer.trainable
+        features = _fused_batch_norm(layer, features) if updates_statistics else layer(features)
+    return features
 
 
 def for_export(network: Any, plan: Plan) -> Any:
     """The same weights behind the card's input size, ending in probabilities if it is a classifier."""
     width, height = plan.card.input_size
-    inputs = x = keras.Input((height, width, 3))
+    inputs = keras.Input((height, width, 3))
+    features = inputs
     if plan.shrink > 1:  # the KPU pools only after a convolution, so give it one that changes nothing
         identity = keras.layers.Conv2D(3, 1, use_bias=False, trainable=False, name="shrink")
-        x = keras.layers.AveragePooling2D(plan.shrink, name="shrink_pool")(identity(x))
-        identity.set_weights([np.eye(3, dtype=np.float32)[None, None]])
+        features = identity(features)
+        identity.set_weights([np.eye(3, dtype=np.float32).reshape(1, 1, 3, 3)])
+        features = keras.layers.AveragePooling2D(plan.shrink, name="shrink_pool")(features)
     for layer in network.layers[1:]:
         copy = type(layer).from_config(layer.get_config())
-        x = copy(x)
+        features = copy(features)
         copy.set_weights(layer.get_weights())
     if plan.card.task == "classifier":
-        x = keras.layers.Softmax(name="softmax")(keras.layers.GlobalAveragePooling2D(name="mean")(x))
-    return keras.Model(inputs, x)
+        features = keras.layers.GlobalAveragePooling2D(name="mean")(features)
+        features = keras.layers.Softmax(name="softmax")(features)
+    return keras.Model(inputs, features)
+
+
+def copy_weights(source: Any, layers: list[Any]) -> None:
+    """Give each of `layers` the weights of its namesake in the Keras model `source`."""
+    for layer in layers:
+        layer.set_weights(source.get_layer(layer.name).get_weights())
+
+
+def _block(features: Any, layer: PlannedLayer, seed: int) -> Any:
+    """The Keras layers that become one layer of the KPU."""
+    name = layer.name
+    padding = "same"
+    if layer.stride == 2:  # TensorFlow's own "same" pads one side only, which the KPU cannot do
+        features = keras.layers.ZeroPadding2D(1, name=f"{name}_pad")(features)
+        padding = "valid"
+
+    options = {"strides": layer.stride, "padding": padding, "use_bias": False, "name": name}
+    if layer.depthwise:
+        convolution = keras.layers.DepthwiseConv2D(layer.kernel, **options)
+    else:
+        initializer = keras.initializers.HeUniform(seed)
+        convolution = keras.layers.Conv2D(layer.channels, layer.kernel, kernel_initializer=initializer, **options)
+    features = convolution(features)
+    features = keras.layers.BatchNormalization(momentum=_NORM_MOMENTUM, name=f"{name}_bn")(features)
+    cap = _MOBILENET_RELU_CAP if layer.pretrained else None
+    features = keras.layers.ReLU(cap, name=f"{name}_relu")(features)
+    if layer.pool:
+        features = keras.layers.MaxPooling2D(name=f"{name}_pool")(features)
+    return features
+
+
+def _fused_batch_norm(layer: Any, features: Any) -> Any:
+    """What Keras's batch norm does in training, in one pass where it takes several."""
+    features, mean, variance = tf.compat.v1.nn.fused_batch_norm(
+        features, layer.gamma.value, layer.beta.value, epsilon=layer.epsilon
+    )
+    blend = 1 - layer.momentum
+    layer.moving_mean.assign_add((mean - layer.moving_mean) * blend)
+    layer.moving_variance.assign_add((variance - layer.moving_variance) * blend)
+    return features

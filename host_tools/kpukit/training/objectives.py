@@ -1,4 +1,4 @@
-"""What each task's network is asked to get right: its targets, its loss and its opinion of a labelled object."""
+"""What each task's network is asked to get right: its targets, its losses, and its predictions for labelled objects."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,87 +7,139 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kpukit.compiler.backend import tf
-from kpukit.training.examples import Example
-from kpukit.training.plan import Plan
+from kpukit.core.card import BOX_VALUES
+from kpukit.training.examples import NO_CLASS, Example
+from kpukit.training.plan import OBJECTNESS, Plan
 from kpukit.training.symmetry import ClassPredictions
 from kpukit.training.targets import assign
 
-BOX_GAIN, OBJECT_GAIN = 3.5, 1.5  # against the class loss
-EDGE_GAIN = 0.4  # against IoU
+_BOX_GAIN = 3.5  # against the class loss
+_OBJECT_GAIN = 1.5
+_EDGE_GAIN = 0.4  # against IoU
+_MOST_LOG_SIZE = 5
+_LEAST_TOTAL_WEIGHT = 4.0  # so that a batch with few boxes takes no huge step
+_DETECTOR_SMOOTHING = 0.02
+_CLASSIFIER_SMOOTHING = 0.1
 
 
 class DetectorObjective:
+    """YOLO2's head, trained with an IoU loss and with objectness that learns each box's IoU."""
+
     loss_names = ("box", "object", "class")
 
     def __init__(self, plan: Plan) -> None:
         self._anchors = np.array(plan.card.anchors, np.float32)
         self._grid = plan.grid
-        self._classes = len(plan.card.labels)
+        self._class_count = len(plan.card.labels)
 
     def targets(self, examples: Sequence[Example]) -> tuple[NDArray[Any], ...]:
+        """The arrays that `losses` takes after the output."""
         return tuple(assign(examples, self._anchors, self._grid))
 
-    def losses(self, output: Any, slots: Any, boxes: Any, classes: Any, weights: Any, counted: Any) -> Any:
+    def losses(self, output: Any, slots: Any, cxcywh: Any, classes: Any, weights: Any, background_weights: Any) -> Any:
+        """A tensor with one value for each of `loss_names`, from the head's output and the fields of `Targets`."""
         output = self._by_anchor(output)
-        answers = tf.gather_nd(output, slots)
-        centres = tf.cast(tf.stack([slots[:, 2], slots[:, 1]], 1), tf.float32) + tf.sigmoid(answers[:, :2])
-        sizes = tf.exp(tf.clip_by_value(answers[:, 2:4], -5, 5)) * tf.gather(self._anchors, slots[:, 3])
-        iou, misplacement = _fit(centres, sizes, boxes[:, :2], boxes[:, 2:])
-        box = tf.reduce_sum(weights * (1 - iou + misplacement))
+        logits = tf.gather_nd(output, slots)
+        cells = tf.stack([slots[:, 2], slots[:, 1]], 1)  # column, row
+        centres = tf.cast(cells, tf.float32) + tf.sigmoid(logits[:, :2])
+        log_sizes = tf.clip_by_value(logits[:, 2:4], -_MOST_LOG_SIZE, _MOST_LOG_SIZE)
+        sizes = tf.exp(log_sizes) * tf.gather(self._anchors, slots[:, 3])
+        iou, misplacement = box_fit(centres, sizes, cxcywh[:, :2], cxcywh[:, 2:])
+        box_loss = tf.reduce_sum(weights * (1 - iou + misplacement))
 
-        # Objectness learns the box's IoU, so that the best-placed box wins NMS. Easy slots count for little.
-        logits = output[..., 4]
-        wanted = tf.scatter_nd(slots, tf.stop_gradient(iou), tf.shape(logits))
-        importance = tf.tensor_scatter_nd_update(counted[..., None] * tf.ones_like(logits), slots, tf.ones_like(iou))
-        miss = tf.square(tf.sigmoid(logits) - wanted)
-        objectness = tf.reduce_sum(importance * miss * tf.nn.sigmoid_cross_entropy_with_logits(wanted, logits))
+        object_loss = _object_loss(output[..., OBJECTNESS], slots, iou, background_weights)
 
-        naming = tf.reduce_sum(weights * _cross_entropy(answers[:, 5:], classes, 0.02))
-        total = tf.maximum(tf.reduce_sum(weights), 4.0)
-        return tf.stack([BOX_GAIN * box, OBJECT_GAIN * objectness, naming]) / total
+        cross_entropy = _cross_entropy(logits[:, BOX_VALUES:], classes, _DETECTOR_SMOOTHING)
+        class_loss = tf.reduce_sum(weights * cross_entropy)
+        total_weight = tf.maximum(tf.reduce_sum(weights), _LEAST_TOTAL_WEIGHT)
+        return tf.stack([_BOX_GAIN * box_loss, _OBJECT_GAIN * object_loss, class_loss]) / total_weight
 
-    def opinions(self, output: NDArray[np.float32], examples: Sequence[Example]) -> ClassPredictions:
+    def class_predictions(self, output: NDArray[np.float32], examples: Sequence[Example]) -> ClassPredictions:
+        """What the slots that answer for each labelled box predict."""
         targets = assign(examples, self._anchors, self._grid)
-        answers = tf.gather_nd(self._by_anchor(output), targets.slots)
-        return ClassPredictions(
-            targets.classes, tf.nn.softmax(answers[:, 5:]).numpy(), tf.sigmoid(answers[:, 4]).numpy()
-        )
+        logits = tf.gather_nd(self._by_anchor(output), targets.slots)
+        probabilities = tf.nn.softmax(logits[:, BOX_VALUES:])
+        objectness = tf.sigmoid(logits[:, OBJECTNESS])
+        return ClassPredictions(targets.classes, probabilities.numpy(), objectness.numpy())
 
     def _by_anchor(self, output: Any) -> Any:
-        return tf.reshape(output, (-1, self._grid[1], self._grid[0], len(self._anchors), 5 + self._classes))
+        columns, rows = self._grid
+        return tf.reshape(output, (-1, rows, columns, len(self._anchors), BOX_VALUES + self._class_count))
 
 
 class ClassifierObjective:
+    """Cross-entropy on the mean of the head's map."""
+
     loss_names = ("class",)
 
     def __init__(self, plan: Plan) -> None:
-        self._data_classes = len(plan.data_labels)
+        self._data_class_count = len(plan.data_labels)
 
     def targets(self, examples: Sequence[Example]) -> tuple[NDArray[Any], ...]:
-        return (np.concatenate([e.classes for e in examples]).astype(np.int32),)
+        """The arrays that `losses` takes after the output."""
+        classes = np.concatenate([example.classes for example in examples])
+        return (classes.astype(np.int32),)
 
     def losses(self, output: Any, classes: Any) -> Any:
-        return tf.reduce_mean(_cross_entropy(tf.reduce_mean(output, (1, 2)), classes, 0.1))[None]
+        """A tensor of one value."""
+        logits = tf.reduce_mean(output, (1, 2))
+        cross_entropy = _cross_entropy(logits, classes, _CLASSIFIER_SMOOTHING)
+        return tf.reduce_mean(cross_entropy)[None]
 
-    def opinions(self, output: NDArray[np.float32], examples: Sequence[Example]) -> ClassPredictions:
+    def class_predictions(self, output: NDArray[np.float32], examples: Sequence[Example]) -> ClassPredictions:
+        """Each picture's probabilities, for the data's own classes."""
         (classes,) = self.targets(examples)
-        probabilities = tf.nn.softmax(output.mean((1, 2))).numpy()[:, : self._data_classes]
-        return ClassPredictions(classes, probabilities, np.ones(len(classes), np.float32))
+        probabilities = tf.nn.softmax(output.mean(axis=(1, 2))).numpy()
+        objectness = np.ones(len(classes), np.float32)
+        return ClassPredictions(classes, probabilities[:, : self._data_class_count], objectness)
 
 
-def _fit(centres: Any, sizes: Any, true_centres: Any, true_sizes: Any) -> tuple[Any, Any]:
-    """IoU, and a cost that has a gradient where IoU has little: DIoU's gap between centres, and the edges' errors."""
-    reach = (sizes + true_sizes) / 2
-    edges = tf.maximum(tf.abs(centres - true_centres), tf.abs(sizes - true_sizes) / 2)  # the mean of each axis's two
-    shared, hull = tf.nn.relu(reach - edges), reach + edges
-    area = shared[:, 0] * shared[:, 1]
-    union = sizes[:, 0] * sizes[:, 1] + true_sizes[:, 0] * true_sizes[:, 1] - area
-    gap = tf.reduce_sum(tf.square(centres - true_centres), 1) / tf.reduce_sum(tf.square(hull), 1)
-    return area / union, gap + EDGE_GAIN * 2 * tf.reduce_sum(edges, 1) / tf.sqrt(tf.reduce_sum(true_sizes, 1))
+def box_fit(centres: Any, sizes: Any, true_centres: Any, true_sizes: Any) -> tuple[Any, Any]:
+    """Compare predicted boxes with their targets, row by row.
+
+    Returns:
+        The IoU, and a cost that has a gradient where IoU has little: DIoU's gap between the centres, and the errors
+        of the edges.
+    """
+    mean_sizes = (sizes + true_sizes) / 2
+    centre_errors = tf.abs(centres - true_centres)
+    size_errors = tf.abs(sizes - true_sizes)
+    edge_errors = tf.maximum(centre_errors, size_errors / 2)  # the mean error of each axis's two edges
+    overlap = tf.nn.relu(mean_sizes - edge_errors)
+    hull = mean_sizes + edge_errors
+
+    intersection = _areas(overlap)
+    union = _areas(sizes) + _areas(true_sizes) - intersection
+    gap = _squared_lengths(centres - true_centres) / _squared_lengths(hull)
+    iou = intersection / union
+    edge_cost = _EDGE_GAIN * 2 * tf.reduce_sum(edge_errors, 1)
+    box_scale = tf.sqrt(tf.reduce_sum(true_sizes, 1))
+    return iou, gap + edge_cost / box_scale
+
+
+def _areas(sizes: Any) -> Any:
+    return sizes[:, 0] * sizes[:, 1]
+
+
+def _squared_lengths(vectors: Any) -> Any:
+    return tf.reduce_sum(tf.square(vectors), 1)
+
+
+def _object_loss(logits: Any, slots: Any, iou: Any, background_weights: Any) -> Any:
+    """Objectness learns the box's IoU, so that the best-placed box wins NMS. Easy slots count for little."""
+    wanted = tf.scatter_nd(slots, tf.stop_gradient(iou), tf.shape(logits))
+    weights = background_weights[..., None] * tf.ones_like(logits)
+    weights = tf.tensor_scatter_nd_update(weights, slots, tf.ones_like(iou))
+    focal_weights = weights * tf.square(tf.sigmoid(logits) - wanted)
+    return tf.reduce_sum(focal_weights * tf.nn.sigmoid_cross_entropy_with_logits(wanted, logits))
 
 
 def _cross_entropy(logits: Any, classes: Any, smoothing: float) -> Any:
-    """Zero where the class is -1. Smoothing keeps logits small, which suits 8 bits."""
+    """Zero where there is no class to teach. Label smoothing keeps logits small, which suits 8 bits."""
     count = logits.shape[-1]
-    wanted = tf.one_hot(classes, count, 1 - smoothing + smoothing / count, smoothing / count)
-    return -tf.reduce_sum(wanted * tf.nn.log_softmax(logits), 1) * tf.cast(classes >= 0, tf.float32)
+    off_value = smoothing / count
+    on_value = 1 - smoothing + off_value
+    wanted = tf.one_hot(classes, count, on_value, off_value)
+    cross_entropy = -tf.reduce_sum(wanted * tf.nn.log_softmax(logits), 1)
+    taught = tf.cast(classes > NO_CLASS, tf.float32)
+    return cross_entropy * taught

@@ -4,36 +4,66 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from kpukit.core.card import BOX_VALUES, Card
+from kpukit.core.geometry import Size
 from kpukit.device.settings import NOTHING
 from kpukit.kmodel.shapes import ConvShape, ConvStep, Pool, Shape, chain_shapes, defer_depthwise_strides
 from kpukit.training.layers import PlannedLayer
 
+OBJECTNESS = BOX_VALUES - 1  # its place among the values of one anchor
+SHRINKS = (1, 2, 4)
 _SHRINK_POOLS = {2: Pool.MEAN_2, 4: Pool.MEAN_4}
 
 
 @dataclass(frozen=True)
 class Plan:
+    """The network and its schedule. The fields are stored in run.json under these names.
+
+    Attributes:
+        card: The model's card, before it has scores or a threshold of its own.
+        shrink: The KPU averages squares of this many pixels a side, before the first trained layer.
+        layers: The trained layers before the head.
+        batch: Pictures in each step.
+        epochs: How many times the run is validated and saved.
+        epoch_pictures: Pictures in each epoch.
+        seed: Of every random choice.
+        negative_share: The share of the pictures that are generated scenes with no object.
+        adds_nothing: Whether the card's last label is `nothing`, which is no class of the data.
+    """
+
     card: Card
-    shrink: int  # the KPU averages squares of this many pixels a side before the first trained layer
+    shrink: int
     layers: tuple[PlannedLayer, ...]
     batch: int = 8
     epochs: int = 1
     epoch_pictures: int = 1
     seed: int = 0
-    negative_share: float = 0.0  # of the pictures, which are generated scenes with no object
-    adds_nothing: bool = False  # the card's last label is `nothing`, which is no class of the data
+    negative_share: float = 0.0
+    adds_nothing: bool = False
 
     @classmethod
     def from_dict(cls, saved: dict[str, Any]) -> Self:
-        nested: dict[str, Any] = {
-            "card": Card(**saved["card"]),
-            "layers": tuple(PlannedLayer(**x) for x in saved["layers"]),
-        }
-        return cls(**saved | nested)
+        """Rebuild a plan from what `dataclasses.asdict` gave. `check_plan` says whether it can be used."""
+        card = Card(**saved["card"])
+        layers = tuple(PlannedLayer(**layer) for layer in saved["layers"])
+        values: dict[str, Any] = {**saved, "card": card, "layers": layers}
+        return cls(**values)
 
     @property
-    def working_size(self) -> tuple[int, int]:
-        return self.card.input_size[0] // self.shrink, self.card.input_size[1] // self.shrink
+    def working_size(self) -> Size:
+        """The size of the picture that the first trained layer takes."""
+        width, height = self.card.input_size
+        return width // self.shrink, height // self.shrink
+
+    @property
+    def scale(self) -> float:
+        """The network's working pixels to one of the camera's."""
+        _, _, view_width, _ = self.card.crop
+        return self.working_size[0] / view_width
+
+    @property
+    def total_pictures(self) -> int:
+        """How many pictures the whole run is shown."""
+        return self.epochs * self.epoch_pictures
 
     @property
     def data_labels(self) -> tuple[str, ...]:
@@ -47,6 +77,7 @@ class Plan:
 
     @property
     def pretrained(self) -> bool:
+        """Whether the network starts with MobileNet's layers."""
         return self.layers[0].pretrained
 
     @property
@@ -58,7 +89,8 @@ class Plan:
         return [(anchor, value) for anchor in range(len(self.card.anchors)) for value in values]
 
     @property
-    def grid(self) -> tuple[int, int]:
+    def grid(self) -> Size:
+        """The columns and rows of the head's map."""
         last = self.shapes[-1].output
         return last.width, last.height
 

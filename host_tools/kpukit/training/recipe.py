@@ -5,11 +5,10 @@ import re
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import NDArray
 
 from kpukit.core.card import Card, centre_crop
 from kpukit.core.errors import KpukitError
-from kpukit.core.geometry import FRAME_SIZE
+from kpukit.core.geometry import FRAME_SIZE, Floats, Size
 from kpukit.data.check import TINY
 from kpukit.data.dataset import Dataset
 from kpukit.device.builds import builds_with_room
@@ -18,47 +17,58 @@ from kpukit.kmodel import limits
 from kpukit.kmodel.card import STOCK_ANCHORS, STOCK_MAX_ENTRIES
 from kpukit.kmodel.estimate import estimate_chain
 from kpukit.training import layers
-from kpukit.training.anchors import fit_anchors
-from kpukit.training.layers import THUMBNAIL, WIDTH, NetworkSize
-from kpukit.training.plan import Plan
+from kpukit.training.layers import THUMBNAIL, WIDTH, NetworkSize, PlannedLayers
+from kpukit.training.plan import SHRINKS, Plan
+from kpukit.training.targets import fit_anchors
 
-IOU = 0.5  # of NMS
-FINE_ANCHORS = 2  # where run_yolo2 cannot decode the grid anyway: more gain nothing, and cost the board time
+FEWEST_PICTURES = {"detector": 8000, "classifier": 3000}  # that a run is shown, unless the user says otherwise
+
+_NMS_IOU = 0.5
+_FINE_ANCHORS = 2  # where run_yolo2 cannot decode the grid anyway: more gain nothing, and cost the board time
 
 # An object's size is the square root of its box's area, in pixels.
-SMALL = 22  # a class that has a quarter of its objects under this needs cells of 8 pixels, not 16
-HUGE = 120  # but a network with such cells does not see far enough for objects over this
-LARGE = 72  # where three quarters of every class are over this, cells of 32 pixels place them better
+_SMALL = 22  # a class that has a quarter of its objects under this needs cells of 8 pixels, not 16
+_HUGE = 120  # but a network with such cells does not see far enough for objects over this
+_LARGE = 72  # where three quarters of every class are over this, cells of 32 pixels place them better
+_STRAY_SHARE = 0.02  # a class with fewer boxes than this share of the commonest one's decides nothing
+_TINY_SHARE = 0.15  # of the objects, for a warning
 
-FEW_BOXES = 300  # under this many, a detector of middling objects starts from ImageNet
-PHOTO = 200  # pixels: a classifier's pictures of this size have detail for all that the camera gives
+_FEW_BOXES = 300  # under this many, a detector of middling objects starts from ImageNet
+_PHOTO = 200  # pixels: a classifier's pictures of this size have detail for all that the camera gives
+_NEARLY_SQUARE = 1.15  # width over height
+_SMALLEST_IMG = 16
+_IMG = re.compile(r"\s*(?P<width>\d{1,6})(?:\s*[x×*,\s]\s*(?P<height>\d{1,6}))?\s*", re.IGNORECASE)
 
-# Work is counted in a forward pass's multiply-adds, a depthwise one as three, plus what else a picture costs.
-WORK = 9e12  # about nine minutes on two cores
-PICTURE_WORK, PIXEL_WORK = 8e6, 400
-MOST_PASSES = {"detector": (250, 150), "classifier": (100, 40)}  # over small data: from scratch, and from ImageNet
-FEWEST_PASSES = 5
-FEWEST_PICTURES = {"detector": 8000, "classifier": 3000}
-EPOCHS = 20
-# Of the pictures, from scratch and from ImageNet, whose features answer to far more of the world than the data shows.
-NEGATIVE_SHARE = (0.1, 0.2)
+# Work is counted in a forward pass's multiply-adds, plus what else a picture costs.
+_WORK = 9e12  # about nine minutes on two cores
+_DEPTHWISE_COST = 3  # on a PC, as a number of ordinary multiply-adds
+_PICTURE_WORK = 8e6
+_PIXEL_WORK = 400
+_MOST_PASSES = {"detector": 250, "classifier": 100}  # over small data
+_MOST_PRETRAINED_PASSES = {"detector": 150, "classifier": 40}
+_FEWEST_PASSES = 5
+_EPOCHS = 20
+
+_NEGATIVE_SHARE = 0.1  # of the pictures
+_PRETRAINED_NEGATIVE_SHARE = 0.2  # ImageNet's features answer to far more of the world than the data shows
 
 
 @dataclass(frozen=True)
 class TrainOptions:
-    """What the user asked for. None leaves it to the recipe."""
+    """What the user asked for, under the names that `train` gives them. None leaves it to the recipe."""
 
     epochs: int | None = None
     img: str | None = None
     batch: int | None = None
     size: NetworkSize = "m"
     seed: int = 0
-    stock_grid: bool = False  # keep to what MaixPy's run_yolo2 can decode
+    stock_grid: bool = False
 
 
 def smallness_warning(dataset: Dataset) -> str | None:
-    share = np.mean(_Objects(dataset).sizes < TINY)
-    if share < 0.15:
+    """A warning, if many of a detector's objects are too small for the board to see."""
+    share = np.mean(_ObjectSizes(dataset).sizes < TINY)
+    if share < _TINY_SHARE:
         return None
     return (
         f"{share:.0%} of the objects are under {TINY} pixels across in the camera's 320x240, and many of those will "
@@ -69,127 +79,171 @@ def smallness_warning(dataset: Dataset) -> str | None:
 def wants_pretraining(dataset: Dataset) -> bool:
     """ImageNet's features pay for whole pictures and large objects, a little for a few middling ones, else not."""
     if dataset.task == "classifier":
-        return _picture_size(dataset) > THUMBNAIL
-    objects = _Objects(dataset)
-    return objects.large or (len(objects.sizes) < FEW_BOXES and not objects.small(1))
+        return _typical_long_side(dataset) > THUMBNAIL
+    objects = _ObjectSizes(dataset)
+    few = len(objects.sizes) < _FEW_BOXES
+    return objects.are_large or (few and not objects.are_small(scale=1))
 
 
-def make_plan(dataset: Dataset, wishes: TrainOptions, pretrained: bool, earlier: Plan | None = None) -> Plan:
-    """`earlier` is a run to fine-tune, whose layers are kept. Raises if the board could not run the result."""
-    if earlier and wishes.img is None:
-        capture, shrink = earlier.card.input_size, earlier.shrink
+def make_plan(dataset: Dataset, options: TrainOptions, pretrained: bool, earlier: Plan | None = None) -> Plan:
+    """Decide everything about a run.
+
+    Args:
+        dataset: The data, with a "train" split.
+        options: The user's choices.
+        pretrained: Whether to start from ImageNet weights.
+        earlier: The plan of a run to fine-tune, whose layers are kept.
+
+    Raises:
+        KpukitError: If `options.img` is no usable size, or the board could not run the network.
+    """
+    if earlier and options.img is None:
+        input_size, shrink = earlier.card.input_size, earlier.shrink
+    elif options.img:
+        input_size, shrink = _capture_for(_parse_img(options.img))
     else:
-        capture, shrink = _capture(
-            _parse_img(wishes.img) if wishes.img else _working_size(dataset, wishes.size, pretrained)
-        )
-    adds_nothing = dataset.task == "classifier" and NOTHING not in map(str.casefold, dataset.labels)
+        input_size, shrink = _capture_for(_working_size(dataset, options.size, pretrained))
+
+    has_nothing = NOTHING in map(str.casefold, dataset.labels)
+    adds_nothing = dataset.task == "classifier" and not has_nothing
     labels = (*dataset.labels, NOTHING) if adds_nothing else dataset.labels
-    card = Card("classifier", labels, capture, crop=centre_crop(capture))
-    plan = Plan(card, shrink, (), seed=wishes.seed, adds_nothing=adds_nothing)
-    shape = plan.working_size, WIDTH[wishes.size], pretrained
-    if dataset.task == "classifier":
-        plan = replace(plan, layers=earlier.layers if earlier else layers.classifier(*shape))
-    else:
-        objects, scale = _Objects(dataset), plan.working_size[0] / plan.card.crop[2]
-        if earlier:
-            network = earlier.layers
-        elif objects.large:
-            network = layers.coarse_detector(*shape, len(dataset.labels))
-        elif objects.small(scale) and not wishes.stock_grid:
-            network = layers.fine_detector(*shape)
-        else:
-            network = layers.detector(*shape)
-        plan = _with_anchors(replace(plan, layers=network), objects.shapes * scale)
-    _check(plan)
-    plan = replace(plan, negative_share=NEGATIVE_SHARE[plan.pretrained])
-    return _scheduled(plan, len(dataset.splits["train"]), wishes)
+    # A detector's card needs its anchors, which need the grid, so it starts as a classifier's.
+    card = Card("classifier", labels, input_size, crop=centre_crop(input_size))
+    plan = Plan(card, shrink, (), seed=options.seed, adds_nothing=adds_nothing)
+    plan = replace(plan, layers=earlier.layers if earlier else _network(dataset, plan, options, pretrained))
+    if dataset.task == "detector":
+        plan = _with_anchors(plan, _ObjectSizes(dataset).sides * plan.scale)
+    _check_fits_board(plan)
+
+    plan = replace(plan, negative_share=_PRETRAINED_NEGATIVE_SHARE if plan.pretrained else _NEGATIVE_SHARE)
+    return _with_schedule(plan, len(dataset.splits["train"]), options)
 
 
-class _Objects:
-    """The training boxes, in camera pixels."""
+class _ObjectSizes:
+    """How large the training boxes are, in camera pixels."""
 
     def __init__(self, dataset: Dataset) -> None:
         samples = dataset.splits["train"]
-        self.shapes = np.concatenate([sample.camera_sizes[~sample.ignored] for sample in samples])
-        self.sizes = np.sqrt(self.shapes.prod(1))
+        self.sides = np.concatenate([sample.camera_sizes[~sample.ignored] for sample in samples])
+        self.sizes = np.sqrt(self.sides.prod(axis=1))
         classes = np.concatenate([sample.classes[~sample.ignored] for sample in samples])
         counts = np.bincount(classes)
-        common = np.flatnonzero(counts >= 0.02 * counts.max())  # a stray label decides nothing
-        self._smallest = min(float(np.percentile(self.sizes[classes == label], 25)) for label in common)
+        common = np.flatnonzero(counts >= _STRAY_SHARE * counts.max())
+        quartiles = [np.percentile(self.sizes[classes == label], 25) for label in common]
+        self._lowest_quartile = float(min(quartiles))
 
     @property
-    def large(self) -> bool:
-        return self._smallest >= LARGE
+    def are_large(self) -> bool:
+        """Whether the coarse grid suits them."""
+        return self._lowest_quartile >= _LARGE
 
-    def small(self, scale: float) -> bool:
+    def are_small(self, scale: float) -> bool:
         """Whether they need the fine grid, at this many of the network's pixels to one of the camera's."""
-        return self._smallest * scale < SMALL and float(np.percentile(self.sizes, 95)) * scale < HUGE
+        largest = float(np.percentile(self.sizes, 95))
+        return self._lowest_quartile * scale < _SMALL and largest * scale < _HUGE
 
 
-def _picture_size(dataset: Dataset) -> float:
+def _typical_long_side(dataset: Dataset) -> float:
     return float(np.median([max(sample.size) for sample in dataset.splits["train"]]))
 
 
-def _working_size(dataset: Dataset, size: NetworkSize, pretrained: bool) -> tuple[int, int]:
+def _working_size(dataset: Dataset, size: NetworkSize, pretrained: bool) -> Size:
     """MobileNet does best on as many pixels as it learnt from. It has no narrower form, so size s gives it fewer."""
     if dataset.task == "detector":
-        return (160, 120) if size == "s" and _Objects(dataset).large else FRAME_SIZE
-    if _picture_size(dataset) <= THUMBNAIL:
+        return (160, 120) if size == "s" and _ObjectSizes(dataset).are_large else FRAME_SIZE
+    long_side = _typical_long_side(dataset)
+    if long_side <= THUMBNAIL:
         return 32, 32
-    square = np.median([sample.size[0] / sample.size[1] for sample in dataset.splits["train"]]) < 1.15
-    if pretrained and size != "s" and _picture_size(dataset) >= PHOTO:
+    widths, heights = np.array([sample.size for sample in dataset.splits["train"]]).T
+    square = np.median(widths / heights) < _NEARLY_SQUARE
+    if pretrained and size != "s" and long_side >= _PHOTO:
         return (224, 224) if square else FRAME_SIZE
     return (128, 128) if square else (160, 120)
 
 
-def _parse_img(text: str) -> tuple[int, int]:
+def _parse_img(text: str) -> Size:
     """WxH, or the long side alone as YOLO's tools take it."""
-    match = re.fullmatch(r"\s*(\d{1,6})(?:\s*[x×*,\s]\s*(\d{1,6}))?\s*", text, re.IGNORECASE)
+    match = _IMG.fullmatch(text)
     if not match:
-        raise KpukitError(f"--img {text} is not a size. Give width and height, as in --img 160x120.")
-    width = int(match[1])
-    height = int(match[2] or round(width * FRAME_SIZE[1] / FRAME_SIZE[0]))
-    if width > FRAME_SIZE[0] or height > FRAME_SIZE[1]:
+        raise KpukitError(f'`img={text}` is not a size. Give width and height, as in `img="160x120"`.')
+    frame_width, frame_height = FRAME_SIZE
+    width = int(match["width"])
+    height = int(match["height"] or round(width * frame_height / frame_width))
+    if width > frame_width or height > frame_height:
         raise KpukitError(
-            f"--img {text} is larger than the 320x240 that the board's camera gives the KPU. Leave --img out: pictures "
+            f"`img={text}` is larger than the 320x240 that the board's camera gives the KPU. Leave `img` out: pictures "
             "of any size are fitted into that frame. For small objects, move the camera nearer."
         )
-    if min(width, height) < 16:
-        raise KpukitError(f"--img {text} is too small to hold a picture. Give at least 16 pixels a side.")
+    if min(width, height) < _SMALLEST_IMG:
+        raise KpukitError(f"`img={text}` is too small to hold a picture. Give at least {_SMALLEST_IMG} pixels a side.")
     return width, height
 
 
-def _capture(working: tuple[int, int]) -> tuple[tuple[int, int], int]:
+def _capture_for(working_size: Size) -> tuple[Size, int]:
     """The input size and shrink. The KPU's averaging is free and smooth, where the board's resize drops pixels."""
-    shrink = next(s for s in (4, 2, 1) if working[0] * s <= FRAME_SIZE[0] and working[1] * s <= FRAME_SIZE[1])
-    return (working[0] * shrink, working[1] * shrink), shrink
+    width, height = working_size
+    most = min(FRAME_SIZE[0] // width, FRAME_SIZE[1] // height)
+    shrink = max(factor for factor in SHRINKS if factor <= most)
+    return (width * shrink, height * shrink), shrink
 
 
-def _with_anchors(plan: Plan, sizes: NDArray[np.floating]) -> Plan:
-    stock = math.prod(plan.grid) * STOCK_ANCHORS <= STOCK_MAX_ENTRIES
-    anchors = fit_anchors(sizes, STOCK_ANCHORS if stock else FINE_ANCHORS)
-    in_cells = np.maximum(anchors * plan.grid / plan.working_size, 0.01).round(3)
-    return replace(plan, card=replace(plan.card, task="detector", anchors=tuple(in_cells), iou=IOU))
+def _network(dataset: Dataset, plan: Plan, options: TrainOptions, pretrained: bool) -> PlannedLayers:
+    size = plan.working_size
+    width = WIDTH[options.size]
+    if dataset.task == "classifier":
+        return layers.classifier(size, width, pretrained)
+    objects = _ObjectSizes(dataset)
+    if objects.are_large:
+        return layers.coarse_detector(size, width, pretrained, len(dataset.labels))
+    if objects.are_small(plan.scale) and not options.stock_grid:
+        return layers.fine_detector(size, width, pretrained)
+    return layers.detector(size, width, pretrained)
 
 
-def _check(plan: Plan) -> None:
+def _with_anchors(plan: Plan, box_sides: Floats) -> Plan:
+    """Make the plan a detector's, for boxes of these widths and heights in working pixels."""
+    suits_run_yolo2 = math.prod(plan.grid) * STOCK_ANCHORS <= STOCK_MAX_ENTRIES
+    in_pixels = fit_anchors(box_sides, STOCK_ANCHORS if suits_run_yolo2 else _FINE_ANCHORS)
+    in_cells = in_pixels * plan.grid / plan.working_size
+    anchors = np.maximum(in_cells, 0.01).round(3)
+    card = replace(plan.card, task="detector", anchors=tuple(anchors), iou=_NMS_IOU)
+    return replace(plan, card=card)
+
+
+def _check_fits_board(plan: Plan) -> None:
     limits.check(plan.shapes)
-    cost = estimate_chain(plan.shapes)
-    if not builds_with_room(cost.main_ram_bytes):
+    ram_bytes = estimate_chain(plan.shapes).main_ram_bytes
+    if not builds_with_room(ram_bytes):
         raise KpukitError(
-            f"With layer head giving {plan.shapes[-1].output}, the model needs {cost.main_ram_bytes / 2**20:.1f} MiB, "
-            "which no MaixPy build has free. Use fewer classes, --size s or a smaller --img."
+            f"With layer head giving {plan.shapes[-1].output}, the model needs {ram_bytes / 2**20:.1f} MiB, "
+            'which no MaixPy build has free. Use fewer classes, `size="s"` or a smaller `img`.'
         )
 
 
-def _scheduled(plan: Plan, count: int, wishes: TrainOptions) -> Plan:
-    """`--epochs` counts passes over the data. By default an epoch is a twentieth of the work, whatever the data."""
-    detector = plan.card.task == "detector"
-    batch = wishes.batch or (8 if detector else 32 if max(plan.working_size) <= THUMBNAIL else 16)
-    if wishes.epochs:
-        return replace(plan, batch=batch, epochs=wishes.epochs, epoch_pictures=count)
-    work = sum(math.prod(s.weights) * s.output.height * s.output.width * (1 + 2 * s.depthwise) for s in plan.shapes)
-    affordable = WORK * WIDTH[wishes.size] ** 2 / (work + PICTURE_WORK + PIXEL_WORK * math.prod(plan.working_size))
-    passes = MOST_PASSES[plan.card.task][plan.pretrained]
-    pictures = max(min(affordable, passes * count), FEWEST_PASSES * count, FEWEST_PICTURES[plan.card.task])
-    return replace(plan, batch=batch, epochs=EPOCHS, epoch_pictures=math.ceil(pictures / EPOCHS / batch) * batch)
+def _with_schedule(plan: Plan, picture_count: int, options: TrainOptions) -> Plan:
+    """The user's epochs are passes over the data. By default an epoch is a twentieth of the work, whatever the data."""
+    batch = options.batch or _default_batch(plan)
+    if options.epochs:
+        return replace(plan, batch=batch, epochs=options.epochs, epoch_pictures=picture_count)
+
+    task = plan.card.task
+    affordable = _WORK * WIDTH[options.size] ** 2 / _work_per_picture(plan)
+    most_passes = _MOST_PRETRAINED_PASSES[task] if plan.pretrained else _MOST_PASSES[task]
+    pictures = min(affordable, most_passes * picture_count)
+    pictures = max(pictures, _FEWEST_PASSES * picture_count, FEWEST_PICTURES[task])
+    epoch_steps = math.ceil(pictures / _EPOCHS / batch)
+    return replace(plan, batch=batch, epochs=_EPOCHS, epoch_pictures=epoch_steps * batch)
+
+
+def _default_batch(plan: Plan) -> int:
+    if plan.card.task == "detector":
+        return 8
+    return 32 if max(plan.working_size) <= THUMBNAIL else 16
+
+
+def _work_per_picture(plan: Plan) -> float:
+    network_work = 0
+    for shape in plan.shapes:
+        multiply_adds = math.prod(shape.weights) * shape.output.height * shape.output.width
+        network_work += _DEPTHWISE_COST * multiply_adds if shape.depthwise else multiply_adds
+    return network_work + _PICTURE_WORK + _PIXEL_WORK * math.prod(plan.working_size)

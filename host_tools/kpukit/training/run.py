@@ -12,31 +12,49 @@ from typing import Any, Self
 from kpukit.core.errors import KpukitError
 from kpukit.core.files import check_writable, numbered_folder, write_atomically
 from kpukit.core.record import PictureRecord
-from kpukit.training.checks import check_plan, check_types
+from kpukit.training.checks import MOST_MINUTES, check_plan, check_types
 from kpukit.training.plan import Plan
 
 FORMAT = 2  # 1 had no `pictures` and no `remark`
 RUNS = Path("runs")
-RECORD, CHECKPOINT, NETWORK = "run.json", "checkpoint.npz", "model.keras"
-KMODEL, PACKAGE, SCRIPT, REPORT = "model.kmodel", "model.kfpkg", "main.py", "report.html"
+RECORD = "run.json"
+CHECKPOINT = "checkpoint.npz"
+NETWORK = "model.keras"
+KMODEL = "model.kmodel"
+PACKAGE = "model.kfpkg"
+SCRIPT = "main.py"
+REPORT = "report.html"
 FILES = (RECORD, CHECKPOINT, NETWORK, KMODEL, PACKAGE, SCRIPT, REPORT)
-REPLACEMENT = ".replacement"  # where --overwrite trains, so that the old model lasts until the new one is whole
+REPLACEMENT = ".replacement"  # where a run that overwrites is trained, so that the old one lasts until it is whole
 _OUR_RECORD = re.compile(rb'\s*\{\s*"format":\s*\d+,\s*"plan"')
+_DAMAGE = (KpukitError, ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError)
 
 
 @dataclass
 class Run:
-    """What run.json holds."""
+    """A run, and what its run.json holds. The fields other than `folder` are stored under these names.
+
+    Attributes:
+        folder: Where its files are now.
+        plan: The network and its schedule.
+        data: The full path of its data.
+        unlabelled_as_background: As it was given to `train`.
+        minutes: As it was given to `train`.
+        weights: The folder of the earlier run that this one started from.
+        history: The figures of each epoch. It is filled when training ends.
+        remark: What was left out of the validation split, or why there is none.
+        pictures: What it learns, and what it holds out. None in a run that kpukit 0.2.0 began.
+    """
 
     folder: Path
     plan: Plan
     data: str
     unlabelled_as_background: bool = False
     minutes: float | None = None
-    weights: str | None = None  # the earlier run that this one started from
-    history: list[dict[str, float]] = field(default_factory=list)  # filled when training ends
-    remark: str = ""  # what was left out of the validation split, or why there is none
-    pictures: PictureRecord | None = None  # None in a run that kpukit 0.2.0 began
+    weights: str | None = None
+    history: list[dict[str, float]] = field(default_factory=list)
+    remark: str = ""
+    pictures: PictureRecord | None = None
 
     @classmethod
     def open(cls, folder: Path) -> Self:
@@ -52,9 +70,9 @@ class Run:
             saved = json.loads(path.read_bytes())
             if saved.pop("format") <= FORMAT:
                 return cls._from_saved(folder, saved)
-        except (KpukitError, ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError) as e:
-            cause = f"it has no {e}" if isinstance(e, KeyError) else str(e).rstrip(".")
-            raise KpukitError(f"{path} is damaged ({cause}). Restore it, or train again.") from e
+        except _DAMAGE as error:
+            cause = f"it has no {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
+            raise KpukitError(f"{path} is damaged ({cause}). Restore it, or train again.") from error
         raise KpukitError(f"{folder} was made by a newer kpukit. Update this one.")
 
     @classmethod
@@ -64,9 +82,10 @@ class Run:
         run = cls(folder, plan, **saved)
         check_types(run)
         check_plan(run.plan)
-        if not run.data or "\0" in run.data + (run.weights or ""):
+        paths = [run.data, run.weights or ""]
+        if not run.data or any("\0" in path for path in paths):
             raise ValueError("data and weights must be paths")
-        if run.minutes is not None and not 0 < run.minutes <= 10**4:
+        if run.minutes is not None and not 0 < run.minutes <= MOST_MINUTES:
             raise ValueError(f"minutes is {run.minutes}")
         if pictures is not None:
             run.pictures = PictureRecord.from_bytes(base64.b64decode(pictures, validate=True))
@@ -76,7 +95,8 @@ class Run:
         """Write run.json, in today's format."""
         saved = {"format": FORMAT} | asdict(replace(self, pictures=None))
         del saved["folder"]
-        saved["pictures"] = self.pictures and base64.b64encode(self.pictures.to_bytes()).decode()
+        if self.pictures:
+            saved["pictures"] = base64.b64encode(self.pictures.to_bytes()).decode()
         write_atomically(self.folder / RECORD, json.dumps(saved, indent=1).encode())
 
     @property
@@ -98,7 +118,8 @@ class Run:
         Raises:
             KpukitError: If the file is missing or damaged, or is not the network that run.json describes.
         """
-        path, advice = self.folder / NETWORK, "Copy it again from where the run was trained, or train again."
+        path = self.folder / NETWORK
+        advice = "Copy it again from where the run was trained, or train again."
         if not path.is_file():
             raise KpukitError(f"{path}, the run's trained network, is missing. {advice}")
         from kpukit.compiler.backend import keras
@@ -110,12 +131,7 @@ class Run:
             network = keras.saving.load_model(path)
         except Exception as error:  # zipfile, h5py and Keras each have several kinds for a damaged file
             raise KpukitError(f"{path} is damaged or cut short. {advice}") from error
-        width, height = self.plan.card.input_size
-        kernels = {layer.name: tuple(layer.kernel.shape) for layer in network.layers if hasattr(layer, "kernel")}
-        wanted = {layer.name: layer.channels for layer in self.plan.layers} | {"head": len(self.plan.channels)}
-        depthwise = {layer.name for layer in self.plan.layers if layer.depthwise}
-        found = {name: kernel[2 if name in depthwise else 3] for name, kernel in kernels.items() if name in wanted}
-        if found != wanted or tuple(network.input_shape[1:]) != (height, width, 3):
+        if not _is_planned(network, self.plan):
             raise KpukitError(f"{path} is not the network that {RECORD} describes. {advice}")
         return network
 
@@ -141,15 +157,16 @@ def check_folder(out: Path, overwrite: bool = False) -> None:
     taken = [name for name in FILES if name != SCRIPT and (out / name).exists()]
     if not taken:
         return
-    if not (out / RECORD).is_file() or not _OUR_RECORD.match((out / RECORD).read_bytes()):
+    record = out / RECORD
+    if not record.is_file() or not _OUR_RECORD.match(record.read_bytes()):
         raise KpukitError(
-            f"{out} holds {taken[-1]}, but is no run of kpukit's, so not even --overwrite replaces it. "
-            "Give another --out, or move that file away."
+            f"{out} holds {taken[-1]}, but is no run of kpukit's, so not even `overwrite=True` replaces it. "
+            "Give another `out`, or move that file away."
         )
     if not overwrite:
-        resume = "--resume to carry on with it, " if _is_unfinished(latest_in(out)) else ""
+        resume = "`resume=True` to carry on with it, " if _is_unfinished(latest_in(out)) else ""
         raise KpukitError(
-            f"{out} already holds {taken[-1]}. Add {resume}--overwrite to replace it, or give another --out."
+            f"{out} already holds {taken[-1]}. Add {resume}`overwrite=True` to replace it, or give another `out`."
         )
 
 
@@ -193,7 +210,7 @@ def interrupted_folder(data: str, runs: Path = RUNS) -> Path:
     """
     folders = [latest_in(record.parent) for record in runs.glob(f"*/{RECORD}")]
     damage = None
-    for folder in sorted(filter(_is_unfinished, folders), key=lambda each: -(each / RECORD).stat().st_mtime):
+    for folder in sorted(filter(_is_unfinished, folders), key=_saved_at, reverse=True):
         try:
             run = Run.open(folder)
         except KpukitError as error:
@@ -202,8 +219,23 @@ def interrupted_folder(data: str, runs: Path = RUNS) -> Path:
         if run.data == data:
             return run.home
     raise damage or KpukitError(
-        f"No unfinished run on {data} is in {runs}. Name its folder with --out, or leave out --resume."
+        f"No unfinished run on {data} is in {runs}. Name its folder with `out`, or leave out `resume=True`."
     )
+
+
+def _is_planned(network: Any, plan: Plan) -> bool:
+    """Whether a Keras model has the plan's input, and its convolutions by name and number of channels."""
+    width, height = plan.card.input_size
+    if tuple(network.input_shape[1:]) != (height, width, 3):
+        return False
+    channels = {layer.name: layer.output.shape[-1] for layer in network.layers if hasattr(layer, "kernel")}
+    planned = {layer.name: layer.channels for layer in plan.layers}
+    planned["head"] = len(plan.channels)
+    return planned.items() <= channels.items()
+
+
+def _saved_at(folder: Path) -> float:
+    return (folder / RECORD).stat().st_mtime
 
 
 def _is_unfinished(folder: Path) -> bool:

@@ -18,7 +18,7 @@ from kpukit.kmodel.card import check_room
 from kpukit.training import unrecorded
 from kpukit.training.run import CHECKPOINT, Run
 
-_USED = ("train", "val")  # the test split is never looked at
+_USED_SPLITS = ("train", "val")  # the test split is never looked at
 
 
 def new_division(dataset: Dataset, data: Path, earlier: Run | None, reporter: Reporter) -> Division:
@@ -64,31 +64,38 @@ def pictures_of(run: Run, data: Path, reporter: Reporter) -> Division:
     """
     scan = _scanned(_with_classes_of(run, data, reporter), reporter)
     if run.pictures is None:
-        division = _worked_out(run, scan, data) or unrecorded.assume_the_worst(scan)
+        division = _recovered_division(run, scan, data) or unrecorded.assume_the_worst(scan)
         if division.record.complete or not run.trained:  # a finished run may yet be shown its data as it was
             run.pictures, run.remark = division.record, division.remark
             run.save()
         return division
 
     division = recall(scan, run.pictures, run.remark)
-    train, val = division.dataset.splits["train"], division.dataset.splits["val"]
+    train = division.dataset.splits["train"]
+    val = division.dataset.splits["val"]
     if not has_objects(train):
         if not run.trained:
             raise KpukitError(
                 f"{data} has none of the pictures that {run.home} was training on. Give the same data, or train anew."
             )
-        calibration = scan.dataset.splits["train"]
-        return replace(division, dataset=replace(scan.dataset, splits={"train": calibration, "val": val}))
-    if gone := len(run.pictures.trained) - len(train):
+        # Compiling needs training pictures only for calibration, and any will do.
+        splits = {"train": scan.dataset.splits["train"], "val": val}
+        return replace(division, dataset=replace(scan.dataset, splits=splits))
+    gone = len(run.pictures.trained) - len(train)
+    if gone:
         reporter.warn(f"The run began with {counted(gone, 'training picture')} that {data} no longer has.")
     if len(scan.dataset.samples) > len(train) + len(val):
-        reporter.say("The run keeps to the pictures that it began with. To learn others, train with --weights.")
+        reporter.say(f"The run keeps to the pictures that it began with. To learn others: {_fine_tuning_command(run)}")
     return division
+
+
+def _fine_tuning_command(run: Run) -> str:
+    return f'kpukit train DATA --weights "{run.home}"'
 
 
 def _scanned(dataset: Dataset, reporter: Reporter) -> Scan:
     check_has_training(dataset)
-    scan = Scan.of(dataset, _USED, reporter)
+    scan = Scan.of(dataset, _USED_SPLITS, reporter)
     report_problems(scan.dataset, reporter)
     if "train" not in scan.dataset.splits:
         raise KpukitError(f"No training picture in {dataset.root} can be decoded. Copy or download the data again.")
@@ -96,11 +103,12 @@ def _scanned(dataset: Dataset, reporter: Reporter) -> Scan:
 
 
 def _with_classes_of(run: Run, data: Path, reporter: Reporter) -> Dataset:
-    dataset, card = load_dataset(data, unlabelled_as_background=run.unlabelled_as_background), run.plan.card
+    card = run.plan.card
+    dataset = load_dataset(data, unlabelled_as_background=run.unlabelled_as_background)
     if dataset.task != card.task or not set(run.plan.data_labels) <= set(dataset.labels):
         raise KpukitError(
             f"{data} does not have the classes that {run.home} was trained on. Give the same data, "
-            f'or learn the new classes in a new run with --weights "{run.home}".'
+            f"or learn the new classes in a new run: {_fine_tuning_command(run)}"
         )
     return in_model_order(dataset, card.labels, reporter)
 
@@ -112,21 +120,23 @@ def _record_of(earlier: Run, data: Path) -> PictureRecord:
     for place in dict.fromkeys((Path(earlier.data), data.resolve())):
         with suppress(KpukitError):
             scan = _scanned(_with_classes_of(earlier, place, SILENT), SILENT)
-            if division := _worked_out(earlier, scan, place):
+            if division := _recovered_division(earlier, scan, place):
                 return division.record
             if place == Path(earlier.data):
                 return unrecorded.assume_the_worst(scan).record
     return PictureRecord(complete=False)
 
 
-def _worked_out(run: Run, scan: Scan, data: Path) -> Division | None:
+def _recovered_division(run: Run, scan: Scan, data: Path) -> Division | None:
     """The splits of a run that 0.2.0 began, if they can be told."""
     from kpukit.training.session import last_figures
 
     if not run.trained and not (run.folder / CHECKPOINT).exists():  # it has learnt nothing yet
-        return divide(scan, _record_of(Run.open(Path(run.weights)), data) if run.weights else None)
+        inherited = _record_of(Run.open(Path(run.weights)), data) if run.weights else None
+        return divide(scan, inherited)
 
-    def witness(samples: list[Sample]) -> bool:
-        return unrecorded.same_figures(*last_figures(run, samples))
+    def was_validated_on(samples: list[Sample]) -> bool:
+        noted, measured = last_figures(run, samples)
+        return unrecorded.same_figures(noted, measured)
 
-    return unrecorded.recover(scan, witness, run)
+    return unrecorded.recover_division(scan, was_validated_on, run)

@@ -11,45 +11,55 @@ from pathlib import Path
 
 from PIL import Image
 
-from kpukit.api.check import check
-from kpukit.api.synth import synth
-from kpukit.data.dataset import Dataset
+import kpukit
 from kpukit.data.formats import voc
-from kpukit.data.synth.signs import draw_sign_cards
+from kpukit.data.synth.signs import draw_signs
 
-SIZE = 640, 480
+SCALE = 2  # times the camera's frame
+SIZE = (320 * SCALE, 240 * SCALE)
 DISTINCT = 200
+DECODED_ONE_IN = 10
 
 
-def make_set(scratch: Path, count: int) -> Dataset:
+def make_set(scratch: Path, count: int) -> kpukit.Dataset:
     """A VOC set of `count` JPEGs in three splits: links to a few drawn scenes, to spare the disk."""
-    scenes = synth(draw_sign_cards(scratch / "cards"), scratch / "scenes", DISTINCT)
+    scenes = kpukit.synth(draw_signs(scratch / "signs"), scratch / "scenes", DISTINCT)
     root = scratch / "voc"
     (root / "JPEGImages").mkdir(parents=True)
-    large = replace(scenes, root=root, splits={split: [] for split in scenes.splits})
-    for split, samples in scenes.splits.items():
-        for sample in samples:
-            Image.open(sample.path).resize(SIZE).save(sample.path, quality=85)
-            for copy in range(count // DISTINCT):
-                path = root / "JPEGImages" / f"{copy}_{sample.path.name}"
-                path.hardlink_to(sample.path)
-                large.splits[split].append(replace(sample, path=path, size=SIZE, boxes=sample.boxes * 2))
-    voc.write(large, root)
-    return large
+    splits: dict[str, list[kpukit.Sample]] = {split: [] for split in scenes.splits}
+    for split, scene in scenes.members:
+        Image.open(scene.path).resize(SIZE).save(scene.path, quality=85)
+        for copy in range(count // DISTINCT):
+            path = root / "JPEGImages" / f"{copy}_{scene.path.name}"
+            path.hardlink_to(scene.path)
+            splits[split].append(replace(scene, path=path, size=SIZE, boxes=scene.boxes * SCALE))
+    dataset = replace(scenes, root=root, splits=splits)
+    voc.write(dataset, root)
+    return dataset
+
+
+def decoding_seconds(dataset: kpukit.Dataset) -> float:
+    """The CPU time to decode every picture in full, judged from some of them."""
+    paths = sorted(sample.path for sample in dataset.samples)
+    start = time.process_time()
+    for path in paths[::DECODED_ONE_IN]:
+        Image.open(path).load()
+    return (time.process_time() - start) * DECODED_ONE_IN
 
 
 def main() -> None:
+    """Make the data set, and print the times."""
+    count = int(sys.argv[1]) if len(sys.argv) > 1 else 20_000
+    check = kpukit.check  # imported now, and not while the clock runs
     with tempfile.TemporaryDirectory() as scratch:
-        dataset = make_set(Path(scratch), int(sys.argv[1]) if len(sys.argv) > 1 else 20_000)
-        wall, cpu = time.perf_counter(), time.process_time()
-        checked = check(dataset.root)
-        wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
-        paths = sorted((dataset.root / "JPEGImages").iterdir())
-        start = time.process_time()
-        for path in paths[::10]:
-            Image.open(path).load()
-        decoding = (time.process_time() - start) * 10
-    print(f"{checked}: {wall:.1f} s, or {cpu:.1f} s of CPU, which is {cpu / decoding:.2f} of decoding them in full")
+        dataset = make_set(Path(scratch), count)
+        wall_start = time.perf_counter()
+        cpu_start = time.process_time()
+        report = check(dataset.root)
+        wall = time.perf_counter() - wall_start
+        cpu = time.process_time() - cpu_start
+        share = cpu / decoding_seconds(dataset)
+    print(f"{report.dataset}: {wall:.1f} s, or {cpu:.1f} s of CPU, which is {share:.2f} of decoding them in full")
 
 
 if __name__ == "__main__":

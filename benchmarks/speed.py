@@ -80,9 +80,9 @@ def apart(work: Callable[..., None], *arguments: int) -> None:
 
 
 def draw_cards() -> None:
-    from kpukit.data.synth.signs import draw_sign_cards
+    from kpukit.data.synth.signs import draw_signs
 
-    draw_sign_cards(Path("cards"))
+    draw_signs(Path("cards"))
 
 
 def film_and_photograph(count: int) -> None:

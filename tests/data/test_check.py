@@ -3,6 +3,7 @@ import json
 import pytest
 from PIL import Image
 
+import kpukit
 from kpukit.media.draw import class_colour
 from kpukit.media.pictures import read_picture
 from support.datasets import pattern, voc, voc_object, write_files
@@ -98,3 +99,19 @@ def test_checking_again_redraws_the_sheet(tmp_path, run_cli, name):
 def test_the_sheet_replaces_no_other_file(tmp_path, run_cli, name, message):
     result = run_cli("check", write_files(tmp_path, {"a.jpg": None, "a.xml": XML}), "--sheet", tmp_path / name)
     assert (result.exit_code, message in result.stderr) == (1, True)
+
+
+def test_the_job_gives_a_typed_report(tmp_path):
+    data = write_files(tmp_path / "in", {"a.jpg": None, "a.xml": XML, "b.jpg": None})
+    report = kpukit.check(str(data), sheet=str(tmp_path / "sheet.png"))
+    assert report.splits == {"train": kpukit.SplitSummary(images=1, boxes=1, backgrounds=0)}
+    assert report.classes == (kpukit.ClassSummary("cat", {"train": 1}, kpukit.BoxSizes(*[(160, 80)] * 3)),)
+    assert repr(report) == "<DataReport: 1 pictures (1 train) with 1 boxes, 1 problem>"
+    assert (tmp_path / "sheet.png").is_file()
+
+
+def test_a_problem_names_an_argument_in_python_and_a_flag_on_the_command_line(tmp_path, run_cli):
+    write_files(tmp_path, {"a.jpg": None, "a.xml": XML, "b.jpg": None})
+    assert "`unlabelled_as_background=True`" in kpukit.check(tmp_path).problems[0].message
+    assert "use --unlabelled-as-background if" in run_cli("check", tmp_path).stdout
+    assert "use --unlabelled-as-background if" in run_cli("check", tmp_path, "--json").stdout

@@ -4,6 +4,7 @@ import cv2
 import numpy as np
 import pytest
 
+import kpukit
 from kpukit import KpukitError
 from kpukit.api import collect as collecting
 from kpukit.media.pictures import read_picture
@@ -90,7 +91,7 @@ def test_the_space_bar_saves_the_frame_on_show(tmp_path, video, monkeypatch, end
             return keys or []
 
     monkeypatch.setattr(collecting, "_window", lambda *_, **__: Window())
-    assert len(collecting.collect(tmp_path / "out", video)) == 2
+    assert len(kpukit.collect(tmp_path / "out", video, pick=True)) == 2
     assert saved_frames(tmp_path / "out") == [0, 2]
 
 
@@ -107,3 +108,17 @@ def test_the_space_bar_saves_the_frame_on_show(tmp_path, video, monkeypatch, end
 def test_bad_requests_save_nothing(tmp_path, run_cli, video, options, message):
     result = run_cli("collect", tmp_path / "out", "--source", video, *options)
     assert (result.exit_code, message in result.stderr, (tmp_path / "out").exists()) == (1, True, False)
+
+
+def test_the_job_samples_a_video_as_the_command_does(tmp_path, video):
+    saved = kpukit.collect(str(tmp_path), str(video), label="cup")
+    assert saved == sorted((tmp_path / "cup").iterdir())
+    assert saved_frames(tmp_path / "cup") == [0, 5, 10, 15]
+
+
+def test_a_port_in_the_environment_does_not_make_the_board_the_source(tmp_path, run_cli, monkeypatch):
+    opened = []
+    monkeypatch.setenv("KPUKIT_PORT", str(tmp_path / "port"))
+    monkeypatch.setattr(collecting, "timed_frames", lambda source: opened.append(source) or [])
+    assert run_cli("collect", tmp_path, "--every", 1).exit_code == 0
+    assert opened == [0]

@@ -8,8 +8,8 @@ from faster_coco_eval import COCO
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from kpukit import KpukitError
-from kpukit.api.convert import convert
+import kpukit
+from kpukit import KpukitError, convert
 from kpukit.core.geometry import convert_boxes
 from kpukit.data.dataset import Dataset, Sample
 from kpukit.data.load import load_dataset
@@ -75,7 +75,7 @@ def test_cocos_own_reader_takes_what_is_written(tmp_path, run_cli):
     ]
 
 
-def test_what_is_lost_is_said_and_heic_becomes_jpeg(tmp_path, run_cli):
+def test_what_is_lost_is_reported_and_heic_becomes_jpeg(tmp_path, run_cli):
     files = {"a.heic": None, "a.xml": voc(voc_object(extra="<difficult>1</difficult>")), "b.jpg": None}
     result = run_cli("convert", write_files(tmp_path / "in", files), tmp_path / "out", "--to", "yolo")
     assert "difficult" in result.stderr
@@ -106,3 +106,16 @@ def test_a_failed_conversion_leaves_no_half_set(tmp_path):
     with pytest.raises(KpukitError, match="cannot be read"):
         convert(dataset, tmp_path / "out", "yolo")
     assert not (tmp_path / "out").exists()
+
+
+def test_the_job_takes_a_path_and_does_all_that_the_command_does(tmp_path):
+    data = write_files(tmp_path / "in", PETS | {"b.jpg": None, "b.xml": PETS["a.xml"], "empty.jpg": None})
+    copy = kpukit.convert(str(data), str(tmp_path / "out"), "coco", make_val=True, unlabelled_as_background=True)
+    assert (copy.root, set(copy.splits), len(copy.samples)) == (tmp_path / "out", {"train", "val"}, 3)
+    assert stems(load_dataset(tmp_path / "out")) == stems(copy)
+
+
+def test_a_loaded_data_set_cannot_gain_its_unlabelled_pictures(tmp_path):
+    dataset = load_dataset(write_files(tmp_path / "in", PETS))
+    with pytest.raises(KpukitError, match="load_dataset"):
+        kpukit.convert(dataset, tmp_path / "out", "coco", unlabelled_as_background=True)

@@ -116,7 +116,7 @@ def test_every_form_gives_the_clean_files_box(tmp_path, form):
         ({"a.xml": XML, "a.txt": YOLO_ROW, **NAMES}, [CAT], ["labelled-twice"]),
     ],
 )
-def test_boxes_and_what_is_said_of_them(tmp_path, files, boxes, noted):
+def test_boxes_and_their_problems(tmp_path, files, boxes, noted):
     dataset = load_dataset(write_files(tmp_path, {"a.jpg": None, **files}))
     assert (boxes_of(dataset), kinds(dataset)) == (boxes, noted)
 

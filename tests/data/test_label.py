@@ -5,6 +5,7 @@ import sysconfig
 import pytest
 from PIL import Image
 
+import kpukit
 from kpukit.data.load import load_dataset
 from support import models
 from support.datasets import YOLO_ROW, boxes_of, coco, kinds, labelme, stems, voc, voc_object, write_files
@@ -65,6 +66,11 @@ def test_a_missing_or_failing_editor_loses_no_pre_labels(tmp_path, run_cli, mode
     assert (result.exit_code, message in result.stderr, (tmp_path / "data/a.json").exists()) == (1, True, True)
 
 
+def test_the_job_takes_a_loaded_model(tmp_path, model):
+    data = write_files(tmp_path / "data", {"a.png": RED})
+    assert kpukit.label(str(data), model=kpukit.load(model), open_editor=False) == [data / "a.json"]
+
+
 def test_a_classifier_cannot_pre_label(tmp_path, run_cli):
     write_files(tmp_path, {"a.png": RED, "c.kmodel": models.classifier()})
     assert "Give a detector" in run_cli("label", tmp_path, "--model", tmp_path / "c.kmodel").stderr
@@ -107,7 +113,7 @@ def test_labels_outside_the_folder_are_seen_and_stay_in_force(tmp_path, run_cli,
 def test_a_classifiers_folders_get_no_boxes_unless_they_are_not_classes(tmp_path, run_cli, model, layout, given):
     data = write_files(tmp_path / "pets", {f"{layout.format(name)}/{name}.png": RED for name in ("cat", "dog")})
     command = ["label", data / given, "--model", model, "--no-open"]
-    assert "a folder for each class" in run_cli(*command).stderr
+    assert "add --not-classes" in run_cli(*command).stderr
     assert load_dataset(data).task == "classifier"
     run_cli(*command, "--not-classes")
     assert load_dataset(data).task == "detector"

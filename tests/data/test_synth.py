@@ -4,26 +4,26 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from kpukit.api.synth import synth
+import kpukit
 from kpukit.data.load import load_dataset
 from kpukit.data.synth import scenes
-from kpukit.data.synth.cards import read_cards
-from kpukit.data.synth.signs import draw_sign_cards
+from kpukit.data.synth.artwork import read_artwork
+from kpukit.data.synth.signs import draw_signs
 from kpukit.media.pictures import read_picture
 from support.datasets import boxes_of, write_files
 
 
 @pytest.fixture(scope="module")
 def signs(tmp_path_factory):
-    return draw_sign_cards(tmp_path_factory.mktemp("signs"))
+    return draw_signs(tmp_path_factory.mktemp("signs"))
 
 
 @pytest.fixture
 def bare(monkeypatch):
-    """Scenes of nothing but the cards, on black."""
+    """Scenes of nothing but the signs, on black."""
     monkeypatch.setattr(scenes, "backdrop", lambda *_: np.zeros((240, 320, 3), np.uint8))
     monkeypatch.setattr(scenes, "_photographed", lambda picture, _: picture)
-    for name in ("decoy", "_paper", "_occlude"):
+    for name in ("draw_decoy", "_draw_paper", "_draw_thumb"):
         monkeypatch.setattr(scenes, name, lambda *_: None)
 
 
@@ -34,13 +34,13 @@ def test_two_signs_differ_only_by_direction_and_two_only_by_colour(signs):
     assert (red[250, 250].argmax(), green[250, 250].argmax()) == (0, 1)
 
 
-def test_boxes_hug_the_card_and_it_is_never_mirrored(tmp_path, bare):
+def test_boxes_hug_the_sign_and_it_is_never_mirrored(tmp_path, bare):
     card = Image.new("RGBA", (300, 200))  # with a transparent margin
     card.paste("red", (50, 40, 150, 160))
     card.paste("blue", (150, 40, 250, 160))
-    deck, rng = read_cards(write_files(tmp_path, {"flag.png": card})), np.random.default_rng(0)
+    artwork, rng = read_artwork(write_files(tmp_path, {"flag.png": card})), np.random.default_rng(0)
     for _ in range(40):
-        picture, (box,), _ = scenes.scene(deck, rng, cards=1)
+        picture, (box,), _ = scenes.draw_scene(artwork, rng, signs=1)
         drawn = np.array(Image.fromarray(picture.max(axis=2) > 70).getbbox())
         inside = (box > 0).all() and (box[2:] < (320, 240)).all()
         assert not inside or np.abs(drawn - box).max() < 2.5
@@ -48,17 +48,17 @@ def test_boxes_hug_the_card_and_it_is_never_mirrored(tmp_path, bare):
         assert np.nonzero(lead > 50)[1].mean() < np.nonzero(lead < -50)[1].mean()
 
 
-def test_each_box_has_its_own_cards_class(tmp_path, bare):
+def test_each_box_has_its_own_signs_class(tmp_path, bare):
     cards = {f"{index}.png": Image.new("RGB", (50, 50), name) for index, name in enumerate(["red", "lime", "blue"])}
-    deck, rng = read_cards(write_files(tmp_path, cards)), np.random.default_rng(0)
+    artwork, rng = read_artwork(write_files(tmp_path, cards)), np.random.default_rng(0)
     for _ in range(20):
-        picture, boxes, classes = scenes.scene(deck, rng, cards=3)
+        picture, boxes, classes = scenes.draw_scene(artwork, rng, signs=3)
         xs, ys = ((boxes[:, :2] + boxes[:, 2:]) / 2).astype(int).T
         assert picture[ys, xs].argmax(axis=1).tolist() == classes.tolist()
 
 
 def test_the_set_loads_back_and_a_seed_repeats_it(tmp_path, signs):
-    made = synth(signs, tmp_path / "a", 60)
+    made = kpukit.synth(signs, tmp_path / "a", 60)
     read = load_dataset(tmp_path / "a")
     assert (read.labels, read.problems) == (("danger", "green", "left", "red", "right", "stop"), ())
     assert {split: len(samples) for split, samples in read.splits.items()} == {"train": 48, "val": 6, "test": 6}
@@ -68,12 +68,12 @@ def test_the_set_loads_back_and_a_seed_repeats_it(tmp_path, signs):
     assert {len(sample.boxes) for sample in read.splits["train"]} >= {0, 1, 2, 3}
     first = [
         d.splits["train"][0].path.read_bytes()
-        for d in (made, *(synth(signs, tmp_path / str(s), 10, s) for s in (0, 1)))
+        for d in (made, *(kpukit.synth(str(signs), str(tmp_path / str(s)), 10, s) for s in (0, 1)))
     ]
     assert first[0] == first[1] != first[2]
 
 
-def test_own_backgrounds_several_faces_and_the_sheet(tmp_path, run_cli):
+def test_own_backgrounds_several_pictures_of_a_class_and_the_sheet(tmp_path, run_cli):
     cards = write_files(
         tmp_path / "cards", {f"猫/{n}.jpg": None for n in range(6)} | {"thin.png": Image.new("RGB", (900, 2))}
     )
@@ -90,6 +90,12 @@ def test_own_backgrounds_several_faces_and_the_sheet(tmp_path, run_cli):
     ("files", "message"),
     [({}, "named after its class"), ({"a.png": Image.new("RGBA", (9, 9))}, "transparent"), ({"a.png": b"x"}, "a.png")],
 )
-def test_bad_cards(tmp_path, run_cli, files, message):
+def test_bad_artwork(tmp_path, run_cli, files, message):
     result = run_cli("synth", write_files(tmp_path / "cards", files), tmp_path / "out")
     assert (result.exit_code, message in result.stderr, (tmp_path / "out").exists()) == (1, True, False)
+
+
+@pytest.mark.parametrize(("name", "value"), [("seed", -1), ("turn", -5), ("turn", 200), ("smallest", 0)])
+def test_a_number_out_of_range_is_named(tmp_path, signs, name, value):
+    with pytest.raises(kpukit.KpukitError, match=f"`{name}` is {value}"):
+        kpukit.synth(signs, tmp_path / "out", **{name: value})

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from kpukit.api import label
-from kpukit.data.synth.signs import draw_sign_cards
+from kpukit.data.synth.signs import draw_signs
 from kpukit.media.pictures import read_picture, write_picture
 from kpukit.training import loop
 from support.board import virtual_board
@@ -81,7 +81,7 @@ def test_faces(follow, shared):
 
 
 def test_cards(follow):
-    draw_sign_cards(Path("cards"))
+    draw_signs(Path("cards"))
     assert "The board is running runs/cards" in follow("cards.md", scenes(4))
     assert Path("runs/room/model.kmodel").is_file()
 

@@ -1,97 +1,129 @@
 """Writing a data set in another format."""
 
-import re
 import shutil
 from dataclasses import replace
 from pathlib import Path
+from typing import Literal
 
 from kpukit.core.errors import KpukitError
-from kpukit.core.files import check_outside, whole_folder
+from kpukit.core.files import check_new_folder, check_outside, whole_folder
 from kpukit.core.parallel import on_all_cores
 from kpukit.core.progress import SILENT, Reporter, counted
 from kpukit.data.dataset import Dataset, Sample
 from kpukit.data.formats import coco, voc, yolo
-from kpukit.data.names import folded
+from kpukit.data.load import load_dataset
+from kpukit.data.names import UniqueNames
+from kpukit.data.problems import report_problems
+from kpukit.data.splits import with_validation
 from kpukit.media.pictures import read_header, read_picture, write_picture
 
-WRITERS = {"voc": voc, "yolo": yolo, "coco": coco}
+_WRITERS = {"voc": voc, "yolo": yolo, "coco": coco}
+_COMMON_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp")
+_UPRIGHT = 1  # the EXIF orientation
 
 
 def convert(
-    dataset: Dataset, out: Path, to: str, reporter: Reporter = SILENT, *, with_unreviewed: bool = False
+    data: str | Path | Dataset,
+    out: str | Path,
+    to: Literal["voc", "yolo", "coco"],
+    *,
+    make_val: bool = False,
+    with_unreviewed: bool = False,
+    unlabelled_as_background: bool = False,
+    reporter: Reporter = SILENT,
 ) -> Dataset:
-    """Write a copy of the pictures, with their labels and splits.
+    """Copy a detector's pictures, boxes and splits into a new folder, in another format.
 
     Args:
-        dataset: A detector's data.
-        out: A new or empty folder, which appears whole or not at all.
-        to: One of `WRITERS`.
-        reporter: Hears of the progress, and of what the format cannot hold.
+        data: A folder, a zip, a data.yaml, or a data set that is loaded already.
+        out: A new or empty folder. It appears whole or not at all.
+        to: The format to write.
+        make_val: If there is no "val" split, make the one that training would.
         with_unreviewed: Also copy pictures whose boxes are a model's guesses. In the copy they pass for a person's.
+        unlabelled_as_background: Take a picture that has no label file to show no objects. For a loaded data set,
+            give this to `load_dataset` instead.
+        reporter: Hears of the progress, and of whatever is left out.
 
     Returns:
         The copy.
 
     Raises:
-        KpukitError: If there is nothing to convert, or `out` holds anything or is inside the data.
+        KpukitError: If there are no boxes to convert, or `out` holds anything or is inside the data.
+
+    Example:
+        >>> copy = kpukit.convert("chess.zip", "chess-yolo", to="yolo", make_val=True)
+        >>> print(copy.root, copy.labels)
     """
-    if to not in WRITERS:
-        raise KpukitError(f"{to!r} is not a format that can be written. Use one of {', '.join(WRITERS)}.")
+    out = Path(out)
+    if to not in _WRITERS:
+        raise KpukitError(f"{to!r} is not a format that can be written. Use one of {', '.join(_WRITERS)}.")
+    if isinstance(data, Dataset) and unlabelled_as_background:
+        raise KpukitError("This data set is loaded already. Give `unlabelled_as_background=True` to `load_dataset`.")
+    check_outside(out, data.root if isinstance(data, Dataset) else Path(data))
+    check_new_folder(out)
+
+    if not isinstance(data, Dataset):
+        data = load_dataset(data, unlabelled_as_background=unlabelled_as_background)
+    dataset = with_validation(data, reporter=reporter) if make_val else data
+    report_problems(dataset, reporter)
     if dataset.task != "detector":
         raise KpukitError("A folder for each class has no boxes to convert. To draw some, run `kpukit label`.")
-    check_outside(out, dataset.root)
-    everything = dataset.members if with_unreviewed else _reviewed(dataset, reporter)
-    if to == "yolo" and (ignored := sum(int(sample.ignored.sum()) for _, sample in everything)):
+    check_outside(out, dataset.root)  # which for a data.yaml is the folder that it is in
+    if not with_unreviewed:
+        dataset = _reviewed_only(dataset, reporter)
+    ignored = sum(int(sample.ignored.sum()) for sample in dataset.samples)
+    if ignored and to == "yolo":
         reporter.warn(f"YOLO cannot mark boxes as difficult or crowds, so {ignored:,} of them become ordinary boxes.")
-    splits: dict[str, list[Sample]] = {split: [] for split, _ in everything}
-    taken = {Path(name).stem: 1 for name in yolo.NAME_LISTS}
-    stems = {sample: _fresh_stem(sample.path.stem, taken) for _, sample in everything}
 
-    def copied(member: tuple[str, Sample]) -> tuple[str, Sample]:
-        split, sample = member
-        copy = _copy(sample.path, scratch / WRITERS[to].picture_folder(split), stems[sample])
-        return split, replace(sample, path=copy, reviewed=True)
-
-    with whole_folder(out) as scratch, reporter.task("Copying pictures", len(everything)) as advance:
-        for done, (split, sample) in enumerate(on_all_cores(copied, everything), 1):
-            splits[split].append(sample)
-            advance(done)
-        written = Dataset("detector", to, scratch, dataset.labels, splits)
-        WRITERS[to].write(written, scratch)
-    return written.moved_to(out)
+    with whole_folder(out) as scratch:
+        copy = _copy_pictures(dataset, scratch, to, reporter)
+        _WRITERS[to].write(copy, scratch)
+    return copy.moved_to(out)
 
 
-def _reviewed(dataset: Dataset, reporter: Reporter) -> list[tuple[str, Sample]]:
-    """The members whose boxes a person vouches for. No other format can mark the rest as guesses."""
-    kept = [(split, sample) for split, sample in dataset.members if sample.reviewed]
-    advice = "Review them with `kpukit label`, or add --with-unreviewed to copy them as if a person had drawn them."
-    if not kept:
+def _reviewed_only(dataset: Dataset, reporter: Reporter) -> Dataset:
+    """The pictures whose boxes a person vouches for. No other format can mark the rest as guesses."""
+    reviewed = {sample for sample in dataset.samples if sample.reviewed}
+    unreviewed = [sample for sample in dataset.samples if not sample.reviewed]
+    advice = (
+        "Review them with `kpukit label`, or add `with_unreviewed=True` to copy them as if a person had drawn them."
+    )
+    if not reviewed:
         raise KpukitError(f"All the boxes in {dataset.root} are a model's guesses that nobody has reviewed. {advice}")
-    if guessed := len(dataset.members) - len(kept):
-        reporter.warn(f"Left out {counted(guessed, 'picture')} whose boxes are a model's unreviewed guesses. {advice}")
-    return kept
+    if unreviewed:
+        pictures = counted(len(unreviewed), "picture")
+        reporter.warn(f"Left out {pictures} whose boxes are a model's unreviewed guesses. {advice}")
+    return dataset.subset(reviewed)
 
 
-def _fresh_stem(stem: str, taken: dict[str, int]) -> str:
-    """A name that no other picture has, and that survives a list file, XML and Windows.
+def _copy_pictures(dataset: Dataset, root: Path, to: str, reporter: Reporter) -> Dataset:
+    """Put each picture where the format keeps it under `root`, with a name of its own, and give the new data set."""
+    members = dataset.members
+    names = UniqueNames(reserved=[Path(name).stem for name in yolo.NAME_LISTS])
+    stems = {sample: names.claim(sample.path.stem) for _, sample in members}
 
-    `taken` holds the names given so far, each with the last number that was put after it.
-    """
-    stem = re.sub(r'[\x00-\x1f\x85\u2028\u2029\ud800-\udfff\\:*?"<>|]|^\s|\s$', "_", stem)
-    fresh = stem
-    while folded(fresh) in taken:
-        taken[folded(stem)] += 1
-        fresh = f"{stem}_{taken[folded(stem)]}"
-    taken[folded(fresh)] = 1
-    return fresh
+    def copy_member(member: tuple[str, Sample]) -> tuple[str, Sample]:
+        split, sample = member
+        folder = root / _WRITERS[to].picture_folder(split)
+        path = _copy_picture(sample.path, folder, stems[sample])
+        return split, replace(sample, path=path, reviewed=True)
+
+    splits: dict[str, list[Sample]] = {}
+    with reporter.task("Copying pictures", len(members)) as advance:
+        for done, (split, sample) in enumerate(on_all_cores(copy_member, members), 1):
+            splits.setdefault(split, []).append(sample)
+            advance(done)
+    return Dataset("detector", to, root, dataset.labels, splits)
 
 
-def _copy(picture: Path, folder: Path, stem: str) -> Path:
+def _copy_picture(picture: Path, folder: Path, stem: str) -> Path:
     """Copy a picture. One that other tools might not read, or not turn upright, is saved afresh."""
     folder.mkdir(parents=True, exist_ok=True)
     suffix = picture.suffix.lower()
-    if suffix in (".jpg", ".jpeg", ".png", ".bmp") and read_header(picture).orientation == 1:
-        return Path(shutil.copyfile(picture, folder / (stem + suffix)))
-    copy = folder / f"{stem}.jpg"
-    write_picture(copy, read_picture(picture))
+    if suffix in _COMMON_SUFFIXES and read_header(picture).orientation == _UPRIGHT:
+        copy = folder / f"{stem}{suffix}"
+        shutil.copyfile(picture, copy)
+    else:
+        copy = folder / f"{stem}.jpg"
+        write_picture(copy, read_picture(picture))
     return copy

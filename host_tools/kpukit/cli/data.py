@@ -1,15 +1,18 @@
 """Commands that gather, label, check and convert pictures."""
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Literal
 
 import click
 
 from kpukit.cli.options import background_option, port_option
-from kpukit.cli.output import CommandReporter, json_option, print_json, print_table
+from kpukit.cli.output import CommandReporter, json_option, print_json, print_table, with_flags
 from kpukit.core.progress import counted
 
-VIDEO_INTERVAL = 0.5
+if TYPE_CHECKING:
+    from kpukit.data.summary import DataReport
+
+_PROBLEMS_OF_A_KIND = 5
 
 
 @click.command("collect")
@@ -20,7 +23,7 @@ VIDEO_INTERVAL = 0.5
     "--every",
     metavar="SECONDS",
     type=click.FloatRange(0, 86400),
-    help=f"Save on a timer; 0 saves every frame.  [default: {VIDEO_INTERVAL} for a video, else the space bar only]",
+    help="Save on a timer; 0 saves every frame.  [default: 0.5 for a video, else the space bar only]",
 )
 @click.option("--pick", is_flag=True, help="Play a video at its own speed and save only on the space bar.")
 @click.option("--count", type=click.IntRange(1), help="Stop after this many pictures.")
@@ -40,19 +43,39 @@ def collect_command(
 
     They go into DIR, on the space bar or a timer. Pictures already there are never replaced. Q or Ctrl-C stops.
     """
-    from kpukit.api.collect import BOARD, collect, next_step
-    from kpukit.media.video import is_webcam
+    from kpukit.api.collect import collect
 
-    port_typed = click.get_current_context().get_parameter_source("port") is click.core.ParameterSource.COMMANDLINE
-    source = source or (BOARD if port_typed else "0")
-    if every is None and not pick and source != BOARD and not is_webcam(source):
-        every = VIDEO_INTERVAL
+    port_source = click.get_current_context().get_parameter_source("port")
+    if not source and port_source is click.core.ParameterSource.ENVIRONMENT:
+        port = None  # only a port that was typed makes the board the source
     saved = collect(
-        folder, source, label=label, every=every, count=count, preview=preview, port=port, reporter=CommandReporter()
+        folder,
+        source or None,
+        label=label,
+        every=every,
+        pick=pick,
+        count=count,
+        preview=preview,
+        port=port,
+        reporter=CommandReporter(),
     )
     click.echo(f"Saved {counted(len(saved), 'picture')} in {folder / (label or '')}")
     if saved:
-        click.echo(next_step(folder, label))
+        click.echo(_step_after_collecting(folder, label))
+
+
+def _step_after_collecting(folder: Path, label: str | None) -> str:
+    from kpukit.device.settings import NOTHING, nothing_advice
+
+    if label is None:
+        return f'Next, unless these are backgrounds for synth, draw the boxes: kpukit label "{folder}"'
+    classes = [path.name for path in folder.iterdir()]
+    if nothing_advice(classes):
+        return (
+            f"Next, run this again for each other class, and with --class {NOTHING} for views with none of them, "
+            "so that the model learns your own empty scene."
+        )
+    return f'Next, collect another class with --class, or train: kpukit train "{folder}"'
 
 
 @click.command("label", short_help="Draw boxes in LabelMe, starting from a model's guesses.")
@@ -151,42 +174,59 @@ def check_command(
     Nothing in it is changed. The exit code is 0 if it can be used at all.
     """
     from kpukit.api.check import check
-    from kpukit.data.check import figures
-    from kpukit.data.problems import summarise
 
-    dataset = check(data, sheet=sheet, unlabelled_as_background=unlabelled_as_background, reporter=CommandReporter())
-    found = figures(dataset)
+    report = check(data, sheet=sheet, unlabelled_as_background=unlabelled_as_background, reporter=CommandReporter())
     if as_json:
-        print_json(found)
+        values = report.as_json()
+        for problem in values["problems"]:
+            problem["message"] = with_flags(problem["message"])
+        print_json(values)
         return
-    _print_figures(found)
-    click.echo(f"\nProblems: {len(dataset.problems):,}" if dataset.problems else "\nNo problems found.")
-    for line in summarise(dataset.problems, dataset.root, each=None if everything else 5):
-        click.echo(f"  {line}")
+    dataset = report.dataset
+    click.echo(f"Format: {dataset.format}, for a {dataset.task}. Classes: {len(dataset.labels)}.\n")
+    _print_splits(report)
+    click.echo()
+    _print_classes(report)
+    click.echo()
+    _print_problems(report, everything)
 
 
-def _print_figures(found: dict[str, Any]) -> None:
-    splits, detector = found["splits"], found["task"] == "detector"
-    click.echo(f"Format: {found['format']}, for a {found['task']}. Classes: {len(found['labels'])}.\n")
-    columns = {"images": "pictures"} | ({"boxes": "boxes", "backgrounds": "with no box"} if detector else {})
-    print_table(["split", *columns.values()], ([name, *map(split.get, columns)] for name, split in splits.items()))
-    if found["unreviewed"]:
-        click.echo(f"Model-labelled and not yet reviewed: {counted(found['unreviewed'], 'picture')}.")
+def _print_splits(report: "DataReport") -> None:
+    splits = report.splits
+    if report.dataset.task == "detector":
+        rows = [(name, split.images, split.boxes, split.backgrounds) for name, split in splits.items()]
+        print_table(["split", "pictures", "boxes", "with no box"], rows)
+    else:
+        print_table(["split", "pictures"], [(name, split.images) for name, split in splits.items()])
+    if report.unreviewed:
+        click.echo(f"Model-labelled and not yet reviewed: {counted(report.unreviewed, 'picture')}.")
     if "train" in splits and "val" not in splits:
         click.echo("There is no val split, so training will set part of train aside.")
-    click.echo()
-    sizes = ["smallest", "median", "largest"] if detector else []
-    rows = (
-        [row["label"], *row["counts"].values(), *(_size(row["box_size"], which) for which in sizes)]
-        for row in found["classes"]
-    )
-    print_table(["class", *splits, *sizes], rows)
-    if detector:
-        click.echo("Box sizes are in pixels of the board's 320x240 camera.")
 
 
-def _size(spread: dict[str, list[float]] | None, which: str) -> str:
-    return "{:.0f}x{:.0f}".format(*spread[which]) if spread else "-"
+def _print_classes(report: "DataReport") -> None:
+    header = ["class", *report.splits]
+    rows = [[each.label, *each.counts.values()] for each in report.classes]
+    if report.dataset.task != "detector":
+        print_table(header, rows)
+        return
+    for row, each in zip(rows, report.classes, strict=True):
+        if each.box_size:
+            row += [f"{width:.0f}x{height:.0f}" for width, height in each.box_size]
+        else:
+            row += ["-", "-", "-"]
+    print_table([*header, "smallest", "median", "largest"], rows)
+    click.echo("Box sizes are in pixels of the board's 320x240 camera.")
+
+
+def _print_problems(report: "DataReport", everything: bool) -> None:
+    from kpukit.data.problems import summarise
+
+    problems = report.problems
+    click.echo(f"Problems: {len(problems):,}" if problems else "No problems found.")
+    most_of_a_kind = None if everything else _PROBLEMS_OF_A_KIND
+    for line in summarise(problems, report.dataset.root, most_of_a_kind):
+        click.echo(f"  {with_flags(line)}")
 
 
 @click.command("convert", short_help="Copy a data set into VOC, YOLO or COCO format.")
@@ -201,21 +241,23 @@ def _size(spread: dict[str, list[float]] | None, which: str) -> str:
 )
 @background_option
 def convert_command(
-    data: Path, out: Path, to: str, make_val: bool, with_unreviewed: bool, unlabelled_as_background: bool
+    data: Path,
+    out: Path,
+    to: Literal["voc", "yolo", "coco"],
+    make_val: bool,
+    with_unreviewed: bool,
+    unlabelled_as_background: bool,
 ) -> None:
     """Copy the pictures, boxes and splits of DATA into the new folder OUT, in another format."""
     from kpukit.api.convert import convert
-    from kpukit.core.files import check_new_folder, check_outside
-    from kpukit.data.load import load_dataset
-    from kpukit.data.problems import report_problems
-    from kpukit.data.splits import with_validation
 
-    check_outside(out, data)
-    check_new_folder(out)
-    reporter = CommandReporter()
-    dataset = load_dataset(data, unlabelled_as_background=unlabelled_as_background)
-    if make_val:
-        dataset = with_validation(dataset, reporter=reporter)
-    report_problems(dataset, reporter)
-    written = convert(dataset, out, to, reporter, with_unreviewed=with_unreviewed)
+    written = convert(
+        data,
+        out,
+        to,
+        make_val=make_val,
+        with_unreviewed=with_unreviewed,
+        unlabelled_as_background=unlabelled_as_background,
+        reporter=CommandReporter(),
+    )
     click.echo(f"Wrote {written} in {out}")

@@ -5,21 +5,28 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
-# A fingerprint is the CRC-32 of the file, the middle of its boxes, and its look: mean colour and coarsest waves.
+# The CRC-32 of a picture's file, the centre of its boxes, its mean colour and its lowest frequencies.
 Fingerprint = bytes
 FINGERPRINT_BYTES = 24
 MOST_PICTURES = 300_000  # in a record, so that a kmodel with it still fits the board's flash
-_COUNTS = struct.Struct("<4I")
+_HEADER = struct.Struct("<4I")  # the three counts, and `complete`
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class PictureRecord:
-    """What a model learnt from, and what was held out to score it. Its run folder and its kmodel both keep this."""
+    """What a model learnt from, and what was held out to score it. Its run folder and its kmodel both keep this.
+
+    Attributes:
+        trained: The pictures that it was trained on.
+        held_out: Those that were kept for validation.
+        seen: Those that a run that it started from learnt, and near-copies of learnt pictures.
+        complete: False if it may have learnt others, in a run that kept no record.
+    """
 
     trained: tuple[Fingerprint, ...] = ()
     held_out: tuple[Fingerprint, ...] = ()
-    seen: tuple[Fingerprint, ...] = ()  # learnt by a run that this one started from, or near-copies of learnt pictures
-    complete: bool = True  # False if it may have learnt others, in a run that kept no record
+    seen: tuple[Fingerprint, ...] = ()
+    complete: bool = True
 
     @cached_property
     def learnt(self) -> tuple[Fingerprint, ...]:
@@ -28,8 +35,8 @@ class PictureRecord:
 
     def to_bytes(self) -> bytes:
         """The three counts and `complete`, then the fingerprints."""
-        counts = _COUNTS.pack(len(self.trained), len(self.held_out), len(self.seen), self.complete)
-        return counts + b"".join(self.trained + self.held_out + self.seen)
+        header = _HEADER.pack(len(self.trained), len(self.held_out), len(self.seen), self.complete)
+        return header + b"".join(self.trained + self.held_out + self.seen)
 
     @classmethod
     def from_bytes(cls, content: bytes) -> Self:
@@ -38,9 +45,21 @@ class PictureRecord:
         Raises:
             ValueError: If the length does not agree with the counts.
         """
-        trained, held_out, seen, complete = _COUNTS.unpack_from(content.ljust(_COUNTS.size))
-        if len(content) != _COUNTS.size + (trained + held_out + seen) * FINGERPRINT_BYTES:
+        padded = content.ljust(_HEADER.size)  # so that a cut header fails the test of length too
+        trained, held_out, seen, complete = _HEADER.unpack_from(padded)
+        if len(content) != _HEADER.size + (trained + held_out + seen) * FINGERPRINT_BYTES:
             raise ValueError("its record of pictures has the wrong length")
-        starts = range(_COUNTS.size, len(content), FINGERPRINT_BYTES)
-        prints = tuple(content[start : start + FINGERPRINT_BYTES] for start in starts)
-        return cls(prints[:trained], prints[trained : trained + held_out], prints[trained + held_out :], bool(complete))
+        starts = range(_HEADER.size, len(content), FINGERPRINT_BYTES)
+        fingerprints = tuple(content[start : start + FINGERPRINT_BYTES] for start in starts)
+        first_seen = trained + held_out
+        return cls(
+            trained=fingerprints[:trained],
+            held_out=fingerprints[trained:first_seen],
+            seen=fingerprints[first_seen:],
+            complete=bool(complete),
+        )
+
+    def __repr__(self) -> str:
+        return (
+            f"<PictureRecord: {len(self.trained):,} trained, {len(self.held_out):,} held out, {len(self.seen):,} seen>"
+        )

@@ -5,6 +5,7 @@ import shutil
 import zipfile
 import zlib
 from pathlib import Path, PureWindowsPath
+from zipfile import ZipFile, ZipInfo
 
 from filelock import FileLock
 
@@ -15,15 +16,26 @@ from kpukit.media.folders import MAX_DEPTH, MAX_FILES, is_clutter
 MAX_BYTES = 20 * 10**9
 MAX_RATIO = 100  # pictures hardly compress; a zip may expand this many times, or to FREE_BYTES
 FREE_BYTES = 100 * 10**6
+_ENCRYPTED = 0x1  # in a member's flags
 
 
 def unpacked(path: Path) -> Path:
-    """The folder holding this zip's contents. It is named after them, so a changed zip is unpacked afresh."""
+    """Unpack a zip, unless that has been done before.
+
+    Args:
+        path: The zip.
+
+    Returns:
+        A folder in the cache. It is named after the zip's contents, so a changed zip is unpacked afresh.
+
+    Raises:
+        KpukitError: If the zip is damaged, too large or unsafe, or needs a password.
+    """
     try:
-        with zipfile.ZipFile(path, metadata_encoding="utf-8") as archive:
-            members = _vetted(path, archive.infolist())
-            listing = repr([(member.filename, member.CRC, member.file_size) for member in members.values()])
-            folder = cache_dir() / "datasets" / hashlib.sha256(listing.encode()).hexdigest()[:16]
+        with ZipFile(path, metadata_encoding="utf-8") as archive:
+            _check_size(path, archive.infolist())
+            members = _wanted_members(path, archive.infolist())
+            folder = _folder_for(members)
             folder.parent.mkdir(parents=True, exist_ok=True)
             with FileLock(folder.with_suffix(".lock")):
                 if not folder.is_dir():
@@ -35,32 +47,50 @@ def unpacked(path: Path) -> Path:
         raise KpukitError(f"{path} cannot be unpacked ({error}). Download it again, or unpack it yourself.") from error
 
 
-def _vetted(path: Path, members: list[zipfile.ZipInfo]) -> dict[Path, zipfile.ZipInfo]:
-    """Where each wanted file goes, once the whole zip is known to be safe."""
+def _check_size(path: Path, members: list[ZipInfo]) -> None:
     size = sum(member.file_size for member in members)  # zipfile never gives more than is declared
-    if len(members) > MAX_FILES or size > min(MAX_BYTES, max(FREE_BYTES, MAX_RATIO * path.stat().st_size)):
+    believable = max(FREE_BYTES, MAX_RATIO * path.stat().st_size)
+    if len(members) > MAX_FILES or size > min(MAX_BYTES, believable):
         raise KpukitError(
             f"{path} expands to {size / 1e6:,.0f} MB in {len(members):,} files, past the limit of {MAX_BYTES // 10**9} "
             f"GB, {MAX_RATIO} times its own size or {MAX_FILES:,} files. If you trust it, unpack it yourself."
         )
+
+
+def _wanted_members(path: Path, members: list[ZipInfo]) -> dict[Path, ZipInfo]:
+    """Where each file that is worth unpacking goes, once every name in the zip is known to be safe."""
     wanted = {}
     for member in members:
         name = PureWindowsPath(member.filename)  # takes either slash, and knows drives
-        if name.anchor or any(part == ".." or PureWindowsPath(part).drive for part in name.parts):
+        if _escapes(name):
             raise KpukitError(f"{path} holds {member.filename!r}, which escapes its folder. Do not use this zip.")
         if len(name.parts) > MAX_DEPTH:
             raise KpukitError(f"{path} nests folders more than {MAX_DEPTH} deep. Zip the data set's own folder.")
-        if member.flag_bits & 1:
+        if member.flag_bits & _ENCRYPTED:
             raise KpukitError(f"{path} needs a password. Unpack it yourself and give the folder.")
-        if name.parts and not member.filename.endswith(("/", "\\")) and not any(map(is_clutter, name.parts)):
+        is_folder = not name.parts or member.filename.endswith(("/", "\\"))
+        if not is_folder and not any(map(is_clutter, name.parts)):
             wanted[Path(*name.parts)] = member
     return wanted
 
 
-def _extract(archive: zipfile.ZipFile, members: dict[Path, zipfile.ZipInfo], folder: Path) -> None:
+def _escapes(name: PureWindowsPath) -> bool:
+    if name.anchor or ".." in name.parts:
+        return True
+    return any(PureWindowsPath(part).drive for part in name.parts)
+
+
+def _folder_for(members: dict[Path, ZipInfo]) -> Path:
+    listing = [(member.filename, member.CRC, member.file_size) for member in members.values()]
+    digest = hashlib.sha256(repr(listing).encode()).hexdigest()
+    return cache_dir() / "datasets" / digest[:16]
+
+
+def _extract(archive: ZipFile, members: dict[Path, ZipInfo], folder: Path) -> None:
     scratch = folder.with_suffix(".part")
     try:
-        for parent in {Path(), *(name.parent for name in members)}:
+        scratch.mkdir(exist_ok=True)
+        for parent in {name.parent for name in members}:
             (scratch / parent).mkdir(parents=True, exist_ok=True)
         for name, member in members.items():
             with archive.open(member) as source, (scratch / name).open("wb") as target:

@@ -1,95 +1,198 @@
 """The one type that every label format is read into."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Self
+from typing import Self, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
 from kpukit.core.card import Task
-from kpukit.core.errors import UnreadablePicture
-from kpukit.core.geometry import FRAME_SIZE
+from kpukit.core.errors import KpukitError, UnreadablePicture
+from kpukit.core.geometry import FRAME_SIZE, Floats, Size
+from kpukit.core.progress import counted
 
 SPLITS = ("train", "val", "test")
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Sample:
-    """One picture and its labels. Sizes and boxes are in pixels of the upright picture."""
+    """One picture and its labels. Sizes and boxes are in pixels of the upright picture.
+
+    Attributes:
+        path: The picture's file.
+        size: Its width and height.
+        boxes: The boxes as xyxy: a row of x1, y1, x2, y2 for each.
+        classes: The class of each box, as its place in the data set's `labels`.
+        ignored: Whether each box is marked as difficult or as a crowd, which no score counts. By default none is.
+        label: For a classifier, the class of the whole picture.
+        reviewed: False while its boxes are a model's guesses, which no score takes as the truth.
+
+    Raises:
+        KpukitError: If the arrays do not agree, or the size is not a picture's.
+
+    Example:
+        >>> sample = kpukit.load_dataset("photos").splits["train"][0]
+        >>> print(sample.path, sample.size, sample.boxes, sample.classes)
+    """
 
     path: Path
-    size: tuple[int, int]  # width, height
-    boxes: NDArray[np.float32] = field(default_factory=lambda: np.zeros((0, 4), np.float32))  # x1, y1, x2, y2
-    classes: NDArray[np.int64] = field(default_factory=lambda: np.zeros(0, np.int64))  # one for each box
-    ignored: NDArray[np.bool_] = field(default_factory=lambda: np.zeros(0, bool))  # difficult or crowd boxes
-    label: int | None = None  # the class of the whole picture, for a classifier
-    reviewed: bool = True  # False while its boxes are a model's guesses, which no score may take as truth
+    size: Size
+    boxes: NDArray[np.float32] = field(default_factory=lambda: np.zeros((0, 4), np.float32))
+    classes: NDArray[np.int64] = field(default_factory=lambda: np.zeros(0, np.int64))
+    ignored: NDArray[np.bool_] = field(default_factory=lambda: np.zeros(0, bool))
+    label: int | None = None
+    reviewed: bool = True
+
+    def __post_init__(self) -> None:
+        if len(self.size) != 2 or min(self.size) <= 0:
+            raise KpukitError(f"{self.path} cannot have the size {self.size}. Give its width and height in pixels.")
+        for name, dtype in (("boxes", np.float32), ("classes", np.int64), ("ignored", bool)):
+            values = getattr(self, name)
+            if not isinstance(values, np.ndarray):
+                object.__setattr__(self, name, np.array(values, dtype))
+        if self.boxes.shape == (0,):
+            object.__setattr__(self, "boxes", self.boxes.reshape(0, 4))
+        if self.boxes.shape[1:] != (4,):
+            raise KpukitError(f"`boxes` has the shape {self.boxes.shape}. Give a row of x1, y1, x2, y2 for each box.")
+
+        count = len(self.boxes)
+        if count and not self.ignored.size:
+            object.__setattr__(self, "ignored", np.zeros(count, bool))
+        for name, values in (("classes", self.classes), ("ignored", self.ignored)):
+            if values.shape != (count,):
+                raise KpukitError(f"`{name}` has the shape {values.shape}. Give one for each of {count} boxes.")
 
     @property
     def shown(self) -> NDArray[np.int64]:
-        """The class of each thing in the picture, for either task."""
+        """The class of each thing in the picture: of its boxes, or for a classifier, of the picture itself."""
         return self.classes if self.label is None else np.array([self.label], np.int64)
 
     @property
     def camera_scale(self) -> float:
-        """Camera pixels to one of the picture's own, once it is letterboxed into the frame."""
-        return min(FRAME_SIZE[0] / self.size[0], FRAME_SIZE[1] / self.size[1])
+        """How many camera pixels one of its own covers, once it is fitted into the camera's frame."""
+        width, height = self.size
+        return min(FRAME_SIZE[0] / width, FRAME_SIZE[1] / height)
 
     @property
-    def camera_sizes(self) -> NDArray[np.floating]:
+    def camera_sizes(self) -> Floats:
         """Each box's width and height, in camera pixels."""
         return (self.boxes[:, 2:] - self.boxes[:, :2]) * self.camera_scale
+
+    def __repr__(self) -> str:
+        width, height = self.size
+        if self.label is not None:
+            content = f"class {self.label}"
+        else:
+            content = "1 box" if len(self.boxes) == 1 else f"{len(self.boxes)} boxes"
+        return f"<Sample {self.path.name}: {width}x{height}, {content}>"
 
 
 @dataclass(frozen=True)
 class Problem:
-    """Something wrong with a data set, and what was done about it."""
+    """Something wrong with a data set, and what was done about it.
+
+    Attributes:
+        kind: A fixed word for this sort of problem, such as "unlabelled" or "duplicate".
+        path: The file at fault. None if the problem is with the whole data set.
+        message: What is wrong, for a person to read.
+
+    Example:
+        >>> for problem in kpukit.check("photos").problems:
+        ...     print(problem.kind, problem.path, problem.message)
+    """
 
     kind: str
     path: Path | None
     message: str
 
     @classmethod
-    def unreadable(cls, error: UnreadablePicture) -> "Problem":
+    def unreadable(cls, error: UnreadablePicture) -> Self:
         """The problem of a picture that is left out because it cannot be decoded."""
         return cls("unreadable", error.path, f"left out: {error.cause}")
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Dataset:
+    """Labelled pictures, whatever format they were saved in.
+
+    Attributes:
+        task: "detector" if the labels are boxes, or "classifier" if each picture has one class.
+        format: How the labels were saved, such as "yolo", "folders" or "voc+labelme".
+        root: The folder that it is in. For a zip, that is where it was unpacked.
+        labels: The names of the classes, in order.
+        splits: The samples of "train", "val" and "test". A split that the data lacks is absent.
+        problems: What was left out or altered when it was read.
+
+    Raises:
+        KpukitError: If the task or a split's name is unknown, or a sample has a class that is not in `labels`.
+
+    Example:
+        >>> dataset = kpukit.load_dataset("photos")
+        >>> print(dataset.labels, len(dataset.splits["train"]))
+    """
+
     task: Task
     format: str
     root: Path
     labels: tuple[str, ...]
-    splits: dict[str, list[Sample]]  # keys from SPLITS; a split that the data lacks is absent
+    splits: dict[str, list[Sample]]
     problems: tuple[Problem, ...] = ()
+
+    def __post_init__(self) -> None:
+        if self.task not in get_args(Task):
+            raise KpukitError(f"{self.task!r} is not a task. Use {' or '.join(get_args(Task))}.")
+        for split in self.splits:
+            if split not in SPLITS:
+                raise KpukitError(f"{split!r} is not a split. Use {', '.join(SPLITS)}.")
+        numbers = set(range(len(self.labels)))
+        for sample in self.samples:
+            if not numbers.issuperset(sample.shown.tolist()):
+                raise KpukitError(
+                    f"{sample.path} has the classes {sample.shown.tolist()}, which are places in `labels`. "
+                    f"Give whole numbers under {len(self.labels)}."
+                )
 
     @property
     def samples(self) -> list[Sample]:
-        return [sample for _, sample in self.members]
+        """Every sample, of all the splits."""
+        return [sample for samples in self.splits.values() for sample in samples]
 
     @property
     def members(self) -> list[tuple[str, Sample]]:
-        """Every sample, with the name of its split."""
+        """Every sample, after the name of its split."""
         return [(split, sample) for split, samples in self.splits.items() for sample in samples]
 
+    def subset(self, samples: Container[Sample]) -> Self:
+        """The same data set with only these samples. A split that is left with none is dropped."""
+        splits: dict[str, list[Sample]] = {}
+        for split, sample in self.members:
+            if sample in samples:
+                splits.setdefault(split, []).append(sample)
+        return replace(self, splits=splits)
+
     def moved_to(self, root: Path) -> Self:
-        """The same data, after its folder was renamed to `root`."""
-        splits = {
-            split: [replace(sample, path=root / sample.path.relative_to(self.root)) for sample in samples]
-            for split, samples in self.splits.items()
-        }
+        """The same data set, after its folder was renamed to `root`."""
+        splits: dict[str, list[Sample]] = {split: [] for split in self.splits}
+        for split, sample in self.members:
+            path = root / sample.path.relative_to(self.root)
+            splits[split].append(replace(sample, path=path))
         return replace(self, root=root, splits=splits)
 
     def __str__(self) -> str:
         samples = self.samples
         splits = ", ".join(f"{len(members):,} {name}" for name, members in self.splits.items())
-        boxes = f" with {sum(len(sample.boxes) for sample in samples):,} boxes" if self.task == "detector" else ""
-        return f"{len(samples):,} pictures ({splits}){boxes}"
+        text = f"{len(samples):,} pictures ({splits})"
+        if self.task == "detector":
+            boxes = sum(len(sample.boxes) for sample in samples)
+            text += f" with {boxes:,} boxes"
+        return text
+
+    def __repr__(self) -> str:
+        return f"<Dataset for a {self.task}: {self}, {counted(len(self.labels), 'class')}>"
 
 
 def has_objects(samples: Iterable[Sample]) -> bool:
-    """Whether any picture has a class or a box that counts."""
+    """Whether any picture has a class, or a box that counts."""
     return any(sample.label is not None or not sample.ignored.all() for sample in samples)

@@ -11,7 +11,7 @@ from kpukit.core.progress import SILENT, Reporter, counted
 from kpukit.core.record import MOST_PICTURES, Fingerprint, PictureRecord
 from kpukit.data import likeness
 from kpukit.data.dataset import SPLITS, Dataset, Sample, has_objects
-from kpukit.data.fingerprints import CHECKSUM, fingerprint, recognise
+from kpukit.data.fingerprints import CHECKSUM, file_identity, fingerprint, recognise
 from kpukit.data.splits import hold_out
 
 NEW_PICTURES = "take and label new pictures, at another time or place, and run `kpukit eval MODEL NEW_FOLDER`"
@@ -19,11 +19,18 @@ NEW_PICTURES = "take and label new pictures, at another time or place, and run `
 
 @dataclass(frozen=True)
 class Sifted:
-    """Pictures that were offered for scoring, sorted by whether they can judge the model."""
+    """Pictures that were offered for scoring, sorted by whether they can judge the model.
+
+    Attributes:
+        fair: Those that can.
+        learnt: The very files that it learnt from.
+        copies: Near-copies of those.
+        unreviewed: Those whose boxes are a model's guesses.
+    """
 
     fair: list[Sample]
     learnt: list[Sample]
-    copies: list[Sample]  # of learnt pictures
+    copies: list[Sample]
     unreviewed: list[Sample]
 
     @property
@@ -34,55 +41,90 @@ class Sifted:
     @property
     def remark(self) -> str:
         """What was left out. If that leaves no score, how to get one."""
-        kinds = {
+        left_out = self._left_out()
+        if self.scorable:
+            return f"Left out of the score: {left_out}." if left_out else ""
+        if self.fair:
+            cause = "the pictures that could be scored have no labelled object"
+        elif left_out:
+            cause = f"nothing is left after leaving out {left_out}"
+        else:
+            cause = "there are too few pictures to spare"
+        remedy = "review the boxes with `kpukit label`" if self.unreviewed else NEW_PICTURES
+        return f"No honest score can be had, as {cause}. To get one, {remedy}."
+
+    def _left_out(self) -> str:
+        reasons = {
             "that the model learnt from": self.learnt,
             "nearly the same as what it learnt from": self.copies,
             "whose model-labelled boxes are unreviewed": self.unreviewed,
         }
-        left_out = ", ".join(f"{counted(len(samples), 'picture')} {why}" for why, samples in kinds.items() if samples)
-        if self.scorable:
-            return left_out and f"Left out of the score: {left_out}."
-        cause = f"nothing is left after leaving out {left_out}" if left_out else "there are too few pictures to spare"
-        if self.fair:
-            cause = "the pictures that could be scored have no labelled object"
-        remedy = "review the boxes with `kpukit label`" if self.unreviewed else NEW_PICTURES
-        return f"No honest score can be had, as {cause}. To get one, {remedy}."
+        phrases = [f"{counted(len(samples), 'picture')} {reason}" for reason, samples in reasons.items() if samples]
+        return ", ".join(phrases)
+
+
+@dataclass(frozen=True)
+class Recognised:
+    """The pictures of a data set that a record knows.
+
+    Attributes:
+        trained: The run's own training split: a sample for each fingerprint, however many copies there are.
+        held_out: Its validation split, in the same way.
+        learnt: Every sample that would flatter a score.
+        cleared: Every sample of a held-out picture.
+    """
+
+    trained: list[Sample]
+    held_out: list[Sample]
+    learnt: list[Sample]
+    cleared: set[Sample]
 
 
 @dataclass(frozen=True, eq=False)
 class Scan:
-    """A data set whose pictures have each been decoded once."""
+    """A data set whose pictures have each been decoded once.
 
-    dataset: Dataset  # less the pictures that do not decode
+    Attributes:
+        dataset: The data set, less the pictures that do not decode.
+        thumbs: The thumbnail of each picture.
+        fingerprints: The fingerprint of each.
+    """
+
+    dataset: Dataset
     thumbs: dict[Sample, Picture]
-    prints: dict[Sample, Fingerprint]
+    fingerprints: dict[Sample, Fingerprint]
 
     @classmethod
     def of(cls, dataset: Dataset, splits: Collection[str] = SPLITS, reporter: Reporter = SILENT) -> Self:
         """Read these splits of a data set, and drop the others."""
         problems = list(dataset.problems)
-        wanted = {name: samples for name, samples in dataset.splits.items() if name in splits}
-        samples = [sample for members in wanted.values() for sample in members]
-        thumbs = likeness.thumbnails(samples, problems, reporter, likeness.FINE)
-        readable = {name: kept for name, members in wanted.items() if (kept := [s for s in members if s in thumbs])}
-        prints = {sample: fingerprint(sample, thumb) for sample, thumb in thumbs.items()}
-        return cls(replace(dataset, splits=readable, problems=tuple(problems)), thumbs, prints)
+        wanted = [sample for split, sample in dataset.members if split in splits]
+        thumbs = likeness.thumbnails(wanted, problems, reporter, likeness.FINE)
+        fingerprints = {sample: fingerprint(sample, thumb) for sample, thumb in thumbs.items()}
+        scanned = {split: samples for split, samples in dataset.splits.items() if split in splits}
+        readable = replace(dataset, splits=scanned, problems=tuple(problems)).subset(thumbs)
+        return cls(readable, thumbs, fingerprints)
 
-    def find(self, record: PictureRecord) -> "Recognised":
+    def find(self, record: PictureRecord) -> Recognised:
         """Look for a record's pictures in the data."""
-        files = {mark[CHECKSUM] for mark in self.prints.values()}
-        answers = recognise(self.prints.values(), record.learnt + record.held_out)
+        checksums = {each[CHECKSUM] for each in self.fingerprints.values()}
+        closest = recognise(self.fingerprints.values(), record.learnt + record.held_out)
         matches = {}
-        for (sample, mark), known in zip(self.prints.items(), answers, strict=True):
+        for (sample, own), recorded in zip(self.fingerprints.items(), closest, strict=True):
+            if recorded is None:
+                continue
+            is_original = recorded[CHECKSUM] == own[CHECKSUM]
+            original_is_here = recorded[CHECKSUM] in checksums
             # Where the original is here too, `sift` compares the two pictures, which is surer than fingerprints.
-            if known and (known[CHECKSUM] == mark[CHECKSUM] or known[CHECKSUM] not in files):
-                matches[sample] = known
+            if is_original or not original_is_here:
+                matches[sample] = recorded
+
         learnt = set(record.learnt)
         return Recognised(
             trained=_one_for_each(record.trained, matches),
             held_out=_one_for_each(record.held_out, matches),
-            learnt=[sample for sample, known in matches.items() if known in learnt],
-            cleared={sample for sample, known in matches.items() if known not in learnt},
+            learnt=[sample for sample in matches if matches[sample] in learnt],
+            cleared={sample for sample in matches if matches[sample] not in learnt},
         )
 
     def sift(
@@ -103,40 +145,42 @@ class Scan:
         Returns:
             Each offered picture in one list, in the same order.
         """
-        files = {self._file(sample) for sample in learnt}
-        same = [sample for sample in offered if self._file(sample) in files]
-        others = [sample for sample in offered if self._file(sample) not in files]
-        doubtful = [sample for sample in others if sample.reviewed and sample not in cleared]
+        learnt_files = {self._file_identity(sample) for sample in learnt}
+        same_files, unreviewed, others = [], [], []
+        for sample in offered:
+            if self._file_identity(sample) in learnt_files:
+                same_files.append(sample)
+            elif not sample.reviewed:
+                unreviewed.append(sample)
+            else:
+                others.append(sample)
+
+        doubtful = [sample for sample in others if sample not in cleared]
         copies = likeness.near_copies(doubtful, learnt, self.thumbs, least)
         return Sifted(
-            fair=[sample for sample in others if sample.reviewed and sample not in copies],
-            learnt=same,
+            fair=[sample for sample in others if sample not in copies],
+            learnt=same_files,
             copies=[sample for sample in others if sample in copies],
-            unreviewed=[sample for sample in others if not sample.reviewed],
+            unreviewed=unreviewed,
         )
 
-    def _file(self, sample: Sample) -> tuple[bytes, bytes]:
-        """The same for two copies of a file, whatever their labels."""
-        return self.prints[sample][CHECKSUM], self.prints[sample][-8:]
-
-
-@dataclass(frozen=True)
-class Recognised:
-    """The pictures of a data set that a record knows."""
-
-    trained: list[Sample]  # the run's own splits: a sample for each fingerprint, however many copies there are
-    held_out: list[Sample]
-    learnt: list[Sample]  # every sample that would flatter a score
-    cleared: set[Sample]  # every sample of a held-out picture
+    def _file_identity(self, sample: Sample) -> bytes:
+        return file_identity(self.fingerprints[sample])
 
 
 @dataclass(frozen=True)
 class Division:
-    """The pictures of one run."""
+    """The pictures of one run.
 
-    dataset: Dataset  # with just "train", and "val", which may be empty
+    Attributes:
+        dataset: Has just "train", and "val", which may be empty.
+        record: Their fingerprints.
+        remark: What was left out of "val", or why it is empty.
+    """
+
+    dataset: Dataset
     record: PictureRecord
-    remark: str  # what was left out of "val", or why it is empty
+    remark: str
 
 
 def divide(scan: Scan, earlier: PictureRecord | None = None) -> Division:
@@ -156,26 +200,36 @@ def divide(scan: Scan, earlier: PictureRecord | None = None) -> Division:
         KpukitError: If there are more pictures than a record holds.
     """
     earlier = earlier or PictureRecord()
-    found = scan.find(earlier)
-    train, given = scan.dataset.splits["train"], scan.dataset.splits.get("val", [])
-    sifted = scan.sift(given, train + found.learnt)
-    if 2 * len(sifted.scorable) > len(given):
-        return division_of(scan, train, sifted, earlier)
+    known = scan.find(earlier)
+    train = scan.dataset.splits["train"]
+    given = scan.dataset.splits.get("val", [])
+    given_val = scan.sift(given, train + known.learnt)
+    if len(given_val.scorable) > len(given) / 2:
+        return division_of(scan, train, given_val, earlier)
 
-    held = hold_out({sample: scan.thumbs[sample] for sample in train}, set(found.learnt), found.cleared)
+    train_thumbs = {sample: scan.thumbs[sample] for sample in train}
+    held = hold_out(train_thumbs, set(known.learnt), known.cleared)
     rest = [sample for sample in train if sample not in held]
     offered = [sample for sample in train if sample in held]
-    made = scan.sift(offered, rest + found.learnt, least=likeness.NEAR_DUPLICATE)
-    if made.scorable and has_objects(rest) and len(made.scorable) > len(sifted.scorable):
-        division = division_of(scan, rest, made, earlier, scan.sift(given, rest + found.learnt).copies)
+    learnt = rest + known.learnt
+    held_val = scan.sift(offered, learnt, least=likeness.NEAR_DUPLICATE)
+    if len(held_val.scorable) > len(given_val.scorable) and has_objects(rest):
+        other_copies = scan.sift(given, learnt).copies
+        division = division_of(scan, rest, held_val, earlier, other_copies)
         if not given:
             return division
         reason = "Most of the val split is copied from training pictures, unreviewed or empty, so others were held out."
         return replace(division, remark=f"{reason} {division.remark}".strip())
-    if not given:  # say why nothing could be held out
-        unreviewed = [sample for sample in train if not sample.reviewed]
-        sifted = Sifted([], found.learnt, made.copies + made.learnt, unreviewed)
-    return division_of(scan, train, sifted, earlier)
+
+    if given:
+        return division_of(scan, train, given_val, earlier)
+    nothing_held = Sifted(  # its remark tells why
+        fair=[],
+        learnt=known.learnt,
+        copies=held_val.copies + held_val.learnt,
+        unreviewed=[sample for sample in train if not sample.reviewed],
+    )
+    return division_of(scan, train, nothing_held, earlier)
 
 
 def division_of(
@@ -196,13 +250,16 @@ def division_of(
     Raises:
         KpukitError: If there are more pictures than a record holds.
     """
-    trained = tuple(scan.prints[sample] for sample in train)
-    held_out = tuple(scan.prints[sample] for sample in val.scorable)
-    seen = {*earlier.learnt, *(scan.prints[sample] for sample in (*val.copies, *copies))} - {*trained, *held_out}
+    trained = tuple(scan.fingerprints[sample] for sample in train)
+    held_out = tuple(scan.fingerprints[sample] for sample in val.scorable)
+    seen = {scan.fingerprints[sample] for sample in (*val.copies, *copies)}
+    seen.update(earlier.learnt)
+    seen.difference_update(trained, held_out)
     if len(trained) + len(held_out) + len(seen) > MOST_PICTURES:
         raise KpukitError(f"A model can keep a record of {MOST_PICTURES:,} pictures, and this has more. Use fewer.")
     record = PictureRecord(trained, held_out, tuple(sorted(seen)), earlier.complete)
-    return Division(replace(scan.dataset, splits={"train": train, "val": val.scorable}), record, val.remark)
+    dataset = replace(scan.dataset, splits={"train": train, "val": val.scorable})
+    return Division(dataset, record, val.remark)
 
 
 def recall(scan: Scan, record: PictureRecord, remark: str) -> Division:
@@ -216,21 +273,24 @@ def recall(scan: Scan, record: PictureRecord, remark: str) -> Division:
     Returns:
         Those of its pictures that are still there. If none that it held out is, pictures that are new to it validate.
     """
-    found = scan.find(record)
-    val = scan.sift(found.held_out, found.learnt, found.cleared).scorable
+    known = scan.find(record)
+    val = scan.sift(known.held_out, known.learnt, known.cleared).scorable
     if not val:
-        new = scan.sift(scan.dataset.splits.get("val") or scan.dataset.samples, found.learnt)
+        offered = scan.dataset.splits.get("val") or scan.dataset.samples
+        new = scan.sift(offered, known.learnt)
         val = new.scorable
         if val or record.held_out:
             remark = new.remark
-    return Division(replace(scan.dataset, splits={"train": found.trained, "val": val}), record, remark)
+    dataset = replace(scan.dataset, splits={"train": known.trained, "val": val})
+    return Division(dataset, record, remark)
 
 
-def _one_for_each(prints: Sequence[Fingerprint], matches: dict[Sample, Fingerprint]) -> list[Sample]:
-    wanted = Counter(prints)
+def _one_for_each(fingerprints: Sequence[Fingerprint], matches: dict[Sample, Fingerprint]) -> list[Sample]:
+    """The first sample that matches each fingerprint, or the first two for one that is listed twice."""
+    wanted = Counter(fingerprints)
     chosen = []
-    for sample, known in matches.items():
-        if wanted[known] > 0:
-            wanted[known] -= 1
+    for sample, recorded in matches.items():
+        if wanted[recorded] > 0:
+            wanted[recorded] -= 1
             chosen.append(sample)
     return chosen

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cache, lru_cache
-from itertools import takewhile
 from operator import itemgetter
 from typing import NamedTuple
 
@@ -19,16 +18,22 @@ class Nearest(NamedTuple):
     folders: frozenset[Folder]
 
 
-def common_depth(paths: Iterable[Folder]) -> int:
-    """How many leading folder names all of these have in common."""
-    return sum(1 for _ in takewhile(lambda names: len(set(names)) == 1, zip(*paths, strict=False)))
+def common_depth(folders: Iterable[Folder]) -> int:
+    """How many leading names all of these folders have in common."""
+    depth = 0
+    for names in zip(*folders, strict=False):
+        if len(set(names)) > 1:
+            break
+        depth += 1
+    return depth
 
 
 @lru_cache(maxsize=1 << 16)
 def shared_names(one: Folder, other: Folder) -> int:
     """How many names two folders share: those that they begin with, and then any others in any order."""
     depth = common_depth([one, other])
-    return depth + len(_meanings(one[depth:]) & _meanings(other[depth:]))
+    shared_below = _meanings(one[depth:]) & _meanings(other[depth:])
+    return depth + len(shared_below)
 
 
 def nearest_of(folders: Iterable[Folder], origin: Folder) -> Nearest:
@@ -48,13 +53,14 @@ class FolderIndex:
     def __init__(self, folders: Iterable[Folder]) -> None:
         self._folders = set(folders)
         self._top = min(self._folders)[: common_depth(self._folders)]
-        self._known = _meanings(name for folder in self._folders for name in folder)
-        self._under: dict[Folder, list[Folder]] = defaultdict(list)  # by each of their parents
+        self._known_names: set[str] = set()
+        self._by_ancestor: dict[Folder, list[Folder]] = defaultdict(list)
         for folder in self._folders:
+            self._known_names |= _meanings(folder)
             for depth in range(len(folder) + 1):
-                self._under[folder[:depth]].append(folder)
-        self._by_name_below = cache(self._list_by_name)
-        self._answer = cache(self._search)
+                self._by_ancestor[folder[:depth]].append(folder)
+        self._cached_by_name = cache(self._by_name)
+        self._cached_search = cache(self._search)
 
     def nearest(self, origin: Folder) -> Nearest:
         """Find the nearest folders.
@@ -68,16 +74,18 @@ class FolderIndex:
         if origin in self._folders:
             return Nearest(len(origin), frozenset([origin]))
         # A name that no folder has cannot matter, so all origins that differ only in such names have one answer.
-        return self._answer(tuple(name if _meaning(name) in self._known else "" for name in origin))
+        simplified = tuple(name if _meaning(name) in self._known_names else "" for name in origin)
+        return self._cached_search(simplified)
 
     def _search(self, origin: Folder) -> Nearest:
         tried: set[Folder] = set()
-        most = 0
-        for at_most, group in sorted(self._groups(origin), key=itemgetter(0), reverse=True):
-            if at_most < most:
+        most_shared = 0
+        best_first = sorted(self._groups(origin), key=itemgetter(0), reverse=True)
+        for upper_bound, group in best_first:
+            if upper_bound < most_shared:
                 break
             tried.update(group)
-            most = max(most, *(shared_names(origin, folder) for folder in group))
+            most_shared = max(most_shared, nearest_of(group, origin).shared)
         return nearest_of(tried, origin)
 
     def _groups(self, origin: Folder) -> Iterator[tuple[int, list[Folder]]]:
@@ -85,19 +93,24 @@ class FolderIndex:
 
         This is prefix filtering: a folder that lacks the origin's k rarest names shares at most all but k.
         """
-        for depth in range(common_depth([origin, self._top]), len(origin) + 1):
-            parent = origin[:depth]
-            if parent not in self._under:
+        first_depth = common_depth([origin, self._top])
+        for depth in range(first_depth, len(origin) + 1):
+            ancestor = origin[:depth]
+            if ancestor not in self._by_ancestor:
                 return
-            by_name = self._by_name_below(parent)
-            rarest_first = sorted((by_name[name] for name in _meanings(origin[depth:]) if name in by_name), key=len)
-            for lacking, group in enumerate([*rarest_first, self._under[parent]]):
-                yield depth + len(rarest_first) - lacking, group
+            by_name = self._cached_by_name(ancestor)
+            groups = [by_name[name] for name in _meanings(origin[depth:]) if name in by_name]
+            groups.sort(key=len)
+            if_none_lacking = depth + len(groups)
+            groups.append(self._by_ancestor[ancestor])
+            for lacking, group in enumerate(groups):
+                yield if_none_lacking - lacking, group
 
-    def _list_by_name(self, parent: Folder) -> dict[str, list[Folder]]:
+    def _by_name(self, ancestor: Folder) -> dict[str, list[Folder]]:
+        """The folders under `ancestor`, by each name that they have below it."""
         by_name = defaultdict(list)
-        for folder in self._under[parent]:
-            for name in _meanings(folder[len(parent) :]):
+        for folder in self._by_ancestor[ancestor]:
+            for name in _meanings(folder[len(ancestor) :]):
                 by_name[name].append(folder)
         return by_name
 

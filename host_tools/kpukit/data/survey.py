@@ -6,102 +6,161 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from kpukit.core.errors import KpukitError
-from kpukit.data import layout
 from kpukit.data.archive import unpacked
 from kpukit.data.dataset import Problem
-from kpukit.data.formats import coco, data_yaml, labelme, voc, yolo
+from kpukit.data.formats import coco, data_yaml, labelme, split_lists, voc, yolo
 from kpukit.data.formats.base import Annotation, Labelling
+from kpukit.data.formats.data_yaml import DataYaml
+from kpukit.data.formats.split_lists import SplitSource
 from kpukit.data.tree import Tree, closeness
+
+_LAST_IMAGES_FOLDER = re.compile(r"(.*[\\/])images(?=$|[\\/])")
 
 
 @dataclass(frozen=True)
 class Survey:
+    """A data set's files, and what its label files say.
+
+    Attributes:
+        tree: The files.
+        split_sources: Where its data.yaml puts each split. Empty if it has none.
+        problems: What is wrong so far.
+        annotations: The labels of each picture that has any.
+        formats: The formats that label at least one picture.
+        names: The classes, as those formats declare them.
+    """
+
     tree: Tree
-    places: list[tuple[str, Path]]  # where a data.yaml puts each split
-    problems: list[Problem]
-    annotations: dict[Path, Annotation] = field(default_factory=dict)  # by picture
+    split_sources: list[SplitSource] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)
+    annotations: dict[Path, Annotation] = field(default_factory=dict)
     formats: list[str] = field(default_factory=list)
-    names: list[str] = field(default_factory=list)  # as the formats declare them
+    names: list[str] = field(default_factory=list)
 
 
 def survey(path: Path) -> Survey:
-    """Formats may be mixed. Where two label one picture, the format that covers more pictures wins.
+    """Read all the labels in a data set, and pair each with its picture.
 
-    A model's saved predictions count only where there is nothing else.
+    Formats may be mixed. Where two label one picture, the format that covers more pictures wins. A model's saved
+    predictions count only where there is nothing else.
+
+    Args:
+        path: A folder, a zip or a data.yaml.
+
+    Returns:
+        What was found, which may be no labels at all.
+
+    Raises:
+        KpukitError: If the path is none of those, or a file that describes the whole data set is malformed.
     """
     tree, settings = _index(path)
+    found = Survey(tree)
+    if settings:
+        found.split_sources.extend(settings.split_sources)
+        found.problems.extend(settings.problems)
+
     labellings = [voc.read(tree), coco.read(tree), labelme.read(tree), yolo.read(tree, settings)]
-    labellings.sort(
-        key=lambda each: -sum(bool(a.pictures and not a.fault and not a.predicted) for a in each.annotations)
-    )
-    found = Survey(tree, settings.places, list(settings.problems)) if settings else Survey(tree, [], [])
-    for labelling in labellings:
+    for labelling in sorted(labellings, key=_coverage, reverse=True):
         before = dict(found.annotations)
         _claim_pictures(labelling, found)
-        if any(before.get(picture) is not labels for picture, labels in found.annotations.items()):
+        is_used = any(before.get(picture) is not labels for picture, labels in found.annotations.items())
+        if is_used:
             found.formats.append(labelling.format)
             found.names.extend(labelling.names)
             found.problems.extend(labelling.problems)
     return found
 
 
-def _index(given: Path) -> tuple[Tree, data_yaml.DataYaml | None]:
+def _index(given: Path) -> tuple[Tree, DataYaml | None]:
     path = Path(os.path.abspath(os.path.expanduser(given)))
+    suffix = path.suffix.lower()
     if not path.exists():
         raise KpukitError(f"{given} does not exist. Give a folder, zip or data.yaml of labelled pictures.")
-    if path.is_file() and path.suffix.lower() in data_yaml.SUFFIXES:
-        named = data_yaml.read(path)
-        return Tree(path.parent, _folders_named_in(named)), named
-    if not path.is_dir() and path.suffix.lower() != ".zip":
-        raise KpukitError(f"{given} is not a folder, zip or data.yaml. Give the folder that has pictures and labels.")
-    if not path.is_dir():  # a zip is someone else's work, so nothing in it may bring in this computer's files
+    if path.is_dir():
+        return _index_folder(path)
+    if path.is_file() and suffix in data_yaml.SUFFIXES:
+        settings = data_yaml.read(path)
+        return Tree(path.parent, _folders_named_in(settings)), settings
+    if suffix == ".zip":  # someone else's work, so nothing in it may bring in this computer's files
         tree = Tree(unpacked(path))
         return tree, data_yaml.find(tree, zipped=True)
-    tree = Tree(path)
+    raise KpukitError(f"{given} is not a folder, zip or data.yaml. Give the folder that has pictures and labels.")
+
+
+def _index_folder(root: Path) -> tuple[Tree, DataYaml | None]:
+    tree = Tree(root)
     settings = data_yaml.find(tree)
-    if settings and (outside := [f for f in _folders_named_in(settings) if not f.is_relative_to(tree.root)]):
-        tree = Tree(tree.root, [tree.root, *outside])
+    named = _folders_named_in(settings) if settings else []
+    outside = [folder for folder in named if not folder.is_relative_to(root)]
+    if outside:
+        tree = Tree(root, [root, *outside])
     return tree, settings
 
 
-def _folders_named_in(settings: data_yaml.DataYaml) -> list[Path]:
+def _folders_named_in(settings: DataYaml) -> list[Path]:
     """The folders of a data.yaml's pictures, and the labels folders that go with them."""
-    found = set()
-    for _, place in settings.places:
-        if place.is_dir():
-            found.add(place)
-        else:
-            listed = (os.path.abspath(place.parent / entry) for entry in layout.entries(place))
-            found |= {place.parent, *(Path(picture).parent for picture in listed if os.path.isfile(picture))}
-    found |= {Path(re.sub(r"(.*[\\/])images(?=$|[\\/])", r"\1labels", str(folder))) for folder in found}
-    return sorted(filter(os.path.isdir, found))
+    picture_folders = set()
+    for _, source in settings.split_sources:
+        if source.is_dir():
+            picture_folders.add(source)
+            continue
+        picture_folders.add(source.parent)
+        for entry in split_lists.entries(source):
+            picture = os.path.abspath(source.parent / entry)
+            if os.path.isfile(picture):
+                picture_folders.add(Path(picture).parent)
+    label_folders = {Path(_LAST_IMAGES_FOLDER.sub(r"\1labels", str(folder))) for folder in picture_folders}
+    return sorted(filter(os.path.isdir, picture_folders | label_folders))
+
+
+def _coverage(labelling: Labelling) -> int:
+    """How many pictures a person has soundly labelled in this format."""
+    sound = [each for each in labelling.annotations if each.pictures and not each.fault and not each.predicted]
+    return len(sound)
 
 
 def _claim_pictures(labelling: Labelling, found: Survey) -> None:
-    ties: set[int] = set()  # the tree gives one list to all the files that have the same large tie
+    """Give each picture that has no labels yet its annotation from this format."""
+    ties_seen: set[int] = set()  # the tree gives one list to all the files that have the same large tie
     for annotation in sorted(labelling.annotations, key=_doubt):
-        source, pictures = annotation.source, annotation.pictures
-        if id(pictures) in ties:
-            continue
-        if len(pictures) > 1:
-            ties.add(id(pictures))
-            top = os.path.commonpath(pictures)
-            one, other = (picture.relative_to(top) for picture in pictures[:2])
-            fault = f"its labels could be for {one} or {other}; move one of them away"
-            for picture in pictures:
-                found.annotations.setdefault(picture, replace(annotation, pictures=[picture], fault=fault))
-        elif not pictures:
-            cause = annotation.fault or f"its picture {annotation.wanted or source.stem!r} is not there"
-            found.problems.append(Problem("missing-picture", source, f"not used: {cause}"))
-        elif (winner := found.annotations.setdefault(pictures[0], annotation)) is not annotation:
-            if winner.predicted and not annotation.predicted:
-                source, winner = winner.source, annotation
-                found.annotations[pictures[0]] = winner
-            message = f"not used for {pictures[0].name}, which {winner.source.name} labels too"
-            found.problems.append(Problem("labelled-twice", source, message))
+        pictures = annotation.pictures
+        if not pictures:
+            name = annotation.picture_name or annotation.source.stem
+            cause = annotation.fault or f"its picture {name!r} is not there"
+            found.problems.append(Problem("missing-picture", annotation.source, f"not used: {cause}"))
+        elif len(pictures) == 1:
+            _claim(pictures[0], annotation, found)
+        elif id(pictures) not in ties_seen:
+            ties_seen.add(id(pictures))
+            _mark_ambiguous(annotation, found)
+
+
+def _claim(picture: Path, annotation: Annotation, found: Survey) -> None:
+    """The first to claim a picture keeps it, unless that is a model's guess and this is a person's work."""
+    earlier = found.annotations.setdefault(picture, annotation)
+    if earlier is annotation:
+        return
+    winner, loser = earlier, annotation
+    if earlier.predicted and not annotation.predicted:
+        winner, loser = annotation, earlier
+    found.annotations[picture] = winner
+    message = f"not used for {picture.name}, which {winner.source.name} labels too"
+    found.problems.append(Problem("labelled-twice", loser.source, message))
+
+
+def _mark_ambiguous(annotation: Annotation, found: Survey) -> None:
+    """Leave out every picture that an annotation could mean, unless it has labels of its own."""
+    top = os.path.commonpath(annotation.pictures)
+    one, other = (picture.relative_to(top) for picture in annotation.pictures[:2])
+    fault = f"its labels could be for {one} or {other}; move one of them away"
+    for picture in annotation.pictures:
+        found.annotations.setdefault(picture, replace(annotation, pictures=[picture], fault=fault))
 
 
 def _doubt(annotation: Annotation) -> tuple[int, ...]:
-    """The surest claims to a picture come first."""
-    near = closeness(annotation.source, annotation.pictures[0]) if annotation.pictures else 0
-    return len(annotation.pictures), annotation.predicted, bool(annotation.wanted), -near, not annotation.shapes
+    """A sort key by which the surest claims to a picture come first."""
+    pictures = annotation.pictures
+    distance = -closeness(annotation.source, pictures[0]) if pictures else 0
+    found_by_inner_name = bool(annotation.picture_name)
+    is_empty = not annotation.shapes
+    return len(pictures), annotation.predicted, found_by_inner_name, distance, is_empty

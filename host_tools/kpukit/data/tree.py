@@ -2,10 +2,9 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
-from functools import cache, partial
+from collections.abc import Iterable, Sequence
+from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
 
 from kpukit.data.names import PICTURE_FOLDERS, folded, path_parts
 from kpukit.data.nearness import Folder, FolderIndex, Nearest, nearest_of, shared_names
@@ -13,44 +12,49 @@ from kpukit.media.folders import walk
 from kpukit.media.pictures import SUFFIXES
 
 _FEW = 8  # folders, which it is quicker to compare than to index
-
-Item = TypeVar("Item")
+_ANY_PICTURE = "*"  # in place of a suffix
 
 
 def closeness(one: Path, other: Path) -> int:
     """How many folder names two files share: labels/train/ is closer to images/train/ than to images/val/."""
-    return shared_names(one.parts[:-1], other.parts[:-1])
+    return shared_names(_folder_of(one), _folder_of(other))
 
 
 class Tree:
-    """An index of everything under `root`, or under `folders` where a data.yaml names them."""
+    """An index of a data set's files.
+
+    Args:
+        root: The top of the data set.
+        folders: The folders to list in place of `root`, where a data.yaml names them.
+
+    Attributes:
+        root: The same folder.
+        pictures: Every picture that was found.
+    """
 
     def __init__(self, root: Path, folders: Sequence[Path] = ()) -> None:
         self.root = root
         self.pictures: list[Path] = []
-        self._others: dict[str, list[Path]] = defaultdict(list)
-        self._by_stem: dict[str, dict[Folder, list[Path]]] = defaultdict(dict)
-        self._folders: dict[str, set[Folder]] = defaultdict(set)  # by suffix; pictures are under "*"
-        self._names: set[str] = set()  # of the pictures, folded
+        self._picture_names: set[str] = set()  # folded, as the stems are
+        self._pictures_by_stem: dict[str, dict[Folder, list[Path]]] = defaultdict(dict)
+        self._files_by_suffix: dict[str, list[Path]] = defaultdict(list)
+        self._folders_by_suffix: dict[str, set[Folder]] = defaultdict(set)
         for path in walk(*(folders or [root])):
-            kind = path.suffix.lower()
-            if kind in SUFFIXES:
-                kind = "*"
-                self.pictures.append(path)
-                self._names.add(folded(path.name))
-                self._by_stem[folded(path.stem)].setdefault(path.parts[:-1], []).append(path)
-            else:
-                self._others[kind].append(path)
-            self._folders[kind].add(path.parts[:-1])
+            self._add(path)
+
         # Each of a thousand clips may have a 0001.jpg, so nothing about a tie may be worked out once for each file.
-        self._kind_index = cache(lambda kind: FolderIndex(self._folders[kind]))
-        self._stem_index = cache(lambda stem: FolderIndex(self._by_stem[stem]))
-        self._tied_pictures = cache(self._pictures_in)
+        self._index_of_suffix = cache(lambda suffix: FolderIndex(self._folders_by_suffix[suffix]))
+        self._index_of_stem = cache(lambda stem: FolderIndex(self._pictures_by_stem[stem]))
+        self._cached_best_pictures = cache(self._best_pictures)
 
     def files(self, *suffixes: str) -> list[Path]:
-        return [path for suffix in suffixes for path in self._others.get(suffix, ())]
+        """The files other than pictures that have any of these lower-case suffixes, such as ".xml"."""
+        files = []
+        for suffix in suffixes:
+            files += self._files_by_suffix.get(suffix, [])
+        return files
 
-    def folders_of(self, path: Path) -> tuple[str, ...]:
+    def folders_of(self, path: Path) -> Folder:
         """The names of the folders between the root and a file."""
         return path.parts[len(self.root.parts) : -1]
 
@@ -67,10 +71,11 @@ class Tree:
         """
         *folders, name = path_parts(written) or [""]
         stem = self._stem_meant(name)
-        if stem not in self._by_stem:
+        if stem not in self._pictures_by_stem:
             return []
-        nearest = self._nearest_with(stem, (*near.parts[:-1], *folders, *hints))
-        return self._choose(nearest, stem, name, None)
+        origin = (*_folder_of(near), *folders, *hints)
+        nearest = self._nearest_with(stem, origin)
+        return self._choose(nearest, stem, name, rival_suffix=None)
 
     def beside(self, label_file: Path, written: str = "") -> list[Path]:
         """Find the picture that has a label file's own name.
@@ -85,56 +90,84 @@ class Tree:
         Returns:
             The pictures that fit best, as `named` gives them.
         """
-        stem, origin = self._stem_meant(label_file.stem), label_file.parts[:-1]
-        if stem not in self._by_stem:
+        stem = self._stem_meant(label_file.stem)
+        if stem not in self._pictures_by_stem:
             return []
+        origin = _folder_of(label_file)
         nearest = self._nearest_with(stem, origin)
-        has_closer = nearest.shared < self._kind_index("*").nearest(origin).shared
+        nearest_of_any_name = self._index_of_suffix(_ANY_PICTURE).nearest(origin)
+        has_closer_pictures = nearest.shared < nearest_of_any_name.shared
+        rival_suffix = label_file.suffix.lower() if has_closer_pictures else None
         name = label_file.stem + os.path.splitext(written)[1]
-        return self._choose(nearest, stem, name, label_file.suffix.lower() if has_closer else None)
+        return self._choose(nearest, stem, name, rival_suffix)
+
+    def _add(self, path: Path) -> None:
+        suffix = path.suffix.lower()
+        folder = _folder_of(path)
+        if suffix in SUFFIXES:
+            self.pictures.append(path)
+            self._picture_names.add(folded(path.name))
+            by_folder = self._pictures_by_stem[folded(path.stem)]
+            by_folder.setdefault(folder, []).append(path)
+            self._folders_by_suffix[_ANY_PICTURE].add(folder)
+        else:
+            self._files_by_suffix[suffix].append(path)
+            self._folders_by_suffix[suffix].add(folder)
 
     def _stem_meant(self, name: str) -> str:
         """For a.png: that file, else a.png.jpg as converters name it, else a picture called a of any kind."""
         whole = folded(name)
-        return whole if whole in self._by_stem and whole not in self._names else folded(_stem(name))
+        if whole in self._pictures_by_stem and whole not in self._picture_names:
+            return whole
+        return folded(_stem(name))
 
     def _nearest_with(self, stem: str, origin: Folder) -> Nearest:
         """The nearest of the folders that have a picture of this name."""
-        holders = self._by_stem[stem]
-        if origin in holders or len(holders) <= _FEW:
-            return nearest_of([origin] if origin in holders else holders, origin)
-        shared, folders = self._kind_index("*").nearest(origin)
-        if len(folders) <= _FEW and (holding := frozenset(folder for folder in folders if folder in holders)):
-            return Nearest(shared, holding)
-        return self._stem_index(stem).nearest(origin)
+        holders = self._pictures_by_stem[stem]
+        if origin in holders:
+            return nearest_of([origin], origin)
+        if len(holders) <= _FEW:
+            return nearest_of(holders, origin)
 
-    def _choose(self, nearest: Nearest, stem: str, name: str, rivals: str | None) -> list[Path]:
-        pictures_in = self._tied_pictures if len(nearest.folders) > _FEW else self._pictures_in
-        return pictures_in(nearest, stem, name, rivals)
+        # The nearest folder of pictures usually has it, which spares making an index for this one name.
+        shared, folders = self._index_of_suffix(_ANY_PICTURE).nearest(origin)
+        if len(folders) <= _FEW:
+            holding = frozenset(folder for folder in folders if folder in holders)
+            if holding:
+                return Nearest(shared, holding)
+        return self._index_of_stem(stem).nearest(origin)
 
-    def _pictures_in(self, nearest: Nearest, stem: str, name: str, rivals: str | None) -> list[Path]:
-        """The best for `name` in those folders, less any that has files with the suffix `rivals` nearer still."""
-        pictures = [path for folder in sorted(nearest.folders) for path in self._by_stem[stem][folder]]
+    def _choose(self, nearest: Nearest, stem: str, name: str, rival_suffix: str | None) -> list[Path]:
+        if len(nearest.folders) > _FEW:
+            return self._cached_best_pictures(nearest, stem, name, rival_suffix)
+        return self._best_pictures(nearest, stem, name, rival_suffix)
+
+    def _best_pictures(self, nearest: Nearest, stem: str, name: str, rival_suffix: str | None) -> list[Path]:
+        """The best for `name` in those folders, less any that has label files with `rival_suffix` nearer still."""
+        by_folder = self._pictures_by_stem[stem]
+        pictures = [path for folder in sorted(nearest.folders) for path in by_folder[folder]]
         if len(pictures) > 1:
-            pictures = _best(pictures, partial(_rank, name=name))
-        if rivals is None:
+            ranks = {path: _rank(path, name) for path in pictures}
+            best = max(ranks.values())
+            pictures = [path for path in ranks if ranks[path] == best]
+        if rival_suffix is None:
             return pictures
-        index = self._kind_index(rivals)
-        return [path for path in pictures if index.nearest(path.parts[:-1]).shared <= nearest.shared]
+        rivals = self._index_of_suffix(rival_suffix)
+        return [path for path in pictures if rivals.nearest(_folder_of(path)).shared <= nearest.shared]
 
 
-def _best(items: Iterable[Item], merit: Callable[[Item], Any]) -> list[Item]:
-    """All those that tie for first place."""
-    merits = {item: merit(item) for item in items}
-    most = max(merits.values())
-    return [item for item, own in merits.items() if own == most]
+def _folder_of(path: Path) -> Folder:
+    return path.parts[:-1]
 
 
 def _rank(picture: Path, name: str) -> tuple[int, ...]:
     """Among equally close pictures, prefer the shallowest, one in images/ to one in masks/, then the truest name."""
-    in_images = picture.parent.name.lower() in PICTURE_FOLDERS
-    spelling = picture.name == name, folded(picture.name) == folded(name), picture.stem == _stem(name)
-    return -len(picture.parts), in_images, *spelling
+    shallowness = -len(picture.parts)
+    in_picture_folder = picture.parent.name.lower() in PICTURE_FOLDERS
+    same_name = picture.name == name
+    same_but_for_case = folded(picture.name) == folded(name)
+    same_stem = picture.stem == _stem(name)
+    return shallowness, in_picture_folder, same_name, same_but_for_case, same_stem
 
 
 def _stem(name: str) -> str:

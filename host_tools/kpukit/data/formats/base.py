@@ -1,4 +1,4 @@
-"""What every format reads into, before pictures are opened and boxes are checked."""
+"""What every format reads into, and the parsing that they share. No picture is opened here."""
 
 import json
 import math
@@ -16,7 +16,12 @@ from kpukit.data.tree import Tree
 
 MAX_LABEL_BYTES = 500 * 10**6
 MAX_NAME = 255
-Corners = tuple[float, float, float, float]
+_UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
+_NEARLY_UPRIGHT = 1e-3  # radians
+
+Corners = tuple[float, float, float, float]  # x1, y1, x2, y2
+StatedSize = tuple[float, float]  # a picture's width and height, as a label file gives them
+JsonObject = dict[str, Any]
 
 
 class BadLabels(KpukitError):
@@ -24,6 +29,15 @@ class BadLabels(KpukitError):
 
 
 class LabelledShape(NamedTuple):
+    """One object in a label file.
+
+    Attributes:
+        name: Its class.
+        corners: The upright box around it.
+        ignored: Whether it is marked as difficult or as a crowd.
+        rotated: Whether it was a rotated box, whose angle is now lost.
+    """
+
     name: str
     corners: Corners
     ignored: bool = False
@@ -32,47 +46,76 @@ class LabelledShape(NamedTuple):
 
 @dataclass
 class Annotation:
-    """What one file says about one picture."""
+    """What one file says about one picture.
+
+    Attributes:
+        source: The label file.
+        pictures: Those that it may mean. It is used only if there is exactly one.
+        shapes: The objects.
+        size: The picture's size, if the file states it.
+        normalised: Whether the corners are fractions of the picture, and not pixels.
+        split: The split, if the file's name gives one.
+        fault: Why it cannot be used, if it cannot.
+        predicted: Whether its boxes are a model's, and no person has reviewed them.
+        picture_name: The name that it gives the picture, where the file's own name was not enough.
+    """
 
     source: Path
-    pictures: list[Path]  # those that it may mean; it is used only if there is exactly one
+    pictures: list[Path]
     shapes: list[LabelledShape] = field(default_factory=list)
-    size: tuple[float, float] | None = None  # of the picture, as the file states it
+    size: StatedSize | None = None
     normalised: bool = False
     split: str | None = None
     fault: str | None = None
-    predicted: bool = False  # its boxes are a model's, and no person has reviewed them
-    wanted: str = ""  # the picture's name, where the file's own name does not give it
+    predicted: bool = False
+    picture_name: str = ""
 
     def rejected(self, cause: str) -> Problem:
+        """The problem that tells why its picture was left out."""
         return Problem("bad-labels", self.source, f"{self.pictures[0].name} was left out: {cause}")
 
-    def settle(self, tree: Tree, written: str) -> None:
+    def find_picture(self, tree: Tree, written: str) -> None:
         """Use the picture name inside a label file, but only if its own name was not enough: files get renamed."""
         if len(self.pictures) != 1:
-            self.pictures = tree.beside(self.source, written.strip()) or tree.named(written, self.source)
-            self.wanted = written.strip()
+            self.picture_name = written.strip()
+            self.pictures = tree.beside(self.source, self.picture_name) or tree.named(written, self.source)
+
+    @contextmanager
+    def noting_faults(self) -> Iterator[None]:
+        """Keep a `BadLabels` that is raised in the block as this annotation's fault, and go on after the block."""
+        try:
+            yield
+        except BadLabels as error:
+            self.fault = str(error)
 
 
 @dataclass
 class Labelling:
-    """All of a data set's labels in one format."""
+    """All of a data set's labels in one format.
+
+    Attributes:
+        format: The format's name.
+        annotations: What each file says about each picture.
+        names: The classes in the order that the format declares, if it does.
+        problems: What was passed over.
+    """
 
     format: str
     annotations: list[Annotation] = field(default_factory=list)
-    names: list[str] = field(default_factory=list)  # in the order that the format declares, if it does
+    names: list[str] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
 
-
-@contextmanager
-def noting_faults(annotation: Annotation) -> Iterator[None]:
-    try:
-        yield
-    except BadLabels as error:
-        annotation.fault = str(error)
+    def used_names(self) -> set[str]:
+        """The classes that at least one shape has."""
+        return {shape.name for annotation in self.annotations for shape in annotation.shapes}
 
 
 def read_bytes(path: Path) -> bytes:
+    """Read a label file.
+
+    Raises:
+        BadLabels: If it is too large, or cannot be opened.
+    """
     try:
         if path.stat().st_size > MAX_LABEL_BYTES:
             raise BadLabels(f"it is over the limit of {MAX_LABEL_BYTES // 10**6} MB")
@@ -82,55 +125,94 @@ def read_bytes(path: Path) -> bytes:
 
 
 def read_lines(path: Path) -> list[str]:
+    """Read a text file's lines, without their outer spaces.
+
+    Raises:
+        BadLabels: If it cannot be read as UTF-8.
+    """
     try:
-        return [line.strip() for line in read_bytes(path).decode("utf-8-sig").splitlines()]
+        text = read_bytes(path).decode("utf-8-sig")
     except UnicodeDecodeError as error:
         raise BadLabels("it is not UTF-8 text; save it again as UTF-8") from error
+    return [line.strip() for line in text.splitlines()]
 
 
 def read_json(path: Path) -> Any:
+    """Read a JSON file.
+
+    Raises:
+        BadLabels: If it cannot be read as JSON.
+    """
     try:
         return json.loads(read_bytes(path))
     except (ValueError, RecursionError) as error:
         raise BadLabels(f"it is not valid UTF-8 JSON ({error})") from error
 
 
-def records(document: dict[str, Any], key: str) -> list[dict[str, Any]]:
-    found = document[key]
-    if not isinstance(found, list) or not all(isinstance(record, dict) for record in found):
-        raise BadLabels(f'"{key}" is not a list of objects')
-    return found
-
-
 def read_names(path: Path) -> list[str]:
-    """A file with one class on each line."""
+    """Read a file with one class on each line.
+
+    Raises:
+        KpukitError: If it cannot be read, or a line cannot be a class's name.
+    """
     try:
         return [class_name(line) for line in read_lines(path) if line]
     except BadLabels as error:
         raise KpukitError(f"{path} cannot be read: {error}.") from error
 
 
+def records(document: JsonObject, key: str) -> list[JsonObject]:
+    """The list of objects that a JSON document has under a key.
+
+    Raises:
+        BadLabels: If it has anything else there.
+    """
+    value = document[key]
+    if not isinstance(value, list) or not all(isinstance(record, dict) for record in value):
+        raise BadLabels(f'"{key}" is not a list of objects')
+    return value
+
+
 def class_name(value: Any) -> str:
-    """A name without the differences that nobody can see."""
-    if not isinstance(value, str | int) or not (name := str(value).strip()):
+    """A class's name, without the differences that nobody can see.
+
+    Raises:
+        BadLabels: If it is missing, too long or not printable.
+    """
+    name = str(value).strip() if isinstance(value, str | int) else ""
+    if not name:
         raise BadLabels("a class has no name")
-    if len(name) > MAX_NAME or re.search(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]", name):
+    if len(name) > MAX_NAME or _UNPRINTABLE.search(name):
         raise BadLabels(f"the class {name!r:.60} must be one line of up to {MAX_NAME} printable characters")
     return unicodedata.normalize("NFC", re.sub(r"\s", " ", name))
 
 
 def number(value: Any, what: str) -> float:
+    """Parse a finite number.
+
+    Args:
+        value: From a label file.
+        what: What to call it in an error.
+
+    Returns:
+        The number.
+
+    Raises:
+        BadLabels: If it is missing, or is anything else.
+    """
+    if value is None:
+        raise BadLabels(f"{what} is missing")
     try:
         result = float(value)
     except (TypeError, ValueError, OverflowError):
         result = math.nan
     if not math.isfinite(result):
-        raise BadLabels(f"{what} is missing" if value is None else f"{what} is {value!r:.40}, not a number like 12.5")
+        raise BadLabels(f"{what} is {value!r:.40}, not a number like 12.5")
     return result
 
 
-def stated_size(width: Any, height: Any) -> tuple[float, float] | None:
-    """A picture's size as a file gives it. Tools write 0 or nothing when they do not know."""
+def stated_size(width: Any, height: Any) -> StatedSize | None:
+    """A picture's size as a file gives it, or None: tools write 0 or nothing when they do not know."""
     try:
         size = number(width, "width"), number(height, "height")
     except BadLabels:
@@ -139,17 +221,24 @@ def stated_size(width: Any, height: Any) -> tuple[float, float] | None:
 
 
 def enclosing(xs: Sequence[float], ys: Sequence[float]) -> Corners:
+    """The upright box around some points."""
     return min(xs), min(ys), max(xs), max(ys)
 
 
-def tilted(xs: Sequence[float], ys: Sequence[float]) -> bool:
+def is_tilted(xs: Sequence[float], ys: Sequence[float]) -> bool:
     """Whether these are the four corners of a box that is not upright."""
-    return len(xs) == 4 and max(len(set(xs)), len(set(ys))) > 2
+    return len(xs) == 4 and (len(set(xs)) > 2 or len(set(ys)) > 2)
 
 
-def turned(name: str, centre: Sequence[float], size: Sequence[float], radians: float, ignored: bool) -> LabelledShape:
-    """The upright box around a rectangle that is turned about its centre."""
-    cos, sin = abs(math.cos(radians)), abs(math.sin(radians))
-    (x, y), (width, height) = centre, map(abs, size)
-    dx, dy = (width * cos + height * sin) / 2, (width * sin + height * cos) / 2
-    return LabelledShape(name, (x - dx, y - dy, x + dx, y + dy), ignored, rotated=min(cos, sin) > 1e-3)
+def rotated_shape(
+    name: str, centre: tuple[float, float], size: tuple[float, float], radians: float, ignored: bool
+) -> LabelledShape:
+    """The upright box around a rectangle of `size` that is turned about its centre."""
+    x, y = centre
+    width, height = map(abs, size)
+    cos = abs(math.cos(radians))
+    sin = abs(math.sin(radians))
+    half_width = (width * cos + height * sin) / 2
+    half_height = (width * sin + height * cos) / 2
+    corners = x - half_width, y - half_height, x + half_width, y + half_height
+    return LabelledShape(name, corners, ignored, rotated=min(cos, sin) > _NEARLY_UPRIGHT)

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,19 +12,31 @@ import yaml
 from kpukit.core.errors import KpukitError
 from kpukit.data.dataset import Problem
 from kpukit.data.formats.base import BadLabels, class_name, read_bytes
+from kpukit.data.formats.split_lists import SplitSource
 from kpukit.data.names import path_parts, split_named
 from kpukit.data.tree import Tree
 
 SUFFIXES = (".yaml", ".yml")
 MAX_BYTES = 10**6
 _NAMES_KEY = re.compile(rb"^\W*names\W*:", re.MULTILINE)
+_NULLS = ("", "null", "~")
 
 
 @dataclass(frozen=True)
 class DataYaml:
+    """What a data.yaml says.
+
+    Attributes:
+        path: The file.
+        names: The name of each class, by its number.
+        split_sources: The folders and list files of each split.
+        keypoints: Whether each row of labels has key points after its box.
+        problems: The splits whose paths were not found.
+    """
+
     path: Path
     names: dict[int, str]
-    places: list[tuple[str, Path]]  # a split, and a folder or list file of its pictures
+    split_sources: list[SplitSource]
     keypoints: bool
     problems: list[Problem]
 
@@ -41,18 +54,15 @@ def find(tree: Tree, zipped: bool = False) -> DataYaml | None:
     Raises:
         KpukitError: If there are two, or it is malformed.
     """
-    paths = [
-        path
-        for path in tree.files(*SUFFIXES)
-        if path.stem.lower() in ("data", "dataset") or _NAMES_KEY.search(read_bytes(path))
-    ]
-    if len(paths) > 1:
-        paths = [path for path in paths if path.stem.lower() == "data"] or paths
+    paths = [path for path in tree.files(*SUFFIXES) if _describes_data(path)]
+    paths = [path for path in paths if path.stem.lower() == "data"] or paths
+    if not paths:
+        return None
     if len(paths) > 1:
         raise KpukitError(
             f"{tree.root} holds both {paths[0]} and {paths[1]}. Give the one to use instead of the folder."
         )
-    return read(paths[0], tree.root if zipped else None) if paths else None
+    return read(paths[0], zip_root=tree.root if zipped else None)
 
 
 def read(path: Path, zip_root: Path | None = None) -> DataYaml:
@@ -69,51 +79,80 @@ def read(path: Path, zip_root: Path | None = None) -> DataYaml:
         KpukitError: If it is malformed.
     """
     try:
-        if len(content := read_bytes(path)) > MAX_BYTES:
-            raise BadLabels(f"it is over the limit of {MAX_BYTES // 10**6} MB")
-        settings = yaml.load(content, yaml.BaseLoader)  # all text, so that classes named no, on or 010 stay so
-        if not isinstance(settings, dict):
-            raise BadLabels("it has no `names:`, `train:` or `val:`")
+        settings = _parse(path)
         names = _names(settings)
     except yaml.MarkedYAMLError as error:
         line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
         raise KpukitError(f"{path} cannot be read as YAML ({line}{error.problem}). Correct it.") from error
     except (BadLabels, yaml.YAMLError, RecursionError) as error:
-        raise KpukitError(
-            f"{path} cannot be read: {' '.join(str(error).split())}. Correct it and try again."
-        ) from error
-    places, problems = [], []
-    absent = "is not in the zip" if zip_root else "is not there"
+        cause = " ".join(str(error).split())
+        raise KpukitError(f"{path} cannot be read: {cause}. Correct it and try again.") from error
+
     base = settings["path"] if isinstance(settings.get("path"), str) else ""
-    for key, value in settings.items():
-        if not (split := split_named(key)):
-            continue
-        for entry in value if isinstance(value, list) else [value]:
-            if not isinstance(entry, str) or entry in ("", "null", "~"):
-                continue
-            if place := _locate(path.parent, base, entry, zip_root):
-                places.append((split, place))
-            else:
-                problems.append(Problem("missing-split", path, f"`{key}: {entry}` {absent}; correct the path"))
-    return DataYaml(path, names, places, "kpt_shape" in settings, problems)
+    sources, problems = [], []
+    for split, key, entry in _split_entries(settings):
+        place = _locate(path.parent, base, entry, zip_root)
+        if place:
+            sources.append(SplitSource(split, place))
+        else:
+            absent = "is not in the zip" if zip_root else "is not there"
+            problems.append(Problem("missing-split", path, f"`{key}: {entry}` {absent}; correct the path"))
+    return DataYaml(path, names, sources, "kpt_shape" in settings, problems)
+
+
+def _describes_data(path: Path) -> bool:
+    return path.stem.lower() in ("data", "dataset") or bool(_NAMES_KEY.search(read_bytes(path)))
+
+
+def _parse(path: Path) -> dict[str, Any]:
+    content = read_bytes(path)
+    if len(content) > MAX_BYTES:
+        raise BadLabels(f"it is over the limit of {MAX_BYTES // 10**6} MB")
+    settings = yaml.load(content, yaml.BaseLoader)  # all text, so that classes named no, on or 010 stay so
+    if not isinstance(settings, dict):
+        raise BadLabels("it has no `names:`, `train:` or `val:`")
+    return settings
 
 
 def _names(settings: dict[str, Any]) -> dict[int, str]:
     names = settings.get("names", [])
     if isinstance(names, list):
-        return {index: class_name(name) for index, name in enumerate(names)}
+        return dict(enumerate(map(class_name, names)))
     if isinstance(names, dict) and all(key.isdecimal() for key in names):
-        return dict(sorted((int(key), class_name(name)) for key, name in names.items()))
+        numbered = [(int(key), class_name(name)) for key, name in names.items()]
+        return dict(sorted(numbered))
     raise BadLabels("`names:` must be a list such as [cat, dog], or a map such as {0: cat, 1: dog}")
+
+
+def _split_entries(settings: dict[str, Any]) -> Iterator[tuple[str, str, str]]:
+    """The split, its key as written, and each path under that key."""
+    for key, value in settings.items():
+        split = split_named(key)
+        entries = value if isinstance(value, list) else [value]
+        for entry in entries:
+            if split and isinstance(entry, str) and entry not in _NULLS:
+                yield split, key, entry
 
 
 def _locate(folder: Path, base: str, entry: str, zip_root: Path | None) -> Path | None:
     """Find a path that may have been written for another machine, or one folder too high as Roboflow does."""
-    base, entry = base.replace("\\", "/"), entry.replace("\\", "/")
+    for guess in _guesses(folder, base.replace("\\", "/"), entry.replace("\\", "/")):
+        place = Path(os.path.abspath(guess))
+        is_allowed = zip_root is None or place.is_relative_to(zip_root)
+        if is_allowed and os.path.exists(place):
+            return place
+    return None
+
+
+def _guesses(folder: Path, base: str, entry: str) -> Iterator[Path]:
+    """Where an entry of the data.yaml in `folder` may be, the likeliest first. `base` is the file's `path:`."""
     parts = [part for part in path_parts(entry) if part != ".."]
-    tails = [folder.joinpath(*parts[start:]) for start in range(len(parts))]
-    guesses = [folder / base / entry] if base else []
-    guesses += [*tails[:1], folder / entry, Path(base, entry) if base else folder / entry, *tails[1:]]
-    places = [Path(os.path.abspath(guess)) for guess in guesses]
-    allowed = [place for place in places if zip_root is None or place.is_relative_to(zip_root)]
-    return next(filter(os.path.exists, allowed), None)
+    if base:
+        yield folder / base / entry
+    if parts:
+        yield folder.joinpath(*parts)
+    yield folder / entry
+    if base:
+        yield Path(base, entry)
+    for start in range(1, len(parts)):
+        yield folder.joinpath(*parts[start:])

@@ -1,45 +1,76 @@
 """A folder for each class, perhaps inside train, val and test folders, or with those inside it."""
 
 from pathlib import Path
+from typing import NamedTuple
 
 from kpukit.data.formats.base import class_name
 from kpukit.data.names import LABEL_FOLDERS, PICTURE_FOLDERS, split_named
-from kpukit.data.nearness import common_depth
+from kpukit.data.nearness import Folder, common_depth
 from kpukit.data.tree import Tree
 
-Folders = tuple[str, ...]
-Place = tuple[str, Folders]  # a split, and the folders among which the class is
+_NOT_CLASSES = PICTURE_FOLDERS | LABEL_FOLDERS
 
 
-def read(tree: Tree) -> dict[Path, tuple[str, str]]:
-    """The split and class of each picture that has one. Empty unless there are at least two classes."""
-    folders = {tree.folders_of(path) for path in tree.pictures}
-    placed = _classes(_inside_splits(folders) or _around_splits(folders))
-    if not any(split == "train" for split, _ in placed.values()):
-        placed |= _classes({each: ("train", each) for each in folders - set(placed)})
-    names = {name for _, name in placed.values() if name.lower() not in PICTURE_FOLDERS | LABEL_FOLDERS}
-    if len(names) < 2 or all(map(split_named, names)):
+class SplitAndClass(NamedTuple):
+    """What the names of a picture's folders say of it."""
+
+    split: str
+    label: str
+
+
+class _SplitFolder(NamedTuple):
+    split: str
+    other_names: Folder  # among which its class is
+
+
+def read(tree: Tree) -> dict[Path, SplitAndClass]:
+    """The split and class of each picture that has one. Empty unless there are at least two classes.
+
+    Raises:
+        BadLabels: If a folder's name cannot be a class's.
+    """
+    folders = {tree.folders_of(picture) for picture in tree.pictures}
+    placed = _with_classes(_classes_inside_splits(folders) or _splits_inside_classes(folders))
+    if not any(place.split == "train" for place in placed.values()):
+        unplaced = {folder: _SplitFolder("train", folder) for folder in folders if folder not in placed}
+        placed |= _with_classes(unplaced)
+
+    labels = {place.label for place in placed.values() if place.label.lower() not in _NOT_CLASSES}
+    if len(labels) < 2 or all(map(split_named, labels)):
         return {}
-    return {path: placed[where] for path in tree.pictures if (where := tree.folders_of(path)) in placed}
+    places = {}
+    for picture in tree.pictures:
+        if place := placed.get(tree.folders_of(picture)):
+            places[picture] = place
+    return places
 
 
-def _inside_splits(folders: set[Folders]) -> dict[Folders, Place]:
-    """As in val/cat/. The last folder is not taken for a split, since a class may be called train."""
-    return {
-        each: (split, each[index + 1 :])
-        for each in folders
-        for index, name in enumerate(each[:-1])
-        if (split := split_named(name))
-    }
+def _classes_inside_splits(folders: set[Folder]) -> dict[Folder, _SplitFolder]:
+    """As in val/cat/. The last name is not taken for a split, since a class may be called train."""
+    found = {}
+    for folder in folders:
+        for depth, name in enumerate(folder[:-1], 1):
+            if split := split_named(name):
+                found[folder] = _SplitFolder(split, folder[depth:])
+    return found
 
 
-def _around_splits(folders: set[Folders]) -> dict[Folders, Place]:
-    """As in cat/val/."""
-    found = {each: (split, each[:-1]) for each in folders if len(each) > 1 and (split := split_named(each[-1]))}
-    return found if len({split for split, _ in found.values()}) > 1 else {}
+def _splits_inside_classes(folders: set[Folder]) -> dict[Folder, _SplitFolder]:
+    """As in cat/val/, provided that there are at least two splits."""
+    found = {}
+    for folder in folders:
+        split = split_named(folder[-1]) if len(folder) > 1 else None
+        if split:
+            found[folder] = _SplitFolder(split, folder[:-1])
+    splits = {each.split for each in found.values()}
+    return found if len(splits) > 1 else {}
 
 
-def _classes(places: dict[Folders, Place]) -> dict[Folders, tuple[str, str]]:
-    """The class is the first folder that they do not all share, as they do a zip's top folder."""
-    depth = common_depth(rest for _, rest in places.values() if rest)
-    return {each: (split, class_name(rest[depth])) for each, (split, rest) in places.items() if len(rest) > depth}
+def _with_classes(folders: dict[Folder, _SplitFolder]) -> dict[Folder, SplitAndClass]:
+    """The class is the first name that they do not all share, as they do a zip's top folder."""
+    depth = common_depth(each.other_names for each in folders.values() if each.other_names)
+    placed = {}
+    for folder, (split, names) in folders.items():
+        if len(names) > depth:
+            placed[folder] = SplitAndClass(split, class_name(names[depth]))
+    return placed

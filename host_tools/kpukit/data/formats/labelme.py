@@ -11,98 +11,131 @@ from kpukit.data.dataset import Problem
 from kpukit.data.formats.base import (
     Annotation,
     BadLabels,
+    JsonObject,
     LabelledShape,
     Labelling,
     class_name,
     enclosing,
-    noting_faults,
+    is_tilted,
     number,
     read_bytes,
     read_json,
     records,
     stated_size,
-    tilted,
 )
 from kpukit.data.tree import Tree
 
 # LabelMe saves only what was changed, and ticking a flag is a change.
-EMPTY_FLAG, RIGHT_FLAG = "no objects", "boxes are right"
+EMPTY_FLAG = "no objects"
+RIGHT_FLAG = "boxes are right"
+
 # On saving, LabelMe keeps flags and unknown keys but writes its own version, so only a mark there goes with review.
-_GUESSED_VERSION = "5.0.0+kpukit.unreviewed"
+_UNREVIEWED_VERSION = "5.0.0+kpukit.unreviewed"
 # kpukit 0.2.0 left no mark, but put the width before the height, as LabelMe never does.
 _EARLIER_VERSION = "5.0.0"
 _EARLIER_KEYS = ["version", "flags", "shapes", "imagePath", "imageData", "imageWidth", "imageHeight"]
-_NO_AREA = ("point", "points", "line", "linestrip")
+
+_TYPES_WITH_NO_AREA = ("point", "points", "line", "linestrip")
+_ROTATED_TYPES = ("oriented_rectangle", "rotation")
 _NOT_OBJECTS = ("__ignore__", "_background_")  # regions that LabelMe's segmentation scripts give a meaning
 
 
 def read(tree: Tree) -> Labelling:
+    """Read every LabelMe file in a data set."""
     labelling = Labelling("labelme")
     for path in tree.files(".json"):
         annotation = Annotation(path, tree.beside(path))
-        with noting_faults(annotation):
+        with annotation.noting_faults():
             if not annotation.pictures and b'"shapes"' not in read_bytes(path):
                 continue
             document = read_json(path)
             if not isinstance(document, dict) or "shapes" not in document:
                 continue  # another program's notes on the picture
-            annotation.settle(tree, str(document.get("imagePath") or ""))
+            annotation.find_picture(tree, str(document.get("imagePath") or ""))
             annotation.size = stated_size(document.get("imageWidth"), document.get("imageHeight"))
             annotation.shapes = _shapes(records(document, "shapes"), path, labelling.problems)
-            annotation.predicted = _is_guess(document)
-            if annotation.shapes and _ticked(document, EMPTY_FLAG):
+            annotation.predicted = _is_unreviewed(document)
+            if annotation.shapes and _is_ticked(document, EMPTY_FLAG):
                 raise BadLabels(f'it has boxes, yet "{EMPTY_FLAG}" is ticked; delete the boxes or untick it')
         labelling.annotations.append(annotation)
     return labelling
 
 
-def _is_guess(document: dict[str, Any]) -> bool:
-    """Whether `kpukit label --model` wrote this file, and no person has saved it since."""
+def unreviewed_file(picture: Path, size: Size, shapes: Iterable[LabelledShape]) -> bytes:
+    """The LabelMe file to go beside a picture of `size` for a model's boxes, marked as unreviewed."""
+    width, height = size
+    document = {
+        "version": _UNREVIEWED_VERSION,
+        "flags": {RIGHT_FLAG: False},
+        "shapes": [_rectangle(shape) for shape in shapes],
+        "imagePath": picture.name,
+        "imageData": None,
+        "imageWidth": width,
+        "imageHeight": height,
+    }
+    return json.dumps(document, indent=2).encode()
+
+
+def _rectangle(shape: LabelledShape) -> JsonObject:
+    x1, y1, x2, y2 = shape.corners
+    points = [[x1, y1], [x2, y2]]
+    return {"label": shape.name, "points": points, "group_id": None, "shape_type": "rectangle", "flags": {}}
+
+
+def _is_unreviewed(document: JsonObject) -> bool:
+    """Whether kpukit wrote this file from a model's boxes, and no person has saved it since."""
+    if _is_ticked(document, RIGHT_FLAG):
+        return False
     version = document.get("version")
-    by_earlier_kpukit = version == _EARLIER_VERSION and list(document) == _EARLIER_KEYS and not document["imageData"]
-    return (version == _GUESSED_VERSION or by_earlier_kpukit) and not _ticked(document, RIGHT_FLAG)
+    if version == _EARLIER_VERSION:
+        return list(document) == _EARLIER_KEYS and not document["imageData"]
+    return version == _UNREVIEWED_VERSION
 
 
-def _ticked(document: dict[str, Any], flag: str) -> bool:
+def _is_ticked(document: JsonObject, flag: str) -> bool:
     flags = document.get("flags")
     return isinstance(flags, dict) and flags.get(flag) is True
 
 
-def _shapes(drawn: list[dict[str, Any]], path: Path, problems: list[Problem]) -> list[LabelledShape]:
+def _shapes(drawn: list[JsonObject], path: Path, problems: list[Problem]) -> list[LabelledShape]:
     objects: dict[tuple[str, str], LabelledShape] = {}
     for index, record in enumerate(drawn):
-        name, kind, group = class_name(record.get("label")), record.get("shape_type"), record.get("group_id")
-        if kind in _NO_AREA or name in _NOT_OBJECTS:
-            problems.append(Problem("not-a-box", path, f"the {kind} {name!r} is not an object's box and was left out"))
+        name = class_name(record.get("label"))
+        shape_type = record.get("shape_type")
+        if shape_type in _TYPES_WITH_NO_AREA or name in _NOT_OBJECTS:
+            message = f"the {shape_type} {name!r} is not an object's box and was left out"
+            problems.append(Problem("not-a-box", path, message))
             continue
-        xs, ys = _points(record.get("points"), kind)
+        xs, ys = _outline(record.get("points"), shape_type)
+
         # Polygons in one group are the visible parts of one object.
-        key = name, f"group {group}" if group is not None and kind == "polygon" else str(index)
+        group = record.get("group_id")
+        is_part = shape_type == "polygon" and group is not None
+        key = (name, f"group {group}" if is_part else str(index))
         if key in objects:
-            xs, ys = [*xs, *objects[key].corners[0::2]], [*ys, *objects[key].corners[1::2]]
-        rotated = kind in ("oriented_rectangle", "rotation") and tilted(xs, ys)
-        objects[key] = LabelledShape(name, enclosing(xs, ys), record.get("difficult") is True, rotated)
+            x1, y1, x2, y2 = objects[key].corners
+            xs += [x1, x2]
+            ys += [y1, y2]
+        difficult = record.get("difficult") is True
+        rotated = shape_type in _ROTATED_TYPES and is_tilted(xs, ys)
+        objects[key] = LabelledShape(name, enclosing(xs, ys), difficult, rotated)
     if drawn and not objects:
         raise BadLabels("it has only points or lines; draw rectangles")
     return list(objects.values())
 
 
-def _points(points: Any, kind: Any) -> tuple[list[float], list[float]]:
-    if not (isinstance(points, list) and points and all(isinstance(p, list) and len(p) == 2 for p in points)):
+def _outline(points: Any, shape_type: Any) -> tuple[list[float], list[float]]:
+    """The x and the y of points that reach each edge of a shape."""
+    if not isinstance(points, list) or not points or not all(map(_is_pair, points)):
         raise BadLabels("a shape's points are not a list of [x, y]")
-    xs, ys = ([number(point[axis], "a point") for point in points] for axis in (0, 1))
-    if kind != "circle":
+    xs = [number(x, "a point") for x, _ in points]
+    ys = [number(y, "a point") for _, y in points]
+    if shape_type != "circle":
         return xs, ys
-    radius = math.hypot(xs[-1] - xs[0], ys[-1] - ys[0])
-    return [xs[0] - radius, xs[0] + radius], [ys[0] - radius, ys[0] + radius]
+    x, y = xs[0], ys[0]  # the centre, and the last point is on the rim
+    radius = math.hypot(xs[-1] - x, ys[-1] - y)
+    return [x - radius, x + radius], [y - radius, y + radius]
 
 
-def document(picture: Path, size: Size, shapes: Iterable[LabelledShape]) -> bytes:
-    """The LabelMe file to go beside `picture` for a model's boxes, marked as unreviewed."""
-    rectangles: list[dict[str, Any]] = [
-        {"label": name, "points": [box[:2], box[2:]], "group_id": None, "shape_type": "rectangle", "flags": {}}
-        for name, box, *_ in shapes
-    ]
-    about = {"imagePath": picture.name, "imageData": None, "imageWidth": size[0], "imageHeight": size[1]}
-    marks = {"version": _GUESSED_VERSION, "flags": {RIGHT_FLAG: False}}
-    return json.dumps(marks | {"shapes": rectangles} | about, indent=2).encode()
+def _is_pair(value: Any) -> bool:
+    return isinstance(value, list) and len(value) == 2

@@ -1,6 +1,7 @@
-"""Pascal VOC: an XML file for each picture."""
+"""Pascal VOC: an XML file for each picture. It may have the rotated boxes of roLabelImg or CVAT."""
 
 import math
+from collections.abc import Sequence
 from pathlib import Path
 from xml.etree.ElementTree import Element, ParseError, SubElement, indent, tostring
 
@@ -9,8 +10,7 @@ from defusedxml import DefusedXmlException, ElementTree
 
 from kpukit.core.errors import KpukitError
 from kpukit.core.files import write_text
-from kpukit.data.dataset import Dataset
-from kpukit.data.formats import rolabelimg
+from kpukit.data.dataset import Dataset, Sample
 from kpukit.data.formats.base import (
     Annotation,
     BadLabels,
@@ -18,37 +18,61 @@ from kpukit.data.formats.base import (
     Labelling,
     class_name,
     enclosing,
-    noting_faults,
     number,
     read_bytes,
     read_names,
+    rotated_shape,
     stated_size,
-    turned,
 )
 from kpukit.data.tree import Tree
 
-_CORNERS = ("xmin", "ymin", "xmax", "ymax")
+_CORNER_TAGS = ("xmin", "ymin", "xmax", "ymax")
+_ROLABELIMG_TAGS = ("cx", "cy", "w", "h", "angle")
+_CVAT_DEGREES = "attributes/attribute[name='rotation']/value"
+_CLASS_ORDER = "classes.txt"  # VOC itself has none
 
 
 def read(tree: Tree) -> Labelling:
+    """Read every VOC file in a data set.
+
+    Raises:
+        KpukitError: If a file declares XML entities, or the data set's classes.txt cannot be read.
+    """
     labelling = Labelling("voc")
     for path in tree.files(".xml"):
         annotation = Annotation(path, tree.beside(path))
-        with noting_faults(annotation):
+        with annotation.noting_faults():
             root = _parse(path)
             if root.tag != "annotation":
                 if not annotation.pictures:
-                    continue
+                    continue  # another program's file
                 raise BadLabels(f"it holds <{root.tag}>, not Pascal VOC's <annotation>")
-            annotation.settle(tree, root.findtext("filename") or "")
+            annotation.find_picture(tree, root.findtext("filename") or "")
             annotation.size = stated_size(root.findtext("size/width"), root.findtext("size/height"))
             annotation.shapes = [_shape(element) for element in root.findall("object")]
         labelling.annotations.append(annotation)
-    if labelling.annotations and (order := tree.root / "classes.txt").is_file():  # VOC itself has no class order
-        names = read_names(order)
-        if {shape.name for annotation in labelling.annotations for shape in annotation.shapes} <= set(names):
+
+    class_order = tree.root / _CLASS_ORDER
+    if labelling.annotations and class_order.is_file():
+        names = read_names(class_order)
+        if labelling.used_names().issubset(names):
             labelling.names = names
     return labelling
+
+
+def picture_folder(split: str) -> Path:
+    """Where a split's pictures go in a data set that is written. VOC keeps all the splits together."""
+    return Path("JPEGImages")
+
+
+def write(dataset: Dataset, out: Path) -> None:
+    """Write the label files and split lists under `out`. The pictures must be in their `picture_folder` already."""
+    write_text(out / _CLASS_ORDER, "".join(f"{name}\n" for name in dataset.labels))
+    for split, samples in dataset.splits.items():
+        listing = "".join(f"{sample.path.stem}\n" for sample in samples)
+        write_text(out / "ImageSets" / "Main" / f"{split}.txt", listing)
+        for sample in samples:
+            write_text(out / "Annotations" / f"{sample.path.stem}.xml", _xml(sample, dataset.labels))
 
 
 def _parse(path: Path) -> Element:
@@ -62,36 +86,39 @@ def _parse(path: Path) -> Element:
 
 def _shape(element: Element) -> LabelledShape:
     name = class_name(element.findtext("name"))
-    difficult = (element.findtext("difficult") or "").strip().lower() in ("1", "true")
-    if (box := element.find("robndbox")) is not None:
-        return rolabelimg.shape(name, box, difficult)
-    if (box := element.find("bndbox")) is None:
+    difficult = element.findtext("difficult", "").strip().lower() in ("1", "true")
+
+    rotated_box = element.find("robndbox")
+    if rotated_box is not None:
+        x, y, width, height, radians = _numbers(rotated_box, _ROLABELIMG_TAGS)
+        return rotated_shape(name, (x, y), (width, height), radians, difficult)
+
+    box = element.find("bndbox")
+    if box is None:
         raise BadLabels(f"an object named {name!r} has no <bndbox>")
-    x1, y1, x2, y2 = (number(box.findtext(tag), f"<{tag}>") for tag in _CORNERS)
-    if degrees := element.findtext("attributes/attribute[name='rotation']/value"):  # CVAT's
+    x1, y1, x2, y2 = _numbers(box, _CORNER_TAGS)
+    if degrees := element.findtext(_CVAT_DEGREES):
         radians = math.radians(number(degrees, "rotation"))
-        return turned(name, ((x1 + x2) / 2, (y1 + y2) / 2), (x2 - x1, y2 - y1), radians, difficult)
+        centre = (x1 + x2) / 2, (y1 + y2) / 2
+        return rotated_shape(name, centre, (x2 - x1, y2 - y1), radians, difficult)
     return LabelledShape(name, enclosing((x1, x2), (y1, y2)), difficult)
 
 
-def picture_folder(split: str) -> Path:
-    return Path("JPEGImages")
+def _numbers(element: Element, tags: Sequence[str]) -> list[float]:
+    return [number(element.findtext(tag), f"<{tag}>") for tag in tags]
 
 
-def write(dataset: Dataset, out: Path) -> None:
-    write_text(out / "classes.txt", "".join(f"{name}\n" for name in dataset.labels))
-    for split, samples in dataset.splits.items():
-        write_text(out / "ImageSets" / "Main" / f"{split}.txt", "".join(f"{sample.path.stem}\n" for sample in samples))
-        for sample in samples:
-            root = _element("annotation", folder=sample.path.parent.name, filename=sample.path.name)
-            root.append(_element("size", width=sample.size[0], height=sample.size[1], depth=3))
-            for box, index, ignored in zip(sample.boxes, sample.classes, sample.ignored, strict=True):
-                name = dataset.labels[index]
-                root.append(_element("object", name=name, pose="Unspecified", truncated=0, difficult=int(ignored)))
-                corners = (np.format_float_positional(value, precision=3, trim="-") for value in box)
-                root[-1].append(_element("bndbox", **dict(zip(_CORNERS, corners, strict=True))))
-            indent(root, "\t")
-            write_text(out / "Annotations" / f"{sample.path.stem}.xml", tostring(root, "unicode") + "\n")
+def _xml(sample: Sample, labels: Sequence[str]) -> str:
+    width, height = sample.size
+    root = _element("annotation", folder=sample.path.parent.name, filename=sample.path.name)
+    root.append(_element("size", width=width, height=height, depth=3))
+    for xyxy, index, ignored in zip(sample.boxes, sample.classes, sample.ignored, strict=True):
+        x1, y1, x2, y2 = (np.format_float_positional(value, precision=3, trim="-") for value in xyxy)
+        element = _element("object", name=labels[index], pose="Unspecified", truncated=0, difficult=int(ignored))
+        element.append(_element("bndbox", xmin=x1, ymin=y1, xmax=x2, ymax=y2))
+        root.append(element)
+    indent(root, "\t")
+    return tostring(root, "unicode") + "\n"
 
 
 def _element(tag: str, **children: object) -> Element:

@@ -9,49 +9,83 @@ import yaml
 
 from kpukit.core.files import write_text
 from kpukit.core.geometry import convert_boxes
-from kpukit.data.dataset import Dataset, Problem
+from kpukit.data.dataset import Dataset, Problem, Sample
+from kpukit.data.formats import split_lists
 from kpukit.data.formats.base import (
     Annotation,
     BadLabels,
     LabelledShape,
     Labelling,
     enclosing,
-    noting_faults,
+    is_tilted,
     number,
     read_lines,
     read_names,
-    tilted,
 )
 from kpukit.data.formats.data_yaml import DataYaml
-from kpukit.data.layout import list_files
 from kpukit.data.nearness import Folder, FolderIndex
 from kpukit.data.tree import Tree
 
 NAME_LISTS = ("classes.txt", "_classes.txt", "labels.txt")
+_BOX_FIELDS = 5  # class, x, y, width, height
 _MAX_FRACTION = 2  # a box may hang over the edge, but anything past this is in pixels
 
 
 def read(tree: Tree, settings: DataYaml | None) -> Labelling:
-    name_lists = tree.files(".names", ".labels") + [p for p in tree.files(".txt") if p.name.lower() in NAME_LISTS]
-    not_labels = {*name_lists, *(path for _, path in list_files(tree))}
-    paired = {path: tree.beside(path) for path in tree.files(".txt") if path not in not_labels}
-    label_folders = {path.parent for path, pictures in paired.items() if pictures}
-    names_in = _class_names(settings, name_lists)
+    """Read every YOLO label file in a data set.
+
+    Args:
+        tree: The data set's files.
+        settings: Its data.yaml, if it has one.
+
+    Returns:
+        The labels, whose corners are fractions of the picture.
+
+    Raises:
+        KpukitError: If a list of class names cannot be read.
+    """
+    text_files = tree.files(".txt")
+    name_lists = tree.files(".names", ".labels")
+    name_lists += [path for path in text_files if path.name.lower() in NAME_LISTS]
+    not_labels = set(name_lists) | {source.path for source in split_lists.find(tree)}
+    pictures_of = {path: tree.beside(path) for path in text_files if path not in not_labels}
+    label_folders = {path.parent for path in pictures_of if pictures_of[path]}
+    names_for = _class_names(settings, name_lists)
+    has_keypoints = settings is not None and settings.keypoints
 
     labelling = Labelling("yolo")
-    for path, pictures in paired.items():
-        if not pictures and path.parent not in label_folders:
+    for path, pictures in pictures_of.items():
+        if path.parent not in label_folders:
             continue
         annotation = Annotation(path, pictures, normalised=True)
-        with noting_faults(annotation):
-            annotation.shapes = parse(read_lines(path), names_in(path.parent), bool(settings and settings.keypoints))
+        with annotation.noting_faults():
+            annotation.shapes = _shapes(read_lines(path), names_for(path.parent), has_keypoints)
         if pictures or not annotation.fault:  # other text is a README or the like
             labelling.annotations.append(annotation)
-    labelling.names = [name for folder in sorted(label_folders) for name in names_in(folder).values()]
+
+    for folder in sorted(label_folders):
+        labelling.names += names_for(folder).values()
     if not labelling.names:
         message = "the classes have numbers but no names; list them in a classes.txt, one to a line"
         labelling.problems.append(Problem("no-names", None, message))
     return labelling
+
+
+def picture_folder(split: str) -> Path:
+    """Where a split's pictures go in a data set that is written."""
+    return Path("images", split)
+
+
+def write(dataset: Dataset, out: Path) -> None:
+    """Write the label files and a data.yaml under `out`. The pictures must be in their `picture_folder` already."""
+    for split, sample in dataset.members:
+        write_text(out / "labels" / split / f"{sample.path.stem}.txt", _rows(sample))
+    settings = {
+        **{split: picture_folder(split).as_posix() for split in dataset.splits},
+        "nc": len(dataset.labels),
+        "names": dict(enumerate(dataset.labels)),
+    }
+    write_text(out / "data.yaml", yaml.safe_dump(settings, allow_unicode=True, sort_keys=False))
 
 
 def _class_names(settings: DataYaml | None, name_lists: list[Path]) -> Callable[[Path], dict[int, str]]:
@@ -59,74 +93,77 @@ def _class_names(settings: DataYaml | None, name_lists: list[Path]) -> Callable[
     declared = settings.names if settings else {}
     if declared or not name_lists:
         return lambda folder: declared
-    first_in: dict[Folder, int] = {}
+    first_list_in: dict[Folder, int] = {}
     for position, path in enumerate(name_lists):
-        first_in.setdefault(path.parent.parts, position)
-    index = FolderIndex(first_in)
+        first_list_in.setdefault(path.parent.parts, position)
+    index = FolderIndex(first_list_in)
 
     @cache
-    def names_of_first(folders: frozenset[Folder]) -> dict[int, str]:
-        position = min(first_in[folder] for folder in folders)
+    def names_in_first(folders: frozenset[Folder]) -> dict[int, str]:
+        position = min(first_list_in[folder] for folder in folders)
         return dict(enumerate(read_names(name_lists[position])))
 
-    return lambda folder: names_of_first(index.nearest(folder.parts).folders)
+    return lambda folder: names_in_first(index.nearest(folder.parts).folders)
 
 
-def parse(lines: list[str], names: dict[int, str], keypoints: bool = False) -> list[LabelledShape]:
+def _shapes(lines: list[str], names: dict[int, str], has_keypoints: bool) -> list[LabelledShape]:
     shapes = []
     for line_number, line in enumerate(lines, 1):
-        if fields := _fields(line.partition("#")[0]):
-            try:
-                shapes.append(_shape(fields[:5] if keypoints else fields, names))
-            except BadLabels as error:
-                raise BadLabels(f"line {line_number}: {error}") from error
+        row, _, _comment = line.partition("#")
+        fields = _fields(row)
+        if not fields:
+            continue
+        has_score_or_track_id = len(fields) == _BOX_FIELDS + 1
+        if has_keypoints or has_score_or_track_id:
+            fields = fields[:_BOX_FIELDS]
+        try:
+            shapes.append(_shape(fields, names))
+        except BadLabels as error:
+            raise BadLabels(f"line {line_number}: {error}") from error
     return shapes
 
 
 def _fields(row: str) -> list[str]:
     """A comma parts the numbers, unless spaces or semicolons do: then one between digits is a decimal comma."""
     fields = re.sub(r";|,\s", " ", row).strip(" ,").split()
-    return fields[0].split(",") if len(fields) == 1 else [field.replace(",", ".") for field in fields]
+    if len(fields) == 1:
+        return fields[0].split(",")
+    return [field.replace(",", ".") for field in fields]
 
 
 def _shape(fields: list[str], names: dict[int, str]) -> LabelledShape:
-    if len(fields) == 6:
-        fields = fields[:5]  # the sixth is a prediction's score or a track's id
-    if len(fields) < 5 or len(fields) % 2 == 0:
+    if len(fields) < _BOX_FIELDS or len(fields) % 2 == 0:
         raise BadLabels("a row must be `class x y width height` or `class x1 y1 x2 y2 x3 y3 ...`")
     name = _class(fields[0], names)
     values = [number(field, "a coordinate") for field in fields[1:]]
-    if (largest := max(map(abs, values))) > _MAX_FRACTION:
+    largest = max(map(abs, values))
+    if largest > _MAX_FRACTION:
         raise BadLabels(f"{largest:g} looks like pixels, but YOLO's coordinates are fractions of the picture, 0 to 1")
-    if len(values) == 4:
+    if len(fields) == _BOX_FIELDS:
         x, y, width, height = values
-        return LabelledShape(name, enclosing((x - width / 2, x + width / 2), (y - height / 2, y + height / 2)))
-    xs, ys = values[0::2], values[1::2]
-    return LabelledShape(name, enclosing(xs, ys), rotated=tilted(xs, ys))
+        xs = [x - width / 2, x + width / 2]
+        ys = [y - height / 2, y + height / 2]
+    else:
+        xs, ys = values[0::2], values[1::2]
+    return LabelledShape(name, enclosing(xs, ys), rotated=is_tilted(xs, ys))
 
 
 def _class(field: str, names: dict[int, str]) -> str:
-    index = number(field, "the class")
-    if index < 0 or not index.is_integer():
+    value = number(field, "the class")
+    if value < 0 or not value.is_integer():
         raise BadLabels(f"the class is {field}, not a whole number from 0")
-    if names and index not in names:
+    index = int(value)
+    if not names:
+        return str(index)
+    if index not in names:
         raise BadLabels(f"class {field} has no name, as the names run from {min(names)} to {max(names)}")
-    return names.get(int(index), str(int(index)))
+    return names[index]
 
 
-def picture_folder(split: str) -> Path:
-    return Path("images", split)
-
-
-def write(dataset: Dataset, out: Path) -> None:
-    for split, samples in dataset.splits.items():
-        for sample in samples:
-            boxes = convert_boxes(sample.boxes, "voc", "yolo", sample.size)
-            rows = [
-                f"{index} {x:.8f} {y:.8f} {w:.8f} {h:.8f}\n"
-                for index, (x, y, w, h) in zip(sample.classes, boxes, strict=True)
-            ]
-            write_text(out / "labels" / split / f"{sample.path.stem}.txt", "".join(rows))
-    settings = {split: picture_folder(split).as_posix() for split in dataset.splits}
-    names = {"nc": len(dataset.labels), "names": dict(enumerate(dataset.labels))}
-    write_text(out / "data.yaml", yaml.safe_dump(settings | names, allow_unicode=True, sort_keys=False))
+def _rows(sample: Sample) -> str:
+    fractions = convert_boxes(sample.boxes, "voc", "yolo", sample.size)
+    rows = []
+    for index, box in zip(sample.classes, fractions, strict=True):
+        numbers = " ".join(f"{value:.8f}" for value in box)
+        rows.append(f"{index} {numbers}\n")
+    return "".join(rows)

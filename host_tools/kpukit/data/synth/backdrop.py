@@ -1,4 +1,7 @@
-"""What lies behind and around the cards: drawn rooms and clutter, or the user's own photographs."""
+"""What lies behind and around the signs: drawn rooms and clutter, or the user's own photographs.
+
+A seed must always give the same pixels, so the order of the random draws matters here.
+"""
 
 import colorsys
 from collections.abc import Sequence
@@ -9,94 +12,150 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from kpukit.core.geometry import FRAME_SIZE, Picture
+from kpukit.media.camera import blurred
 
 WIDTH, HEIGHT = FRAME_SIZE
-Tone = tuple[float, ...]
+Tone = tuple[float, ...]  # red, green and blue, from 0 to 255
+
 _LETTERS = list("ABCDEFGHIJKLMNOPRSTUVWXYZabcdeghkmnorstu0123456789  ")
 
 
 def backdrop(rng: Generator, photographs: Sequence[Picture]) -> Picture:
+    """A frame with no sign in it: part of one of the photographs, or if there are none, a drawn room."""
     if photographs:
-        return _view_of(photographs[int(rng.integers(len(photographs)))], rng)
+        index = int(rng.integers(len(photographs)))
+        return _view_of(photographs[index], rng)
+
     picture = _surface(rng)
     for _ in range(rng.integers(3)):  # walls, floors and tables meet along straight edges
+        outline = polygon(rng, anywhere(rng), radius=rng.uniform(80, 300), corners=4)
         mask = np.zeros((HEIGHT, WIDTH), np.uint8)
-        cv2.fillConvexPoly(mask, polygon(rng, anywhere(rng), rng.uniform(80, 300), 4), (255,))
+        cv2.fillConvexPoly(mask, outline, (255,))
         cv2.copyTo(_surface(rng), mask, picture)
     for _ in range(rng.choice([0, 4, 12, 40])):
-        _clutter(picture, rng)
-    return np.asarray(cv2.GaussianBlur(picture, (0, 0), rng.uniform(0.5, 1.5))) if rng.random() < 0.4 else picture
-
-
-def decoy(picture: Picture, rng: Generator, colours: NDArray[np.uint8]) -> None:
-    """Draw a plain shape in a card's colours, so that neither colour nor outline alone passes for the card."""
-    shape = polygon(rng, anywhere(rng), rng.uniform(8, 55), rng.choice([3, 4, 4, 5, 6, 24]))
-    fill, edge = colours[rng.integers(len(colours), size=2)].tolist()
-    cv2.fillConvexPoly(picture, shape, fill, cv2.LINE_AA)
+        _draw_clutter(picture, rng)
     if rng.random() < 0.4:
-        cv2.polylines(picture, [shape], True, colour(rng), int(rng.integers(1, 5)), cv2.LINE_AA)
+        return blurred(picture, sigma=rng.uniform(0.5, 1.5))
+    return picture
+
+
+def draw_decoy(picture: Picture, rng: Generator, colours: NDArray[np.uint8]) -> None:
+    """Draw a plain shape in a sign's colours, so that neither colour nor outline alone passes for the sign."""
+    centre = anywhere(rng)
+    radius = rng.uniform(8, 55)
+    corners = rng.choice([3, 4, 4, 5, 6, 24])
+    outline = polygon(rng, centre, radius, corners)
+    fill, stripe = colours[rng.integers(len(colours), size=2)].tolist()
+    cv2.fillConvexPoly(picture, outline, fill, cv2.LINE_AA)
+    if rng.random() < 0.4:
+        border = colour(rng)
+        thickness = int(rng.integers(1, 5))
+        cv2.polylines(picture, [outline], True, border, thickness, cv2.LINE_AA)
     if rng.random() < 0.3:
-        cv2.line(picture, *rng.permutation(shape)[:2].tolist(), edge, int(rng.integers(1, 6)), cv2.LINE_AA)  # type: ignore[call-overload]
+        start, end = rng.permutation(outline)[:2].tolist()
+        thickness = int(rng.integers(1, 6))
+        cv2.line(picture, start, end, stripe, thickness, cv2.LINE_AA)
 
 
 def colour(rng: Generator) -> Tone:
-    """Mostly dull, as rooms and streets are."""
+    """A random colour, mostly dull, as rooms and streets are."""
     hue, saturation, value = rng.random(3)
-    return tuple(255 * part for part in colorsys.hsv_to_rgb(hue, saturation**2.2, 0.08 + 0.92 * value**0.8))
+    saturation = saturation**2.2
+    value = 0.08 + 0.92 * value**0.8
+    return tuple(255 * part for part in colorsys.hsv_to_rgb(hue, saturation, value))
 
 
 def anywhere(rng: Generator) -> NDArray[np.float64]:
-    return rng.random(2) * (WIDTH, HEIGHT)
+    """The x and y of a random point in the frame."""
+    return rng.random(2) * FRAME_SIZE
 
 
 def polygon(rng: Generator, centre: NDArray[np.float64], radius: float, corners: int) -> NDArray[np.int32]:
-    """A regular polygon, squashed, and as often as not nearly upright."""
+    """The corners of a regular polygon that is squashed, and as often as not nearly upright."""
     angles = (np.arange(corners) + 0.5) * 2 * np.pi / corners
-    points = radius * (np.cos(angles) * rng.uniform(0.4, 1) + 1j * np.sin(angles) * rng.uniform(0.4, 1))
-    points *= np.exp(1j * rng.normal(0, rng.choice([0.05, 2])))
-    return (np.column_stack([points.real, points.imag]) + centre).astype(np.int32)
+    xs = np.cos(angles) * rng.uniform(0.4, 1)
+    ys = np.sin(angles) * rng.uniform(0.4, 1)
+    points = radius * (xs + 1j * ys)  # as complex numbers, which a product turns
+    spread = rng.choice([0.05, 2])
+    points *= np.exp(1j * rng.normal(0, spread))
+    offsets = np.column_stack([points.real, points.imag])
+    return (offsets + centre).astype(np.int32)
 
 
 def smooth_noise(rng: Generator, columns: int, rows: int, low: int = 0) -> NDArray[np.uint8]:
     """A frame-sized grey field from `low` to 255 that varies about this many times across and down."""
     coarse = rng.integers(low, 256, (rows, columns), np.uint8)
-    return np.asarray(cv2.resize(coarse, (WIDTH, HEIGHT), interpolation=cv2.INTER_LINEAR))
+    return np.asarray(cv2.resize(coarse, FRAME_SIZE, interpolation=cv2.INTER_LINEAR))
 
 
 def _surface(rng: Generator) -> Picture:
     """Two colours mixed at two scales, which gives plaster, wood grain, carpet or foliage."""
-    fine = np.exp(rng.uniform(np.log(3), np.log(160), 2)).astype(int)
-    share = rng.uniform(0, 0.8)
-    mix = cv2.addWeighted(smooth_noise(rng, *fine), share, smooth_noise(rng, *rng.integers(2, 7, 2)), 1 - share, 0)
+    log_cells = rng.uniform(np.log(3), np.log(160), 2)
+    fine_share = rng.uniform(0, 0.8)
+    fine = smooth_noise(rng, *np.exp(log_cells).astype(int))
+    coarse = smooth_noise(rng, *rng.integers(2, 7, 2))
+    mix = cv2.addWeighted(fine, fine_share, coarse, 1 - fine_share, 0)
+
     one = np.array(colour(rng))
-    other = one * rng.uniform(0.4, 1) if rng.random() < 0.6 else colour(rng)
-    return np.asarray(cv2.applyColorMap(mix, np.linspace(one, other, 256).astype(np.uint8)[:, None]))
+    is_shade_of_one = rng.random() < 0.6
+    other = one * rng.uniform(0.4, 1) if is_shade_of_one else colour(rng)
+    palette = np.linspace(one, other, 256).astype(np.uint8)
+    return np.asarray(cv2.applyColorMap(mix, palette[:, None]))
 
 
-def _clutter(picture: Picture, rng: Generator) -> None:
-    kind, place = rng.random(), anywhere(rng)
-    x, y = place.astype(int).tolist()
+def _draw_clutter(picture: Picture, rng: Generator) -> None:
+    kind = rng.random()
+    place = anywhere(rng)
     if kind < 0.55:
-        shape = polygon(rng, place, np.exp(rng.uniform(1.5, 4.3)), rng.choice([3, 4, 4, 4, 7, 20]))
-        cv2.fillConvexPoly(picture, shape, colour(rng), cv2.LINE_AA)
-    elif kind < 0.85:  # cables, railings and shelves
-        reach, gap, ink = (
-            rng.normal(0, 70, 2) * rng.permutation([1, rng.random() ** 3]),
-            rng.normal(0, 9, 2),
-            colour(rng),
-        )
-        starts = place + gap * np.arange(rng.choice([1, 1, 5]))[:, None]
-        lines = np.stack([starts, starts + reach], axis=1).astype(np.int32)
-        cv2.polylines(picture, list(lines), False, ink, int(rng.integers(1, 4)), cv2.LINE_AA)
+        _draw_shape(picture, rng, place)
+    elif kind < 0.85:
+        _draw_lines(picture, rng, place)
     else:
-        word = "".join(rng.choice(_LETTERS, rng.integers(2, 9)))
-        cv2.putText(picture, word, (x, y), cv2.FONT_HERSHEY_SIMPLEX, rng.uniform(0.3, 1.2), colour(rng), 2, cv2.LINE_AA)
+        _draw_word(picture, rng, place)
+
+
+def _draw_shape(picture: Picture, rng: Generator, centre: NDArray[np.float64]) -> None:
+    radius = np.exp(rng.uniform(1.5, 4.3))
+    corners = rng.choice([3, 4, 4, 4, 7, 20])
+    outline = polygon(rng, centre, radius, corners)
+    cv2.fillConvexPoly(picture, outline, colour(rng), cv2.LINE_AA)
+
+
+def _draw_lines(picture: Picture, rng: Generator, start: NDArray[np.float64]) -> None:
+    """One line or five side by side, mostly level or upright, as cables, railings and shelves are."""
+    reach = rng.normal(0, 70, 2)
+    slant = rng.random() ** 3
+    reach *= rng.permutation([1, slant])
+    gap = rng.normal(0, 9, 2)
+    ink = colour(rng)
+    count = rng.choice([1, 1, 5])
+    thickness = int(rng.integers(1, 4))
+
+    starts = start + gap * np.arange(count)[:, None]
+    lines = np.stack([starts, starts + reach], axis=1).astype(np.int32)
+    cv2.polylines(picture, list(lines), False, ink, thickness, cv2.LINE_AA)
+
+
+def _draw_word(picture: Picture, rng: Generator, start: NDArray[np.float64]) -> None:
+    length = rng.integers(2, 9)
+    word = "".join(rng.choice(_LETTERS, length))
+    scale = rng.uniform(0.3, 1.2)
+    origin = start.astype(int).tolist()
+    cv2.putText(picture, word, origin, cv2.FONT_HERSHEY_SIMPLEX, scale, colour(rng), 2, cv2.LINE_AA)
 
 
 def _view_of(photograph: Picture, rng: Generator) -> Picture:
-    height, width = photograph.shape[:2]
-    scale = min(width / WIDTH, height / HEIGHT) * rng.uniform(0.5, 1)
-    across, down = max(1, int(WIDTH * scale)), max(1, int(HEIGHT * scale))
-    x, y = rng.integers(width - across + 1), rng.integers(height - down + 1)
-    view = cv2.resize(photograph[y : y + down, x : x + across], (WIDTH, HEIGHT), interpolation=cv2.INTER_LINEAR)
-    return np.asarray(cv2.flip(view, 1) if rng.random() < 0.5 else view)
+    """A random part of a photograph that has the frame's shape, mirrored half the time."""
+    full_height, full_width = photograph.shape[:2]
+    largest_scale = min(full_width / WIDTH, full_height / HEIGHT)
+    scale = largest_scale * rng.uniform(0.5, 1)
+    width = max(1, int(WIDTH * scale))
+    height = max(1, int(HEIGHT * scale))
+    x = rng.integers(full_width - width + 1)
+    y = rng.integers(full_height - height + 1)
+
+    part = photograph[y : y + height, x : x + width]
+    view = cv2.resize(part, FRAME_SIZE, interpolation=cv2.INTER_LINEAR)
+    if rng.random() < 0.5:
+        view = cv2.flip(view, 1)
+    return np.asarray(view)

@@ -1,4 +1,4 @@
-"""The demo's six sign cards, drawn by code."""
+"""The demo's six signs, drawn by code."""
 
 import math
 from collections.abc import Callable
@@ -10,19 +10,36 @@ from PIL import Image, ImageDraw, ImageFont
 from kpukit.core.files import whole_folder
 
 _SIDE = 1000  # drawn at this size and halved, which smooths the edges
-_BLUE, _RED, _GREEN, _YELLOW, _INK = "#1258c4", "#d81e28", "#14b04b", "#ffc814", "#1b1d22"
+_MIDDLE = _SIDE // 2
+_CENTRE = (_MIDDLE, _MIDDLE)
+
+_BLUE = "#1258c4"
+_RED = "#d81e28"
+_GREEN = "#14b04b"
+_YELLOW = "#ffc814"
+_GREY = "#555a64"
+_BLACK = "#1b1d22"
 
 
-def draw_sign_cards(folder: Path) -> Path:
-    """Write the cards into the new `folder` as PNGs named after their classes, and give the folder.
+def draw_signs(folder: Path) -> Path:
+    """Write the signs as PNGs that are named after their classes.
 
     Two differ only by direction and two only by colour, so a detector that confuses either is found out.
+
+    Args:
+        folder: A new or empty folder.
+
+    Returns:
+        That folder.
+
+    Raises:
+        KpukitError: If it holds anything.
     """
     signs: dict[str, Callable[[ImageDraw.ImageDraw], None]] = {
         "danger": _danger,
-        "green": partial(_light, colour=_GREEN),
+        "green": partial(_traffic_light, colour=_GREEN),
         "left": partial(_arrow, direction=-1),
-        "red": partial(_light, colour=_RED),
+        "red": partial(_traffic_light, colour=_RED),
         "right": partial(_arrow, direction=1),
         "stop": _stop,
     }
@@ -35,32 +52,39 @@ def draw_sign_cards(folder: Path) -> Path:
 
 
 def _arrow(pen: ImageDraw.ImageDraw, direction: int) -> None:
-    for radius, colour in ((499, _BLUE), (474, "white"), (452, _BLUE)):
-        pen.circle((500, 500), radius, colour)
-    upper = [(-330, -85), (20, -85), (20, -265), (370, 0)]
-    outline = upper + [(x, -y) for x, y in reversed(upper)]
-    pen.polygon([(500 + direction * x, 500 + y) for x, y in outline], "white")
+    pen.circle(_CENTRE, 499, _BLUE)
+    pen.circle(_CENTRE, 474, "white")
+    pen.circle(_CENTRE, 452, _BLUE)
+    upper_half = [(-330, -85), (20, -85), (20, -265), (370, 0)]
+    lower_half = [(x, -y) for x, y in reversed(upper_half)]
+    outline = [(_MIDDLE + direction * x, _MIDDLE + y) for x, y in upper_half + lower_half]
+    pen.polygon(outline, "white")
 
 
 def _stop(pen: ImageDraw.ImageDraw) -> None:
     for half_width, colour in ((499, _RED), (478, "white"), (448, _RED)):
-        pen.regular_polygon((500, 500, half_width / math.cos(math.pi / 8)), 8, fill=colour)
-    pen.text((500, 500), "STOP", "white", ImageFont.load_default(310), anchor="mm", stroke_width=12)
+        radius = half_width / math.cos(math.pi / 8)
+        pen.regular_polygon((_CENTRE, radius), 8, fill=colour)
+    pen.text(_CENTRE, "STOP", "white", ImageFont.load_default(310), anchor="mm", stroke_width=12)
 
 
 def _danger(pen: ImageDraw.ImageDraw) -> None:
     corners = [(500, 130), (930, 875), (70, 875)]
-    for radius, colour in ((69, _INK), (8, _YELLOW)):
+    closed = corners + corners[:2]  # past the first corner again, so that it is rounded too
+    for border, colour in ((138, _BLACK), (16, _YELLOW)):
         pen.polygon(corners, colour)
-        pen.line([*corners, *corners[:2]], colour, 2 * radius, joint="curve")
-    pen.polygon([(438, 400), (562, 400), (535, 650), (465, 650)], _INK)
-    for y, radius in ((400, 62), (650, 35), (775, 56)):
-        pen.circle((500, y), radius, _INK)
+        pen.line(closed, colour, border, joint="curve")
+
+    # The exclamation mark: a stroke with round ends, and a dot.
+    pen.polygon([(438, 400), (562, 400), (535, 650), (465, 650)], _BLACK)
+    pen.circle((_MIDDLE, 400), 62, _BLACK)
+    pen.circle((_MIDDLE, 650), 35, _BLACK)
+    pen.circle((_MIDDLE, 775), 56, _BLACK)
 
 
-def _light(pen: ImageDraw.ImageDraw, colour: str) -> None:
-    pen.rounded_rectangle((0, 0, 999, 999), 170, _INK)
+def _traffic_light(pen: ImageDraw.ImageDraw, colour: str) -> None:
+    pen.rounded_rectangle((0, 0, 999, 999), 170, _BLACK)
     pen.rounded_rectangle((40, 40, 959, 959), 135, outline="white", width=18)
-    pen.circle((500, 500), 385, "#555a64")
-    pen.circle((500, 500), 355, colour)
+    pen.circle(_CENTRE, 385, _GREY)
+    pen.circle(_CENTRE, 355, colour)
     pen.arc((215, 215, 785, 785), 200, 255, "white", 36)

@@ -1,0 +1,125 @@
+"""The user's pictures of the signs to be detected, and the sheet that prints them."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageDraw, ImageFont, ImageOps
+
+from kpukit.core.errors import KpukitError
+from kpukit.data.formats.base import class_name
+from kpukit.media.folders import pictures_under
+from kpukit.media.pictures import read_cutout
+
+MAX_PICTURES = 500
+_LARGEST = (320, 320)  # no sign is wider than the frame
+_REDUCTIONS = (1, 2, 4, 8, 16)
+_COLOUR_STEP = 97  # one pixel in so many gives a sample of the colours
+
+# The sheet, in pixels.
+_DPI = 200
+_PAGE = (1654, 2200)  # as wide as A4 and as tall as US Letter, so that it prints unscaled on either
+_CELL = 680  # 86 mm
+_MARGIN = 60  # inside a cell
+_COLUMNS = 2
+_ROWS = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Artwork:
+    """One picture of a sign, ready to be placed in scenes.
+
+    Attributes:
+        path: Its file.
+        mipmaps: Its pixels as premultiplied RGBA, each half the size of the last.
+        outline: Points round its opaque part, as fractions of its width and height.
+        colours: A sample of its opaque pixels.
+    """
+
+    path: Path
+    mipmaps: list[NDArray[np.uint8]]
+    outline: NDArray[np.float32]
+    colours: NDArray[np.uint8]
+
+
+ArtworkByClass = dict[str, list[Artwork]]
+
+
+def read_artwork(folder: Path) -> ArtworkByClass:
+    """Read the pictures of the signs.
+
+    Args:
+        folder: Has NAME.png for each class, or several pictures of it in NAME/.
+
+    Returns:
+        The pictures of each class.
+
+    Raises:
+        KpukitError: If there are none or too many, or one cannot be used.
+    """
+    paths = pictures_under(folder) if folder.is_dir() else []
+    if not 0 < len(paths) <= MAX_PICTURES:
+        raise KpukitError(
+            f"{folder} must be a folder of 1 to {MAX_PICTURES} pictures, each named after its class, such as stop.png."
+        )
+    by_class: ArtworkByClass = {}
+    for path in paths:
+        name = path.relative_to(folder).with_suffix("").parts[0]
+        by_class.setdefault(class_name(name), []).append(_prepared(path))
+    return by_class
+
+
+def write_sheet(by_class: ArtworkByClass, path: Path) -> None:
+    """Write a PDF with six signs to a page, inside lines to cut along."""
+    signs = [(name, artwork) for name in by_class for artwork in by_class[name]]
+    left = (_PAGE[0] - _COLUMNS * _CELL) // 2
+    top = (_PAGE[1] - _ROWS * _CELL) // 2
+    pages = []
+    for index, (name, artwork) in enumerate(signs):
+        cell = index % (_COLUMNS * _ROWS)
+        if cell == 0:
+            pages.append(Image.new("RGB", _PAGE, "white"))
+        row, column = divmod(cell, _COLUMNS)
+        _draw_cell(pages[-1], left + column * _CELL, top + row * _CELL, name, artwork)
+    first, *others = pages
+    first.save(path, "PDF", save_all=True, append_images=others, resolution=_DPI, quality=95)
+
+
+def _draw_cell(page: Image.Image, x: int, y: int, name: str, artwork: Artwork) -> None:
+    room = _CELL - 2 * _MARGIN
+    image = ImageOps.contain(_trimmed(artwork.path), (room, room), Image.Resampling.LANCZOS)
+    image_x = x + (_CELL - image.width) // 2
+    image_y = y + (_CELL - image.height) // 2
+    page.paste(image, (image_x, image_y), mask=image)
+
+    pen = ImageDraw.Draw(page)
+    pen.rectangle((x, y, x + _CELL, y + _CELL), outline="#bbbbbb", width=2)
+    if name.isascii():  # Pillow's own font has little else
+        baseline = (x + 16, y + _CELL - 14)
+        pen.text(baseline, name[:40], "#999999", ImageFont.load_default(22), anchor="ls")
+
+
+def _trimmed(path: Path) -> Image.Image:
+    """A picture without its transparent margin."""
+    image = read_cutout(path)
+    opaque = image.getchannel("A").point(lambda alpha: alpha > 127)
+    bounds = opaque.getbbox()
+    if bounds is None:
+        raise KpukitError(f"{path} is transparent all over. Replace it with a picture of the card.")
+    return image.crop(bounds)
+
+
+def _prepared(path: Path) -> Artwork:
+    image = ImageOps.contain(_trimmed(path), _LARGEST).convert("RGBa")
+    mipmaps = [np.asarray(image.reduce(factor)) for factor in _REDUCTIONS]
+    pixels = mipmaps[0]
+    alpha = pixels[..., 3]
+    opaque = alpha >= alpha.max() / 2
+
+    points = np.argwhere(opaque)[:, ::-1]  # as x, y
+    hull = cv2.convexHull(points.astype(np.float32))[:, 0]
+    outline = (hull + 0.5) / image.size
+    colours = pixels[opaque][::_COLOUR_STEP, :3]
+    return Artwork(path, mipmaps, outline.astype(np.float32), colours)

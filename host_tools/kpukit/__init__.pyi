@@ -28,9 +28,11 @@ from .api.models import load as load
 from .api.predict import predict as predict
 from .api.setup import Installation as Installation
 from .api.setup import setup as setup
+from .api.simulate import Simulation as Simulation
 from .api.simulate import simulate as simulate
 from .api.synth import synth as synth
 from .api.train import train as train
+from .api.virtual_board import virtual_board as virtual_board
 from .api.watch import watch as watch
 from .board.selftest import SelfTest as SelfTest
 from .board.stream import Frame as Frame
@@ -66,5 +68,10 @@ from .inference.results import Result as Result
 from .inference.results import Results as Results
 from .kmodel.shapes import Shape as Shape
 from .training.finish import Trained as Trained
+from .virtual.board import SimulatedBoard as SimulatedBoard
+from .virtual.halts import ScriptEnd as ScriptEnd
+from .virtual.maixduino import VirtualBoard as VirtualBoard
+from .virtual.pins import Pin as Pin
+from .virtual.screen import LcdFrame as LcdFrame
 
 __version__: str

@@ -1,4 +1,7 @@
-"""A pytest plugin whose `maixpy` fixture boots a script on a simulated board. docs/maixpy.md has examples."""
+"""A pytest plugin whose `maixpy` fixture boots a script on a simulated board. docs/maixpy.md has examples.
+
+pytest loads this in every project where kpukit is installed, so it imports the simulator only when a test asks.
+"""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -7,8 +10,9 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 if TYPE_CHECKING:
-    from kpukit.api.simulate import CameraSource, Simulation
-    from kpukit.virtual.maixpy.installing import Models
+    from kpukit.api.simulate import Simulation
+    from kpukit.media.sources import CameraSource
+    from kpukit.virtual.installing import BoardModels
 
 
 @pytest.fixture
@@ -16,14 +20,14 @@ def maixpy() -> Callable[..., "Simulation"]:
     """`maixpy(script, pictures, model=...)` runs a MaixPy script and gives its LCD frames, UART bytes and pins.
 
     The test fails if the script raises or would crash the board, unless `check=False`. Other keywords are those of
-    `kpukit.api.simulate.simulate`.
+    `kpukit.simulate`.
     """
     from kpukit.api.simulate import simulate
 
     def boot(
         script: str | Path | None,
         pictures: "CameraSource | None" = None,
-        model: "Models | None" = None,
+        model: "BoardModels | None" = None,
         *,
         check: bool = True,
         **options: Any,

@@ -4,10 +4,12 @@ import json
 import socket
 import subprocess
 import sys
+from contextlib import closing
 
 import pytest
 import serial
 
+import kpukit
 from kpukit.device.flashmap import MODEL_ADDRESS
 from kpukit.media.pictures import write_picture
 from support.board import virtual_board
@@ -63,7 +65,12 @@ def test_the_socket_is_on_loopback_and_hangs_up_on_a_browser():
 
 @pytest.mark.parametrize(
     ("options", "words"),
-    [("--fault gremlins", "Choose from"), ("--fault unplug", "unplug:2"), ("--source absent", "does not exist")],
+    [
+        ("--fault gremlins", "Choose from"),
+        ("--fault unplug", "unplug:2"),
+        ("--source absent", "does not exist"),
+        ("--maixpy 6", "such as 0.6.3, or none"),
+    ],
 )
 def test_bad_options(run_cli, options, words):
     assert words in run_cli("virtual-board", *options.split()).stderr
@@ -72,6 +79,28 @@ def test_bad_options(run_cli, options, words):
 def test_a_tcp_port_in_use(run_cli):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         assert "another --tcp-port" in run_cli("virtual-board", "--tcp-port", taken.getsockname()[1]).stderr
+
+
+def test_python_can_start_a_board_and_watch_it(model, tmp_path):
+    board = kpukit.virtual_board(squares(("blue", 16, 16)), model=kpukit.load(model), save_flash=tmp_path / "flash.bin")
+    with board as virtual, closing(kpukit.watch(virtual.port)) as frames:
+        assert [box.label for box in next(frames).boxes] == ["blue"]
+    assert (tmp_path / "flash.bin").read_bytes().startswith(model.read_bytes(), MODEL_ADDRESS)
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"source": []}, "`source` is empty"),
+        ({"source": iter([squares()])}, "Give a list"),
+        ({"maixpy": "latest"}, "not a version"),
+        ({"faults": "unplug"}, "unplug:2"),
+        ({"sd": "absent"}, "absent is not a folder"),
+    ],
+)
+def test_bad_arguments(options, words):
+    with pytest.raises(kpukit.KpukitError, match=words), kpukit.virtual_board(**options):
+        pass
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="terminate() gives a Windows process no time to save")

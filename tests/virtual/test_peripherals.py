@@ -1,7 +1,7 @@
 import pytest
 
 from kpukit.virtual.maixpy.board import Board
-from kpukit.virtual.maixpy.pins import FUNCTIONS
+from kpukit.virtual.pins import FUNCTIONS
 from support.scripts import ending, run, variables
 
 IMPORTS = """

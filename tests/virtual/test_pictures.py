@@ -7,8 +7,9 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from kpukit.inference.pixels import through_565
-from kpukit.virtual.maixpy import drawing, pixels
+from kpukit.virtual.maixpy import drawing
 from kpukit.virtual.maixpy.board import Board
+from kpukit.virtual.screen import RGB565, to_rgb, to_rgb565
 from support.models import squares
 from support.scripts import CAMERA, ending, run, variables
 
@@ -16,9 +17,9 @@ NOISE = np.random.default_rng(0).integers(0, 256, (240, 320, 3), np.uint8)
 
 
 def test_every_pixel_survives_a_trip_through_rgb():
-    every = np.arange(1 << 16, dtype=pixels.RGB565)
-    assert np.array_equal(pixels.from_rgb(pixels.to_rgb(every)), every)
-    assert [pixels.colour(rgb) for rgb in ((255, 0, 0), (0, 255, 0), (0, 0, 999))] == [0x00F8, 0xE007, 0x1F00]
+    every = np.arange(1 << 16, dtype=RGB565)
+    assert np.array_equal(to_rgb565(to_rgb(every)), every)
+    assert [drawing.to_pixel(rgb) for rgb in ((255, 0, 0), (0, 255, 0), (0, 0, 999))] == [0x00F8, 0xE007, 0x1F00]
 
 
 @given(st.integers(-20, 20), st.integers(-20, 20), st.integers(1, 30), st.integers(1, 30), st.integers(1, 4))
@@ -46,9 +47,7 @@ def test_drawing_off_the_edge_is_only_clipped(x, y, width, height, thickness):
 )
 def test_what_each_camera_gives(options, setup, expected):
     names = variables(Board([NOISE], **options), CAMERA, setup, "data = bytes(sensor.snapshot().to_bytes())")
-    assert np.array_equal(
-        pixels.to_rgb(np.frombuffer(names["data"], pixels.RGB565)), through_565(expected).reshape(-1, 3)
-    )
+    assert np.array_equal(to_rgb(np.frombuffer(names["data"], RGB565)), through_565(expected).reshape(-1, 3))
 
 
 @pytest.mark.parametrize(("dual", "kept"), [(False, (0, 0, 255)), (True, (255, 0, 0))])

@@ -5,7 +5,7 @@ from textwrap import dedent
 import numpy as np
 import pytest
 
-from kpukit.api import simulate as workflow
+import kpukit
 from kpukit.core.errors import KpukitError
 from kpukit.core.geometry import boxes_to_frame
 from kpukit.device.kfpkg import Entry, write_package
@@ -13,7 +13,7 @@ from kpukit.inference.model import Model
 from kpukit.media.pictures import read_picture, write_picture
 from kpukit.onboard import protocol
 from kpukit.testing import maixpy  # noqa: F401
-from kpukit.virtual.maixpy import recording
+from kpukit.virtual import recording
 from support.models import classifier, detector, squares
 from support.scripts import CAMERA
 
@@ -175,7 +175,7 @@ def test_failures_are_one_message_and_a_non_zero_exit(run_cli, text, arguments, 
 
 
 def test_a_fault_of_the_firmware_ends_the_run_with_its_screen():
-    run = workflow.simulate(None, detector(), "in", camera=None)
+    run = kpukit.simulate(None, detector(), "in", camera=None)
     assert "No camera answers" in run.failure
     assert run.board.clock.now < 1
     assert "No camera" in " ".join(run.frames[0].texts)
@@ -183,21 +183,28 @@ def test_a_fault_of_the_firmware_ends_the_run_with_its_screen():
 
 def test_a_script_that_takes_no_pictures_is_stopped():
     main = script("while True:\n time.sleep(1)\n print('.')")
-    idle, timed = workflow.simulate(main), workflow.simulate(main, seconds=60.5)
+    idle, timed = kpukit.simulate(main), kpukit.simulate(main, seconds=60.5)
     assert (len(idle.lines), len(timed.lines), idle.failure) == (9, 60, None)
-    assert "--seconds" in idle.board.notes[0]
+    assert "`seconds`" in idle.board.notes[0]
+
+
+def test_the_result_has_short_reprs():
+    run = kpukit.simulate(model=detector(), source="in")
+    assert repr(run) == f"<Simulation: 2 pictures in {run.board.clock.now:.2f} s>"
+    assert repr(run.frames[1]).startswith(f"LcdFrame(name={str(Path('in/two.png'))!r}, number=2, time=")
+    assert repr(run.pins[5]) == "Pin(5, function='UARTHS_TX', signal=None)"
 
 
 def test_arrays_are_checked_as_predict_checks_them():
     main = script(CAMERA, "print(sensor.snapshot().get_pixel(0, 0))")
-    assert workflow.simulate(main, source=np.full((240, 320), 255, np.uint8)).lines[-1] == "(255, 255, 255)"
+    assert kpukit.simulate(main, source=np.full((240, 320), 255, np.uint8)).lines[-1] == "(255, 255, 255)"
     with pytest.raises(KpukitError, match="uint8"):
-        workflow.simulate(main, source=[np.zeros((240, 320, 3))])
+        kpukit.simulate(main, source=[np.zeros((240, 320, 3))])
 
 
 def test_machine_reset_boots_the_script_again():
     main = script("import machine\nprint(machine.reset_cause())\nif not machine.reset_cause(): machine.reset()")
-    assert workflow.simulate(main).lines == ["0", "1"]
+    assert kpukit.simulate(main).lines == ["0", "1"]
 
 
 def test_closing_the_live_window_stops_a_run_on_an_endless_camera(monkeypatch):
@@ -217,7 +224,7 @@ def test_closing_the_live_window_stops_a_run_on_an_endless_camera(monkeypatch):
             self.closed = tuple(picture[56, 40]) == (255, 0, 0)
 
     monkeypatch.setattr(recording, "Preview", Window)
-    run = workflow.simulate(None, detector(), (squares(("red", 32, 48)) for _ in range(100)), show=True)
+    run = kpukit.simulate(None, detector(), (squares(("red", 32, 48)) for _ in range(100)), show=True)
     assert run.failure is None
     assert 1 <= len(run.frames) <= 3
 
@@ -230,7 +237,7 @@ def test_the_fixture_fails_the_test_of_a_script_that_raises(maixpy):  # noqa: F8
 
 def test_the_manuals_example_passes(maixpy):  # noqa: F811
     manual = (Path(__file__).parents[2] / "docs/maixpy.md").read_text(encoding="utf-8")
-    lamp, tests = re.findall(r"```python\n(.*?)```", manual, re.DOTALL)
+    lamp, tests, _ = re.findall(r"```python\n(.*?)```", manual, re.DOTALL)
     Path("lamp.py").write_text(lamp)
     Path("signs.kmodel").write_bytes(classifier())
     write_picture(Path("stop.png"), squares(("red", 0, 0), side=200))

@@ -1,7 +1,7 @@
 """Boots kpukit's firmware, or anyone's MaixPy script, on a simulated board in front of some pictures."""
 
 from collections.abc import Callable, Iterator
-from contextlib import closing, nullcontext
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
@@ -9,34 +9,46 @@ from pathlib import Path
 
 from kpukit.board.stream import MessageReader
 from kpukit.core.errors import KpukitError
-from kpukit.core.geometry import Rect
-from kpukit.core.progress import SILENT, Reporter
+from kpukit.core.progress import SILENT, Reporter, counted
 from kpukit.device.bundle import SCRIPT_NAME, main_py
 from kpukit.device.edits import GivenSettings
 from kpukit.device.settings import Settings
-from kpukit.inference.capture import has_detail, without_bars
-from kpukit.media.sources import CameraSource, camera_shots
-from kpukit.virtual.maixpy.board import ASKED_TO_STOP, Board, ScriptEnd
-from kpukit.virtual.maixpy.camera import Shot
-from kpukit.virtual.maixpy.failures import failure
-from kpukit.virtual.maixpy.halts import time_up
-from kpukit.virtual.maixpy.installing import Models, insert_sd, install_model, install_script
-from kpukit.virtual.maixpy.mod_machine import SOFT_RESET
-from kpukit.virtual.maixpy.pins import Pins
-from kpukit.virtual.maixpy.recording import Recorder, live_lcd
-from kpukit.virtual.maixpy.screen import LcdFrame
+from kpukit.media.sources import CameraSource, Shot, camera_shots
+from kpukit.virtual.board import SimulatedBoard
+from kpukit.virtual.camera import fill_if_blank
+from kpukit.virtual.halts import ASKED_TO_STOP, ScriptEnd, time_up
+from kpukit.virtual.installing import BoardModels, insert_sd, install_model, install_script
+from kpukit.virtual.maixpy.board import Board
+from kpukit.virtual.maixpy.boot import boot, explain_failure
+from kpukit.virtual.pins import Pin
+from kpukit.virtual.recording import Recorder, live_lcd
+from kpukit.virtual.screen import LcdFrame
 
-IDLE_SECONDS = 10  # of board time without a snapshot, after which a run with no time limit ends
-BOOT_SECONDS = 1
+_IDLE_SECONDS = 10  # of board time without a snapshot, after which a run with no time limit ends
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Simulation:
-    """What a run left behind."""
+    """What a run of `simulate` left behind.
 
-    board: Board
+    Attributes:
+        board: The board as the run left it. `board.notes` lists the calls that had no effect.
+        outcome: How the script ended.
+        failure: Why the run failed. It is None if the script finished, or ran until it was stopped.
+
+    Example:
+        >>> run = kpukit.simulate("lamp.py", "traffic-signs", "stop.png")
+        >>> print(run.lines, run.pins[21].level)
+    """
+
+    board: SimulatedBoard
     outcome: ScriptEnd
-    failure: str | None  # why the script did not simply finish, or run until it was stopped
+    failure: str | None
+
+    def __repr__(self) -> str:
+        pictures = counted(self.board.camera.taken, "picture")
+        failed = ", failed" if self.failure else ""
+        return f"<Simulation: {pictures} in {self.board.clock.now:.2f} s{failed}>"
 
     @property
     def frames(self) -> list[LcdFrame]:
@@ -50,24 +62,27 @@ class Simulation:
 
     @property
     def lines(self) -> list[str]:
+        """All that went to USB, as lines of text."""
         return self.serial.decode(errors="replace").splitlines()
 
     @property
-    def pins(self) -> Pins:
-        return self.board.pins
+    def pins(self) -> list[Pin]:
+        """The board's pins, by IO number."""
+        return list(self.board.pins)
 
     def uart(self, number: int) -> bytes:
         """All that UART1, UART2 or UART3 sent."""
         return bytes(self.board.uarts[number - 1].sent)
 
     def check(self) -> None:
+        """Raise a KpukitError if the run failed."""
         if self.failure:
             raise KpukitError(self.failure)
 
 
 def simulate(
     script: str | Path | None = None,
-    model: Models | None = None,
+    model: BoardModels | None = None,
     source: CameraSource | None = None,
     frames: int | None = None,
     *,
@@ -80,81 +95,113 @@ def simulate(
     save: str | Path | None = None,
     show: bool = False,
     keep_frames: bool = True,
-    prepare: Callable[[Board], object] = lambda board: None,
+    prepare: Callable[[SimulatedBoard], object] | None = None,
     reporter: Reporter = SILENT,
 ) -> Simulation:
-    """Run `script`, or kpukit's main.py with `settings`, until it ends or the pictures, `frames` or `seconds` do.
+    """Run kpukit's firmware, or any MaixPy script, on a simulated Maixduino.
 
-    Settings edited in the main.py of the model's run are used too, where `settings` does not say otherwise.
-    `prepare` gets the board just before it boots, to feed a UART or to time a button press.
+    Each snapshot takes the next picture. The run ends when the script does, or when the pictures, `frames` or
+    `seconds` run out. A script runs with your rights, like any Python file.
+
+    Args:
+        script: A MaixPy script. With None, kpukit's own main.py runs.
+        model: A model, by name or path, as bytes, or loaded. It goes wherever the script first loads one from. For
+            several, give a dict from each flash address, or path on the board, to its model.
+        source: What the camera sees: a picture, a folder, a video, a webcam's number, an RGB array, a Pillow image,
+            or many of these. None among them is a camera time-out.
+        frames: Stop after this many pictures.
+        settings: The settings of kpukit's main.py. Those edited in the main.py of the model's run are used too,
+            where these do not say otherwise.
+        build: The MaixPy build, which sets the free memory.
+        camera: "gc0328", "ov2640", or None for a camera that is unplugged.
+        upright: Mount the camera so that the script's flips leave the pictures as they are.
+        sd: A folder to read as the SD card. It is never changed.
+        seconds: Stop after this much of the board's time.
+        save: A folder for the LCD's frames, the UARTs' bytes and the files that the script writes.
+        show: Show the LCD in a window, at the board's pace.
+        keep_frames: Whether to keep the LCD's frames in the result. A long run needs less memory without them.
+        prepare: Is given the board just before it boots, to feed a UART or to time a button press.
+        reporter: Is warned of calls that had no effect.
+
+    Returns:
+        The LCD's frames, the serial bytes and the pins. If the script failed, the result's `failure` says why.
+
+    Raises:
+        KpukitError: If the script, a model or a picture cannot be read, or the settings do not suit the model.
+
+    Example:
+        >>> run = kpukit.simulate(model="chess", source="photos")
+        >>> run.check()
+        >>> print(run.lines)
     """
     board = Board(build=build, camera=camera, realtime=show, reporter=reporter)
     board.camera.upright = upright
-    watched_crop = None  # where the firmware looks for detail before it gives a command
+    detail_crop = None  # where the firmware looks for detail before it gives a command
     if script is None:
         card, chosen = install_model(board, model, settings or {}, reporter)
         name, text = SCRIPT_NAME, main_py(chosen)
-        watched_crop = card.crop if chosen.on else None
-    elif settings not in (None, {}, Settings()):
-        raise KpukitError("Settings such as --threshold belong to kpukit's own firmware. Leave out them or the script.")
+        detail_crop = card.crop if chosen.on else None
     else:
-        name, text = Path(script).name, install_script(board, Path(script), model)
+        _refuse_settings(settings)
+        name = Path(script).name
+        text = install_script(board, Path(script), model)
     if sd is not None:
         insert_sd(board, Path(sd))
     board.reset()
-    shots: Iterator[Shot] = islice(_shots(source), frames)
-    if watched_crop:
-        shots = map(partial(_fill_if_blank, watched_crop), shots)
-    _limit_time(board, shots, seconds, patient=show)
-    with closing(Recorder(board, Path(save) if save else None, keep_frames)) as recorder:
-        prepare(board)
-        faults = _watch_for_faults(board) if script is None else []
-        with live_lcd(board, name) if show else nullcontext(lambda: None) as linger:
-            outcome = _boot(board, text, name)
-            recorder.finish()
-            if faults or outcome.text != ASKED_TO_STOP:
-                linger()
-    return Simulation(board, outcome, faults[0] if faults else failure(outcome, name))
+
+    shots = _no_pictures() if source is None else camera_shots(source)
+    shots = islice(shots, frames)
+    if detail_crop:
+        shots = map(partial(fill_if_blank, detail_crop), shots)
+    if seconds is not None:
+        board.clock.at(seconds, time_up)
+    elif not show:
+        shots = _stop_when_idle(board, shots)
+    board.camera.show(shots)
+
+    with ExitStack() as stack:
+        recorder = Recorder(board, Path(save) if save else None, keep_frames)
+        stack.enter_context(closing(recorder))
+        if prepare:
+            prepare(board)
+        faults = _stop_at_first_fault(board) if script is None else []
+        wait_for_window = stack.enter_context(live_lcd(board, name)) if show else None
+        end = boot(board, text, name)
+        recorder.finish()
+        user_stopped_it = end.text == ASKED_TO_STOP and not faults
+        if wait_for_window and not user_stopped_it:
+            wait_for_window()
+    failure = faults[0] if faults else explain_failure(end, name)
+    return Simulation(board, end, failure)
 
 
-def _shots(source: CameraSource | None) -> Iterator[Shot]:
-    if source is None:
-        return _no_pictures()
-    return camera_shots(source)
-
-
-def _fill_if_blank(crop: Rect, shot: Shot) -> Shot:
-    """A camera that faces a blank wall sees no bars beside it, whatever the shape of the wall's photograph."""
-    if isinstance(shot, tuple):
-        name, picture = shot
-        return shot if has_detail(picture, crop) else (name, without_bars(picture))
-    return shot if shot is None or has_detail(shot, crop) else without_bars(shot)
+def _refuse_settings(settings: GivenSettings | None) -> None:
+    if settings not in (None, {}, Settings()):
+        raise KpukitError("Settings such as `threshold` belong to kpukit's own firmware. Leave out them or the script.")
 
 
 def _no_pictures() -> Iterator[Shot]:
+    """Fails only at the first snapshot, since a script may take none."""
     yield from ()
-    raise KpukitError("The camera has nothing to look at. Give --source with pictures, a video or a webcam's number.")
+    raise KpukitError("The camera has nothing to look at. Give `source` with pictures, a video or a webcam's number.")
 
 
-def _limit_time(board: Board, shots: Iterator[Shot], seconds: float | None, patient: bool) -> None:
-    """Give the camera its pictures, and see that a script which stops taking them does not run for ever."""
+def _stop_when_idle(board: SimulatedBoard, shots: Iterator[Shot]) -> Iterator[Shot]:
+    """The same shots, with an alarm that ends the run if the script stops taking them."""
 
     def give_up() -> None:
-        board.note(f"Stopped after {IDLE_SECONDS} s of board time with no snapshot. To run longer, give --seconds.")
+        board.note(f"Stopped after {_IDLE_SECONDS} s of board time with no snapshot. To run longer, give `seconds`.")
         time_up()
 
-    def wait_again(shot: Shot = None) -> Shot:
-        if seconds is None and not patient:
-            board.clock.set_alarm(give_up, IDLE_SECONDS, give_up)
+    def restart_alarm(shot: Shot = None) -> Shot:
+        board.clock.set_alarm(give_up, _IDLE_SECONDS, give_up)
         return shot
 
-    wait_again()
-    board.camera.show(map(wait_again, shots))
-    if seconds is not None:
-        board.clock.at(seconds, time_up)
+    restart_alarm()
+    return map(restart_alarm, shots)
 
 
-def _watch_for_faults(board: Board) -> list[str]:
+def _stop_at_first_fault(board: SimulatedBoard) -> list[str]:
     """The firmware repeats a fatal fault for ever. Stop at the first, whose text then appears in the list."""
     faults: list[str] = []
     reader = MessageReader()
@@ -168,18 +215,3 @@ def _watch_for_faults(board: Board) -> list[str]:
 
     board.console.listener = listen
     return faults
-
-
-def _boot(board: Board, text: str, name: str) -> ScriptEnd:
-    """Run the script, and again after each `machine.reset()`. Its traceback goes to the console, as on the board."""
-    while True:
-        # MaixPy's own start-up leaves these among the globals, and some scripts lean on that.
-        board.globals |= {module: board.interpreter.load(module) for module in ("os", "sys", "time")}
-        outcome = board.run(text, name)
-        if outcome.kind != "reset" or board.reset_cause != SOFT_RESET:
-            break
-        board.clock.now += BOOT_SECONDS
-        board.reset()
-    if outcome.kind == "error":
-        board.print(outcome.text)
-    return outcome

@@ -4,7 +4,6 @@ import os
 import re
 import signal
 import time
-from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -15,32 +14,19 @@ from kpukit.cli.options import overwrite_option
 from kpukit.cli.output import CommandReporter
 from kpukit.cli.settings import settings_options
 from kpukit.core.errors import KpukitError
-from kpukit.core.files import Outputs
 from kpukit.core.progress import counted
-from kpukit.virtual.faults import BYTE_FAULTS, EVENT_FAULTS, InjectedFault
+from kpukit.virtual.faults import BYTE_FAULTS, FAULT_KINDS
 
 if TYPE_CHECKING:
-    from kpukit.virtual.maixpy.board import Board
+    from kpukit.virtual.board import SimulatedBoard
+    from kpukit.virtual.maixduino import VirtualBoard
 
+_MODEL_AT_PLACE = re.compile(r"(?P<model>.+)@(?:(?P<address>0[xX][0-9a-fA-F]+)|(?P<path>/.+))")
+_FAILURE_POLL_SECONDS = 0.2
 
-_PLACED = re.compile(r"(.+)@(?:(0[xX][0-9a-fA-F]+)|(/.+))")
-
-
-def _models(given: tuple[str, ...]) -> str | dict[int | str, str] | None:
-    """One model that goes wherever it is wanted, or each by its place."""
-    matches = [None if os.path.exists(text) else _PLACED.fullmatch(text) for text in given]
-    if len(given) <= 1 and not any(matches):
-        return given[0] if given else None
-    placed: dict[int | str, str] = {match[3] or int(match[2], 16): match[1] for match in matches if match}
-    if len(placed) < len(given):
-        raise KpukitError(
-            "Give each model a place of its own, as in --model a.kmodel@0x300000 --model b.kmodel@/sd/b.kmodel"
-        )
-    return placed
-
-
-def _write(data: bytes) -> None:
-    click.echo(data, nl=False)
+_build_option = click.option(
+    "--build", default="standard", show_default=True, help="The MaixPy build, which sets the free memory."
+)
 
 
 @click.command("simulate")
@@ -56,7 +42,7 @@ def _write(data: bytes) -> None:
 @click.option("--seconds", type=click.FloatRange(0, min_open=True), help="Stop after this much of the board's time.")
 @click.option("--save", type=click.Path(file_okay=False, path_type=Path), help="Put the LCD's frames in this folder.")
 @click.option("--show", is_flag=True, help="Show the LCD in a window, at the board's pace.")
-@click.option("--build", default="standard", show_default=True, help="The MaixPy build, which sets the free memory.")
+@_build_option
 @click.option(
     "--camera", type=click.Choice(["gc0328", "ov2640"], case_sensitive=False), default="gc0328", show_default=True
 )
@@ -76,12 +62,14 @@ def simulate_command(model: tuple[str, ...], source: tuple[str, ...], uart: int 
     """
     from kpukit.api.simulate import simulate
 
-    def prepare(board: "Board") -> None:
+    def prepare(board: "SimulatedBoard") -> None:
         board.console.listener = lambda data: None
-        (board.uarts[uart - 1] if uart else board.console).listener = _write
+        printed_port = board.uarts[uart - 1] if uart else board.console
+        printed_port.listener = lambda data: click.echo(data, nl=False)
         signal.signal(signal.SIGINT, lambda *_: board.stop())  # which even a bare `except` cannot swallow
 
-    reporter, usual = CommandReporter(), signal.getsignal(signal.SIGINT)
+    reporter = CommandReporter()
+    usual_handler = signal.getsignal(signal.SIGINT)
     try:
         run = simulate(
             model=_models(model),
@@ -92,7 +80,7 @@ def simulate_command(model: tuple[str, ...], source: tuple[str, ...], uart: int 
             **options,
         )
     finally:
-        signal.signal(signal.SIGINT, usual)
+        signal.signal(signal.SIGINT, usual_handler)
     run.check()
     if run.outcome.kind != "stopped":
         reporter.say("The script ended by itself.")
@@ -100,14 +88,31 @@ def simulate_command(model: tuple[str, ...], source: tuple[str, ...], uart: int 
         reporter.say(line)
 
 
-def _summary(board: "Board", save: Path | None, show: bool) -> list[str]:
-    count = board.camera.taken
-    lines = [f"{counted(count, 'picture')} in {board.clock.now:.2f} s of the board's time, as estimated."]
-    lines += [
-        f"{port.name} sent {len(port.sent):,} bytes; --uart {number} prints them."
-        for number, port in enumerate(board.uarts, 1)
-        if port.sent
-    ]
+def _models(given: tuple[str, ...]) -> str | dict[int | str, str] | None:
+    """One model that goes wherever it is wanted, or each by its place."""
+    if not given:
+        return None
+    placed: dict[int | str, str] = {}
+    for text in given:
+        match = _MODEL_AT_PLACE.fullmatch(text)
+        if match and not os.path.exists(text):
+            place = match["path"] or int(match["address"], 16)
+            placed[place] = match["model"]
+    if len(given) == 1 and not placed:
+        return given[0]
+    if len(placed) < len(given):
+        raise KpukitError(
+            "Give each model a place of its own, as in --model a.kmodel@0x300000 --model b.kmodel@/sd/b.kmodel"
+        )
+    return placed
+
+
+def _summary(board: "SimulatedBoard", save: Path | None, show: bool) -> list[str]:
+    pictures = counted(board.camera.taken, "picture")
+    lines = [f"{pictures} in {board.clock.now:.2f} s of the board's time, as estimated."]
+    for number, port in enumerate(board.uarts, 1):
+        if port.sent:
+            lines.append(f"{port.name} sent {len(port.sent):,} bytes; --uart {number} prints them.")
     if save:
         lines.append(f"The LCD's frames are in {save}")
     elif board.screen.pixels.any() and not show:
@@ -115,97 +120,67 @@ def _summary(board: "Board", save: Path | None, show: bool) -> list[str]:
     return lines
 
 
-_FAULT_LIST = "\b\nFaults. KIND strikes every time, and KIND:N only the Nth:\n" + "\n".join(
-    f"  {kind + ':N' * (kind in BYTE_FAULTS):<15} {what}" for kind, what in (EVENT_FAULTS | BYTE_FAULTS).items()
-)
+def _fault_list() -> str:
+    lines = ["\b", "Faults. KIND strikes every time, and KIND:N only the Nth:"]
+    for kind, effect in FAULT_KINDS.items():
+        usage = f"{kind}:N" if kind in BYTE_FAULTS else kind
+        lines.append(f"  {usage:<15} {effect}")
+    return "\n".join(lines)
 
 
-def _version(text: str) -> tuple[int, ...]:
-    if text != "none" and not re.fullmatch(r"\d+\.\d+\.\d+", text):
-        raise click.BadParameter("Give a version such as 0.6.3, or none.")
-    return tuple(map(int, re.findall(r"\d+", text)))
+def _version_or_none(text: str) -> str | None:
+    from kpukit.virtual.maixduino import parse_version
+
+    if text == "none":
+        return None
+    try:
+        parse_version(text)
+    except KpukitError:
+        raise click.BadParameter("Give a version such as 0.6.3, or none.") from None
+    return text
 
 
-@click.command("virtual-board", epilog=_FAULT_LIST)
-@click.option(
-    "--source", "sources", multiple=True, help="What the camera sees: a picture, folder, video or webcam number."
-)
+@click.command("virtual-board", epilog=_fault_list())
+@click.option("--source", multiple=True, help="What the camera sees: a picture, folder, video or webcam number.")
 @click.option("--model", help="Start with this model already deployed.")
 @click.option(
     "--sd",
     type=click.Path(exists=True, file_okay=False, path_type=Path),
     help="Insert an SD card with this folder's files. The folder itself is never changed.",
 )
-@click.option("--maixpy", type=_version, default="0.6.3", show_default=True, metavar="VERSION", help="Or none.")
-@click.option("--build", default="standard", show_default=True, help="The MaixPy build, which sets the free memory.")
+@click.option("--maixpy", type=_version_or_none, default="0.6.3", show_default=True, metavar="VERSION", help="Or none.")
+@_build_option
 @click.option("--camera", default="gc0328", show_default=True, help="gc0328, ov2640 or none.")
-@click.option(
-    "--fault", "faults", type=InjectedFault.parse, multiple=True, metavar="KIND[:N]", help="Make this go wrong."
-)
+@click.option("--fault", "faults", multiple=True, metavar="KIND[:N]", help="Make this go wrong.")
 @click.option("--tcp-port", type=click.IntRange(0, 65535), default=0, help="For socket://. Unless set, any free one.")
 @click.option(
     "--save-flash", type=click.Path(dir_okay=False, path_type=Path), help="Write the 16 MiB of flash here on stopping."
 )
 @overwrite_option
-def virtual_board_command(
-    sources: tuple[str, ...],
-    model: str | None,
-    sd: Path | None,
-    maixpy: tuple[int, int, int],
-    build: str,
-    camera: str,
-    faults: tuple[InjectedFault, ...],
-    tcp_port: int,
-    save_flash: Path | None,
-    overwrite: bool,
-) -> None:
+def virtual_board_command(source: tuple[str, ...], camera: str, **options: Any) -> None:
     """Run a simulated Maixduino until Ctrl-C. The first line printed is its port, for --port or a serial terminal.
 
     The second is a socket:// address for the same board; on Windows that is the only one.
     """
-    import numpy as np
-
-    from kpukit.device.bundle import main_py
-    from kpukit.device.models import read_model
-    from kpukit.media.sources import camera_shots
-    from kpukit.virtual.maixduino import VirtualBoard
-    from kpukit.virtual.maixpy.board import Board
-
-    def pictures() -> Iterator[np.ndarray]:
-        if not sources:
-            yield np.zeros((240, 320, 3), np.uint8)
-        yield from (shot[1] for shot in camera_shots(sources) if isinstance(shot, tuple))
+    from kpukit.api.virtual_board import virtual_board
 
     reporter = CommandReporter()
-    if save_flash:
-        outputs = Outputs(save_flash.parent, "virtual-board", overwrite=overwrite)
-        outputs.check(save_flash.name)
-    next(pictures())  # so that a bad source is refused now
-    board = Board(
-        model=read_model(model).data if model else None,
-        build=build,
-        version=maixpy,
-        camera=None if camera == "none" else camera,
-        sd=bool(sd),
-        realtime=True,
-        reporter=reporter,
-    )
-    if model:
-        board.store("/flash/main.py", main_py().encode())
-    if sd:
-        board.filesystem.host_folders["/sd"] = sd
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    virtual = VirtualBoard(board, pictures, faults=faults, has_maixpy=bool(maixpy), tcp_port=tcp_port)
-    with suppress(KeyboardInterrupt), virtual:
-        ports = [virtual.cable.url]
-        if path := virtual.cable.path:  # a link, for a pty changes its name when the cable is pulled
-            ports.insert(0, str(path if any(fault.kind == "unplug" for fault in faults) else path.resolve()))
+    board = virtual_board(source or None, camera=None if camera == "none" else camera, reporter=reporter, **options)
+    with board as virtual, suppress(KeyboardInterrupt):
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        ports = _ports(virtual)
         click.echo("\n".join(ports))
-        step = "monitor" if model else "deploy demo"
+        step = "monitor" if options["model"] else "deploy demo"
         reporter.say(f"The board is on until Ctrl-C. In another terminal, try: kpukit {step} --port {ports[0]}")
         while not virtual.failure:
-            time.sleep(0.2)
-    if save_flash:
-        outputs.write(save_flash.name, bytes(board.flash))
-    if virtual.failure:
-        raise virtual.failure
+            time.sleep(_FAILURE_POLL_SECONDS)
+
+
+def _ports(virtual: "VirtualBoard") -> list[str]:
+    """The pty, if any, and the socket. A pty that will be unplugged goes by a link, as its name will change."""
+    link = virtual.cable.path
+    if link is None:
+        return [virtual.url]
+    will_be_unplugged = any(fault.kind == "unplug" for fault in virtual.faults.planned)
+    pty = link if will_be_unplugged else link.resolve()
+    return [str(pty), virtual.url]

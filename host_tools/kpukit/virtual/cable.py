@@ -8,21 +8,19 @@ import sys
 import tempfile
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Protocol
 
 from kpukit.core.errors import KpukitError
 from kpukit.virtual.faults import InjectedFaults
 
+_LOOPBACK = "127.0.0.1"
 _POLL_SECONDS = 0.01
 _UNPLUGGED_SECONDS = 1.0
-_PATIENCE_SECONDS = 1.0  # for a program that has the port open and does not read; then bytes are lost
-
-
-class CableEnd(Protocol):
-    def power(self, on: bool) -> None: ...
-    def receive(self, data: bytes) -> None: ...
+_SEND_TIMEOUT_SECONDS = 1.0  # for a program that has the port open and does not read; then bytes are lost
+_READ_BYTES = 1 << 16
+_HTTP_REQUEST = re.compile(rb"(GET|HEAD|POST|OPTIONS) /")
 
 
 class _Pty:
@@ -52,21 +50,48 @@ class _Pty:
         os.close(self._fd)
 
 
-class Cable:
-    """Carries bytes and power to a device, from a thread of its own."""
+_Connection = _Pty | socket.socket
 
-    def __init__(self, device: CableEnd, faults: InjectedFaults, tcp_port: int = 0) -> None:
-        self._device, self._faults = device, faults
+
+class Cable:
+    """Carries bytes and power to a device, from a thread of its own.
+
+    Args:
+        power: Is called with True when the cable goes in, and with False when it comes out.
+        receive: Is called with the bytes that a program sends to the device.
+        faults: Those of "noise" and "unplug" strike here.
+        tcp_port: The TCP port to listen on, or 0 for any free one.
+
+    Attributes:
+        url: The socket:// address.
+        path: A link to the pty, which outlives an unplugging. None on Windows.
+        openings: How often the port has gone from unused to used.
+
+    Raises:
+        KpukitError: If the TCP port cannot be had.
+    """
+
+    def __init__(
+        self,
+        power: Callable[[bool], None],
+        receive: Callable[[bytes], None],
+        faults: InjectedFaults,
+        tcp_port: int = 0,
+    ) -> None:
+        self._power = power
+        self._receive = receive
+        self._faults = faults
         try:
-            self._listener = socket.create_server(("127.0.0.1", tcp_port))
+            self._listener = socket.create_server((_LOOPBACK, tcp_port))
         except OSError as error:
-            raise KpukitError(f"{error.strerror}. Give another --tcp-port, or none for any free one.") from error
+            raise KpukitError(f"{error.strerror}. Give another `tcp_port`, or none for any free one.") from error
         self._folder = tempfile.TemporaryDirectory(prefix="kpukit-")
-        self.url = f"socket://127.0.0.1:{self._listener.getsockname()[1]}"
-        self.path = None if sys.platform == "win32" else Path(self._folder.name, "ttyK210")  # outlives an unplugging
-        self.openings = 0  # how often the port has gone from unused to used
+        _, tcp_port = self._listener.getsockname()
+        self.url = f"socket://{_LOOPBACK}:{tcp_port}"
+        self.path = None if sys.platform == "win32" else Path(self._folder.name, "ttyK210")
+        self.openings = 0
         self._pty: _Pty | None = None
-        self._users: list[_Pty | socket.socket] = []
+        self._clients: list[_Connection] = []  # those that a program has open
         self._lock = threading.RLock()
         self._out_until = 0.0
         self._plugged = threading.Event()
@@ -75,35 +100,39 @@ class Cable:
 
     @property
     def in_use(self) -> bool:
-        return bool(self._users)
+        """Whether any program has the port open."""
+        return bool(self._clients)
 
     def start(self) -> None:
+        """Plug in, and begin to carry bytes."""
         self._plug_in()
         self._thread.start()
 
     def close(self) -> None:
+        """Pull out for good, and give up the pty and the TCP port."""
         self._closing = True
         self._thread.join()
         self._listener.close()
         self._folder.cleanup()
 
     def unplug(self, seconds: float) -> None:
+        """Pull out, and plug in again after `seconds`. It does not wait."""
         with self._lock:
             self._out_until = time.monotonic() + seconds
             self._plugged.clear()
 
     def wait_until_plugged(self) -> None:
+        """Wait for the end of an unplugging, if one has begun."""
         self._plugged.wait()
 
     def send(self, data: bytes) -> None:
         """From the board to every program that has the port open."""
         with self._lock:
-            data = self._cross(data) if self._users else b""
-            for user in self._users:
-                rest = data
-                with suppress(OSError):  # it has just gone, which the next read will show
-                    while rest and select.select([], [user], [], _PATIENCE_SECONDS)[1]:
-                        rest = rest[user.send(rest) :]
+            if not self._clients:
+                return
+            data = self._cross(data)
+            for client in self._clients:
+                _write(client, data)
 
     def _cross(self, data: bytes) -> bytes:
         """What is left of bytes once they have been through the cable."""
@@ -112,7 +141,8 @@ class Cable:
                 return b""
             crossed = bytearray(data)
             for index in self._faults.strikes_among("noise", len(data)):
-                crossed[index] ^= 1 << self._faults.struck["noise"] % 8
+                bit = self._faults.struck["noise"] % 8
+                crossed[index] ^= 1 << bit
             for index in self._faults.strikes_among("unplug", len(data)):
                 del crossed[index:]
                 self.unplug(_UNPLUGGED_SECONDS)
@@ -122,62 +152,96 @@ class Cable:
         while not self._closing:
             if self._plugged.is_set():
                 self._poll()
-                continue
-            self._pull_out()
-            while time.monotonic() < self._out_until and not self._closing:
-                if select.select([self._listener], [], [], _POLL_SECONDS)[0]:
-                    self._listener.accept()[0].close()
-            self._plug_in()
+            else:
+                self._pull_out()
+                self._refuse_clients()
+                self._plug_in()
         self._pull_out()
 
     def _plug_in(self) -> None:
         self._pty = _Pty(self.path) if self.path else None
-        self._device.power(True)
+        self._power(True)
         self._plugged.set()
 
     def _pull_out(self) -> None:
         with self._lock:
-            for end in {self._pty, *self._users}:
-                if end:
-                    end.close()
-            self._users.clear()
-        self._device.power(False)
+            for connection in self._connections():
+                connection.close()
+            self._clients.clear()
+        self._power(False)
+
+    def _refuse_clients(self) -> None:
+        """Hang up on every caller, for as long as the cable is out."""
+        while time.monotonic() < self._out_until and not self._closing:
+            if self._wait_for_input([]):
+                client, _ = self._listener.accept()
+                client.close()
 
     def _poll(self) -> None:
-        ends: list[_Pty | socket.socket] = [self._listener, *self._users]
-        if self._listener in select.select(ends, [], [], _POLL_SECONDS)[0]:
-            client = self._listener.accept()[0]
+        if self._wait_for_input(self._clients):
+            client, _ = self._listener.accept()
             client.setblocking(False)
             client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            self._note(client, True)
-        for end in {self._pty, *self._users}:
-            if end:
-                data = _read(end)
-                self._note(end, data is not None)
-                if data and (data := self._cross(data)):
-                    self._device.receive(data)
+            self._add_client(client)
+        for connection in self._connections():
+            data = _read(connection)
+            if data is None:
+                self._drop_client(connection)
+                continue
+            self._add_client(connection)
+            crossed = self._cross(data)
+            if crossed:
+                self._receive(crossed)
 
-    def _note(self, end: _Pty | socket.socket, is_open: bool) -> None:
-        if is_open == (end in self._users):
+    def _wait_for_input(self, clients: list[_Connection]) -> bool:
+        """Wait a moment for bytes from `clients`, or for a new caller. True if there is a caller."""
+        watched: list[_Connection] = [self._listener, *clients]
+        ready, _, _ = select.select(watched, [], [], _POLL_SECONDS)
+        return self._listener in ready
+
+    def _connections(self) -> set[_Connection]:
+        """The clients, and the pty even if no program has it open."""
+        connections = set(self._clients)
+        if self._pty:
+            connections.add(self._pty)
+        return connections
+
+    def _add_client(self, connection: _Connection) -> None:
+        if connection in self._clients:
             return
         with self._lock:
-            if is_open:
-                self.openings += not self._users
-                self._users.append(end)
-                return
-            self._users.remove(end)
-            if end is not self._pty:
-                end.close()
+            if not self._clients:
+                self.openings += 1
+            self._clients.append(connection)
+
+    def _drop_client(self, connection: _Connection) -> None:
+        if connection not in self._clients:
+            return
+        with self._lock:
+            self._clients.remove(connection)
+            if connection is not self._pty:
+                connection.close()
 
 
-def _read(end: _Pty | socket.socket) -> bytes | None:
+def _read(connection: _Connection) -> bytes | None:
     """What has arrived, or None if nobody is there."""
     try:
-        data = end.recv(1 << 16)
+        data = connection.recv(_READ_BYTES)
     except BlockingIOError:
         return b""
     except OSError:
         return None
     # A web page can make a browser post text to a loopback port, and the REPL would run it.
-    from_browser = isinstance(end, socket.socket) and re.match(rb"(GET|HEAD|POST|OPTIONS) /", data)
-    return data if data and not from_browser else None
+    if isinstance(connection, socket.socket) and _HTTP_REQUEST.match(data):
+        return None
+    return data or None
+
+
+def _write(connection: _Connection, data: bytes) -> None:
+    with suppress(OSError):  # it has just gone, which the next read will show
+        while data:
+            _, writable, _ = select.select([], [connection], [], _SEND_TIMEOUT_SECONDS)
+            if not writable:
+                return
+            count = connection.send(data)
+            data = data[count:]

@@ -21,19 +21,31 @@ BYTE_FAULTS = {
     "noise": "one bit flips in the Nth byte to cross the cable",
     "unplug": "the cable is out for a second from the Nth byte on, and the board loses power",
 }
+FAULT_KINDS = EVENT_FAULTS | BYTE_FAULTS
 
 
 @dataclass(frozen=True)
 class InjectedFault:
+    """One thing that is to go wrong.
+
+    Attributes:
+        kind: A key of FAULT_KINDS.
+        occasion: When it strikes, counted from 1. None is every time.
+    """
+
     kind: str
-    occasion: int | None = None  # counted from 1; None is every time
+    occasion: int | None = None
 
     @classmethod
     def parse(cls, text: str) -> "InjectedFault":
-        """Read KIND or KIND:N."""
+        """Read KIND or KIND:N.
+
+        Raises:
+            KpukitError: If the kind is unknown, or N is wrong or is needed and missing.
+        """
         kind, colon, number = text.partition(":")
-        if kind not in EVENT_FAULTS | BYTE_FAULTS:
-            raise KpukitError(f"There is no fault {kind!r}. Choose from: {', '.join(EVENT_FAULTS | BYTE_FAULTS)}.")
+        if kind not in FAULT_KINDS:
+            raise KpukitError(f"There is no fault {kind!r}. Choose from: {', '.join(FAULT_KINDS)}.")
         if not colon and kind in EVENT_FAULTS:
             return cls(kind)
         if not number.isdecimal() or int(number) < 1:
@@ -42,7 +54,13 @@ class InjectedFault:
 
 
 class InjectedFaults:
-    """Counts the occasions for each kind of fault, and says when one is due."""
+    """Counts the occasions for each kind of fault, and says when one is due.
+
+    Attributes:
+        planned: The faults that are to strike.
+        occasions: How many chances each kind has had.
+        struck: How often each kind has struck.
+    """
 
     def __init__(self, faults: Iterable[InjectedFault] = ()) -> None:
         self.planned = list(faults)
@@ -50,13 +68,17 @@ class InjectedFaults:
         self.struck: Counter[str] = Counter()
 
     def strikes(self, kind: str) -> bool:
+        """Count one occasion, and say whether it is struck."""
         return bool(self.strikes_among(kind, 1))
 
     def strikes_among(self, kind: str, count: int) -> list[int]:
-        """Which of the next `count` occasions are struck, numbered from 0."""
+        """Count the next `count` occasions, and say which are struck, numbered from 0."""
         first = self.occasions[kind] + 1
         self.occasions[kind] += count
-        due = [(fault.occasion or first) - first for fault in self.planned if fault.kind == kind]
-        struck = sorted(index for index in due if 0 <= index < count)
-        self.struck.update([kind] * len(struck))
-        return struck
+        struck = []
+        for fault in self.planned:
+            index = 0 if fault.occasion is None else fault.occasion - first
+            if fault.kind == kind and 0 <= index < count:
+                struck.append(index)
+                self.struck[kind] += 1
+        return sorted(struck)

@@ -8,29 +8,37 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Self
 
 from kpukit.board.link import CTRL_C, ROM_GREETING
-from kpukit.board.ports import REPL_BAUD
+from kpukit.core.errors import KpukitError
 from kpukit.device.flashmap import FILES, FIRMWARE, overlap
 from kpukit.device.kfpkg import Entry
+from kpukit.media.sources import Shot
 from kpukit.virtual.cable import Cable
-from kpukit.virtual.console import Console
 from kpukit.virtual.faults import InjectedFault, InjectedFaults
-from kpukit.virtual.maixpy.board import LATEST_VERSION, Board
-from kpukit.virtual.maixpy.camera import Shot
+from kpukit.virtual.maixpy.board import Board
+from kpukit.virtual.maixpy.console import Console
+from kpukit.virtual.maixpy.state import LATEST_VERSION, Version, version_text
+from kpukit.virtual.port import USUAL_BYTE_TIME
 from kpukit.virtual.rom import Rom
 
 _FOREIGN_FRAME = b"\xc0\x01\x08\x00\xc0"
 _IDLE_SECONDS = 0.01
-
-
-def maixpy_image(version: tuple[int, ...] = LATEST_VERSION) -> bytes:
-    """A stand-in for a MaixPy .bin, holding what the virtual board looks for in one."""
-    return f"MaixPy MicroPython v{'.'.join(map(str, version))}".encode()
+_IMAGE_HEADER = struct.Struct("<xI")  # a flag for encryption, then the image's length
+_VERSION = r"(\d+)\.(\d+)\.(\d+)"
+_VERSION_IN_IMAGE = re.compile(f"MicroPython v{_VERSION}".encode())
 
 
 class VirtualBoard:
-    """Use as `with VirtualBoard(board, pictures) as virtual`, and open `virtual.port`.
+    """A simulated Maixduino on a serial port, as `virtual_board` gives it. It can be flashed like a real one.
 
-    `pictures()` gives what the camera sees. It is called again when they run out and whenever the port is opened.
+    Attributes:
+        port: Its serial port, for any job that takes a `port`, or for a serial terminal.
+        url: A socket:// address for the same board. On Windows, `port` is this too.
+        board: The `SimulatedBoard`, with its pins, files and flash.
+        failure: An error of the PC's that has stopped the board, such as an unreadable picture, or None.
+
+    Example:
+        >>> with kpukit.virtual_board("photos", model="chess") as virtual:
+        ...     print(virtual.port)
     """
 
     def __init__(
@@ -42,21 +50,37 @@ class VirtualBoard:
         has_maixpy: bool = True,
         tcp_port: int = 0,
     ) -> None:
-        self.board, self.faults = board, InjectedFaults(faults)
-        self.cable = Cable(self, self.faults, tcp_port)
-        self.port = str(self.cable.path or self.cable.url)
-        self.failure: Exception | None = None  # of the PC's, such as an unreadable picture
+        """Make the board, which is on only inside a `with`.
+
+        Args:
+            board: What runs the scripts.
+            pictures: Gives what the camera sees. It is called again when they run out, and when the port is opened.
+            faults: What is to go wrong.
+            has_maixpy: Whether MaixPy is in flash to begin with.
+            tcp_port: The TCP port of `url`, or 0 for any free one.
+        """
+        self.board = board
+        self.faults = InjectedFaults(faults)
+        self.cable = Cable(self._power, self._receive, self.faults, tcp_port)
+        self.url = self.cable.url
+        self.port = str(self.cable.path or self.url)
+        self.failure: Exception | None = None
         self._pictures = pictures
         self._rom: Rom | None = None
-        self._maixpy: tuple[Console, threading.Thread] | None = None
-        self._tail = b""
-        self._line_is_fast = self._line_is_dead = False
+        self._console: Console | None = None
+        self._console_thread: threading.Thread | None = None
+        self._last_received = b""  # in case the ROM's greeting comes in two pieces
+        self._line_is_fast = False
+        self._line_is_dead = False
         board.console.listener = self._send
-        board.screen.listener = lambda frame: None
+        board.screen.listener = _discard
         for uart in board.uarts:
-            uart.listener = lambda data: None
+            uart.listener = _discard
         if has_maixpy:
-            board.write_flash(FIRMWARE.start, _wrapped(maixpy_image(board.version)))
+            board.write_flash(FIRMWARE.start, _as_stored(maixpy_image(board.version)))
+
+    def __repr__(self) -> str:
+        return f"<VirtualBoard on {self.port}>"
 
     def __enter__(self) -> Self:
         self.cable.start()
@@ -65,49 +89,64 @@ class VirtualBoard:
     def __exit__(self, *_: object) -> None:
         self.cable.close()
 
-    def power(self, on: bool) -> None:
+    def _power(self, on: bool) -> None:
+        """End whatever is running. With power, then start MaixPy if flash holds it."""
         self._rom = None
-        if self._maixpy:
-            console, thread = self._maixpy
-            console.stop()
-            thread.join()
-            self._maixpy = None
-        if on and self._load_firmware():
-            console = Console(self.board)
-            self.board.camera.show(self._shots(console))
-            self._maixpy = console, threading.Thread(target=self._run, args=(console,), daemon=True)
-            self._maixpy[1].start()
+        if self._console and self._console_thread:
+            self._console.stop()
+            self._console_thread.join()
+            self._console = None
+        version = _installed_version(self.board.flash) if on else None
+        if version:
+            self.board.version = version
+            self._start_maixpy()
 
-    def receive(self, data: bytes) -> None:
-        """There are no reset lines. So the ROM's greeting stands for a reset into the ROM, which always comes just
-        before it, and a Ctrl-C or Enter between the ROM's frames stands for a normal reset."""
-        _, greeted, rest = (self._tail + data).rpartition(ROM_GREETING)
-        self._tail = rest[1 - len(ROM_GREETING) :]
-        if greeted:
+    def _start_maixpy(self) -> None:
+        console = Console(self.board)
+        self.board.camera.show(self._shots(console))
+        self._console = console
+        self._console_thread = threading.Thread(target=self._run, args=(console,), daemon=True)
+        self._console_thread.start()
+
+    def _run(self, console: Console) -> None:
+        try:
+            console.run()
+        except Exception as error:
+            self.failure = error
+
+    def _receive(self, data: bytes) -> None:
+        """There are no reset lines. So the ROM's greeting stands for the reset into the ROM that always precedes it."""
+        _, greeting, rest = (self._last_received + data).rpartition(ROM_GREETING)
+        self._last_received = rest[1 - len(ROM_GREETING) :]
+        if greeting:
             self._reset_into_rom()
-            self._deliver(greeted)
-        self._deliver(rest if greeted else data)
-
-    def _send(self, data: bytes) -> None:
-        """What MaixPy writes. A script may have raised the baud rate, which some cables cannot carry."""
-        fast = self.board.console.byte_time < 10 / REPL_BAUD
-        if fast != self._line_is_fast:
-            self._line_is_fast, self._line_is_dead = fast, fast and self.faults.strikes("fast-baud")
-        if not self._line_is_dead:
-            self.cable.send(data)
+            self._deliver(greeting)
+            self._deliver(rest)
+        else:
+            self._deliver(data)
 
     def _deliver(self, data: bytes) -> None:
-        if self._rom and self._rom.idle and data[:1] in (CTRL_C, b"\r"):
-            self.power(True)
-        if self._maixpy:
-            self._maixpy[0].receive(data)
+        """Pass bytes to whatever is running. A Ctrl-C or Enter between the ROM's frames stands for a normal reset."""
+        if self._rom and self._rom.idle and data.startswith((CTRL_C, b"\r")):
+            self._power(True)
+        if self._console:
+            self._console.receive(data)
         elif self._rom:
             self._rom.receive(data)
             if self._rom.rebooted:
-                self.power(True)
+                self._power(True)
+
+    def _send(self, data: bytes) -> None:
+        """What MaixPy writes. A script may have raised the baud rate, which some cables cannot carry."""
+        is_fast = self.board.console.byte_time < USUAL_BYTE_TIME
+        if is_fast != self._line_is_fast:
+            self._line_is_fast = is_fast
+            self._line_is_dead = is_fast and self.faults.strikes("fast-baud")
+        if not self._line_is_dead:
+            self.cable.send(data)
 
     def _reset_into_rom(self) -> None:
-        self.power(False)
+        self._power(False)
         if self.faults.strikes("wrong-port"):
             self.cable.send(_FOREIGN_FRAME)
         elif not self.faults.strikes("no-board"):
@@ -115,26 +154,11 @@ class VirtualBoard:
 
     def _write_flash(self, address: int, data: bytes) -> None:
         self.board.write_flash(address, data)
-        if overlap(range(address, address + len(data)), FILES):  # MaixPy formats what it cannot mount
-            for path in [path for path in self.board.files if path.startswith("/flash/")]:
-                del self.board.files[path]
-
-    def _load_firmware(self) -> bool:
-        """Whether flash begins with a MaixPy whose SHA-256 is right. Only its version is taken from it."""
-        flash = self.board.flash
-        (length,) = struct.unpack_from("<I", flash, 1)
-        image = bytes(flash[5 : 5 + length]) if length < len(flash) else b""
-        if b"MaixPy" not in image or not flash.startswith(_wrapped(image)):
-            return False
-        named = re.search(rb"MicroPython v(\d+)\.(\d+)\.(\d+)", image)
-        self.board.version = (int(named[1]), int(named[2]), int(named[3])) if named else LATEST_VERSION
-        return True
-
-    def _run(self, console: Console) -> None:
-        try:
-            console.run()
-        except Exception as error:
-            self.failure = error
+        written = range(address, address + len(data))
+        if overlap(written, FILES):  # MaixPy formats what it cannot mount
+            for path in list(self.board.files):
+                if path.startswith("/flash/"):
+                    del self.board.files[path]
 
     def _shots(self, console: Console) -> Iterator[Shot]:
         """The pictures, round and round. With nobody listening the camera waits, and so costs the PC nothing."""
@@ -149,5 +173,42 @@ class VirtualBoard:
                     break
 
 
-def _wrapped(image: bytes) -> bytes:
+def parse_version(text: str) -> Version:
+    """Read a version of MaixPy, such as "0.6.3".
+
+    Raises:
+        KpukitError: If it is not three numbers with dots between.
+    """
+    match = re.fullmatch(_VERSION, text)
+    if not match:
+        raise KpukitError(f'{text!r} is not a version. Give one as in `maixpy="0.6.3"`, or `maixpy=None`.')
+    return int(match[1]), int(match[2]), int(match[3])
+
+
+def maixpy_image(version: Version = LATEST_VERSION) -> bytes:
+    """A stand-in for a MaixPy .bin, holding what the virtual board looks for in one."""
+    return f"MaixPy MicroPython v{version_text(version)}".encode()
+
+
+def _installed_version(flash: bytearray) -> Version | None:
+    """The version of the MaixPy that flash begins with, if there is one and its SHA-256 is right."""
+    (length,) = _IMAGE_HEADER.unpack_from(flash)
+    if length >= len(flash):
+        return None
+    start = _IMAGE_HEADER.size
+    image = bytes(flash[start : start + length])
+    if b"MaixPy" not in image or not flash.startswith(_as_stored(image)):
+        return None
+    match = _VERSION_IN_IMAGE.search(image)
+    if not match:
+        return LATEST_VERSION
+    return int(match[1]), int(match[2]), int(match[3])
+
+
+def _as_stored(image: bytes) -> bytes:
+    """A firmware image with the header and the SHA-256 that it has in flash."""
     return Entry("firmware", FIRMWARE.start, image, wrapped=True).stored
+
+
+def _discard(output: object) -> None:
+    """Take what nobody will read, so that a board that runs for hours does not gather it."""

@@ -10,31 +10,77 @@ from kpukit.board.ports import REPL_BAUD
 from kpukit.device.flashmap import BLOCK, FLASH_SIZE, SECTOR
 from kpukit.virtual.faults import InjectedFaults
 
-_END = b"\xc0"
+# Frames are in SLIP.
+_END, _ESCAPE = b"\xc0", b"\xdb"
+_ESCAPED_END, _ESCAPED_ESCAPE = b"\xdb\xdc", b"\xdb\xdd"
+_HEADER = struct.Struct("<4xIII")  # the command, then a CRC, an address and a length
+_CRC_START = 8  # the CRC covers all that follows it
 _RAM_START = 0x80000000
 _FRAME_SECONDS = 2  # a frame still open after this long was abandoned by its sender
 
 
-class Op(IntEnum):
-    ROM_GREET, LOAD, START, ROM_BAUD = 0xC2, 0xC3, 0xC5, 0xC6
-    GREET, WRITE, REBOOT, BAUD, CHOOSE_CHIP, ERASE, STATUS = 0xD2, 0xD4, 0xD5, 0xD6, 0xD7, 0xD8, 0xD9
+class IspCommand(IntEnum):
+    """The first byte of a request. The ROM knows those before GREET, and the stub knows the rest."""
+
+    ROM_GREET = 0xC2
+    LOAD = 0xC3
+    START = 0xC5
+    ROM_BAUD = 0xC6
+    GREET = 0xD2
+    WRITE = 0xD4
+    REBOOT = 0xD5
+    BAUD = 0xD6
+    CHOOSE_CHIP = 0xD7
+    ERASE = 0xD8
+    STATUS = 0xD9
 
 
-class Code(IntEnum):
-    OK, BAD_LENGTH, BAD_CHECKSUM, BAD_COMMAND, BAD_INIT, BAD_ERASE, BAD_WRITE, BUSY = range(0xE0, 0xE8)
+class IspStatus(IntEnum):
+    """The second byte of a reply."""
+
+    OK = 0xE0
+    BAD_LENGTH = 0xE1
+    BAD_CHECKSUM = 0xE2
+    BAD_COMMAND = 0xE3
+    BAD_INIT = 0xE4
+    BAD_ERASE = 0xE5
+    BAD_WRITE = 0xE6
+    BUSY = 0xE7
+
+
+_COMMANDS_WITH_NO_BODY = (IspCommand.ROM_GREET, IspCommand.GREET, IspCommand.STATUS, IspCommand.REBOOT)
+_REPLY_TO_FAULT = {
+    "write-checksum": IspStatus.BAD_CHECKSUM,
+    "write-silence": None,
+    "write-error": IspStatus.BAD_WRITE,
+}
 
 
 class Rom:
-    """The chip from a reset with BOOT held low, until it reboots. `write(address, data)` changes the flash."""
+    """The chip from a reset with BOOT held low, until it reboots.
+
+    Args:
+        write: Changes the flash, given an address and the data.
+        send: Sends bytes to the PC.
+        faults: What is to go wrong.
+
+    Attributes:
+        rebooted: Whether it has been told to reboot.
+    """
 
     def __init__(
         self, write: Callable[[int, bytes], None], send: Callable[[bytes], None], faults: InjectedFaults
     ) -> None:
-        self._write, self._send, self._faults = write, send, faults
-        self._frame: bytearray | None = None
+        self._write = write
+        self._send = send
+        self._faults = faults
+        self._frame: bytearray | None = None  # None between frames
         self._frame_began = 0.0
         self._stub_end: int | None = _RAM_START  # None once the stub has a gap
-        self._in_stub = self._chip_chosen = self._busy = self._dead = False
+        self._in_stub = False
+        self._chip_chosen = False
+        self._busy = False
+        self._dead = False
         self.rebooted = False
 
     @property
@@ -43,81 +89,89 @@ class Rom:
         return self._frame is None or time.monotonic() - self._frame_began > _FRAME_SECONDS
 
     def receive(self, data: bytes) -> None:
+        """Take bytes from the PC, and answer each frame that they complete."""
         for index, piece in enumerate(data.split(_END)):
-            if index and self._frame:
-                frame, self._frame = bytes(self._frame), None
-                self._answer(frame.replace(b"\xdb\xdc", b"\xc0").replace(b"\xdb\xdd", b"\xdb"))
-            elif index:
-                self._frame, self._frame_began = bytearray(), time.monotonic()
+            if index > 0:
+                self._end_or_begin_frame()
             if self._frame is not None:
                 self._frame += piece
 
-    def _answer(self, frame: bytes) -> None:
-        code = None if self._dead else self._obey(frame)
-        if code is not None:
-            self._send(_END + bytes([frame[0], code]) + _END)
+    def _end_or_begin_frame(self) -> None:
+        if not self._frame:
+            self._frame = bytearray()
+            self._frame_began = time.monotonic()
+            return
+        frame = bytes(self._frame).replace(_ESCAPED_END, _END).replace(_ESCAPED_ESCAPE, _ESCAPE)
+        self._frame = None
+        status = None if self._dead else self._obey(frame)
+        if status is not None:
+            self._send(_END + bytes([frame[0], status]) + _END)
 
-    def _obey(self, frame: bytes) -> Code | None:
-        op = frame[0]
-        if op not in set(Op) or (op >= Op.GREET) != self._in_stub:
-            return Code.BAD_COMMAND
-        if op in (Op.ROM_GREET, Op.GREET, Op.STATUS, Op.REBOOT):
-            self.rebooted = op == Op.REBOOT
-            return Code.OK
-        if len(frame) < 16:
-            return Code.BAD_LENGTH
-        crc, address, length = struct.unpack_from("<III", frame, 4)
-        data = frame[16:]
-        if crc != zlib.crc32(frame[8:]):
-            return Code.BAD_CHECKSUM
-        if op == Op.ERASE:
+    def _obey(self, frame: bytes) -> IspStatus | None:
+        """Check a request and carry it out. None means that it gets no reply."""
+        command = frame[0]
+        is_for_stub = command >= IspCommand.GREET
+        if command not in set(IspCommand) or is_for_stub != self._in_stub:
+            return IspStatus.BAD_COMMAND
+        if command in _COMMANDS_WITH_NO_BODY:
+            self.rebooted = command == IspCommand.REBOOT
+            return IspStatus.OK
+        if len(frame) < _HEADER.size:
+            return IspStatus.BAD_LENGTH
+        crc, address, length = _HEADER.unpack_from(frame)
+        data = frame[_HEADER.size :]
+        if crc != zlib.crc32(frame[_CRC_START:]):
+            return IspStatus.BAD_CHECKSUM
+        if command == IspCommand.ERASE:
             return self._erase(address, length or FLASH_SIZE)
         if length != len(data) or length > BLOCK:
-            return Code.BAD_LENGTH
-        match op:
-            case Op.LOAD:
+            return IspStatus.BAD_LENGTH
+        match command:
+            case IspCommand.LOAD:
                 return self._load(address, length)
-            case Op.WRITE:
+            case IspCommand.WRITE:
                 return self._write_chunk(address, data)
-            case Op.CHOOSE_CHIP:
+            case IspCommand.CHOOSE_CHIP:
                 self._chip_chosen = True
-                return Code.OK
-            case Op.START:
-                self._in_stub, self._dead = True, self._stub_end in (None, _RAM_START)
-            case Op.BAUD:
-                self._dead = int.from_bytes(data, "little") > REPL_BAUD and self._faults.strikes("fast-baud")
+                return IspStatus.OK
+            case IspCommand.START:
+                self._in_stub = True
+                self._dead = self._stub_end in (None, _RAM_START)
+            case IspCommand.BAUD:
+                baud = int.from_bytes(data, "little")
+                self._dead = baud > REPL_BAUD and self._faults.strikes("fast-baud")
         return None
 
-    def _load(self, address: int, length: int) -> Code:
+    def _load(self, address: int, length: int) -> IspStatus:
         if self._faults.strikes("stub-error"):
-            return Code.BAD_CHECKSUM
+            return IspStatus.BAD_CHECKSUM
         self._stub_end = address + length if address == self._stub_end else None
-        return Code.OK
+        return IspStatus.OK
 
-    def _erase(self, address: int, length: int) -> Code:
+    def _erase(self, address: int, length: int) -> IspStatus:
         """Erase every sector that the range touches."""
-        if address + length > FLASH_SIZE:
-            return Code.BAD_ERASE
-        start, end = address - address % SECTOR, address + length + -(address + length) % SECTOR
+        end = address + length
+        if end > FLASH_SIZE:
+            return IspStatus.BAD_ERASE
+        start = address - address % SECTOR
+        end += -end % SECTOR
         self._write(start, b"\xff" * (end - start))
-        return Code.OK
+        return IspStatus.OK
 
-    def _write_chunk(self, address: int, data: bytes) -> Code | None:
+    def _write_chunk(self, address: int, data: bytes) -> IspStatus | None:
         if not self._chip_chosen:
-            return Code.BAD_INIT
-        self._busy |= self._faults.strikes("write-busy")
+            return IspStatus.BAD_INIT
+        if self._faults.strikes("write-busy"):
+            self._busy = True
         if self._busy:
-            return Code.BUSY
-        for kind, code in (
-            ("write-checksum", Code.BAD_CHECKSUM),
-            ("write-silence", None),
-            ("write-error", Code.BAD_WRITE),
-        ):
+            return IspStatus.BUSY
+        for kind, reply in _REPLY_TO_FAULT.items():
             if self._faults.strikes(kind):
-                return code
-        if self._erase(address, len(data)) != Code.OK:
-            return Code.BAD_WRITE
+                return reply
+        if self._erase(address, len(data)) != IspStatus.OK:
+            return IspStatus.BAD_WRITE
         if data and self._faults.strikes("bad-flash"):
-            data = data[:-1] + bytes([data[-1] ^ 1])
+            wrong_byte = data[-1] ^ 1
+            data = data[:-1] + bytes([wrong_byte])
         self._write(address, data)
-        return Code.OK
+        return IspStatus.OK

@@ -1,4 +1,9 @@
-"""A Maixduino running MaixPy v1, in software. Start at `board.Board`.
+"""An imitation of MaixPy v1, on CPython. Start at `board.Board`.
 
-Each `mod_*` file is a module that scripts import; the other files are the hardware and the language beneath them.
+From the bottom up, with imports pointing only down:
+
+1. `arguments`, `printing`, `memory` and `filesystem`, which `state.BoardState` gathers: all that the firmware keeps.
+2. The `mod_*` files, each a module that scripts import, built with `binding` over that state. `modules` lists them.
+3. `language` and `interpreter`, which compile and run a script, and `board.Board`, which has one.
+4. `boot` and `console`, which start scripts as the firmware does.
 """

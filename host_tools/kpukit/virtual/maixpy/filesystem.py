@@ -4,77 +4,105 @@ import io
 import posixpath
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from kpukit.device import flashmap
-from kpukit.virtual.maixpy.binding import buffer_of, integer, os_error, string
-from kpukit.virtual.maixpy.halts import on_host
-
-if TYPE_CHECKING:
-    from kpukit.virtual.maixpy.board import Board
+from kpukit.virtual.halts import on_host
+from kpukit.virtual.maixpy.arguments import buffer_of, bytes_in, integer, os_error, string
+from kpukit.virtual.maixpy.memory import Heap
 
 CAPACITY = {"/flash": len(flashmap.FILES), "/sd": 2**32}
-ENOSPC = 28
+_ENOSPC = 28  # which has no name on the board
+_WRITING_MODES = frozenset("wxa+")
 
 
 def mount_of(path: str) -> str:
+    """The first part of a whole path, such as "/sd"."""
     return "/" + path.split("/")[1]
 
 
 class Filesystem:
-    """Paths may be relative to the board's current directory."""
+    """The board's files. Paths may be relative to `cwd`, and failures raise the board's OSError.
 
-    def __init__(self, board: "Board") -> None:
-        self._board = board
-        self.host_folders: dict[str, Path] = {}  # by mount point
+    Attributes:
+        files: The contents of each file that was written on the board, by its whole path.
+        has_sd: Whether an SD card is in.
+        cwd: The current folder.
+        host_folders: The PC's folder that shows through each mount point.
+        made_folders: The folders that a script has made.
+    """
+
+    def __init__(self, files: dict[str, bytes], has_sd: bool) -> None:
+        self.files = files
+        self.has_sd = has_sd
+        self.cwd = "/flash"
+        self.host_folders: dict[str, Path] = {}
         self.made_folders: set[str] = set()
-        self._removed: set[str] = set()
+        self._removed: set[str] = set()  # hides the files of `host_folders`
 
     @property
     def mounts(self) -> list[str]:
-        return ["/flash", "/sd"] if self._board.sd else ["/flash"]
+        """The mount points that are there now."""
+        return ["/flash", "/sd"] if self.has_sd else ["/flash"]
 
     def resolve(self, path: object) -> str:
-        return "/" + posixpath.normpath(posixpath.join(self._board.cwd, string(path))).lstrip("/")
+        """The whole path, with no dots and one slash at its start."""
+        joined = posixpath.join(self.cwd, string(path))
+        return "/" + posixpath.normpath(joined).lstrip("/")
 
     def is_file(self, path: str) -> bool:
+        """Whether there is a file at `path`."""
         path = self.resolve(path)
         if mount_of(path) not in self.mounts:
             return False
-        return path in self._board.files or bool((host := self._on_host(path)) and host.is_file())
+        if path in self.files:
+            return True
+        host_path = self._host_path(path)
+        return host_path is not None and host_path.is_file()
 
     def is_folder(self, path: str) -> bool:
+        """Whether there is a folder at `path`."""
         path = self.resolve(path)
         if mount_of(path) not in self.mounts:
             return path == "/"
-        return (
-            path in {*self.mounts, *self.made_folders}
-            or any(name.startswith(f"{path}/") for name in self._board.files)
-            or bool((host := self._on_host(path)) and host.is_dir())
-        )
+        if path in self.mounts or path in self.made_folders:
+            return True
+        if any(name.startswith(f"{path}/") for name in self.files):
+            return True
+        host_path = self._host_path(path)
+        return host_path is not None and host_path.is_dir()
 
     def listing(self, path: str) -> list[str]:
+        """The sorted names in a folder."""
         if not self.is_folder(path):
             raise os_error("ENOENT")
         prefix = self.resolve(path).rstrip("/") + "/"
-        paths = {*self._board.files, *self.made_folders} if prefix != "/" else set(self.mounts)
-        if (host := self._on_host(prefix)) and host.is_dir():
-            paths |= {prefix + child.name for child in host.iterdir()} - self._removed
-        return sorted({name.removeprefix(prefix).split("/")[0] for name in paths if name.startswith(prefix)})
+        paths = set(self.mounts) if prefix == "/" else {*self.files, *self.made_folders}
+        host_path = self._host_path(prefix)
+        if host_path and host_path.is_dir():
+            on_the_pc = {prefix + child.name for child in host_path.iterdir()}
+            paths |= on_the_pc - self._removed
+        below = [each.removeprefix(prefix) for each in paths if each.startswith(prefix)]
+        return sorted({each.split("/")[0] for each in below})
 
     def free(self, mount: str) -> int:
-        return CAPACITY[mount] - sum(len(data) for name, data in self._board.files.items() if mount_of(name) == mount)
+        """The bytes left on a mount point. The PC's files take none."""
+        sizes = [len(data) for path, data in self.files.items() if mount_of(path) == mount]
+        return CAPACITY[mount] - sum(sizes)
 
     def read(self, path: str) -> bytes:
+        """The whole of a file."""
         if not self.is_file(path):
             raise os_error("ENOENT")
         path = self.resolve(path)
-        if path not in self._board.files and (host := self._on_host(path)):
+        host_path = self._host_path(path)
+        if host_path and path not in self.files:
             with on_host():
-                return host.read_bytes()
-        return self._board.files[path]
+                return host_path.read_bytes()
+        return self.files[path]
 
     def write(self, path: str, data: bytes) -> None:
+        """Make or replace a file."""
         path = self.resolve(path)
         mount = mount_of(path)
         if mount not in self.mounts or self.is_folder(path):
@@ -82,24 +110,29 @@ class Filesystem:
         # SPIFFS is flat: there a slash is just part of a name.
         if mount == "/sd" and not self.is_folder(posixpath.dirname(path)):
             raise os_error("ENOENT")
-        if len(data) - len(self._board.files.get(path, b"")) > self.free(mount):
-            raise OSError(ENOSPC)
-        self._board.files[path] = data
+        growth = len(data) - len(self.files.get(path, b""))
+        if growth > self.free(mount):
+            raise OSError(_ENOSPC)
+        self.files[path] = data
 
     def remove(self, path: str) -> None:
+        """Delete a file, or hide it if it is the PC's."""
         if not self.is_file(path):
             raise os_error("ENOENT")
-        self._board.files.pop(self.resolve(path), None)
-        self._removed.add(self.resolve(path))
+        path = self.resolve(path)
+        self.files.pop(path, None)
+        self._removed.add(path)
 
-    def open(self, file: str, mode: str = "r", buffering: int = -1, encoding: str | None = None) -> "File":
-        path = self.resolve(file)
-        # On SPIFFS, appending does not create the file.
-        if "w" in mode or "x" in mode or ("a" in mode and mount_of(path) == "/sd" and not self.is_file(path)):
+    def open(self, path: str, mode: str, heap: Heap) -> "File":
+        """Open a file for a script. What it reads at one time must fit in `heap`."""
+        path = self.resolve(path)
+        can_append_to_nothing = mount_of(path) == "/sd"  # on SPIFFS, appending does not create the file
+        appends_to_nothing = "a" in mode and can_append_to_nothing and not self.is_file(path)
+        if "w" in mode or "x" in mode or appends_to_nothing:
             self.write(path, b"")
-        return File(self._board, path, mode)
+        return File(self, path, mode, heap)
 
-    def _on_host(self, path: str) -> Path | None:
+    def _host_path(self, path: str) -> Path | None:
         mount = mount_of(path)
         if mount not in self.host_folders or path in self._removed:
             return None
@@ -107,11 +140,14 @@ class Filesystem:
 
 
 class File:
-    """An open file. As on the board, text is UTF-8 with its line ends untouched. No write is held back."""
+    """What `open` gives. As on the board, text is UTF-8 with its line ends untouched. No write is held back."""
 
-    def __init__(self, board: "Board", path: str, mode: str) -> None:
-        self._board, self._path, self._mode = board, path, mode
-        self._stream = io.BytesIO(board.filesystem.read(path))
+    def __init__(self, filesystem: Filesystem, path: str, mode: str, heap: Heap) -> None:
+        self._filesystem = filesystem
+        self._path = path
+        self._mode = mode
+        self._heap = heap
+        self._stream = io.BytesIO(filesystem.read(path))
         if "a" in mode:
             self._stream.seek(0, io.SEEK_END)
 
@@ -125,13 +161,13 @@ class File:
         return list(self)
 
     def readinto(self, target: Any, size: int | None = None, /) -> int:
-        return self._open_stream().readinto(buffer_of(target).cast("B")[:size])
+        return self._open_stream().readinto(bytes_in(target)[:size])
 
     def write(self, data: object, /) -> int:
-        if not set(self._mode) & set("wxa+"):
+        if _WRITING_MODES.isdisjoint(self._mode):
             raise os_error("EACCES")
         count = self._open_stream().write(buffer_of(data))
-        self._board.filesystem.write(self._path, self._stream.getvalue())
+        self._filesystem.write(self._path, self._stream.getvalue())
         return count
 
     def seek(self, offset: int, whence: int = 0, /) -> int:
@@ -161,5 +197,5 @@ class File:
         return self._stream
 
     def _loaded(self, data: bytes) -> bytes | str:
-        self._board.gc_heap.claim(len(data))
+        self._heap.claim(len(data))
         return data if "b" in self._mode else string(data)

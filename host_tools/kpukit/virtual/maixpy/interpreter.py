@@ -4,15 +4,16 @@ import builtins
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from types import CodeType, ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from kpukit.virtual.maixpy import language
-from kpukit.virtual.maixpy.binding import Buffered, borrowed, buffer_of, public, string, unsimulated
+from kpukit.virtual.maixpy.arguments import Buffered, buffer_of, string
+from kpukit.virtual.maixpy.binding import Members, Part, borrowed, public, unsimulated
+from kpukit.virtual.maixpy.filesystem import File
+from kpukit.virtual.maixpy.memory import Allocation
 from kpukit.virtual.maixpy.modules import ALIASES, firmware_module
-from kpukit.virtual.maixpy.printing import format_exception, repr_of, text_of
-
-if TYPE_CHECKING:
-    from kpukit.virtual.maixpy.board import Board
+from kpukit.virtual.maixpy.printing import repr_of, text_of
+from kpukit.virtual.maixpy.state import BoardState
 
 _AS_ON_THE_PC = """
     __build_class__ abs all any bin bool bytes callable chr classmethod complex delattr dict dir divmod enumerate
@@ -25,10 +26,130 @@ _AS_ON_THE_PC = """
 """
 
 
+class Interpreter:
+    """Runs source text on a board, from one reset until the next.
+
+    Attributes:
+        builtins: The names that every script has.
+    """
+
+    def __init__(self, board: BoardState) -> None:
+        self._board = board
+        self._firmware_modules: dict[str, Any] = {}
+        self.builtins = borrowed(builtins, _AS_ON_THE_PC)
+        self.builtins |= unsimulated("builtins", "help")
+        self.builtins |= public(_Builtins(board, self.builtins))
+        self.builtins |= language.hooks(board.clock.tick)
+        self.builtins["__import__"] = self._import
+
+    def new_globals(self, name: str = "__main__") -> Members:
+        """The variables that a module called `name` starts with."""
+        return {"__name__": name, "__builtins__": self.builtins}
+
+    def execute(self, source: str | bytes, filename: str, variables: Members, echo: bool = False) -> None:
+        """Run `source` with `variables` as its globals. With `echo`, print an expression's value as the prompt does."""
+        try:
+            code = language.compile_script(source, filename, "eval" if echo else "exec")
+        except SyntaxError:
+            if not echo:
+                raise
+            return self.execute(source, filename, variables)
+        self._board.clock.tick(language.STATEMENT_TIME)
+        value = eval(code, variables)
+        if value is not None:
+            self.builtins["_"] = value
+            self._board.print(repr_of(value) + "\n")
+
+    def load(self, name: str) -> Any:
+        """The module of this name: the firmware's own, else a file's, else the firmware's with a "u" before it.
+
+        Raises:
+            ImportError: If there is none.
+        """
+        if name in self._board.modules:
+            return self._board.modules[name]
+        module = self._from_firmware(name) or self._from_files(name)
+        if module:
+            return module
+        if name not in ALIASES:
+            raise ImportError(f"no module named '{name}'")
+        self._firmware_modules[name] = self.load(f"u{name}")
+        return self._firmware_modules[name]
+
+    def _import(
+        self,
+        name: str,
+        global_names: Any = None,
+        local_names: Any = None,
+        members: Sequence[str] | None = (),
+        level: int = 0,
+    ) -> object:
+        """What an `import` statement calls."""
+        if level:
+            name = _absolute_name(name, global_names, level)
+        module = self.load(name)
+        if not members:
+            top_package, _, _ = name.partition(".")
+            return self.load(top_package)
+        for member in members:
+            if member == "*" or hasattr(module, member):
+                continue
+            if not hasattr(module, "__path__"):
+                raise ImportError(f"cannot import name {member}")
+            self.load(f"{name}.{member}")
+        return module
+
+    def _from_firmware(self, name: str) -> Any:
+        if name in self._firmware_modules:
+            return self._firmware_modules[name]
+        module = firmware_module(name, self._board, self.builtins)
+        if module:
+            self._firmware_modules[name] = module
+        return module
+
+    def _from_files(self, name: str) -> ModuleType | None:
+        filesystem = self._board.filesystem
+        parent, _, leaf = name.rpartition(".")
+        folders = getattr(self.load(parent), "__path__", []) if parent else self._board.search_path
+        for folder in folders:
+            path = f"{folder or '.'}/{leaf}"
+            if filesystem.is_folder(path) or filesystem.is_file(f"{path}.py"):
+                module = self._run_module(name, path)
+                if parent:
+                    setattr(self.load(parent), leaf, module)
+                return module
+        return None
+
+    def _run_module(self, name: str, path: str) -> ModuleType:
+        filesystem = self._board.filesystem
+        module = ModuleType(name)
+        self._board.modules[name] = module  # 1.11 keeps a module even if running it fails
+        vars(module).update(self.new_globals(name))
+        file = f"{path}.py"
+        if filesystem.is_folder(path):
+            module.__path__ = [path]
+            file = f"{path}/__init__.py"
+        if filesystem.is_file(file):
+            module.__file__ = file.removeprefix("./")
+            self.execute(filesystem.read(file), module.__file__, vars(module))
+        return module
+
+
+def _absolute_name(name: str, global_names: Members, level: int) -> str:
+    """The whole name in a relative import with `level` dots, made by the module that has `global_names`."""
+    importer = global_names["__name__"].split(".")
+    if "__path__" in global_names:
+        importer.append("__init__")
+    parts = importer[:-level]
+    if name:
+        parts.append(name)
+    return ".".join(parts)
+
+
 class _Bytearray(bytearray):
     """Holds its share of the GC heap."""
 
-    block: object
+    allocation: Allocation
 
     def __repr__(self) -> str:
         return f"bytearray({bytes(self)!r})"
@@ -36,152 +157,87 @@ class _Bytearray(bytearray):
     __str__ = __repr__
 
 
-def _stand_in(kind: type, make: Callable[..., object]) -> type:
-    """A class that constructs with `make`, yet passes for `kind` in `isinstance`."""
-    methods: dict[str, Any] = {
-        "__call__": lambda _, *args: make(*args),
-        "__instancecheck__": lambda _, value: isinstance(value, kind),
-    }
-    return type("type", (type,), methods)(kind.__name__, (), {})
-
-
-class _Builtins:
+class _Builtins(Part):
     """The built-in functions that differ from CPython's."""
 
-    def __init__(self, board: "Board", names: dict[str, Any]) -> None:
-        self._board, self._names = board, names
+    def __init__(self, board: BoardState, all_builtins: Members) -> None:
+        super().__init__(board)
+        self._all_builtins = all_builtins
         self.bytearray = _stand_in(bytearray, self._bytearray)
         self.memoryview = _stand_in(memoryview, buffer_of)
-        self.open = board.filesystem.open
         self.repr = repr_of
 
+    def const(self, value: int) -> int:
+        return value
+
+    def open(self, file: str, mode: str = "r", buffering: int = -1, encoding: str | None = None) -> File:
+        return self._board.filesystem.open(file, mode, self._board.gc_heap)
+
     def print(self, *values: object, sep: str = " ", end: str = "\n", file: Any = None) -> None:
-        (file.write if file else self._board.print)(string(sep).join(map(text_of, values)) + string(end))
+        write = file.write if file else self._board.print
+        text = string(sep).join(map(text_of, values))
+        write(text + string(end))
 
     def input(self, prompt: str = "", /) -> str:
         self._board.print(prompt)
-        line = b""
-        while (typed := self._board.read_console(1)) not in b"\r\n":
-            line += typed
-        self._board.print(f"{string(line)}\n")
-        return string(line)
+        typed = b""
+        while (key := self._board.read_console(1)) not in b"\r\n":
+            typed += key
+        line = string(typed)
+        self._board.print(f"{line}\n")
+        return line
 
     def next(self, iterator: Any, /) -> object:
+        """It takes no default."""
         return next(iterator)
 
     def sorted(self, values: Iterable[Any], /, **options: Any) -> list[Any]:
-        language.sort(result := list(values), **options)
+        result = list(values)
+        language.sort(result, **options)
         return result
 
     def compile(self, source: str, filename: str, mode: str, /) -> CodeType:
         return language.compile_script(source, filename, mode)
 
-    def exec(self, source: Any, names: Any = None, local_names: Any = None, /) -> None:
-        self._evaluate(source, "exec", sys._getframe(1).f_globals if names is None else names, local_names)
+    def exec(self, source: Any, global_names: Any = None, local_names: Any = None, /) -> None:
+        self._evaluate(source, "exec", global_names, local_names)
 
-    def eval(self, source: Any, names: Any = None, local_names: Any = None, /) -> object:
-        return self._evaluate(source, "eval", sys._getframe(1).f_globals if names is None else names, local_names)
+    def eval(self, source: Any, global_names: Any = None, local_names: Any = None, /) -> object:
+        return self._evaluate(source, "eval", global_names, local_names)
 
     def execfile(self, path: str, /) -> None:
         code = language.compile_script(self._board.filesystem.read(path), path)
-        self._evaluate(code, "exec", sys._getframe(1).f_globals, None)
+        self._evaluate(code, "exec", None, None)
 
-    def _evaluate(self, source: Any, mode: str, names: dict[str, Any], local_names: Any) -> object:
+    def _evaluate(self, source: Any, mode: str, global_names: Members | None, local_names: Any) -> object:
         """As on the board, the code sees the caller's globals and never a function's locals."""
-        names.setdefault("__builtins__", self._names)
+        if global_names is None:
+            global_names = sys._getframe(2).f_globals  # of the script, which called our caller
+        global_names.setdefault("__builtins__", self._all_builtins)
         if not isinstance(source, CodeType):
-            source = language.compile_script(source.lstrip() if mode == "eval" else source, "<string>", mode)
-        return eval(source, names, local_names)
+            text = source.lstrip() if mode == "eval" else source
+            source = language.compile_script(text, "<string>", mode)
+        return eval(source, global_names, local_names)
 
     def _bytearray(self, source: Any = 0) -> _Bytearray:
-        if not isinstance(source, int):
-            source = bytes(buffer_of(source) if isinstance(source, Buffered | str) else source)
-        block = self._board.gc_heap.claim(source if isinstance(source, int) else len(source))
-        made = _Bytearray(source)
-        made.block = block
-        return made
+        if isinstance(source, Buffered | str):
+            source = buffer_of(source)
+        if isinstance(source, int):
+            size = source
+        else:
+            source = bytes(source)
+            size = len(source)
+        allocation = self._board.gc_heap.claim(size)
+        array = _Bytearray(source)
+        array.allocation = allocation
+        return array
 
 
-class Interpreter:
-    """All that a reset forgets of the language: loaded modules and the search path."""
-
-    def __init__(self, board: "Board") -> None:
-        self._board = board
-        self._firmware_modules: dict[str, Any] = {}
-        self.modules: dict[str, ModuleType] = {}  # those loaded from files, as in `sys.modules`
-        self.path = ["", ".", *(["/sd"] if board.sd else []), "/flash"]
-        self.builtins: dict[str, Any] = borrowed(builtins, _AS_ON_THE_PC) | unsimulated("builtins", "help")
-        self.builtins |= public(_Builtins(board, self.builtins))
-        self.builtins |= language.hooks(board.clock.tick)
-        self.builtins |= {"__import__": self._import, "const": lambda value: value}
-
-    def new_globals(self, name: str = "__main__") -> dict[str, Any]:
-        return {"__name__": name, "__builtins__": self.builtins}
-
-    def execute(self, source: str | bytes, filename: str, names: dict[str, Any], echo: bool = False) -> None:
-        """Run `source`. With `echo`, print its value if it is an expression, as the prompt does."""
-        try:
-            code = language.compile_script(source, filename, "eval" if echo else "exec")
-        except SyntaxError:
-            if not echo:
-                raise
-            return self.execute(source, filename, names)
-        self._board.clock.tick(language.STATEMENT_TIME)
-        if (value := eval(code, names)) is not None:
-            self.builtins["_"] = value
-            self._board.print(repr_of(value) + "\n")
-
-    def schedule(self, callback: Callable[[Any], object], argument: object) -> bool:
-        """Queue a script's callback. If it raises, the board prints the traceback and carries on."""
-
-        def protected() -> None:
-            try:
-                callback(argument)
-            except Exception as error:
-                self._board.print(format_exception(error))
-
-        return self._board.clock.schedule(protected)
-
-    def load(self, name: str) -> Any:
-        """The module of this name: the firmware's own, else a file's, else the firmware's with a "u" before it."""
-        if name in self.modules:
-            return self.modules[name]
-        if module := self._firmware_modules.get(name) or firmware_module(name, self._board):
-            return self._firmware_modules.setdefault(name, module)
-        parent, _, leaf = name.rpartition(".")
-        folders = getattr(self.load(parent), "__path__", []) if parent else self.path
-        for path in (f"{folder or '.'}/{leaf}" for folder in folders):
-            if self._board.filesystem.is_folder(path) or self._board.filesystem.is_file(f"{path}.py"):
-                module = self._load_file(name, path)
-                if parent:
-                    setattr(self.load(parent), leaf, module)
-                return module
-        if name in ALIASES:
-            return self._firmware_modules.setdefault(name, self.load(f"u{name}"))
-        raise ImportError(f"no module named '{name}'")
-
-    def _import(
-        self, name: str, names: Any = None, local_names: Any = None, wanted: Sequence[str] | None = (), level: int = 0
-    ) -> object:
-        if level:
-            package = names["__name__"].split(".") + ["__init__"] * ("__path__" in names)
-            name = ".".join(filter(None, [*package[:-level], name]))
-        module = self.load(name)
-        for member in wanted or ():
-            if member != "*" and not hasattr(module, member):
-                if not hasattr(module, "__path__"):
-                    raise ImportError(f"cannot import name {member}")
-                self.load(f"{name}.{member}")
-        return module if wanted else self.load(name.partition(".")[0])
-
-    def _load_file(self, name: str, path: str) -> ModuleType:
-        filesystem = self._board.filesystem
-        module = self.modules[name] = ModuleType(name)  # 1.11 keeps a module even if running it fails
-        vars(module).update(self.new_globals(name))
-        if filesystem.is_folder(path):
-            module.__path__ = [path]
-            path += "/__init__"
-        if filesystem.is_file(file := f"{path}.py"):
-            module.__file__ = file.removeprefix("./")
-            self.execute(filesystem.read(file), module.__file__, vars(module))
-        return module
+def _stand_in(real_class: type, construct: Callable[..., object]) -> type:
+    """A class that constructs with `construct`, yet passes for `real_class` in `isinstance`."""
+    methods: Members = {
+        "__call__": lambda _, *args: construct(*args),
+        "__instancecheck__": lambda _, value: isinstance(value, real_class),
+    }
+    metaclass = type("type", (type,), methods)
+    return metaclass(real_class.__name__, (), {})

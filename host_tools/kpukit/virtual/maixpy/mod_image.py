@@ -1,34 +1,38 @@
 """`image`. An image has pixels, which are drawn on and shown, and apart from them `pix_ai`, which the KPU reads."""
 
 import io
+import math
 import posixpath
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NoReturn, Self
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn, Self
 
 import numpy as np
 import PIL.Image
 
-from kpukit.virtual.maixpy import drawing, pixels
-from kpukit.virtual.maixpy.binding import Buffered, buffer_of, integer, integers, real, require, string, unsimulated
-from kpukit.virtual.maixpy.canvas import Canvas, gathered
-from kpukit.virtual.maixpy.halts import Crash, Unsimulated, not_simulated
-from kpukit.virtual.maixpy.pixels import GREY, RGB565
-from kpukit.virtual.maixpy.screen import LCD_SIZE
-
-if TYPE_CHECKING:
-    from kpukit.virtual.maixpy.board import Board
+from kpukit.virtual.halts import Crash
+from kpukit.virtual.maixpy import drawing
+from kpukit.virtual.maixpy.arguments import Buffered, buffer_of, integer, integers, real, require, string
+from kpukit.virtual.maixpy.binding import Members, Unsimulated, not_simulated, unsimulated
+from kpukit.virtual.maixpy.canvas import Canvas, loose_or_tuple
+from kpukit.virtual.maixpy.memory import Allocation
+from kpukit.virtual.maixpy.state import BoardState
+from kpukit.virtual.screen import GREY, LCD_SIZE, RGB565, to_grey, to_rgb, to_rgb565
 
 FORMAT_RGB565, FORMAT_GRAYSCALE, FORMAT_JPEG = 2, 4, 5
-PIXEL_TIME = 25e-9  # an assumption: ten cycles for each pixel that a conversion writes
+_FORMAT_NAMES = {FORMAT_RGB565: "rgb565", FORMAT_GRAYSCALE: "grayscale", FORMAT_JPEG: "jpeg"}
+_FILE_FORMATS = {".jpg": "JPEG", ".jpeg": "JPEG", ".bmp": "BMP", ".ppm": "PPM", ".pgm": "PPM"}
+_PIXEL_TIME = 25e-9  # an assumption: ten cycles for each pixel that a conversion writes
+_AI_ROW_BYTES = 64  # colour rows are padded to a multiple of this in the allocation, though not in use
 _REDUCE = "Please reduce the resolution of the image you are running this algorithm on to bypass this issue!"
-OUT_OF_HEAP, OUT_OF_SCRATCH = f"Out of normal MicroPython Heap Memory! {_REDUCE}", f"Out of Memory! {_REDUCE}"
-FILE_FORMATS = {".jpg": "JPEG", ".jpeg": "JPEG", ".bmp": "BMP", ".ppm": "PPM", ".pgm": "PPM"}
+_OUT_OF_HEAP = f"Out of normal MicroPython Heap Memory! {_REDUCE}"
+_OUT_OF_SCRATCH = f"Out of Memory! {_REDUCE}"
 
-_ON_EVERY_BUILD = """
+_OPENMV_METHODS = ("invert", "rotation_corr")
+_UNSIMULATED_METHODS = """
     mean_pool mean_pooled midpoint_pool midpoint_pooled to_bitmap to_rgb565 to_rainbow compress_for_ide
     compressed_for_ide draw_ellipse draw_font draw_arrow lens_corr dump_roi conv3 stretch
 """
-_OPENMV_ONLY = """
+_UNSIMULATED_OPENMV_METHODS = """
     flood_fill draw_keypoints binary b_and nand b_nand b_or nor b_nor xor b_xor xnor b_xnor erode dilate open close
     top_hat black_hat gamma_corr negate assign replace set add sub mul div min max difference blend histeq mean median
     mode midpoint morph blur gaussian gaussian_blur laplacian bilateral cartoon remove_shadows chrominvar illuminvar
@@ -37,39 +41,72 @@ _OPENMV_ONLY = """
     find_datamatrices find_barcodes find_displacement find_template find_features find_eye find_lbp find_keypoints
     find_domain find_edges find_hog selective_search
 """
+_UNSIMULATED_MEMBERS = """
+    font_load font_free ImageWriter ImageReader rgb_to_lab lab_to_rgb rgb_to_grayscale grayscale_to_rgb
+    get_affine_transform warp_affine_ai HaarCascade load_descriptor save_descriptor match_descriptor ASCII UTF8
+"""
+
+
+def members(board: BoardState) -> Members:
+    """What `import image` gives."""
+
+    def new_image(source: Any = None, /, *, size: object = LCD_SIZE, **options: object) -> Image:
+        if options.get("copy_to_fb"):
+            not_simulated("copy_to_fb")
+        if source is None:
+            width, height = integers(size, 2)
+            return Image._on_heap(board, width, height, RGB565)
+        if options.get("from_bytes"):
+            return _decoded(board, bytes(buffer_of(source)))
+        return _decoded(board, board.filesystem.read(source))
+
+    return {"Image": new_image} | unsimulated("image", _UNSIMULATED_MEMBERS)
 
 
 class Image(Canvas, Buffered):
-    """Unknown keywords are ignored throughout, as on the board."""
+    """MaixPy's image. Unknown keywords are ignored throughout, as on the board.
 
-    def __init__(self, board: "Board", array: np.ndarray, ai: np.ndarray | None = None) -> None:
-        """Over memory that is already accounted for, such as the camera's."""
+    Args:
+        board: The board that it is on.
+        array: Its pixels, in memory that is already accounted for, such as the camera's.
+        ai: Its `pix_ai`: flat bytes that hold a plane for each channel.
+    """
+
+    def __init__(self, board: BoardState, array: np.ndarray, ai: np.ndarray | None = None) -> None:
         super().__init__(array)
-        self._board, self._ai = board, ai
+        self._board = board
+        self._ai = ai
         self._ai_is_garbage = False
-        self._blocks: list[object] = []
+        self._allocations: list[Allocation] = []
 
     @classmethod
-    def _allocated(cls, board: "Board", width: int, height: int, kind: np.dtype, fill: Any = None) -> Self:
-        """On the GC heap: black, or with the pixels that `fill()` gives."""
-        block = board.gc_heap.claim(width * height * kind.itemsize, MemoryError(OUT_OF_HEAP))
+    def _on_heap(
+        cls, board: BoardState, width: int, height: int, dtype: np.dtype, make: Callable[[], np.ndarray] | None = None
+    ) -> Self:
+        """A new image on the GC heap. It is black, or has the pixels that `make` gives once there is room for them."""
+        allocation = board.gc_heap.claim(width * height * dtype.itemsize, MemoryError(_OUT_OF_HEAP))
         if width < 1 or height < 1:
             raise Crash(f"An image cannot be {width}x{height}, and the board would not check it.")
-        image = cls(board, np.ascontiguousarray(fill()) if fill else np.zeros((height, width), kind))
-        image._blocks.append(block)
-        image._work()
+        array = np.ascontiguousarray(make()) if make else np.zeros((height, width), dtype)
+        image = cls(board, array)
+        image._allocations.append(allocation)
+        image._spend_conversion_time()
         return image
 
     def __getattr__(self, name: str) -> Any:
-        if self._board.build.openmv and name in ("invert", "rotation_corr"):
+        """The methods that only some builds have, and those that are not simulated."""
+        has_openmv = self._board.build.openmv
+        if has_openmv and name in _OPENMV_METHODS:
             return getattr(self, f"_{name}")
-        if name in _ON_EVERY_BUILD.split() or (self._board.build.openmv and name in _OPENMV_ONLY.split()):
+        if has_openmv and name in _UNSIMULATED_OPENMV_METHODS.split():
+            return Unsimulated(f"Image.{name}")
+        if name in _UNSIMULATED_METHODS.split():
             return Unsimulated(f"Image.{name}")
         raise AttributeError(f"'Image' object has no attribute '{name}'")
 
     def __repr__(self) -> str:
-        kind = {FORMAT_RGB565: "rgb565", FORMAT_GRAYSCALE: "grayscale", FORMAT_JPEG: "jpeg"}[self.format()]
-        return f'{{"w":{self.width()}, "h":{self.height()}, "type"="{kind}", "size":{self.size()}}}'
+        name = _FORMAT_NAMES[self.format()]
+        return f'{{"w":{self.width()}, "h":{self.height()}, "type"="{name}", "size":{self.size()}}}'
 
     def __getitem__(self, *_: object) -> NoReturn:
         not_simulated("Indexing an Image")
@@ -83,7 +120,9 @@ class Image(Canvas, Buffered):
         return self._array.shape[0]
 
     def format(self) -> int:
-        return FORMAT_JPEG if self._jpeg else FORMAT_GRAYSCALE if self._array.dtype == GREY else FORMAT_RGB565
+        if self._jpeg:
+            return FORMAT_JPEG
+        return FORMAT_GRAYSCALE if self._array.dtype == GREY else FORMAT_RGB565
 
     def size(self) -> int:
         return len(self._buffer())
@@ -91,7 +130,7 @@ class Image(Canvas, Buffered):
     def to_bytes(self, **_: object) -> memoryview:
         return self._buffer()
 
-    @gathered(2, after=1)
+    @loose_or_tuple(2, after=1)
     def draw_image(
         self,
         other: object,
@@ -107,30 +146,36 @@ class Image(Canvas, Buffered):
         if alpha != 256 or mask is not None:
             not_simulated("draw_image with alpha or a mask")
         source = _scaled(as_image(other)._pixels, x_scale, y_scale)
-        drawing.paste(self._pixels, source.astype(self._pixels.dtype), *integers(point))
+        source = source.astype(self._pixels.dtype)
+        drawing.paste(self._pixels, source, *integers(point))
         return self
 
     def resize(self, width: int, height: int, /) -> Self:
         size = integer(width), integer(height)
-        return self._allocated(self._board, *size, self._pixels.dtype, lambda: pixels.resize(self._pixels, size))
+        pixels = self._pixels
+        return self._on_heap(self._board, *size, pixels.dtype, lambda: drawing.resized(pixels, size))
 
     def cut(self, x: int, y: int, width: int, height: int, /) -> Self:
         if min(integer(x), integer(y)) < 0:
             raise Crash(f"cut({x}, {y}, ...) starts outside the image, where the board would read stray memory.")
-        piece = self._allocated(self._board, integer(width), integer(height), self._pixels.dtype)
+        piece = self._on_heap(self._board, integer(width), integer(height), self._pixels.dtype)
         drawing.paste(piece._pixels, self._pixels, -x, -y)
         return piece
 
     def copy(self, roi: object = None, x_scale: float = 1.0, y_scale: float = 1.0, **options: object) -> Self:
+        """The copy's `pix_ai` points at random memory."""
         if options.get("copy_to_fb"):
             not_simulated("copy_to_fb")
         part = _scaled(self._region(roi), x_scale, y_scale)
         require(part.size, "Output image width is 0!")
-        copied = self._allocated(self._board, part.shape[1], part.shape[0], part.dtype, part.copy)
-        copied._ai_is_garbage, copied._texts = True, list(self._texts)
+        height, width = part.shape
+        copied = self._on_heap(self._board, width, height, part.dtype, part.copy)
+        copied._ai_is_garbage = True
+        copied._texts = list(self._texts)
         return copied
 
     def crop(self, roi: object = None, x_scale: float = 1.0, y_scale: float = 1.0, copy: bool = False) -> Self:
+        """The result's `pix_ai` points at random memory."""
         if copy:
             return self.copy(roi, x_scale, y_scale)
         part = _scaled(self._region(roi), x_scale, y_scale)
@@ -142,54 +187,68 @@ class Image(Canvas, Buffered):
 
     def to_grayscale(self, copy: bool = False, **_: object) -> Self:
         """`pix_ai` is not converted: it keeps the old planes, or is blank in a copy."""
-        grey = pixels.to_grey(self._pixels)
+        grey = to_grey(self._pixels)
         if copy:
-            copied = self._allocated(self._board, self.width(), self.height(), GREY, grey.copy)
+            copied = self._on_heap(self._board, self.width(), self.height(), GREY, grey.copy)
             copied._allocate_ai(3 * grey.size)
             return copied
-        self._work()
+        self._spend_conversion_time()
         self._array = grey
         return self._alias()
 
     def pix_to_ai(self) -> None:
-        planes = self._pixels if self._pixels.dtype == GREY else pixels.to_rgb(self._pixels).transpose(2, 0, 1)
+        if self._pixels.dtype == GREY:
+            planes = self._pixels
+            room = planes.size
+        else:
+            planes = to_rgb(self._pixels).transpose(2, 0, 1)
+            row_bytes = math.ceil(self.width() / _AI_ROW_BYTES) * _AI_ROW_BYTES
+            room = 3 * row_bytes * self.height()
         ai = self._pix_ai()
-        if ai is None:  # colour rows are padded to 64 bytes in the allocation, though not in use
-            ai = self._allocate_ai(planes.size if planes.ndim == 2 else -(-self.width() // 64) * 192 * self.height())
+        if ai is None:
+            ai = self._allocate_ai(room)
         ai[: planes.size] = planes.ravel()
-        self._work()
+        self._spend_conversion_time()
 
     def ai_to_pix(self) -> None:
-        if (ai := self._pix_ai()) is not None:
-            planes = ai[: self._pixels.size * (1 if self._pixels.dtype == GREY else 3)].reshape(-1, *self._pixels.shape)
-            self._pixels[...] = planes[0] if len(planes) == 1 else pixels.from_rgb(planes.transpose(1, 2, 0))
-            self._work()
+        ai = self._pix_ai()
+        if ai is None:
+            return
+        pixels = self._pixels
+        if pixels.dtype == GREY:
+            pixels[...] = ai[: pixels.size].reshape(pixels.shape)
+        else:
+            planes = ai[: 3 * pixels.size].reshape(3, *pixels.shape)
+            pixels[...] = to_rgb565(planes.transpose(1, 2, 0))
+        self._spend_conversion_time()
 
     def strech_char(self, darken_corners: int, /) -> None:
-        if self._pixels.dtype != GREY:
-            return self._board.print("only support grayscale now\n")
-        grey, (height, width) = self._pixels.astype(int), self._pixels.shape
-        mean = grey.sum() // grey.size
-        stretched = np.clip((grey - mean) * 255 // max(grey.max() - mean, 1), 0, 255)
-        y, x = np.ogrid[-(height // 2) : height - height // 2, -(width // 2) : width - width // 2]
-        self._pixels[...] = stretched / (1 + bool(integer(darken_corners)) * 32 * ((x * x + y * y) / grey.size) ** 2)
+        if self._pixels.dtype == GREY:
+            self._pixels[...] = drawing.stretched(self._pixels, bool(integer(darken_corners)))
+        else:
+            self._board.print("only support grayscale now\n")
 
     def compress(self, quality: int = 50, **_: object) -> Self:
         jpeg = _encoded(self._pixels, "JPEG", quality)
         require(len(jpeg) <= self.size(), "Can't compress in place!")
-        self._work()
+        self._spend_conversion_time()
         self._jpeg = jpeg
         return self
 
     def compressed(self, quality: int = 50, **_: object) -> Self:
-        twin = type(self)(self._board, self._pixels).compress(quality)
-        twin._blocks.append(self._board.gc_heap.claim(twin.size(), MemoryError(OUT_OF_HEAP)))
+        twin = type(self)(self._board, self._pixels)
+        twin.compress(quality)
+        twin._allocate(twin.size())
         return twin
 
     def save(self, path: str, /, roi: object = None, quality: int = 50, **_: object) -> Self:
-        if (suffix := posixpath.splitext(string(path))[1].lower()) not in FILE_FORMATS:
-            path += (suffix := ".jpg" if self._jpeg else ".bmp")
-        self._board.filesystem.write(path, self._jpeg or _encoded(self._region(roi), FILE_FORMATS[suffix], quality))
+        """A path with no known suffix gets one."""
+        _, suffix = posixpath.splitext(string(path).lower())
+        if suffix not in _FILE_FORMATS:
+            suffix = ".jpg" if self._jpeg else ".bmp"
+            path += suffix
+        data = self._jpeg or _encoded(self._region(roi), _FILE_FORMATS[suffix], quality)
+        self._board.filesystem.write(path, data)
         return self
 
     def _invert(self) -> Self:
@@ -212,10 +271,10 @@ class Image(Canvas, Buffered):
         if real(x_rotation) or real(y_rotation) or corners is not None:
             not_simulated("rotation_corr out of the picture's plane")
         require(real(zoom) > 0, "Zoom must be > 0!")
-        self._board.system_heap.claim(self.size(), MemoryError(OUT_OF_SCRATCH))
+        self._board.system_heap.claim(self.size(), MemoryError(_OUT_OF_SCRATCH))
         shift = complex(real(x_translation), real(y_translation))
-        self._pixels[...] = pixels.turned(self._pixels, real(z_rotation), shift, zoom)
-        self._work()
+        self._pixels[...] = drawing.rotated(self._pixels, real(z_rotation), shift, zoom)
+        self._spend_conversion_time()
         return self
 
     def _buffer(self) -> memoryview:
@@ -229,8 +288,13 @@ class Image(Canvas, Buffered):
             )
         return self._ai
 
+    def _allocate(self, size: int) -> None:
+        """Hold `size` more bytes of the GC heap, for as long as this image lives."""
+        allocation = self._board.gc_heap.claim(size, MemoryError(_OUT_OF_HEAP))
+        self._allocations.append(allocation)
+
     def _allocate_ai(self, size: int) -> np.ndarray:
-        self._blocks.append(self._board.gc_heap.claim(size, MemoryError(OUT_OF_HEAP)))
+        self._allocate(size)
         self._ai = np.zeros(size, np.uint8)
         return self._ai
 
@@ -240,52 +304,42 @@ class Image(Canvas, Buffered):
         vars(twin).update(vars(self))
         return twin
 
-    def _work(self) -> None:
-        self._board.clock.spend(self._array.size * PIXEL_TIME)
+    def _spend_conversion_time(self) -> None:
+        self._board.clock.spend(self._array.size * _PIXEL_TIME)
 
 
 def as_image(value: object) -> Image:
+    """A script's argument that must be an image. Anything else is a TypeError."""
     if not isinstance(value, Image):
         raise TypeError(f"Can't convert {type(value).__name__} to Image")
     return value
 
 
-def _scaled(array: np.ndarray, x_scale: float, y_scale: float) -> np.ndarray:
+def _scaled(pixels: np.ndarray, x_scale: float, y_scale: float) -> np.ndarray:
     require(real(x_scale) >= 0, "Error: 0.0 <= x_scale!")
     require(real(y_scale) >= 0, "Error: 0.0 <= y_scale!")
-    axes = zip(array.shape, (y_scale, x_scale), strict=True)
-    return array[np.ix_(*((np.arange(int(length * scale)) / scale).astype(int) for length, scale in axes))]
+    return drawing.scaled(pixels, x_scale, y_scale)
 
 
-def _encoded(array: np.ndarray, file_format: str, quality: int) -> bytes:
+def _encoded(pixels: np.ndarray, file_format: str, quality: int) -> bytes:
     require(1 <= integer(quality) <= 100, "Error: 1 <= quality <= 100!")
+    array = pixels if pixels.dtype == GREY else to_rgb(pixels)
     file = io.BytesIO()
-    PIL.Image.fromarray(array if array.dtype == GREY else pixels.to_rgb(array)).save(file, file_format, quality=quality)
+    PIL.Image.fromarray(array).save(file, file_format, quality=quality)
     return file.getvalue()
 
 
-def _decoded(board: "Board", data: bytes) -> Image:
+def _decoded(board: BoardState, data: bytes) -> Image:
+    formats = sorted(set(_FILE_FORMATS.values()))
     try:
-        with PIL.Image.open(io.BytesIO(data), formats=sorted(set(FILE_FORMATS.values()))) as file:
+        with PIL.Image.open(io.BytesIO(data), formats=formats) as file:
             require(not file.info.get("progressive"), "progressive")
-            image = Image._allocated(board, *file.size, GREY if file.mode == "L" else RGB565)
-            image._pixels[...] = file if file.mode == "L" else pixels.from_rgb(np.asarray(file.convert("RGB")))
+            if file.mode == "L":
+                image = Image._on_heap(board, *file.size, GREY)
+                image._pixels[...] = file
+            else:
+                image = Image._on_heap(board, *file.size, RGB565)
+                image._pixels[...] = to_rgb565(np.asarray(file.convert("RGB")))
     except OSError:
         raise OSError("Unsupported format!") from None
     return image
-
-
-def members(board: "Board") -> dict[str, Any]:
-    def new_image(source: Any = None, /, *, size: object = LCD_SIZE, **options: object) -> Image:
-        if options.get("copy_to_fb"):
-            not_simulated("copy_to_fb")
-        if source is None:
-            width, height = integers(size, 2)
-            return Image._allocated(board, width, height, RGB565)
-        return _decoded(board, bytes(buffer_of(source)) if options.get("from_bytes") else board.filesystem.read(source))
-
-    rest = """
-        font_load font_free ImageWriter ImageReader rgb_to_lab lab_to_rgb rgb_to_grayscale grayscale_to_rgb
-        get_affine_transform warp_affine_ai HaarCascade load_descriptor save_descriptor match_descriptor ASCII UTF8
-    """
-    return {"Image": new_image} | unsimulated("image", rest)

@@ -3,7 +3,6 @@
 import struct
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -12,43 +11,70 @@ from kpukit.device import flashmap
 from kpukit.kmodel import v3
 from kpukit.kmodel.layers import Convolution, Layer
 from kpukit.onboard import cardreader
+from kpukit.virtual.halts import Crash, on_host
 from kpukit.virtual.maixpy import yolo2
-from kpukit.virtual.maixpy.binding import Part, Record, integer, items, public, real, unsimulated
+from kpukit.virtual.maixpy.arguments import integer, items, real
+from kpukit.virtual.maixpy.binding import Members, Part, Record, not_simulated, public, unsimulated
 from kpukit.virtual.maixpy.fmap import Fmap
-from kpukit.virtual.maixpy.halts import Crash, not_simulated, on_host
 from kpukit.virtual.maixpy.mod_image import Image, as_image
-from kpukit.virtual.maixpy.task import PREFIX, KpuTask, LoadedModel, YoloSettings, loaded
+from kpukit.virtual.maixpy.state import BoardState
+from kpukit.virtual.maixpy.task import PREFIX, KpuTask, LoadedModel, YoloSettings, model_of
 
-if TYPE_CHECKING:
-    from kpukit.virtual.maixpy.board import Board
+_MAX_MODELS = 5
+_MODEL_SUFFIXES = (".kmodel", ".smodel", ".emodel")
+_V4_START = b"LDMK\4\0\0\0"
+_WORKING_BYTES_FIELD = 5  # of a v3 header
 
-MAX_MODELS = 5
-BAD_PARAMETER, BAD_VERSION, BAD_FORMAT, UNREADABLE, NO_MEMORY, FULL = 2001, 2002, 2003, 2005, 2006, 2009
-LOAD_ERRORS = {
-    BAD_VERSION: "ERR_KMODEL_VERSION: only support kmodel V3",
-    BAD_FORMAT: "ERR_KMODEL_FORMAT: layer_header.body_size <=0",
-    UNREADABLE: "ERR_READ_FILE: read file failed",
-    NO_MEMORY: "ERR_NO_MEM: memory not enough",
-    FULL: "ERR_MODELS_FULL: we only support load 5 models in the same time",
+_BAD_PARAMETER = 2001
+_BAD_VERSION = 2002
+_BAD_FORMAT = 2003
+_UNREADABLE = 2005
+_NO_MEMORY = 2006
+_MODELS_FULL = 2009
+_LOAD_ERRORS = {
+    _BAD_VERSION: "ERR_KMODEL_VERSION: only support kmodel V3",
+    _BAD_FORMAT: "ERR_KMODEL_FORMAT: layer_header.body_size <=0",
+    _UNREADABLE: "ERR_READ_FILE: read file failed",
+    _NO_MEMORY: "ERR_NO_MEM: memory not enough",
+    _MODELS_FULL: "ERR_MODELS_FULL: we only support load 5 models in the same time",
 }
-SHAPE_FIELDS = ("wi", "hi", "wo", "ho", "chi", "cho", "dw", "kernel_type", "pool_type")
+# The fields of `netinfo`, and the register that each comes from.
+_NETINFO_REGISTERS = {
+    "wi": "in_width",
+    "hi": "in_height",
+    "wo": "out_width",
+    "ho": "out_height",
+    "chi": "in_channels",
+    "cho": "out_channels",
+    "dw": "depthwise",
+    "kernel_type": "kernel_type",
+    "pool_type": "pool",
+}
 
-ReadBytes = Callable[[int, int], bytes]
+_ReadBytes = Callable[[int, int], bytes]  # given an offset into a model and a count
+
+
+def members(board: BoardState) -> Members:
+    """What `import KPU` gives."""
+    return public(Kpu(board)) | unsimulated("KPU", "load_flash face_encode face_compare classifier")
 
 
 class Kpu(Part):
+    """The functions of MaixPy's `KPU`, for kmodel v3."""
+
     def load(self, source: int | str, /, *_: object, **ignored: object) -> KpuTask:
         read = self._reader(source)
-        if len(self._board.models) >= MAX_MODELS:
-            raise self._load_error(FULL)
+        if len(self._board.models) >= _MAX_MODELS:
+            raise self._load_error(_MODELS_FULL)
         length, working_bytes = self._sizes(read)
-        block = self._board.system_heap.claim(length + working_bytes, self._load_error(NO_MEMORY))
+        allocation = self._board.system_heap.claim(length + working_bytes, self._load_error(_NO_MEMORY))
         try:
-            model = LoadedModel(self._board, v3.parse(read(0, length), "The script's model"), block)
+            kmodel = v3.parse(read(0, length), "The script's model")
+            model = LoadedModel(self._board, kmodel, allocation)
         except KpukitError as error:
             raise Crash(f"{error} The board would load it unchecked, then crash or give nonsense.") from None
-        task = KpuTask(self._board, model, source)
-        self._board.gc_heap.finalise(task, partial(self._collected, model))
+        task = KpuTask(model, source)
+        self._board.gc_heap.finalise(task, partial(self._on_collected, model))
         return task
 
     def deinit(self, task: KpuTask, /) -> bool:
@@ -60,21 +86,23 @@ class Kpu(Part):
     def init_yolo2(
         self, task: KpuTask, threshold: float, nms_value: float, anchor_number: int, anchor: object, /, dma: int = -1
     ) -> bool:
-        model = loaded(task)
+        model = model_of(task)
         _refuse_dma(dma)
-        for name, value in (("threshold", threshold), ("nms_value", nms_value)):
-            if not 0 <= real(value) <= 1:
-                raise ValueError(f"{PREFIX}{name} only support 0 to 1")
+        threshold = _fraction(threshold, "threshold")
+        iou = _fraction(nms_value, "nms_value")
         if integer(anchor_number) <= 0:
             raise ValueError(f"{PREFIX}anchor_number should > 0")
-        sizes = [real(size) for size in items(anchor, 2 * anchor_number)]
-        model.yolo = YoloSettings(real(threshold), real(nms_value), list(zip(sizes[::2], sizes[1::2], strict=True)))
+        sides = [real(side) for side in items(anchor, 2 * anchor_number)]
+        widths, heights = sides[::2], sides[1::2]
+        anchors = list(zip(widths, heights, strict=True))
+        model.yolo = YoloSettings(threshold, iou, anchors)
         return True
 
     def run_yolo2(self, task: KpuTask, image: Image, /, *_: object, **ignored: object) -> list[yolo2.YoloBox] | None:
-        return yolo2.run(self._board, loaded(task), as_image(image))
+        return yolo2.run(self._board, model_of(task), as_image(image))
 
     def forward(self, task: KpuTask, /, img: object = None, out_index: int = 0, dma: int = -1) -> Fmap | None:
+        """What is not a task gives None, and no error."""
         if not isinstance(task, KpuTask):
             return None
         _refuse_dma(dma)
@@ -82,19 +110,20 @@ class Kpu(Part):
             not_simulated("kpu.forward on a list")
         if not isinstance(img, Image):
             raise ValueError("input not support")
-        loaded(task).run(img)
+        model_of(task).run(img)
         return self._output(task, integer(out_index), "sipeed_kpu_get_output err")
 
     def get_output(self, task: KpuTask, index: int, /) -> Fmap:
         if not isinstance(task, KpuTask) or type(index) is not int:
             raise ValueError(f"{PREFIX}get_output arg format error: get_output(task, int idx)")
-        return self._output(task, index, str(BAD_PARAMETER))
+        return self._output(task, index, str(_BAD_PARAMETER))
 
     def set_outputs(self, task: KpuTask, index: int, width: int, height: int, channels: int, /) -> bool:
         """Only checked: a v3 model knows its own shapes."""
-        if not isinstance(task, KpuTask) or any(type(each) is not int for each in (index, width, height, channels)):
+        all_ints = all(type(each) is int for each in (index, width, height, channels))
+        if not isinstance(task, KpuTask) or not all_ints:
             raise ValueError(f"{PREFIX}set_outputs arg format error: set_outputs(task, int idx, int w, int h, int ch)")
-        outputs = loaded(task).outputs
+        outputs = model_of(task).outputs
         if not 0 <= index < len(outputs):
             reason = f"kmodel output idx {index} out of range"
         elif width * height * channels != outputs[index].shape.size:
@@ -105,88 +134,107 @@ class Kpu(Part):
         return False
 
     def set_layers(self, task: KpuTask, count: int, /) -> bool:
-        model = loaded(task)
-        if integer(count) > (most := len(model.kmodel.layers)):
-            self._board.print(f"err: set layers_length to {count}, but max {most}\n")
+        """A count of 0 or less means all."""
+        model = model_of(task)
+        total = len(model.kmodel.layers)
+        if integer(count) > total:
+            self._board.print(f"err: set layers_length to {count}, but max {total}\n")
             return False
-        model.stop_after(count if count > 0 else most)
+        model.stop_after(count if count > 0 else total)
         return True
 
     def fmap(self, fmap: Fmap, channel: int, /) -> Image:
         if not 0 <= integer(channel) < fmap.ch():
             raise ValueError(f"{PREFIX}ch err,input 0~{fmap.ch()}\r\n")
-        if fmap._floats:
+        if fmap._holds_floats:
             raise ValueError(f"{PREFIX}can't convet float fmap yet\r\n")
         area = fmap.w() * fmap.h()
         memory = self._board.addresses.view(fmap._address + channel * area, area)
-        return Image(self._board, np.frombuffer(memory, np.uint8).reshape(fmap.h(), fmap.w()))
+        plane = np.frombuffer(memory, np.uint8).reshape(fmap.h(), fmap.w())
+        return Image(self._board, plane)
 
     def fmap_free(self, fmap: Fmap, /) -> None:
         """Does nothing on the board either."""
 
     def netinfo(self, task: KpuTask, /) -> list[Record]:
-        model = loaded(task)
-        layers = list(enumerate(zip(model.kmodel.layers, model.kmodel.body_bytes, strict=True)))[: model.layer_count]
-        for index, (layer, size) in layers:
+        model = model_of(task)
+        records = []
+        for index, layer in enumerate(model.layers):
+            size = model.kmodel.body_bytes[index]
             self._board.print(f"layer[{index}]: {layer.NAME}, {size} bytes\n")
-        return [_layer_record(index, layer, size) for index, (layer, size) in layers]
+            records.append(_layer_record(index, layer, size))
+        return records
 
     def memtest(self) -> None:
         self._board.print(f"###free gc heap memory : {self._board.gc_heap.free // 1024} KB\n")
         self._board.print(f"###free sys heap memory: {self._board.system_heap.free // 1024} KB\n")
 
-    def _reader(self, source: object) -> ReadBytes:
+    def _reader(self, source: object) -> _ReadBytes:
         if type(source) is int:
-            if source <= 0:
-                raise ValueError(f"{PREFIX}model_addr must > 0 ")
-            self._bring_model(source)
-            return lambda offset, count: self._board.read_flash(source + offset, count)
-        if not isinstance(source, str):
-            raise TypeError(f"{PREFIX}only accept int or string")
-        if not any(suffix in source for suffix in (".kmodel", ".smodel", ".emodel")):
+            return self._flash_reader(source)
+        if isinstance(source, str):
+            return self._file_reader(source)
+        raise TypeError(f"{PREFIX}only accept int or string")
+
+    def _flash_reader(self, address: int) -> _ReadBytes:
+        if address <= 0:
+            raise ValueError(f"{PREFIX}model_addr must > 0 ")
+        self._move_model(address)
+        return lambda offset, count: self._board.read_flash(address + offset, count)
+
+    def _file_reader(self, path: str) -> _ReadBytes:
+        if not any(suffix in path for suffix in _MODEL_SUFFIXES):
             raise ValueError(f"{PREFIX}model format don't match, only supply .kmodel ")
-        self._bring_model(self._board.filesystem.resolve(source))
-        if not self._board.filesystem.is_file(source):
-            raise self._load_error(UNREADABLE)
-        data = self._board.filesystem.read(source)
+        filesystem = self._board.filesystem
+        self._move_model(filesystem.resolve(path))
+        if not filesystem.is_file(path):
+            raise self._load_error(_UNREADABLE)
+        data = filesystem.read(path)
         return lambda offset, count: data[offset : offset + count]
 
-    def _bring_model(self, place: int | str) -> None:
+    def _move_model(self, place: int | str) -> None:
         """Put the board's movable model, if it has one, where the script first looks for one."""
         board = self._board
-        model, board.movable_model = board.movable_model, None
+        model = board.movable_model
+        board.movable_model = None
         if model and place != flashmap.MODEL_ADDRESS:
             with on_host():
                 board.store(place, model)
-            where = f"flash it at {place:#x}" if isinstance(place, int) else f"copy it to {place}"
-            board.note(f"The model was put where the script loads it from. On a board, {where}.")
+            step = f"flash it at {place:#x}" if isinstance(place, int) else f"copy it to {place}"
+            board.note(f"The model was put where the script loads it from. On a board, {step}.")
 
-    def _sizes(self, read: ReadBytes) -> tuple[int, int]:
+    def _sizes(self, read: _ReadBytes) -> tuple[int, int]:
         """The model's length and its working memory, from its header."""
-        if read(0, 8) == b"LDMK\4\0\0\0" and self._board.build.kmodel_v4:
+        if read(0, len(_V4_START)) == _V4_START and self._board.build.kmodel_v4:
             not_simulated("kmodel v4")
         try:
             table = cardreader.layer_table(read)
         except cardreader.CardError:
-            raise self._load_error(BAD_VERSION) from None
+            raise self._load_error(_BAD_VERSION) from None
         except struct.error:  # a file that ends inside its header
-            raise self._load_error(UNREADABLE) from None
-        if not all(0 < size < 2**31 for _, _, size in table):
-            raise self._load_error(BAD_FORMAT)
-        return cardreader.model_length(read), v3.HEADER.unpack(read(0, v3.HEADER.size))[5]
+            raise self._load_error(_UNREADABLE) from None
+        for _, _, body_bytes in table:
+            if not 0 < body_bytes < 2**31:
+                raise self._load_error(_BAD_FORMAT)
+        length = cardreader.model_length(read)
+        header = v3.HEADER.unpack(read(0, v3.HEADER.size))
+        return length, header[_WORKING_BYTES_FIELD]
 
     def _load_error(self, code: int) -> ValueError:
-        newer = "/V4 now" if code == BAD_VERSION and self._board.build.kmodel_v4 else ""
-        return ValueError(f"{PREFIX}load error:{code}, {LOAD_ERRORS[code]}{newer}")
+        reason = _LOAD_ERRORS[code]
+        if code == _BAD_VERSION and self._board.build.kmodel_v4:
+            reason += "/V4 now"
+        return ValueError(f"{PREFIX}load error:{code}, {reason}")
 
-    def _collected(self, model: LoadedModel) -> None:
+    def _on_collected(self, model: LoadedModel) -> None:
         self._board.print("kpu_net __del__\n")
         model.free()
 
     def _output(self, task: KpuTask, index: int, failure: str) -> Fmap:
-        if not 0 <= index < len(loaded(task).outputs):
+        model = model_of(task)
+        if not 0 <= index < len(model.outputs):
             raise OSError(failure)
-        return Fmap(self._board, loaded(task), index)
+        return Fmap(self._board, model, index)
 
 
 def _refuse_dma(channel: int) -> None:
@@ -194,15 +242,16 @@ def _refuse_dma(channel: int) -> None:
         not_simulated("The KPU's dma option")
 
 
+def _fraction(value: float, name: str) -> float:
+    if not 0 <= real(value) <= 1:
+        raise ValueError(f"{PREFIX}{name} only support 0 to 1")
+    return real(value)
+
+
 def _layer_record(index: int, layer: Layer, size: int) -> Record:
-    values = [0] * len(SHAPE_FIELDS)
+    fields = dict.fromkeys(_NETINFO_REGISTERS, 0)
     if isinstance(layer, Convolution):
-        r = layer.registers
-        values = [r.in_width, r.in_height, r.out_width, r.out_height, r.in_channels, r.out_channels]
-        values += [r.depthwise, r.kernel_type, r.pool]
-        size = r.channels_per_load * layer.shape.filter_bytes
-    return Record(index=index, type=layer.TYPE, **dict(zip(SHAPE_FIELDS, values, strict=True)), para_size=size)
-
-
-def members(board: "Board") -> dict[str, Any]:
-    return public(Kpu(board)) | unsimulated("KPU", "load_flash face_encode face_compare classifier")
+        for field, register in _NETINFO_REGISTERS.items():
+            fields[field] = getattr(layer.registers, register)
+        size = layer.registers.channels_per_load * layer.shape.filter_bytes
+    return Record(index=index, type=layer.TYPE, **fields, para_size=size)

@@ -1,43 +1,59 @@
 """`machine`: timers, PWM, the watchdogs and reset."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn
 
-from kpukit.virtual.maixpy.binding import Device, integer, real, unsimulated, wired
-from kpukit.virtual.maixpy.halts import Crash, Reset
+from kpukit.virtual.halts import HARD_RESET, SOFT_RESET, WDT1_RESET, WDT_RESET, Crash, Reset
+from kpukit.virtual.maixpy.arguments import integer, real
+from kpukit.virtual.maixpy.binding import Device, Members, unsimulated, wired
 from kpukit.virtual.maixpy.mod_uart import UART
-from kpukit.virtual.maixpy.pins import PIN_COUNT
+from kpukit.virtual.maixpy.state import BoardState
+from kpukit.virtual.pins import PIN_COUNT
 
-if TYPE_CHECKING:
-    from kpukit.virtual.maixpy.board import Board
-
-HARD_RESET, SOFT_RESET, WDT_RESET, WDT1_RESET = range(4)
-PLL0_HERTZ = 806_000_000
-WATCHDOG_HERTZ = 13_000_000
+_PLL0_HERTZ = 806_000_000
+_WATCHDOG_HERTZ = 13_000_000
+_WATCHDOG_LEAST_POWER, _WATCHDOG_MOST_POWER = 16, 31
 
 
-def _check(valid: object, device: str, what: str) -> None:
-    if not valid:
-        raise ValueError(f"[MAIXPY]{device}:Invalid {what}")
+def members(board: BoardState) -> Members:
+    """What `import machine` gives."""
+    return {
+        **unsimulated("machine", "I2C SPI SDCard"),
+        "UART": wired(UART, board),
+        "Timer": wired(Timer, board),
+        "PWM": wired(PWM, board),
+        "WDT": wired(WDT, board),
+        "reset": _reset,
+        "reset_cause": lambda: board.reset_cause,
+        "unique_id": lambda: bytes(range(32)),
+        "PWRON_RESET": HARD_RESET,
+        "HARD_RESET": HARD_RESET,
+        "SOFT_RESET": SOFT_RESET,
+        "WDT_RESET": WDT_RESET,
+        "WDT1_RESET": WDT1_RESET,
+    }
 
 
 class Timer(Device):
+    """MaixPy's `machine.Timer`: one channel of one of the chip's three timers."""
+
     TIMER0, TIMER1, TIMER2 = range(3)
     CHANNEL0, CHANNEL1, CHANNEL2, CHANNEL3 = range(4)
     MODE_ONE_SHOT, MODE_PERIODIC, MODE_PWM = range(3)
     UNIT_NS, UNIT_US, UNIT_MS, UNIT_S = range(4)
 
     def __init__(self, timer: int, channel: int, /, **options: Any) -> None:
-        _check(0 <= integer(timer) < 3 and 0 <= integer(channel) < 4, "Timer", "timer")
+        _check(0 <= integer(timer) <= self.TIMER2, "Timer", "timer")
+        _check(0 <= integer(channel) <= self.CHANNEL3, "Timer", "timer")
         self._function = f"TIMER{timer}_TOGGLE{channel + 1}"
         self.init(**options)
 
     def init(
         self,
         *,
-        mode: int = 0,
+        mode: int = MODE_ONE_SHOT,
         period: int = 1000,
-        unit: int = 2,
+        unit: int = UNIT_MS,
         callback: Any = None,
         arg: object = None,
         start: bool = True,
@@ -45,15 +61,19 @@ class Timer(Device):
         div: int = 0,
     ) -> None:
         _check(0 <= integer(mode) <= self.MODE_PWM, "Timer", "mode")
-        self._mode, self._period, self._unit = mode, integer(period), integer(unit)
-        self._callback, self._argument = callback, arg
+        self._mode = mode
+        self._period = integer(period)
+        self._unit = integer(unit)
+        self._callback = callback
+        self._argument = arg
         self.stop()
         if mode == self.MODE_PWM:
             return
         _check(callable(callback), "Timer", "callback")
         _check(1 <= integer(priority) <= 7, "Timer", "priority")
-        in_range = 0 <= unit <= self.UNIT_S and 0 <= integer(div) <= 255
-        _check(in_range and 1 <= self._seconds() * PLL0_HERTZ / 2 ** (div + 1) < 2**32, "Timer", "period or div")
+        _check(0 <= unit <= self.UNIT_S and 0 <= integer(div) <= 255, "Timer", "period or div")
+        counts = self._seconds() * _PLL0_HERTZ / 2 ** (div + 1)
+        _check(1 <= counts < 2**32, "Timer", "period or div")
         if start:
             self.restart()
 
@@ -78,7 +98,8 @@ class Timer(Device):
 
     def restart(self) -> None:
         self._active = True
-        self._board.clock.set_alarm(self._function, max(self._seconds(), 1 / PLL0_HERTZ), self._ring)
+        delay = max(self._seconds(), 1 / _PLL0_HERTZ)
+        self._board.clock.set_alarm(self._function, delay, self._expire)
 
     def stop(self) -> None:
         self._active = False
@@ -87,16 +108,19 @@ class Timer(Device):
     deinit = stop
 
     def _seconds(self) -> float:
-        return self._period * 1000.0**self._unit / 1e9
+        nanoseconds = self._period * 1000.0**self._unit
+        return nanoseconds / 1e9
 
-    def _ring(self) -> None:
+    def _expire(self) -> None:
         self._active = False
         if self._mode == self.MODE_PERIODIC:
             self.restart()
-        self._board.interpreter.schedule(self._callback, self)
+        self._board.schedule(self._callback, self)
 
 
 class PWM(Device):
+    """MaixPy's `machine.PWM`. Reading `freq` or `duty` gives an int, and setting one gives a float."""
+
     def __init__(self, timer: Timer, /, *settings: Any, **options: Any) -> None:
         if not isinstance(timer, Timer):
             raise Crash("PWM takes a Timer first, and the board would read anything else as if it were one.")
@@ -135,11 +159,12 @@ class PWM(Device):
         self._hertz: float = hertz
         self._percent: float = percent
         self._enabled: bool = enabled
-        self._board.pins.put(self._function, (hertz, percent) if enabled else None)
+        signal = (hertz, percent) if enabled else None
+        self._board.pins.put(self._function, signal)
 
 
 class WDT(Device):
-    """Counts down a power of two, no longer than `timeout`, and resets the chip when it has done so twice."""
+    """MaixPy's watchdog. It counts down a power of two, no longer than `timeout`, twice before it resets the chip."""
 
     WDT_DEVICE_0, WDT_DEVICE_1 = range(2)
 
@@ -148,48 +173,47 @@ class WDT(Device):
             raise ValueError(f"WDT({id}) does not exist")
         if integer(timeout) <= 0:
             raise ValueError("WDT timeout too short")
-        power = (timeout * WATCHDOG_HERTZ // 1000).bit_length() - 1
-        self._countdown = 2 ** min(max(power, 16), 31) / WATCHDOG_HERTZ
-        self._id, self._callback, self._context, self._running = id, callback, context, True
+        cycles = timeout * _WATCHDOG_HERTZ // 1000
+        power = cycles.bit_length() - 1
+        power = min(max(power, _WATCHDOG_LEAST_POWER), _WATCHDOG_MOST_POWER)
+        self._countdown_seconds = 2**power / _WATCHDOG_HERTZ
+        self._name = f"WDT{id}"
+        self._reset_cause = WDT1_RESET if id else WDT_RESET
+        self._callback = callback
+        self._context = context
+        self._running = True
         self.feed()
 
     def feed(self) -> None:
-        if self._running and self._callback is not None:
+        if not self._running:
+            return
+        if self._callback is None:
+            self._after(2, self._reset_chip)
+        else:
             self._after(1, self._call_back)
-        elif self._running:
-            self._after(2, self._bite)
 
     def stop(self) -> None:
         self._running = False
-        self._board.clock.cancel_alarm(f"WDT{self._id}")
+        self._board.clock.cancel_alarm(self._name)
 
     def context(self) -> object:
         return self._context
 
     def _after(self, countdowns: int, action: Callable[[], object]) -> None:
-        self._board.clock.set_alarm(f"WDT{self._id}", countdowns * self._countdown, action)
+        self._board.clock.set_alarm(self._name, countdowns * self._countdown_seconds, action)
 
     def _call_back(self) -> None:
-        self._after(2, self._bite)
-        self._board.interpreter.schedule(self._callback, self)
+        self._after(2, self._reset_chip)
+        self._board.schedule(self._callback, self)
 
-    def _bite(self) -> NoReturn:
-        raise Reset("The watchdog was not fed, and reset the board.", WDT_RESET + self._id)
+    def _reset_chip(self) -> NoReturn:
+        raise Reset("The watchdog was not fed, and reset the board.", self._reset_cause)
 
 
 def _reset() -> NoReturn:
     raise Reset("The script called machine.reset().", SOFT_RESET)
 
 
-def members(board: "Board") -> dict[str, Any]:
-    return unsimulated("machine", "I2C SPI SDCard") | {
-        **{device.__name__: wired(device, board) for device in (UART, Timer, PWM, WDT)},
-        "reset": _reset,
-        "reset_cause": lambda: board.reset_cause,
-        "unique_id": lambda: bytes(range(32)),
-        "PWRON_RESET": HARD_RESET,
-        "HARD_RESET": HARD_RESET,
-        "SOFT_RESET": SOFT_RESET,
-        "WDT_RESET": WDT_RESET,
-        "WDT1_RESET": WDT1_RESET,
-    }
+def _check(valid: object, device: str, what: str) -> None:
+    if not valid:
+        raise ValueError(f"[MAIXPY]{device}:Invalid {what}")

@@ -3,74 +3,87 @@
 import random
 from collections import namedtuple
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
 
 from kpukit.device import flashmap
-from kpukit.virtual.maixpy.binding import Part, integer, os_error, public, unsimulated
+from kpukit.virtual.maixpy.arguments import integer, os_error
+from kpukit.virtual.maixpy.binding import Members, Part, public, unsimulated
 from kpukit.virtual.maixpy.filesystem import CAPACITY, mount_of
+from kpukit.virtual.maixpy.state import BoardState, version_text
 
-if TYPE_CHECKING:
-    from kpukit.virtual.maixpy.board import Board
+_FOLDER_MODE, _FILE_MODE = 0x4000, 0x8000
+_LONGEST_NAME = 128
 
-FOLDER_MODE, FILE_MODE = 0x4000, 0x8000
+
+def members(board: BoardState) -> Members:
+    """What `import uos` gives."""
+    return public(Os(board)) | unsimulated("uos", "mount umount flash_format dupterm set_REPLio VfsSpiffs VfsFat")
 
 
 class Uname(namedtuple("Uname", "sysname nodename release version machine")):
+    """What `uname` gives. It prints with no class name."""
+
     def __repr__(self) -> str:
         return super().__repr__().removeprefix("Uname")
 
 
 class Os(Part):
-    def __init__(self, board: "Board") -> None:
+    """The functions of `uos`. Only the SD card has folders."""
+
+    def __init__(self, board: BoardState) -> None:
         super().__init__(board)
         self._files = board.filesystem
         self._random = random.Random(0)
 
     def uname(self) -> Uname:
-        release = ".".join(map(str, self._board.version))
+        release = version_text(self._board.version)
         return Uname("MaixPy", "MaixPy", release, f"v{release} on 2000-01-01", "Sipeed_M1 with kendryte-k210")
 
     def urandom(self, count: int, /) -> bytes:
         return self._random.randbytes(integer(count))
 
     def getcwd(self) -> str:
-        return self._board.cwd
+        return self._files.cwd
 
     def chdir(self, path: str, /) -> None:
         if not self._files.is_folder(path):
             raise os_error("ENOENT")
-        self._board.cwd = self._files.resolve(path)
+        self._files.cwd = self._files.resolve(path)
 
     def listdir(self, path: str = "", /) -> list[str]:
         return self._files.listing(path)
 
     def ilistdir(self, path: str = "", /) -> Iterator[tuple[str, int, int, int]]:
-        found = {name: self.stat(f"{path or '.'}/{name}") for name in self.listdir(path)}
-        return iter([(name, status[0], 0, status[6]) for name, status in found.items()])
+        entries = []
+        for name in self.listdir(path):
+            mode, size = self._mode_and_size(f"{path or '.'}/{name}")
+            entries.append((name, mode, 0, size))
+        return iter(entries)
 
     def stat(self, path: str, /) -> tuple[int, ...]:
-        mode, size = (FOLDER_MODE, 0) if self._files.is_folder(path) else (FILE_MODE, len(self._files.read(path)))
+        mode, size = self._mode_and_size(path)
         return (mode, 0, 0, 0, 0, 0, size, 0, 0, 0)
 
     def statvfs(self, path: str, /) -> tuple[int, ...]:
-        mount, block = mount_of(self._files.resolve(path)), flashmap.SECTOR
+        mount = self._mount_of(path)
         if mount not in self._files.mounts:
             raise os_error("ENODEV")
-        free = self._files.free(mount) // block
-        return (block, block, CAPACITY[mount] // block, free, free, 0, 0, 0, 0, 128)
+        block_bytes = flashmap.SECTOR
+        blocks = CAPACITY[mount] // block_bytes
+        free_blocks = self._files.free(mount) // block_bytes
+        return (block_bytes, block_bytes, blocks, free_blocks, free_blocks, 0, 0, 0, 0, _LONGEST_NAME)
 
     def remove(self, path: str, /) -> None:
         self._files.remove(path)
 
     def rename(self, old: str, new: str, /) -> None:
-        data, mount = self._files.read(old), mount_of(self._files.resolve(old))
-        if mount != mount_of(self._files.resolve(new)):
+        data = self._files.read(old)
+        if self._mount_of(old) != self._mount_of(new):
             raise os_error("EPERM")
         self._files.remove(old)
         self._files.write(new, data)
 
     def mkdir(self, path: str, /) -> None:
-        path = self._on_card(path)
+        path = self._folder_path(path)
         if self._files.is_folder(path) or self._files.is_file(path):
             raise os_error("EEXIST")
         if not self._files.is_folder(f"{path}/.."):
@@ -78,18 +91,24 @@ class Os(Part):
         self._files.made_folders.add(path)
 
     def rmdir(self, path: str, /) -> None:
-        if self.listdir(path := self._on_card(path)):
+        path = self._folder_path(path)
+        if self.listdir(path):
             raise os_error("EACCES")
         self._files.made_folders.discard(path)
 
     def sync(self) -> None:
         """There is nothing to wait for: what was written is already stored."""
 
-    def _on_card(self, path: str) -> str:
-        if mount_of(path := self._files.resolve(path)) == "/flash":
+    def _mode_and_size(self, path: str) -> tuple[int, int]:
+        if self._files.is_folder(path):
+            return _FOLDER_MODE, 0
+        return _FILE_MODE, len(self._files.read(path))
+
+    def _mount_of(self, path: str) -> str:
+        return mount_of(self._files.resolve(path))
+
+    def _folder_path(self, path: str) -> str:
+        """The whole path, if a folder may be made or removed there."""
+        if self._mount_of(path) == "/flash":
             raise NotImplementedError("SPIFFS not support")
-        return path
-
-
-def members(board: "Board") -> dict[str, Any]:
-    return public(Os(board)) | unsimulated("uos", "mount umount flash_format dupterm set_REPLio VfsSpiffs VfsFat")
+        return self._files.resolve(path)

@@ -1,24 +1,23 @@
 """`Maix.GPIO`, `Maix.FPIOA` and `fpioa_manager`."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from kpukit.virtual.maixpy.binding import Device, Part, integer, numbered, os_error, wired
-from kpukit.virtual.maixpy.halts import Unsimulated
-from kpukit.virtual.maixpy.pins import FUNCTIONS, PIN_COUNT, UNCONNECTED
+from kpukit.virtual.maixpy.arguments import integer, os_error
+from kpukit.virtual.maixpy.binding import Device, Members, Part, Unsimulated, numbered, wired
+from kpukit.virtual.maixpy.state import BoardState
+from kpukit.virtual.pins import FUNCTIONS, PIN_COUNT, UNCONNECTED
 
-if TYPE_CHECKING:
-    from kpukit.virtual.maixpy.board import Board
-
-GPIOS = [name for name in FUNCTIONS if name.startswith("GPIO")]
+_GPIOS = [name for name in FUNCTIONS if name.startswith("GPIO")]
 
 
-def _function(number: int) -> str:
-    if not 0 <= integer(number) < len(FUNCTIONS):
-        raise ValueError("This function is invalid")
-    return FUNCTIONS[number]
+def manager_members(board: BoardState) -> Members:
+    """What `import fpioa_manager` gives."""
+    return {"fm": PinManager(board), "FPIOA": wired(FPIOA, board)}
 
 
 class FPIOA(Device):
+    """MaixPy's `Maix.FPIOA`, which has a constant for each function that a pin can be given."""
+
     vars().update(numbered(FUNCTIONS))
     help = Unsimulated("FPIOA.help")
 
@@ -29,24 +28,26 @@ class FPIOA(Device):
             raise ValueError("Don't have this Pin")
         if pin == PIN_COUNT:  # passes the firmware's check, and fails in the driver
             raise os_error("EIO")
-        self._board.pins.connect(pin, _function(func))
+        self._board.pins.connect(pin, _function_name(func))
         return True
 
     def get_Pin_num(self, func: int = 0) -> int | None:
-        pin = self._board.pins.carrying(_function(func))
+        pin = self._board.pins.carrying(_function_name(func))
         return pin.number if pin else None
 
 
 class GPIO(Device):
-    vars().update(numbered(GPIOS))
+    """MaixPy's `Maix.GPIO`, which has a constant for each GPIO. A pull is one of the modes."""
+
+    vars().update(numbered(_GPIOS))
     IN, PULL_DOWN, PULL_UP, OUT, PULL_NONE = 0, 1, 2, 3, -1
     IRQ_NONE, IRQ_FALLING, IRQ_RISING, IRQ_BOTH = range(4)
     WAKEUP_NOT_SUPPORT = 0
 
     def __init__(self, number: int, /, *settings: Any, **options: Any) -> None:
-        if not 0 <= integer(number) < len(GPIOS):
+        if not 0 <= integer(number) < len(_GPIOS):
             raise ValueError("invalid pin")
-        self._function = GPIOS[number]
+        self._function = _GPIOS[number]
         self._state = self._board.pins.gpios[self._function]
         self.init(*settings, **options)
 
@@ -70,19 +71,22 @@ class GPIO(Device):
             return self._state.mode
         if not self.IN <= mode <= self.OUT:
             raise ValueError("arg error")
-        self._state.mode, self._state.pull = mode, int(mode == self.PULL_UP)
+        self._state.mode = mode
+        self._state.pull = 1 if mode == self.PULL_UP else 0
         return self.value(self._state.latch)
 
     def value(self, *level: object) -> int | None:
         if not level:
             return self._board.pins.read(self._function)
-        self._state.latch = int(bool(*level))
-        self._board.pins.put(self._function, self._state.latch if self._state.mode == self.OUT else None)
+        state = self._state
+        state.latch = int(bool(*level))
+        signal = state.latch if state.mode == self.OUT else None
+        self._board.pins.put(self._function, signal)
         return None
 
     __call__ = value
 
-    def irq(self, handler: Any = None, trigger: int = 3, wake: int | None = None, priority: int = 7) -> None:
+    def irq(self, handler: Any = None, trigger: int = IRQ_BOTH, wake: int | None = None, priority: int = 7) -> None:
         if wake:
             raise ValueError("This platform does not support interrupt wakeup")
         if not self._function.startswith("GPIOHS"):
@@ -90,8 +94,9 @@ class GPIO(Device):
             return
 
         def on_edge(level: int) -> None:
-            if handler and trigger & (self.IRQ_RISING if level else self.IRQ_FALLING):
-                self._board.interpreter.schedule(handler, self)
+            edge = self.IRQ_RISING if level else self.IRQ_FALLING
+            if handler and trigger & edge:
+                self._board.schedule(handler, self)
 
         self._state.on_edge = on_edge
 
@@ -100,11 +105,11 @@ class GPIO(Device):
 
 
 class PinManager(Part):
-    """`fpioa_manager.fm`."""
+    """MaixPy's `fpioa_manager.fm`."""
 
     help = Unsimulated("fm.help")
 
-    def __init__(self, board: "Board") -> None:
+    def __init__(self, board: BoardState) -> None:
         super().__init__(board)
         self.fpioa = wired(FPIOA, board)()
 
@@ -124,11 +129,15 @@ class PinManager(Part):
         self.fpioa.set_function(pin, FUNCTIONS.index(UNCONNECTED))
 
     def str_function(self, function: int) -> str:
-        return f"fm.fpioa.{name}" if (name := _function(function)) in GPIOS else "unknown"
+        name = _function_name(function)
+        return f"fm.fpioa.{name}" if name in _GPIOS else "unknown"
 
     def get_gpio_used(self) -> list[tuple[str, int | None]]:
-        return [(self.str_function(each), self.get_pin_by_function(each)) for each in map(FUNCTIONS.index, GPIOS)]
+        functions = map(FUNCTIONS.index, _GPIOS)
+        return [(self.str_function(each), self.get_pin_by_function(each)) for each in functions]
 
 
-def manager_members(board: "Board") -> dict[str, Any]:
-    return {"fm": PinManager(board), "FPIOA": wired(FPIOA, board)}
+def _function_name(number: int) -> str:
+    if not 0 <= integer(number) < len(FUNCTIONS):
+        raise ValueError("This function is invalid")
+    return FUNCTIONS[number]

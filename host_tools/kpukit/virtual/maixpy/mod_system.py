@@ -3,21 +3,23 @@
 import sys
 from collections import namedtuple
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from kpukit.virtual.maixpy.binding import Part, buffer_of, integer, public, string, unsimulated
+from kpukit.virtual.maixpy.arguments import buffer_of, integer, string
+from kpukit.virtual.maixpy.binding import Members, Part, public, unsimulated
 from kpukit.virtual.maixpy.fmap import Fmap
 from kpukit.virtual.maixpy.printing import format_exception
-
-if TYPE_CHECKING:
-    from kpukit.virtual.maixpy.board import Board
+from kpukit.virtual.maixpy.state import BoardState
 
 Implementation = namedtuple("Implementation", "name version")
 
 
 class RawConsole(Part):
+    """`sys.stdin.buffer` and `sys.stdout.buffer`, which leave line ends as they are."""
+
     def write(self, data: object, /) -> int:
-        self._board.transmit(self._board.console, raw := bytes(buffer_of(data)))
+        raw = bytes(buffer_of(data))
+        self._board.transmit(self._board.console, raw)
         return len(raw)
 
     def read(self, count: int, /) -> bytes:
@@ -27,12 +29,13 @@ class RawConsole(Part):
 class StandardStream(Part):
     """`sys.stdin`, `sys.stdout` and `sys.stderr`."""
 
-    def __init__(self, board: "Board") -> None:
+    def __init__(self, board: BoardState) -> None:
         super().__init__(board)
         self.buffer = RawConsole(board)
 
     def write(self, text: object, /) -> int:
-        self._board.print(string(raw := bytes(buffer_of(text))))
+        raw = bytes(buffer_of(text))
+        self._board.print(string(raw))
         return len(raw)
 
     def read(self, count: int, /) -> str:
@@ -45,20 +48,24 @@ class StandardStream(Part):
         return line
 
 
-def sys_members(board: "Board") -> dict[str, Any]:
+def sys_members(board: BoardState) -> Members:
+    """What `import sys` gives."""
     console = StandardStream(board)
 
     def print_exception(error: BaseException, file: Any = console, /) -> None:
         file.write(format_exception(error))
 
-    return dict.fromkeys(["stdin", "stdout", "stderr"], console) | {
+    return {
+        "stdin": console,
+        "stdout": console,
+        "stderr": console,
         "argv": [],
         "byteorder": "little",
         "exit": sys.exit,
         "implementation": Implementation("micropython", board.version),
         "maxsize": 2**63 - 1,
-        "modules": board.interpreter.modules,
-        "path": board.interpreter.path,
+        "modules": board.modules,
+        "path": board.search_path,
         "platform": "MaixPy",
         "print_exception": print_exception,
         "version": "3.4.0",
@@ -67,6 +74,8 @@ def sys_members(board: "Board") -> dict[str, Any]:
 
 
 class Gc(Part):
+    """The functions of `gc`."""
+
     _threshold = -1
 
     def collect(self) -> None:
@@ -92,11 +101,14 @@ class Gc(Part):
         return None
 
 
-def gc_members(board: "Board") -> dict[str, Any]:
+def gc_members(board: BoardState) -> Members:
+    """What `import gc` gives."""
     return public(Gc(board)) | unsimulated("gc", "disable")
 
 
 class MicroPython(Part):
+    """The functions of `micropython`."""
+
     def const(self, value: int, /) -> int:
         return value
 
@@ -104,18 +116,23 @@ class MicroPython(Part):
         self._board.interrupt_character = integer(character)
 
     def schedule(self, callback: Callable[[Any], object], argument: object, /) -> None:
-        if not self._board.interpreter.schedule(callback, argument):
+        if not self._board.schedule(callback, argument):
             raise RuntimeError("schedule queue full")
 
 
-def micropython_members(board: "Board") -> dict[str, Any]:
+def micropython_members(board: BoardState) -> Members:
+    """What `import micropython` gives."""
     rest = "opt_level mem_info qstr_info stack_use heap_lock heap_unlock alloc_emergency_exception_buf"
     return public(MicroPython(board)) | unsimulated("micropython", rest)
 
 
 class Ctypes(Part):
+    """The functions of `uctypes` that work with pointers."""
+
     def addressof(self, owner: object, /) -> int:
-        return owner._address if isinstance(owner, Fmap) else self._board.addresses.address_of(buffer_of(owner))
+        if isinstance(owner, Fmap):
+            return owner._address
+        return self._board.addresses.address_of(buffer_of(owner))
 
     def bytearray_at(self, address: int, size: int, /) -> memoryview:
         return self._board.addresses.view(integer(address), integer(size))
@@ -125,5 +142,6 @@ class Ctypes(Part):
         return bytes(self.bytearray_at(address, size))
 
 
-def uctypes_members(board: "Board") -> dict[str, Any]:
+def uctypes_members(board: BoardState) -> Members:
+    """What `import uctypes` gives."""
     return public(Ctypes(board)) | unsimulated("uctypes", "struct sizeof")

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from types import ModuleType
-from typing import TYPE_CHECKING, Any
 
 from kpukit.virtual.maixpy import (
     mod_image,
@@ -16,17 +15,20 @@ from kpukit.virtual.maixpy import (
     mod_system,
     mod_time,
 )
-from kpukit.virtual.maixpy.halts import Unsimulated
+from kpukit.virtual.maixpy.binding import Members, Unsimulated
 from kpukit.virtual.maixpy.mod_library import LIBRARY
+from kpukit.virtual.maixpy.state import BoardState
 
-if TYPE_CHECKING:
-    from kpukit.virtual.maixpy.board import Board
+# These also go without their "u", unless the user has a file of that name.
+ALIASES = {
+    "binascii", "collections", "errno", "hashlib", "heapq", "json", "os", "random", "re", "socket", "struct", "time",
+    "zlib",
+}  # fmt: skip
 
-_MEMBERS: dict[str, Callable[["Board"], dict[str, Any]]] = {
+_MEMBERS: dict[str, Callable[[BoardState], Members]] = {
     "KPU": mod_kpu.members,
     "Maix": mod_maix.maix_members,
     "board": mod_maix.board_members,
-    "builtins": lambda board: board.interpreter.builtins,
     "fpioa_manager": mod_pins.manager_members,
     "gc": mod_system.gc_members,
     "image": mod_image.members,
@@ -43,19 +45,21 @@ _MEMBERS: dict[str, Callable[["Board"], dict[str, Any]]] = {
 _UNSIMULATED = {"audio", "modules", "ucryptolib", "usocket", "utimeq"}
 _UNSIMULATED_ON_STANDARD = {"_thread", "nes", "pye_mp", "touchscreen", "ulab", "video"}
 
-# These also go without their "u", unless the user has a file of that name.
-ALIASES = {
-    "binascii", "collections", "errno", "hashlib", "heapq", "json", "os", "random", "re", "socket", "struct", "time",
-    "zlib",
-}  # fmt: skip
 
-
-def firmware_module(name: str, board: "Board") -> ModuleType | Unsimulated | None:
-    """A new instance of the module, or None if this build has none of that name."""
-    if name in _UNSIMULATED or (name in _UNSIMULATED_ON_STANDARD and board.build.name == "standard"):
+def firmware_module(name: str, board: BoardState, builtins: Members) -> ModuleType | Unsimulated | None:
+    """A new instance of a module, or None if the board's build lacks it. `builtins` fills the module of that name."""
+    if name in _UNSIMULATED:
         return Unsimulated(name)
-    if name not in _MEMBERS and name not in LIBRARY:
+    if name in _UNSIMULATED_ON_STANDARD and board.build.name == "standard":
+        return Unsimulated(name)
+    if name in _MEMBERS:
+        members = _MEMBERS[name](board)
+    elif name in LIBRARY:
+        members = LIBRARY[name]()
+    elif name == "builtins":
+        members = builtins
+    else:
         return None
     module = ModuleType(name)
-    vars(module).update(_MEMBERS[name](board) if name in _MEMBERS else LIBRARY[name]())
+    vars(module).update(members)
     return module

@@ -5,10 +5,24 @@ from types import ModuleType
 
 import numpy as np
 
-from kpukit.virtual.maixpy.binding import ERROR_NAMES, BoardOSError, NewerSyntax
+from kpukit.virtual.maixpy.arguments import ERROR_NAMES, BoardOSError
 
-# CPython's finer exception classes, under the names that the board would give.
-_COARSER = {BoardOSError: OSError, RecursionError: RuntimeError, UnboundLocalError: NameError, NewerSyntax: SyntaxError}
+
+class NewerSyntax(SyntaxError):
+    """Valid on the PC, but not on the board. `feature` says what."""
+
+    def __init__(self, feature: str, filename: str, line: int) -> None:
+        super().__init__("invalid syntax", (filename, line, None, None))
+        self.feature = feature
+
+
+# CPython's finer exception classes, and the ones that the board would raise.
+_BOARD_CLASS: dict[type, type] = {
+    BoardOSError: OSError,
+    RecursionError: RuntimeError,
+    UnboundLocalError: NameError,
+    NewerSyntax: SyntaxError,
+}
 
 
 def single(value: float) -> float:
@@ -21,33 +35,41 @@ def repr_of(value: object) -> str:
     """Like `repr`, but floats have the board's seven digits."""
     if type(value) is float:
         digits = f"{single(value):.7g}"
-        return digits + ".0" if digits.lstrip("-").isdigit() else digits
+        is_whole = digits.lstrip("-").isdigit()
+        return f"{digits}.0" if is_whole else digits
     if type(value) is list:
         return f"[{', '.join(map(repr_of, value))}]"
     if type(value) is tuple:
-        return f"({', '.join(map(repr_of, value))}{',' * (len(value) == 1)})"
+        inside = ", ".join(map(repr_of, value))
+        return f"({inside},)" if len(value) == 1 else f"({inside})"
     return repr(value)
 
 
 def text_of(value: object) -> str:
-    return repr_of(value) if type(value) in (float, list, tuple) else str(value)
+    """Like `str`, but floats have the board's seven digits."""
+    if type(value) in (float, list, tuple):
+        return repr_of(value)
+    return str(value)
 
 
 def script_frames(error: BaseException) -> str:
     """The lines of a traceback that lie in the script; the simulator's own stand for the board's C code."""
-    return "".join(
-        f'  File "{frame.f_code.co_filename}", line {line}, in {frame.f_code.co_name}\n'
-        for frame, line in traceback.walk_tb(error.__traceback__)
-        if "__tick__" in frame.f_builtins
-    )
+    lines = []
+    for frame, line in traceback.walk_tb(error.__traceback__):
+        if "__tick__" in frame.f_builtins:
+            code = frame.f_code
+            lines.append(f'  File "{code.co_filename}", line {line}, in {code.co_name}\n')
+    return "".join(lines)
 
 
 def format_exception(error: BaseException) -> str:
+    """The traceback that the board would print."""
     where = script_frames(error)
     if isinstance(error, SyntaxError) and error.lineno:
         where += f'  File "{error.filename}", line {error.lineno}\n'
     heading = "Traceback (most recent call last):\n" if where else ""
-    return f"{heading}{where}{_COARSER.get(type(error), type(error)).__name__}: {_message(error)}\n"
+    error_class = _BOARD_CLASS.get(type(error), type(error))
+    return f"{heading}{where}{error_class.__name__}: {_message(error)}\n"
 
 
 def _message(error: BaseException) -> str:

@@ -3,14 +3,27 @@
 import threading
 from collections.abc import Callable
 
-from kpukit.virtual.maixpy.halts import on_host
+from kpukit.board.ports import REPL_BAUD
+from kpukit.virtual.halts import on_host
 
 RECEIVE_BUFFER = 2048
-SEND_FIFO = 8
+USUAL_BYTE_TIME = 10 / REPL_BAUD  # a start bit, eight data bits and a stop bit
+_SEND_FIFO = 8
 
 
 class Port:
-    """`sent` gathers what the board writes, unless a `listener` takes it. `feed` goes the other way."""
+    """A UART of the board's. The board calls `write` and `take`, and the host calls `feed`.
+
+    Args:
+        name: The UART's name, such as "UART1".
+        on_receive: Is called with the bytes that arrive, as an interrupt handler would be.
+
+    Attributes:
+        sent: All that the board has written, unless a `listener` takes it.
+        listener: Is called with whatever the board writes.
+        byte_time: The seconds that a byte takes on the wire.
+        capacity: How many received bytes can wait to be read.
+    """
 
     def __init__(self, name: str, on_receive: Callable[[bytes], None] = lambda data: None) -> None:
         self.name = name
@@ -23,7 +36,8 @@ class Port:
         self.reset()
 
     def reset(self) -> None:
-        self.byte_time = 10 / 115200
+        """Go back to the speed and the buffer that MaixPy starts with."""
+        self.byte_time = USUAL_BYTE_TIME
         self.capacity = RECEIVE_BUFFER
 
     @property
@@ -34,23 +48,28 @@ class Port:
     def queue(self, count: int, now: float) -> float:
         """Put `count` bytes on the wire. Returns how long the writer waits for the last to enter the FIFO."""
         self._drained_at = max(now, self._drained_at) + count * self.byte_time
-        return max(0.0, self._drained_at - SEND_FIFO * self.byte_time - now)
+        all_in_fifo_at = self._drained_at - _SEND_FIFO * self.byte_time
+        return max(0.0, all_in_fifo_at - now)
 
     def write(self, data: bytes) -> None:
         """From the board to the host."""
+        deliver = self.listener or self.sent.extend
         with on_host():
-            (self.listener or self.sent.extend)(data)
+            deliver(data)
 
     def feed(self, data: bytes) -> None:
         """From the host to the board, on any thread. There is no flow control: what does not fit is lost."""
         with self._lock:
-            kept = data[: max(0, self.capacity - len(self._received))]
+            room = max(0, self.capacity - self.waiting)
+            kept = data[:room]
             self._received += kept
         self._on_receive(kept)
 
     def take(self, count: int = -1) -> bytes:
         """Remove and return up to `count` received bytes, or all of them."""
         with self._lock:
-            data = bytes(self._received if count < 0 else self._received[:count])
-            del self._received[: len(data)]
+            if count < 0:
+                count = self.waiting
+            data = bytes(self._received[:count])
+            del self._received[:count]
         return data

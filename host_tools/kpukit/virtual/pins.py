@@ -4,33 +4,47 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from kpukit.virtual.maixpy.clock import Clock
+from kpukit.virtual.clock import Clock
 
 PIN_COUNT = 48
 CONSOLE_RX, CONSOLE_TX, BOOT_KEY = 4, 5, 16
+ANALOG_CHANNELS = 6  # A0 to A5, which belong to the ESP32
 UNCONNECTED = "RESV0"
 
 Signal = int | tuple[float, float] | None  # a level, a PWM's (hertz, percent), or undriven
 
 
-def _named(prefix: str, suffixes: str | int) -> list[str]:
-    return [f"{prefix}{suffix}" for suffix in (suffixes.split() if isinstance(suffixes, str) else range(suffixes))]
+def _named(prefix: str, suffixes: str) -> list[str]:
+    return [prefix + suffix for suffix in suffixes.split()]
+
+
+def _numbered(prefix: str, count: int) -> list[str]:
+    return [f"{prefix}{number}" for number in range(count)]
 
 
 def _function_names() -> Iterator[str]:
     """Every function, in the order of the numbers that the chip gives them."""
-    spi = "D0 D1 D2 D3 D4 D5 D6 D7 SS0 SS1 SS2 SS3 ARB SCLK"
-    yield from _named("JTAG_", "TCLK TDI TMS TDO") + _named("SPI0_", spi)
+    spi_lines = "D0 D1 D2 D3 D4 D5 D6 D7 SS0 SS1 SS2 SS3 ARB SCLK"
+    yield from _named("JTAG_", "TCLK TDI TMS TDO")
+    yield from _named("SPI0_", spi_lines)
     yield from _named("", "UARTHS_RX UARTHS_TX RESV6 RESV7 CLK_SPI1 CLK_I2C1")
-    yield from _named("GPIOHS", 32) + _named("GPIO", 8) + _named("UART", "1_RX 1_TX 2_RX 2_TX 3_RX 3_TX")
-    yield from _named("SPI1_", spi) + _named("SPI_SLAVE_", "D0 SS SCLK")
-    for bus in _named("I2S", 3):
-        yield from _named(bus, "_MCLK _SCLK _WS") + _named(f"{bus}_IN_D", 4) + _named(f"{bus}_OUT_D", 4)
-    yield from _named("RESV", 6) + _named("I2C", "0_SCLK 0_SDA 1_SCLK 1_SDA 2_SCLK 2_SDA")
-    yield from _named("CMOS_", "XCLK RST PWDN VSYNC HREF PCLK") + _named("CMOS_D", 8) + _named("SCCB_", "SCLK SDA")
+    yield from _numbered("GPIOHS", 32)
+    yield from _numbered("GPIO", 8)
+    yield from _named("UART", "1_RX 1_TX 2_RX 2_TX 3_RX 3_TX")
+    yield from _named("SPI1_", spi_lines)
+    yield from _named("SPI_SLAVE_", "D0 SS SCLK")
+    for bus in _numbered("I2S", 3):
+        yield from _named(bus, "_MCLK _SCLK _WS")
+        yield from _numbered(f"{bus}_IN_D", 4)
+        yield from _numbered(f"{bus}_OUT_D", 4)
+    yield from _numbered("RESV", 6)
+    yield from _named("I2C", "0_SCLK 0_SDA 1_SCLK 1_SDA 2_SCLK 2_SDA")
+    yield from _named("CMOS_", "XCLK RST PWDN VSYNC HREF PCLK")
+    yield from _numbered("CMOS_D", 8)
+    yield from _named("SCCB_", "SCLK SDA")
     for uart in _named("UART", "1_ 2_ 3_"):
         yield from _named(uart, "CTS DSR DCD RI SIR_IN DTR RTS OUT2 OUT1 SIR_OUT BAUD RE DE RS485_EN")
-    for timer in _named("TIMER", 3):
+    for timer in _numbered("TIMER", 3):
         yield from _named(f"{timer}_TOGGLE", "1 2 3 4")
     yield from _named("CLK_", "SPI2 I2C2")
 
@@ -49,7 +63,18 @@ class GpioState:
 
 
 class Pin:
-    """What the board puts on one pin, now and in `history`, and what the world outside does."""
+    """One IO pin of a simulated board.
+
+    Attributes:
+        number: Its IO number, from 0 to 47.
+        function: What the script has connected to it, such as "GPIOHS0", or None.
+        history: Each change of its `signal`, as (seconds of board time, the new signal).
+        outside: The level at which the world outside holds it, or None.
+
+    Example:
+        >>> lamp = kpukit.simulate("lamp.py", source="stop.png").pins[21]
+        >>> print(lamp.level, lamp.history)
+    """
 
     def __init__(self, number: int, pins: "Pins") -> None:
         self.number = number
@@ -58,9 +83,16 @@ class Pin:
         self.outside: int | None = None
         self._pins = pins
 
+    def __repr__(self) -> str:
+        return f"Pin({self.number}, function={self.function!r}, signal={self.signal!r})"
+
     @property
     def signal(self) -> Signal:
-        return self.history[-1][1] if self.history else None
+        """What the board puts on the pin now: its `level`, its `pwm`, or None."""
+        if not self.history:
+            return None
+        _, signal = self.history[-1]
+        return signal
 
     @property
     def level(self) -> int | None:
@@ -77,12 +109,13 @@ class Pin:
         before = self._pins.read(self.function)
         self.outside = level
         after = self._pins.read(self.function)
-        if after != before and (on_edge := self._pins.gpios[self.function].on_edge):
+        on_edge = self._pins.gpios[self.function].on_edge
+        if on_edge and after != before:
             on_edge(after)
 
 
 class Pins:
-    """Indexed by IO number. The chip's own parts know only the names of their functions."""
+    """All the pins, indexed by IO number. The chip's own parts know only the names of their functions."""
 
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
@@ -98,6 +131,7 @@ class Pins:
         return iter(self._pins)
 
     def reset(self) -> None:
+        """Disconnect all but the console."""
         self._signals.clear()
         self.gpios.clear()
         for pin in self:
@@ -106,26 +140,35 @@ class Pins:
         self.connect(CONSOLE_TX, "UARTHS_TX")
 
     def carrying(self, function: str | None) -> Pin | None:
-        return next((pin for pin in self if pin.function == function), None) if function else None
+        """The pin that a function is connected to, if any."""
+        for pin in self:
+            if function and pin.function == function:
+                return pin
+        return None
 
     def connect(self, number: int, function: str) -> None:
-        """A function is on one pin at most, so this takes it from where it was."""
+        """Put a function on a pin. A function is on one pin at most, so this takes it from where it was."""
         if former := self.carrying(function):
             former.function = None
         self[number].function = None if function == UNCONNECTED else function
         self._record()
 
     def put(self, function: str, signal: Signal) -> None:
+        """Set what a function sends, to whichever pin it has now or gets later."""
         self._signals[function] = signal
         self._record()
 
     def read(self, function: str | None) -> int:
         """The level that a GPIO sees: its own output, else what is outside, else its pull."""
         pin = self.carrying(function)
-        levels = (pin.level, pin.outside) if pin else ()
-        return next((level for level in levels if level is not None), self.gpios[function].pull)
+        if pin and pin.level is not None:
+            return pin.level
+        if pin and pin.outside is not None:
+            return pin.outside
+        return self.gpios[function].pull
 
     def _record(self) -> None:
         for pin in self:
-            if (signal := self._signals.get(pin.function)) != pin.signal:
+            signal = self._signals.get(pin.function)
+            if signal != pin.signal:
                 pin.history.append((self._clock.now, signal))

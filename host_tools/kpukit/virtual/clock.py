@@ -4,23 +4,36 @@ import math
 import time
 from collections import deque
 from collections.abc import Callable
+from typing import NamedTuple
 
-from kpukit.virtual.maixpy.halts import Halt, on_host
+from kpukit.virtual.halts import Halt, on_host
 
-CALLBACK_QUEUE = 8  # MicroPython's scheduler drops callbacks beyond this many
-PACE = 0.005  # seconds of board time between looks at the wall clock
-LAG = 0.1  # a paced board that falls further behind than this does not hurry to catch up
+_CALLBACK_QUEUE = 8  # MicroPython's scheduler drops callbacks beyond this many
+_PACE_SECONDS = 0.005  # of board time between looks at the wall clock
+_MAX_LAG_SECONDS = 0.1  # a paced board that falls further behind than this does not hurry to catch up
+
+
+class _Alarm(NamedTuple):
+    when: float
+    callback: Callable[[], object]
 
 
 class Clock:
-    """Time moves only when the script does something that would take time, so a run is repeatable."""
+    """Time moves only when the script does something that would take time, so a run is repeatable.
+
+    Args:
+        realtime: Whether to wait for the wall clock, so that the board runs at its own pace.
+
+    Attributes:
+        now: Seconds since the board was made. A reset does not change it.
+    """
 
     def __init__(self, realtime: bool = False) -> None:
         self.now = 0.0
-        self.booted = 0.0
+        self._booted_at = 0.0
         self._realtime = realtime
         self._wall_origin = time.monotonic()
-        self._alarms: dict[object, tuple[float, Callable[[], object]]] = {}
+        self._alarms: dict[object, _Alarm] = {}
         self._callbacks: deque[Callable[[], object]] = deque()
         self._in_callback = False
         self._pending: BaseException | None = None
@@ -28,7 +41,8 @@ class Clock:
 
     @property
     def uptime(self) -> float:
-        return self.now - self.booted
+        """Seconds since the last reset."""
+        return self.now - self._booted_at
 
     @property
     def stopping(self) -> bool:
@@ -41,15 +55,16 @@ class Clock:
 
     def set_alarm(self, owner: object, delay: float, callback: Callable[[], object]) -> None:
         """Replace the one alarm of `owner`. Parts of the chip go by a name, and lose their alarm at a reset."""
-        self._alarms[owner] = (self.now + delay, callback)
+        self._alarms[owner] = _Alarm(self.now + delay, callback)
         self._due = 0.0
 
     def cancel_alarm(self, owner: object) -> None:
+        """Drop the alarm of `owner`, if it has one."""
         self._alarms.pop(owner, None)
 
     def schedule(self, callback: Callable[[], object]) -> bool:
         """Queue one of the script's callbacks, as an interrupt handler does. False if the queue is full."""
-        if len(self._callbacks) >= CALLBACK_QUEUE:
+        if len(self._callbacks) >= _CALLBACK_QUEUE:
             return False
         self._callbacks.append(callback)
         self._due = 0.0
@@ -67,8 +82,11 @@ class Clock:
             self._pending = None
 
     def reset(self) -> None:
-        self.booted = self.now
-        self._alarms = {owner: alarm for owner, alarm in self._alarms.items() if not isinstance(owner, str)}
+        """Start the uptime again, and drop the chip's alarms and the script's callbacks."""
+        self._booted_at = self.now
+        for owner in list(self._alarms):
+            if isinstance(owner, str):
+                self.cancel_alarm(owner)
         self._callbacks.clear()
 
     def tick(self, seconds: float) -> bool:
@@ -81,10 +99,11 @@ class Clock:
     def spend(self, seconds: float) -> None:
         """Time inside the firmware's C code: the hardware goes on, but the script's callbacks must wait."""
         end = self.now + seconds
-        while self._next_alarm() <= end:
-            when, callback = self._alarms.pop(min(self._alarms, key=lambda owner: self._alarms[owner][0]))
-            self.now = max(self.now, when)
-            callback()
+        while self._next_alarm_time() <= end:
+            earliest = min(self._alarms, key=lambda owner: self._alarms[owner].when)
+            alarm = self._alarms.pop(earliest)
+            self.now = max(self.now, alarm.when)
+            alarm.callback()
         self.now = end
         if self._realtime:
             self._pace()
@@ -94,15 +113,19 @@ class Clock:
         end = self.now + seconds
         self._attend()
         while self.now < end and not until():
-            self.now = max(self.now, min(end, self._due))
+            wake_at = min(end, self._due)
+            self.now = max(self.now, wake_at)
             self._attend()
 
-    def _next_alarm(self) -> float:
-        return min((when for when, _ in list(self._alarms.values())), default=math.inf)
+    def _next_alarm_time(self) -> float:
+        alarms = list(self._alarms.values())  # a copy, as another thread may set one
+        return min((alarm.when for alarm in alarms), default=math.inf)
 
     def _attend(self) -> None:
+        """Ring the alarms that are due, then raise what was thrown, or else run the script's callbacks."""
         self.spend(0.0)
-        self._due = min(self._next_alarm(), self.now + PACE if self._realtime else math.inf)
+        next_look = self.now + _PACE_SECONDS if self._realtime else math.inf
+        self._due = min(self._next_alarm_time(), next_look)
         if self._pending is not None:
             error, self._pending = self._pending, None
             raise error
@@ -110,13 +133,15 @@ class Clock:
             self._in_callback = True
             try:
                 while self._callbacks:
-                    self._callbacks.popleft()()
+                    callback = self._callbacks.popleft()
+                    callback()
             finally:
                 self._in_callback = False
 
     def _pace(self) -> None:
-        ahead = self.now - (time.monotonic() - self._wall_origin)
+        wall_seconds = time.monotonic() - self._wall_origin
+        ahead = self.now - wall_seconds
         if ahead > 0:
             time.sleep(ahead)
-        elif ahead < -LAG:
+        elif ahead < -_MAX_LAG_SECONDS:
             self._wall_origin -= ahead

@@ -1,0 +1,101 @@
+"""Serves a simulated Maixduino on a serial port, so that every job for a board can be tried without one."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+
+from kpukit.core.errors import KpukitError
+from kpukit.core.files import Outputs
+from kpukit.core.geometry import FRAME_SIZE
+from kpukit.core.progress import SILENT, Reporter
+from kpukit.device.bundle import main_py
+from kpukit.media.sources import CameraSource, Shot, camera_shots
+from kpukit.virtual.faults import InjectedFault
+from kpukit.virtual.installing import BoardModel, insert_sd, model_file
+from kpukit.virtual.maixduino import VirtualBoard, parse_version
+from kpukit.virtual.maixpy.board import Board
+from kpukit.virtual.maixpy.state import LATEST_VERSION
+
+
+@contextmanager
+def virtual_board(
+    source: CameraSource | None = None,
+    *,
+    model: BoardModel | None = None,
+    sd: str | Path | None = None,
+    maixpy: str | None = "0.6.3",
+    build: str = "standard",
+    camera: str | None = "gc0328",
+    faults: str | Iterable[str] = (),
+    tcp_port: int = 0,
+    save_flash: str | Path | None = None,
+    overwrite: bool = False,
+    reporter: Reporter = SILENT,
+) -> Iterator[VirtualBoard]:
+    """Run a simulated Maixduino on a serial port, for as long as a `with` block lasts.
+
+    It runs at a real board's pace. Any job that takes a `port` can use it, and so can a serial terminal.
+
+    Args:
+        source: What the camera sees, round and round: a picture, a folder, a video, a webcam's number, an RGB array,
+            a Pillow image, or a list of these. With None it sees black.
+        model: Start with this model already deployed.
+        sd: Insert an SD card with this folder's files. The folder itself is never changed.
+        maixpy: The version of MaixPy in its flash, or None for a board that has no MaixPy.
+        build: The MaixPy build, which sets the free memory.
+        camera: "gc0328", "ov2640", or None for a camera that is unplugged.
+        faults: Things to make go wrong, such as "write-checksum:2". `kpukit virtual-board --help` lists them.
+        tcp_port: The TCP port of its socket:// address. With 0 it is any free one.
+        save_flash: A file for the 16 MiB of flash, which is written when the board stops.
+        overwrite: Whether `save_flash` may replace any file.
+        reporter: Is warned of crashes, and of calls that had no effect.
+
+    Yields:
+        The board, whose `port` is ready to open.
+
+    Raises:
+        KpukitError: If an argument cannot be used, or at the end if a picture could not be read.
+
+    Example:
+        >>> with kpukit.virtual_board("photos", model="chess") as virtual:
+        ...     for frame in kpukit.watch(virtual.port):
+        ...         print(frame)
+    """
+    version = LATEST_VERSION if maixpy is None else parse_version(maixpy)
+    if isinstance(faults, str):
+        faults = [faults]
+    planned_faults = [InjectedFault.parse(text) for text in faults]
+    if save_flash:
+        flash_file = Path(save_flash)
+        outputs = Outputs(flash_file.parent, "virtual-board", overwrite=overwrite)
+        outputs.check(flash_file.name)
+    pictures = _repeatable(source)
+    kmodel = model_file(model).data if model else None
+    board = Board(model=kmodel, build=build, version=version, camera=camera, realtime=True, reporter=reporter)
+    if model:
+        board.store("/flash/main.py", main_py().encode())
+    if sd is not None:
+        insert_sd(board, Path(sd))
+    virtual = VirtualBoard(board, pictures, faults=planned_faults, has_maixpy=maixpy is not None, tcp_port=tcp_port)
+    try:
+        with virtual:
+            yield virtual
+    finally:
+        if save_flash:
+            outputs.write(flash_file.name, bytes(board.flash))
+    if virtual.failure:
+        raise virtual.failure
+
+
+def _repeatable(source: CameraSource | None) -> Callable[[], Iterator[Shot]]:
+    """A function that gives the source's pictures from the first, each time. A bad source is refused now."""
+    if source is None:
+        width, height = FRAME_SIZE
+        source = np.zeros((height, width, 3), np.uint8)
+    if isinstance(source, Iterator):
+        raise KpukitError("The camera shows `source` round and round, and an iterator ends. Give a list.")
+    if not any(True for _ in camera_shots(source)):
+        raise KpukitError("`source` is empty. Give at least one picture.")
+    return lambda: camera_shots(source)

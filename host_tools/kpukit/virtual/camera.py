@@ -1,0 +1,71 @@
+"""The camera module and whatever stands in front of it."""
+
+from collections.abc import Iterable
+
+from kpukit.core.errors import KpukitError
+from kpukit.core.geometry import Picture, Rect
+from kpukit.inference.capture import has_detail, without_bars
+from kpukit.media.sources import Shot
+from kpukit.virtual.halts import Stopped, on_host
+
+CAMERA_IDS = {"gc0328": 0x9D, "ov2640": 0x2642}
+
+
+class CameraModule:
+    """Takes one picture for each snapshot.
+
+    Attributes:
+        kind: A key of CAMERA_IDS, or None if the camera is unplugged.
+        taken: How many pictures it has taken.
+        upright: Whether it is mounted so that the script's flips give the pictures as they are.
+
+    Raises:
+        KpukitError: If there is no such kind of camera.
+    """
+
+    def __init__(self, kind: str | None, shots: Iterable[Shot]) -> None:
+        if kind is not None and kind not in CAMERA_IDS:
+            raise KpukitError(f"There is no camera called {kind!r}. Choose from: {', '.join(CAMERA_IDS)}.")
+        self.kind = kind
+        self.taken = 0
+        self.upright = False
+        self.show(shots)
+
+    def show(self, shots: Iterable[Shot]) -> None:
+        """Put these in front of the camera, in place of any that are left."""
+        self._shots = iter(shots)
+
+    def take(self) -> tuple[str, Picture] | None:
+        """The next picture and its name, or None for a frame that never comes.
+
+        Raises:
+            Stopped: If the pictures have run out.
+        """
+        with on_host():
+            try:
+                shot = next(self._shots)
+            except StopIteration:
+                raise Stopped("The pictures ran out.") from None
+        if shot is None or self.kind is None:
+            return None
+        self.taken += 1
+        if isinstance(shot, tuple):
+            return shot
+        return f"picture{self.taken}", shot
+
+
+def fill_if_blank(crop: Rect, shot: Shot) -> Shot:
+    """Make a picture with no detail in `crop` fill the frame.
+
+    A camera that faces a blank wall sees no bars beside it, whatever the shape of the wall's photograph.
+    """
+
+    def filled(picture: Picture) -> Picture:
+        return picture if has_detail(picture, crop) else without_bars(picture)
+
+    if shot is None:
+        return None
+    if isinstance(shot, tuple):
+        name, picture = shot
+        return name, filled(picture)
+    return filled(shot)

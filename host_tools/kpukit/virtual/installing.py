@@ -1,0 +1,129 @@
+"""Puts a script, or kpukit's firmware, on a simulated board with its models and files."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from kpukit.core.card import Card
+from kpukit.core.errors import KpukitError
+from kpukit.core.progress import Reporter
+from kpukit.device import kfpkg
+from kpukit.device.edits import MAX_SCRIPT_BYTES, GivenSettings, settings_for
+from kpukit.device.flashmap import MODEL_ADDRESS
+from kpukit.device.models import read_model
+from kpukit.device.settings import Settings
+from kpukit.inference.model import Model
+from kpukit.kmodel.model_file import ModelFile
+from kpukit.virtual.board import SimulatedBoard
+
+BoardModel = str | Path | bytes | Model
+BoardModels = BoardModel | Mapping[int | str, BoardModel]  # one, or several by flash address or path on the board
+
+
+def install_model(
+    board: SimulatedBoard, model: BoardModels | None, given: GivenSettings, reporter: Reporter
+) -> tuple[Card, Settings]:
+    """Put a model in flash for kpukit's firmware, as `deploy` does.
+
+    Args:
+        board: The simulated board.
+        model: One model, with a card.
+        given: Settings, which win over those edited in the run's main.py.
+        reporter: Is told which settings were taken from that file.
+
+    Returns:
+        The model's card, and the settings that main.py is to have.
+
+    Raises:
+        KpukitError: If there is not just one model, or the settings do not suit it.
+    """
+    if model is None or isinstance(model, Mapping):
+        raise KpukitError("kpukit's firmware runs one model, at its usual place. Give `model=MODEL`, or a `script`.")
+    file = model_file(model)
+    card = file.require_card()
+    settings = settings_for(file.name, given, reporter)
+    for warning in settings.check(card.labels, card.task):
+        reporter.warn(warning)
+    board.store(settings.address, file.board_data)
+    return card, settings
+
+
+def install_script(board: SimulatedBoard, script: Path, model: BoardModels | None) -> str:
+    """Give a board what someone's script needs. Its folder is /flash, and the SD card as well if it names /sd.
+
+    Args:
+        board: The simulated board.
+        script: A MaixPy script.
+        model: The models that it loads, if any.
+
+    Returns:
+        The script's text.
+
+    Raises:
+        KpukitError: If the script or a model cannot be read, or a model does not fit its place.
+    """
+    text = _read_script(script)
+    board.mount("/flash", script.parent)
+    if "/sd" in text:
+        board.mount("/sd", script.parent)
+    if model is not None:
+        _store_models(board, model)
+    return text
+
+
+def insert_sd(board: SimulatedBoard, folder: Path) -> None:
+    """Insert an SD card that holds a folder's files.
+
+    Raises:
+        KpukitError: If there is no such folder.
+    """
+    if not folder.is_dir():
+        raise KpukitError(f"{folder} is not a folder. Give the folder whose files would be on the SD card.")
+    board.mount("/sd", folder)
+
+
+def model_file(model: BoardModel) -> ModelFile:
+    """The file of a model that is given by name or path, as bytes, or already loaded."""
+    if isinstance(model, Model):
+        return model.file
+    if isinstance(model, bytes):
+        return ModelFile.from_bytes(model)
+    return read_model(model)
+
+
+def _read_script(script: Path) -> str:
+    if not script.is_file():
+        raise KpukitError(f"{script} is not a file. Give a MaixPy script, or none to run kpukit's firmware.")
+    too_big = script.stat().st_size > MAX_SCRIPT_BYTES
+    text = "" if too_big else script.read_text("utf-8-sig", "replace")
+    if too_big or "\0" in text:
+        raise KpukitError(
+            f"{script} is not a script that the board could read: UTF-8 text of at most {MAX_SCRIPT_BYTES >> 10} KiB. "
+            "Save it as UTF-8. A model goes after `model`, and pictures after `source`."
+        )
+    return text
+
+
+def _store_models(board: SimulatedBoard, models: BoardModels) -> None:
+    """Models with places go to those. A lone model may move to wherever the script looks for it."""
+    if isinstance(models, Mapping):
+        for place, model in models.items():
+            board.store(place, model_file(model).data)
+        return
+    entries = _package_entries(models)
+    if len(entries) > 1:
+        for entry in entries:
+            board.store(entry.address, entry.data)
+    else:
+        board.movable_model = model_file(models).data
+        board.store(MODEL_ADDRESS, board.movable_model)
+
+
+def _package_entries(model: BoardModel) -> list[kfpkg.Entry]:
+    """What a .kfpkg holds besides MaixPy itself. Any other model gives none."""
+    if not isinstance(model, str | Path):
+        return []
+    path = Path(model)
+    if path.suffix.lower() != ".kfpkg" or not path.is_file():
+        return []
+    entries = kfpkg.read_package(path.read_bytes(), str(model))
+    return [entry for entry in entries if not entry.wrapped]

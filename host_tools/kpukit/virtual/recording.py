@@ -1,0 +1,162 @@
+"""Keeps, saves and shows what a simulated board's LCD displays."""
+
+import os
+import re
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+from PIL import Image
+
+from kpukit.core.errors import KpukitError
+from kpukit.core.files import Outputs, check_writable, locked, outputs_in
+from kpukit.media.pictures import encode
+from kpukit.media.window import Preview
+from kpukit.virtual.board import SimulatedBoard
+from kpukit.virtual.screen import LcdFrame
+
+_REFRESH_SECONDS = 1 / 30
+_FRAME_OR_LOG = re.compile(r"\d{4,}_.*\.png|uart\d\.log")
+_DRIVES = ("flash", "sd")
+_LONGEST_STEM = 200
+
+
+class Recorder:
+    """Keeps or saves the LCD's frames. What came before the first picture counts only if no picture followed.
+
+    Args:
+        board: The board to listen to.
+        folder: Where to save the frames, the UARTs' bytes and the files that the script writes.
+        keep: Whether to keep the frames in `board.screen.frames`.
+
+    Raises:
+        KpukitError: If the folder holds frames that `simulate` did not make, or another run is saving there.
+    """
+
+    def __init__(self, board: SimulatedBoard, folder: Path | None, keep: bool) -> None:
+        self._board = board
+        self._keep = keep
+        self._folder = _SaveFolder(folder) if folder else None
+        self._splash: LcdFrame | None = None  # what was drawn before the first picture
+        self._files_before = dict(board.files)
+        board.screen.listener = self._on_frame
+
+    def finish(self) -> None:
+        """Save what the run left on the board."""
+        if self._splash:
+            self._record(self._splash)
+        if not self._folder:
+            return
+        for path, data in self._board.files.items():
+            if data != self._files_before.get(path):
+                self._folder.write(path.lstrip("/"), data)
+        for port in self._board.uarts:
+            if port.sent:
+                self._folder.write(f"{port.name.lower()}.log", bytes(port.sent))
+        self._folder.finish()
+
+    def close(self) -> None:
+        """Let another run have the folder."""
+        if self._folder:
+            self._folder.release()
+
+    def _on_frame(self, frame: LcdFrame) -> None:
+        if frame.number == 0:
+            self._splash = frame
+        else:
+            self._splash = None
+            self._record(frame)
+
+    def _record(self, frame: LcdFrame) -> None:
+        if self._keep:
+            self._board.screen.frames.append(frame)
+        if self._folder:
+            stem, _ = os.path.splitext(os.path.basename(frame.name))
+            stem = stem[:_LONGEST_STEM] or "lcd"
+            png = encode(Image.fromarray(frame.pixels), ".png")
+            self._folder.write(f"{frame.number:04d}_{stem}.png", png, frame.name)
+
+
+@contextmanager
+def live_lcd(board: SimulatedBoard, title: str) -> Iterator[Callable[[], None]]:
+    """Open a window that follows the LCD. Closing it stops the run.
+
+    Args:
+        board: The board to follow.
+        title: The name of what it runs.
+
+    Yields:
+        A function to call after the run, which waits until the user closes the window.
+
+    Raises:
+        NoDisplay: If no window can be opened.
+    """
+
+    def refresh() -> None:
+        window.show(board.screen.pixels, f"{board.clock.now:.1f} s. Q stops.")
+        if window.closed:
+            board.stop()
+        board.clock.at(board.clock.now + _REFRESH_SECONDS, refresh)
+
+    def wait_until_closed() -> None:
+        while not (window.closed or board.clock.stopping):
+            window.show(board.screen.pixels, "The run has ended. Q closes this window.")
+            time.sleep(_REFRESH_SECONDS)
+
+    with Preview(f"{title} on a simulated Maixduino") as window:
+        refresh()
+        yield wait_until_closed
+
+
+class _SaveFolder:
+    """A folder that holds one run's files. The last run's go when this one has its first, and the user's own stay."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._outputs: dict[Path, Outputs] = {}
+        self._cleared = False
+        check_writable(folder)
+        folder.mkdir(parents=True, exist_ok=True)
+        with ExitStack() as stack:
+            stack.enter_context(locked(folder))
+            at_risk = filter(_FRAME_OR_LOG.fullmatch, os.listdir(folder))
+            self._outputs_in(folder).check(*sorted(at_risk))
+            self._lock = stack.pop_all()
+
+    def write(self, name: str, content: bytes, source: str = "") -> None:
+        """Save a file, which was made from the picture `source` if from any."""
+        if not self._cleared:
+            self._check_not_read(Path(source))
+            self._clear()
+        path = self._folder / name
+        self._outputs_in(path.parent).write(path.name, content)
+
+    def finish(self) -> None:
+        """Remove the last run's files, even if this one saved none."""
+        if not self._cleared:
+            self._clear()
+
+    def release(self) -> None:
+        self._lock.close()
+
+    def _check_not_read(self, source: Path) -> None:
+        is_here = source.parent.resolve() == self._folder.resolve()
+        if is_here and source.name in outputs_in(self._folder):
+            raise KpukitError(f"{self._folder} holds the pictures themselves. Save to another folder.")
+
+    def _clear(self) -> None:
+        self._outputs_in(self._folder).clear()
+        for drive in _DRIVES:
+            deepest_first = os.walk(self._folder / drive, topdown=False)
+            folders = [Path(folder) for folder, _, _ in deepest_first]
+            for folder in filter(outputs_in, folders):
+                self._outputs_in(folder).clear()
+                with suppress(OSError):  # it stops at the lock's file, if not before
+                    os.removedirs(folder)
+        self._cleared = True
+
+    def _outputs_in(self, folder: Path) -> Outputs:
+        if folder not in self._outputs:
+            self._outputs[folder] = Outputs(folder, "simulate", overwrite=None)
+        return self._outputs[folder]

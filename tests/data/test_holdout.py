@@ -73,8 +73,11 @@ def test_a_small_object_before_a_fixed_camera_is_no_copy(tmp_path):
     def scenes(root, numbers):
         files = {}
         for n in numbers:
-            picture, box = pattern(0, (320, 240)), (10 + 30 * (n % 10), 10 + 30 * (n // 10))
-            picture.paste((255, 0, 0), box := (*box, box[0] + 6, box[1] + 6))
+            row, column = divmod(n, 10)
+            x, y = 10 + 30 * column, 10 + 30 * row
+            box = (x, y, x + 6, y + 6)
+            picture = pattern(0, (320, 240))
+            picture.paste((255, 0, 0), box)
             files |= {f"{n}x.png": picture, f"{n}x.xml": voc(voc_object("dot", box), filename="", size=(320, 240))}
         return scanned(write_files(root, files))
 

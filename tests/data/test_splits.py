@@ -20,9 +20,9 @@ def split(tmp_path, pictures, seed=0):
 
 def retaken(scene, take):
     noise = np.random.default_rng(take).normal(0, 4, (36, 48, 3))
-    return Image.fromarray(
-        (np.asarray(pattern(scene, SMALL)) * (1 - take % 5 / 20) + noise).clip(0, 255).astype(np.uint8)
-    )
+    brightness = 1 - take % 5 / 20
+    pixels = np.asarray(pattern(scene, SMALL)) * brightness + noise
+    return Image.fromarray(pixels.clip(0, 255).astype(np.uint8))
 
 
 def test_near_duplicates_stay_together_whatever_their_names(tmp_path):
@@ -77,7 +77,10 @@ def test_the_seed_decides(tmp_path):
 
 def test_one_video_for_each_class_is_cut_into_few_stretches(tmp_path):
     panoramas = {name: pattern(seed, (200, 36)) for seed, name in enumerate(["cup", "pen"])}
-    files = {f"{name}/f{n}.png": wide.crop((n, 0, n + 48, 36)) for name, wide in panoramas.items() for n in range(50)}
+    files = {}
+    for name, panorama in panoramas.items():
+        for x in range(50):
+            files[f"{name}/f{x}.png"] = panorama.crop((x, 0, x + 48, 36))
     dataset = with_validation(load_dataset(write_files(tmp_path, files)))
     for label in (0, 1):
         frames = [int(sample.path.stem[1:]) for sample in dataset.splits["val"] if sample.label == label]

@@ -60,6 +60,4 @@ class PictureRecord:
         )
 
     def __repr__(self) -> str:
-        return (
-            f"<PictureRecord: {len(self.trained):,} trained, {len(self.held_out):,} held out, {len(self.seen):,} seen>"
-        )
+        return f"<PictureRecord: {len(self.learnt):,} learnt, {len(self.held_out):,} held out>"

@@ -51,9 +51,10 @@ def _check_size(path: Path, members: list[ZipInfo]) -> None:
     size = sum(member.file_size for member in members)  # zipfile never gives more than is declared
     believable = max(FREE_BYTES, MAX_RATIO * path.stat().st_size)
     if len(members) > MAX_FILES or size > min(MAX_BYTES, believable):
+        contents = f"{size / 1e6:,.0f} MB in {len(members):,} files"
+        limits = f"{MAX_BYTES // 10**9} GB, {MAX_RATIO} times its own size or {MAX_FILES:,} files"
         raise KpukitError(
-            f"{path} expands to {size / 1e6:,.0f} MB in {len(members):,} files, past the limit of {MAX_BYTES // 10**9} "
-            f"GB, {MAX_RATIO} times its own size or {MAX_FILES:,} files. If you trust it, unpack it yourself."
+            f"{path} expands to {contents}, past the limit of {limits}. If you trust it, unpack it yourself."
         )
 
 

@@ -87,7 +87,7 @@ def _in_pixels(annotation: Annotation, header: Header, shrunk: set[Shrinkage], p
     stated, real = annotation.size, header.size
     xyxy: Xyxy = np.array([shape.corners for shape in annotation.shapes], np.float64).reshape(-1, 4)
     if annotation.normalised:
-        return xyxy * (*real, *real)
+        return xyxy * np.tile(real, 2)
     if not len(xyxy):
         return xyxy
     if 0 < xyxy.max() <= 1:
@@ -95,8 +95,10 @@ def _in_pixels(annotation: Annotation, header: Header, shrunk: set[Shrinkage], p
     if not stated or stated == real:
         return xyxy
 
-    sizes = f"it says {stated[0]:g}x{stated[1]:g} but the picture is {real[0]}x{real[1]}"
-    stated_on_its_side = header.orientation in _TRANSPOSED and stated == real[::-1]
+    stated_width, stated_height = stated
+    width, height = real
+    sizes = f"it says {stated_width:g}x{stated_height:g} but the picture is {width}x{height}"
+    stated_on_its_side = header.orientation in _TRANSPOSED and stated == (height, width)
     if (stated, real) in shrunk:
         xyxy = xyxy * np.tile(np.divide(real, stated), 2)
         message = f"{sizes}, so the boxes were scaled to match"

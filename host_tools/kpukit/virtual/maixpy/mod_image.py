@@ -243,7 +243,7 @@ class Image(Canvas, Buffered):
 
     def save(self, path: str, /, roi: object = None, quality: int = 50, **_: object) -> Self:
         """A path with no known suffix gets one."""
-        _, suffix = posixpath.splitext(string(path).lower())
+        suffix = posixpath.splitext(string(path))[1].lower()
         if suffix not in _FILE_FORMATS:
             suffix = ".jpg" if self._jpeg else ".bmp"
             path += suffix

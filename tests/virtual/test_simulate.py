@@ -195,6 +195,12 @@ def test_the_result_has_short_reprs():
     assert repr(run.pins[5]) == "Pin(5, function='UARTHS_TX', signal=None)"
 
 
+@pytest.mark.parametrize("number", [0, 4])
+def test_a_uart_that_the_board_lacks_is_refused(number):
+    with pytest.raises(KpukitError, match=f"no UART{number}"):
+        kpukit.simulate(script("pass")).uart(number)
+
+
 def test_arrays_are_checked_as_predict_checks_them():
     main = script(CAMERA, "print(sensor.snapshot().get_pixel(0, 0))")
     assert kpukit.simulate(main, source=np.full((240, 320), 255, np.uint8)).lines[-1] == "(255, 255, 255)"

@@ -71,7 +71,13 @@ class Simulation:
         return list(self.board.pins)
 
     def uart(self, number: int) -> bytes:
-        """All that UART1, UART2 or UART3 sent."""
+        """All that UART1, UART2 or UART3 sent.
+
+        Raises:
+            KpukitError: If `number` is not 1, 2 or 3.
+        """
+        if number not in (1, 2, 3):
+            raise KpukitError(f"The board has no UART{number}. Give 1, 2 or 3. What went to USB is in `serial`.")
         return bytes(self.board.uarts[number - 1].sent)
 
     def check(self) -> None:

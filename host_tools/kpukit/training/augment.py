@@ -116,7 +116,7 @@ class Augmenter:
         zoom = self._limits.zoom ** (rng.uniform(-1, 1) * amount)
         matrix = self._affine(example.size / 2, place, zoom, amount, rng)
         # Reflecting the border would show a mirror image of the object.
-        picture = np.asarray(cv2.warpAffine(example.picture, matrix, size, borderMode=cv2.BORDER_REPLICATE))
+        picture = np.asarray(cv2.warpAffine(example.picture, matrix, size, borderMode=cv2.BORDER_REPLICATE), np.uint8)
         if rng.random() < 0.25 * strength:
             picture = with_hole(picture, rng)
         return example._replace(picture=picture)

@@ -91,7 +91,9 @@ class ScenePainter:
             part_centre = centre + rng.normal(0, 0.4 * radius, 2)
             self._add_leaf(scene, rng, part_centre, radius * part_size, palette)
 
-    def _add_leaf(self, scene: Picture, rng: Generator, centre: Floats, radius: float, palette: Sequence[Tone]) -> None:
+    def _add_leaf(
+        self, scene: Picture, rng: Generator, centre: NDArray[np.float64], radius: float, palette: Sequence[Tone]
+    ) -> None:
         """Lay one filled shape over the scene."""
         outline = _outline(rng, centre, radius)
         left, top = outline.min(0).clip(0).tolist()
@@ -152,7 +154,7 @@ def _recoloured(patch: Picture, tone: Tone, contrast: float, rng: Generator) -> 
     return np.asarray(cv2.transform(patch, np.column_stack([mixing, offset])))
 
 
-def _outline(rng: Generator, centre: Floats, radius: float) -> NDArray[np.int32]:
+def _outline(rng: Generator, centre: NDArray[np.float64], radius: float) -> NDArray[np.int32]:
     """A polygon, or a blob that may be long and thin."""
     if rng.random() < 0.35:
         return polygon(rng, centre, radius, rng.choice([3, 4, 4, 4, 5]))

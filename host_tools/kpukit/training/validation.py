@@ -60,8 +60,8 @@ class Validation:
         picture = working_picture(read_frame(sample.path), plan)
         if sample.label is not None:
             return Example(picture, sample.boxes, sample.shown, sample.ignored)
-        xyxy = boxes_to_input(sample.boxes, plan.card) / plan.shrink
-        xyxy = clip_boxes(xyxy, plan.working_size)
+        input_xyxy = boxes_to_input(sample.boxes, plan.card)
+        xyxy = clip_boxes(input_xyxy / plan.shrink, plan.working_size)
         in_view = has_area(xyxy)
         return Example(picture, xyxy[in_view].astype(np.float32), sample.classes[in_view], sample.ignored[in_view])
 

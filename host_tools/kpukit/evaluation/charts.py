@@ -90,7 +90,7 @@ class ConfusionChart:
         """Shade each cell by its share of its row, and write the counts where there is room."""
         axes = panel.subplots()
         row_totals = np.maximum(self.counts.sum(axis=1, keepdims=True), 1)
-        axes.imshow(self.counts / row_totals, cmap="Greens", vmin=0, vmax=1.6, aspect="auto")
+        axes.imshow(self.counts / row_totals, cmap="Blues", vmin=0, vmax=1.6, aspect="auto")
         axes.set(xlabel="model", ylabel="truth")
 
         roomy = len(self.names) <= _MOST_NAMED

@@ -174,4 +174,6 @@ def test_the_report_says_what_went_wrong(tmp_path):
     scores, history = kpukit.evaluate(model, data), [{"box": 1, "val_loss": 1, "map50": 1}]
     green = replace(sample, classes=np.array([1]))
     write_report(tmp_path / "r.html", model, scores, [green], scores.headline, history, [], Verdict("bad", ""), "run")
-    assert "<b>a.png</b>: green taken for red" in (tmp_path / "r.html").read_text("utf-8")
+    page = (tmp_path / "r.html").read_text("utf-8")
+    assert "<b>a.png</b>: green taken for red" in page
+    assert "builds that fit it</th><td>standard, " in page

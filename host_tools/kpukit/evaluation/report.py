@@ -14,6 +14,7 @@ from kpukit.core.files import write_atomically
 from kpukit.core.geometry import Picture, Xyxy, boxes_to_frame
 from kpukit.core.predictions import Detections, Prediction
 from kpukit.data.dataset import Sample
+from kpukit.device.builds import builds_with_room
 from kpukit.evaluation.charts import Chart, ConfusionChart, encode, figure_of, history_charts, precision_charts
 from kpukit.evaluation.detector import BACKGROUND, match
 from kpukit.evaluation.scores import Scores, in_words
@@ -58,19 +59,21 @@ def write_report(
     compared = {"float network": float_scores, "kmodel": scores.headline}
     for condition, headline in scores.conditions.items():
         compared[f"kmodel, {condition}"] = headline
+    cost = estimate(model.kmodel)
     charts = history_charts(history) + precision_charts(scores.curves)
     worst_first = np.argsort(-scores.faults, kind="stable")
     worst = [samples[index] for index in worst_first[:_WORST_PICTURES] if scores.faults[index]]
 
     template = resources.files("kpukit.evaluation").joinpath("report.html").read_text("utf-8")
-    page = jinja2.Template(template, autoescape=True, trim_blocks=True).render(
+    page = jinja2.Template(template, autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined).render(
         name=name,
         verdict=verdict,
         card=card,
         scores=scores,
         in_words=in_words,
         compared=compared,
-        cost=estimate(model.kmodel),
+        cost=cost,
+        builds=builds_with_room(cost.main_ram_bytes),
         stock_fault=card.anchors and stock_decoder_fault(card, model.kmodel),
         charts=[_chart_url(chart) for chart in charts],
         confusion=ConfusionChart.of(scores.labels, scores.confusion),

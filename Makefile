@@ -18,9 +18,10 @@ lint: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
-# docs/commands.md is made from the commands' own help.
+# docs/commands.md is made from the commands' own help, and docs/reference.md from the docstrings.
 docs: .venv/.dev
 	$(BIN)/python docs/commands.py
+	$(BIN)/python docs/reference.py
 
 # Pins the newest versions that pyproject.toml allows, for every Python and system. Run .ci/run before committing them.
 # h5py is left to TensorFlow, whose wheels for different Pythons each insist on another.

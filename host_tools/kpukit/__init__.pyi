@@ -1,3 +1,4 @@
+from . import cli as cli
 from . import onboard as onboard
 from .api.act import Decision as Decision
 from .api.act import act as act
@@ -62,7 +63,7 @@ from .data.summary import SplitSummary as SplitSummary
 from .device.settings import Settings as Settings
 from .evaluation.scores import ClassScore as ClassScore
 from .evaluation.scores import Scores as Scores
-from .evaluation.verdict import Verdict as Verdict
+from .evaluation.verdict import RunVerdict as RunVerdict
 from .inference.model import Model as Model
 from .inference.results import Result as Result
 from .inference.results import Results as Results

@@ -14,7 +14,7 @@ from kpukit.evaluation.coco import precision_by_class
 from kpukit.evaluation.detector import score_detector
 from kpukit.evaluation.report import write_report
 from kpukit.evaluation.scoring import score_classifier
-from kpukit.evaluation.verdict import Verdict
+from kpukit.evaluation.verdict import RunVerdict
 from kpukit.inference.model import Model
 from kpukit.media.pictures import write_picture
 from support import models
@@ -160,7 +160,7 @@ def test_labels_stay_text_in_the_report(tmp_path):
         scores.headline,
         history,
         [],
-        Verdict("bad", label, (label,)),
+        RunVerdict("bad", label, (label,)),
         label,
     )
     page = (tmp_path / "r.html").read_text("utf-8")
@@ -173,7 +173,9 @@ def test_the_report_says_what_went_wrong(tmp_path):
     (sample,) = kpukit.load_dataset(data).samples
     scores, history = kpukit.evaluate(model, data), [{"box": 1, "val_loss": 1, "map50": 1}]
     green = replace(sample, classes=np.array([1]))
-    write_report(tmp_path / "r.html", model, scores, [green], scores.headline, history, [], Verdict("bad", ""), "run")
+    write_report(
+        tmp_path / "r.html", model, scores, [green], scores.headline, history, [], RunVerdict("bad", ""), "run"
+    )
     page = (tmp_path / "r.html").read_text("utf-8")
     assert "<b>a.png</b>: green taken for red" in page
     assert "builds that fit it</th><td>standard, " in page

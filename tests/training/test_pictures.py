@@ -9,13 +9,15 @@ from hypothesis import strategies as st
 from kpukit import load_dataset
 from kpukit.core.geometry import overlaps
 from kpukit.core.progress import SILENT
+from kpukit.media.folders import natural_order
 from kpukit.training import examples as store
 from kpukit.training.augment import Augmenter
 from kpukit.training.examples import Example, Examples
 from kpukit.training.recipe import TrainOptions, make_plan
+from kpukit.training.run_data import new_division
 from kpukit.training.symmetry import ClassPredictions, SafeFlips, safe_flips
 from kpukit.training.targets import assign, fit_anchors, shape_iou
-from support.scenes import detection_set
+from support.scenes import class_folders, detection_set
 
 ANCHORS = np.array([(1, 1), (2, 2), (2, 4), (4, 2), (6, 6)], float)
 
@@ -142,3 +144,14 @@ def test_the_loss_measures_overlap_as_scoring_does(numbers):
     corners = [np.hstack([centre - size / 2, centre + size / 2]) for centre, size in boxes]
     assert iou.numpy() == pytest.approx(overlaps(*corners)[0], abs=1e-4)
     assert (misplacement.numpy() == 0) == (numbers[:4] == numbers[4:])
+
+
+def test_a_run_decodes_a_large_photograph_only_once(tmp_path, monkeypatch):
+    data = class_folders(tmp_path, {"green": 6, "red": 6}, size=(800, 600))
+    monkeypatch.setattr("kpukit.training.run_data.PHOTO_PIXELS", 1000)
+    dataset = new_division(load_dataset(data), data, None, SILENT).dataset
+    expected = [sample.read() for sample in load_dataset(data).samples]
+    for sample in dataset.samples:
+        sample.path.unlink()
+    kept = [sample.read() for sample in sorted(dataset.samples, key=lambda sample: natural_order(str(sample.path)))]
+    assert np.array_equal(kept, expected)

@@ -10,12 +10,12 @@ from pathlib import Path
 
 import serial
 
+from kpukit.api.models import load
 from kpukit.board.ports import open_port
 from kpukit.core.errors import KpukitError
 from kpukit.core.geometry import FRAME_SIZE, Picture, clip_boxes
 from kpukit.core.predictions import Classification, Prediction
 from kpukit.core.progress import SILENT, Reporter
-from kpukit.device.models import read_model
 from kpukit.device.settings import Settings
 from kpukit.inference.capture import has_detail
 from kpukit.inference.model import Model
@@ -93,7 +93,7 @@ def act(
         >>> for decision in kpukit.act("runs/signs", 0, settings=settings, port="COM3", frames=300):
         ...     print(decision.command)
     """
-    loaded = model if isinstance(model, Model) else Model(read_model(model))
+    loaded = load(model)
     card = loaded.card
     check_frames(frames)
     if not settings.on:

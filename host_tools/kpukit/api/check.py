@@ -17,7 +17,7 @@ from kpukit.data.check import checked
 from kpukit.data.dataset import Dataset, Sample
 from kpukit.data.load import load_dataset
 from kpukit.data.summary import DataReport
-from kpukit.media.camera import read_frame
+from kpukit.media.camera import to_frame
 from kpukit.media.draw import draw
 from kpukit.media.pictures import encode
 
@@ -101,7 +101,7 @@ def _tile(sample: Sample, labels: tuple[str, ...]) -> Image.Image:
         xyxy = np.array([(0, 0, *sample.size)], float)
     scores = np.ones(len(xyxy), np.float32)
     truth = Detections(boxes_to_frame(xyxy, sample.size), scores, sample.shown, labels)
-    return Image.fromarray(draw(read_frame(sample.path), truth, scores=False))
+    return Image.fromarray(draw(to_frame(sample.read()), truth, scores=False))
 
 
 def _varied_pictures(dataset: Dataset) -> list[tuple[str, Sample]]:

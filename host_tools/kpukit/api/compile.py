@@ -18,6 +18,7 @@ from kpukit.core.errors import KpukitError
 from kpukit.core.files import Outputs, locked
 from kpukit.core.parallel import on_all_cores
 from kpukit.core.progress import SILENT, Reporter
+from kpukit.data.dataset import Dataset
 from kpukit.data.labels_and_anchors import GivenAnchors, GivenLabels, read_anchors, read_labels
 from kpukit.device.builds import builds_with_room
 from kpukit.evaluation.scores import Scores
@@ -94,6 +95,7 @@ def compile(
     anchors: GivenAnchors | None = None,
     pixels: str | None = None,
     overwrite: bool = False,
+    unlabelled_as_background: bool = False,
     reporter: Reporter = SILENT,
 ) -> Compiled | Trained:
     """Compile a float network to a kmodel v3 with its card, and compare the two.
@@ -111,6 +113,7 @@ def compile(
         pixels: The values that the network takes: "0..1", "0..255", "-1..1" or "imagenet". By default they are found
             from its first layer and the data's labels.
         overwrite: Whether `out` may replace a file that this job did not write.
+        unlabelled_as_background: Take a picture with no label file to show no objects. A run keeps its own choice.
         reporter: Told of the progress, and of any warning.
 
     Returns:
@@ -142,7 +145,8 @@ def compile(
         raise KpukitError(f"{path} is compiled already. Give the network that it was made from.")
     out = out or path.with_name(f"{path.stem}.kmodel")
     outputs = _kmodel_outputs(out, path, overwrite)
-    compiled = _compile_file(path, data, out, names, sizes, pixels, reporter)
+    dataset = open_data(data, unlabelled_as_background, reporter)
+    compiled = _compile_file(path, dataset, out, names, sizes, pixels, reporter)
     outputs.write(out.name, compiled.model.file.data)
     _warn(compiled, reporter)
     return compiled
@@ -150,7 +154,7 @@ def compile(
 
 def _compile_file(
     path: Path,
-    data: Path,
+    dataset: Dataset,
     out: Path,
     labels: Sequence[str],
     anchors: Sequence[tuple[float, float]],
@@ -158,7 +162,6 @@ def _compile_file(
     reporter: Reporter,
 ) -> Compiled:
     """Make the kmodel that is to be written to `out`. All that can be refused quickly is checked first."""
-    dataset = open_data(data, reporter)
     network = open_network(path)
     scalings = likely_scalings(network, pixels)
     cards = likely_cards(network, dataset, labels, anchors, reporter)

@@ -19,7 +19,8 @@ from kpukit.core.progress import SILENT, Reporter
 from kpukit.device.bundle import main_py
 from kpukit.device.edits import settings_for
 from kpukit.device.kfpkg import Entry
-from kpukit.device.packing import as_model_file, model_entry
+from kpukit.device.models import read_model
+from kpukit.device.packing import model_entry
 from kpukit.device.settings import Settings
 from kpukit.inference.model import Model
 from kpukit.kmodel.model_file import ModelFile
@@ -133,7 +134,7 @@ def deploy(
     """
     if sd is not None and check_camera:
         raise KpukitError(CAMERA_NEEDS_CABLE)
-    file = as_model_file(model)
+    file = read_model(model)
     card = file.require_card()
     check_supported(file)
     given = fields if settings is None else replace(settings, **fields)

@@ -53,8 +53,7 @@ def evaluate(
         >>> scores = kpukit.evaluate("runs/cups", "photos", split="test")
         >>> print(scores.map50)
     """
-    if not isinstance(model, Model):
-        model = load(model)
+    model = load(model)
     card = model.card
     dataset = load_dataset(data, unlabelled_as_background=unlabelled_as_background)
     if dataset.task != card.task:

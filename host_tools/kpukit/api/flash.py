@@ -17,7 +17,8 @@ from kpukit.core.files import Outputs
 from kpukit.core.progress import SILENT, Reporter, counted
 from kpukit.device.flashmap import MODEL_ADDRESS, describe
 from kpukit.device.kfpkg import Entry, check_fit, write_package
-from kpukit.device.packing import as_model_file, entries_to_flash, firmware_entry, holds_only, model_entry
+from kpukit.device.models import read_model
+from kpukit.device.packing import entries_to_flash, firmware_entry, holds_only, model_entry
 from kpukit.inference.model import Model
 from kpukit.onboard import agent
 
@@ -142,7 +143,7 @@ def pack(
 
     entries = [firmware_entry(Path(firmware))] if firmware else []
     for each, place in placed_models:
-        entries.append(model_entry(as_model_file(each), place))
+        entries.append(model_entry(read_model(each), place))
     check_fit(entries)
 
     firmware_path = Path(firmware).resolve() if firmware else None

@@ -121,7 +121,7 @@ def inspect(model: "str | Path | Model") -> Inspection:
         >>> for note in kpukit.inspect("mask.kmodel").notes:
         ...     print(note)
     """
-    file = read_model(model) if isinstance(model, str | Path) else model.file
+    file = read_model(model)
     kmodel = file.kmodel
     cost = estimate(kmodel)
     layers = _summaries(kmodel)

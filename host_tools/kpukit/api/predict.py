@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any, Literal, overload
 import numpy as np
 from PIL.Image import Image
 
+from kpukit.api.models import load
 from kpukit.core.errors import KpukitError
 from kpukit.core.files import Outputs, check_outside
 from kpukit.data.formats import folders
 from kpukit.data.tree import Tree
-from kpukit.device.models import read_model
 from kpukit.inference.model import Model, card_with, predict_input
 from kpukit.inference.results import DRAWING_JOB, SAVED_SUFFIXES, Result, Results, save_drawing
 from kpukit.inference.streams import OnUnreadable, collected, result_stream, sources_to_run
@@ -115,7 +115,7 @@ def predict(
         >>> for result in kpukit.predict("chess", 0, stream=True):
         ...     print([box.label for box in result])
     """
-    loaded = model if isinstance(model, Model) else Model(read_model(model))
+    loaded = load(model)
     card_with(loaded.card, threshold, iou)
     gives_one = not stream and one_picture(sources) is not None
     to_run = sources_to_run(sources, frames, stream or show)

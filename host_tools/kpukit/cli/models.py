@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from kpukit.cli.options import anchors_option, fraction, labels_option, overwrite_option, rectangle
+from kpukit.cli.options import anchors_option, background_option, fraction, labels_option, overwrite_option, rectangle
 from kpukit.cli.output import CommandReporter, json_option, print_json, print_table
 from kpukit.cli.training import show
 from kpukit.core.progress import counted
@@ -69,6 +69,7 @@ def setup_command(save: Path | None, source: Path | None, as_json: bool) -> None
     help="The values that the network takes.  [default: found from its first layer and DATA's labels]",
 )
 @overwrite_option
+@background_option
 @json_option
 def compile_command(net: Path, as_json: bool, **options: Any) -> None:
     """Compile NET to a kmodel v3 with its card, and compare that with the float network.

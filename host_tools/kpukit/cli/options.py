@@ -5,6 +5,9 @@ import re
 
 import click
 
+from kpukit.cli.output import with_flags
+from kpukit.core.errors import KpukitError
+
 port_option = click.option(
     "--port",
     "-p",
@@ -25,13 +28,27 @@ background_option = click.option(
 )
 
 
+def _read_early(context: click.Context, parameter: click.Parameter, text: str | None) -> object:
+    """Read --labels or --anchors as the job would, so that a mistake counts as a mistyped option."""
+    if text is None:
+        return None
+    from kpukit.data.labels_and_anchors import read_anchors, read_labels
+
+    try:
+        return read_labels(text) if parameter.name == "labels" else read_anchors(text)
+    except KpukitError as error:
+        raise click.UsageError(with_flags(str(error), context.command), context) from error
+
+
 labels_option = click.option(
     "--labels",
+    callback=_read_early,
     metavar="A,B",
     help="The classes in the model's order, or a .txt file or data.yaml of them.",
 )
 anchors_option = click.option(
     "--anchors",
+    callback=_read_early,
     metavar="W,H,...",
     help="A detector's anchors in grid cells, as for init_yolo2, or a .txt file of them.",
 )

@@ -23,7 +23,7 @@ from kpukit.inference.capture import capture
 from kpukit.inference.decode import interpret
 from kpukit.kmodel.card import new_card
 from kpukit.kmodel.shapes import Shape
-from kpukit.media.camera import read_frame
+from kpukit.media.camera import to_frame
 from kpukit.media.folders import pictures_under
 
 NO_SPLIT = (
@@ -99,14 +99,14 @@ class SampleBatch:
         return score_predictions(samples, predictions, threshold)
 
 
-def open_data(data: Path, reporter: Reporter) -> Dataset:
+def open_data(data: Path, unlabelled_as_background: bool, reporter: Reporter) -> Dataset:
     """Load a data set, or take a folder of pictures with no labels as one.
 
     Raises:
         KpukitError: If it holds no pictures, or labels that cannot be used.
     """
     try:
-        dataset = load_dataset(data)
+        dataset = load_dataset(data, unlabelled_as_background=unlabelled_as_background)
     except NoLabels:
         paths = pictures_under(data) if data.is_dir() else []
         if not paths:
@@ -158,5 +158,5 @@ def _read_batch(dataset: Dataset, samples: list[Sample], shape: Shape) -> Sample
     places = np.linspace(0, len(samples) - 1, min(most, len(samples)))
     chosen = [samples[int(place)] for place in places]
     card = new_card(shape, Shape(1), ["any"])  # only its capture matters
-    inputs = on_all_cores(lambda sample: capture(read_frame(sample.path), card), chosen)
+    inputs = on_all_cores(lambda sample: capture(to_frame(sample.read()), card), chosen)
     return SampleBatch(chosen, np.array(list(inputs)), dataset)

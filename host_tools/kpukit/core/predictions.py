@@ -170,4 +170,5 @@ def _freeze(instance: object, **fields: object) -> None:
 
 
 def _rounded(box: Box) -> Box:
-    return Box(box.label, round(box.score, 4), round(box.x, 1), round(box.y, 1), round(box.w, 1), round(box.h, 1))
+    x, y, w, h = (round(pixels, 1) for pixels in (box.x, box.y, box.w, box.h))
+    return Box(box.label, round(box.score, 4), x, y, w, h)

@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 
 from kpukit.core.card import Task
 from kpukit.core.errors import KpukitError, UnreadablePicture
-from kpukit.core.geometry import FRAME_SIZE, Floats, Size
+from kpukit.core.geometry import FRAME_SIZE, Floats, Picture, Size
 from kpukit.core.progress import counted
+from kpukit.media.pictures import read_picture
 
 SPLITS = ("train", "val", "test")
 
@@ -28,6 +29,7 @@ class Sample:
         ignored: Whether each box is marked as difficult or as a crowd, which no score counts. By default none is.
         label: For a classifier, the class of the whole picture.
         reviewed: False while its boxes are a model's guesses, which no score takes as the truth.
+        shrunk: A large photograph's pixels at the camera's size, if a job has kept them to save decoding it again.
 
     Raises:
         KpukitError: If the arrays do not agree, or the size is not a picture's.
@@ -44,6 +46,7 @@ class Sample:
     ignored: NDArray[np.bool_] = field(default_factory=lambda: np.zeros(0, bool))
     label: int | None = None
     reviewed: bool = True
+    shrunk: Picture | None = None
 
     def __post_init__(self) -> None:
         if len(self.size) != 2 or min(self.size) <= 0:
@@ -79,6 +82,14 @@ class Sample:
     def camera_sizes(self) -> Floats:
         """Each box's width and height, in camera pixels."""
         return (self.boxes[:, 2:] - self.boxes[:, :2]) * self.camera_scale
+
+    def read(self, at_least: Size = FRAME_SIZE) -> Picture:
+        """Its RGB pixels, perhaps shrunk, but enough to fill a frame of `at_least`, which is at most the camera's.
+
+        Raises:
+            UnreadablePicture: If it cannot be decoded.
+        """
+        return read_picture(self.path, at_least) if self.shrunk is None else self.shrunk
 
     def __repr__(self) -> str:
         width, height = self.size

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import chain
-from pathlib import Path
 from typing import NamedTuple
 
 import cv2
@@ -14,7 +13,6 @@ from kpukit.core.geometry import Picture, Size
 from kpukit.core.parallel import on_all_cores, one_blas_thread
 from kpukit.core.progress import SILENT, Reporter
 from kpukit.data.dataset import Problem, Sample
-from kpukit.media.pictures import read_picture
 
 SIDE = 24  # of a thumbnail, in pixels
 
@@ -61,7 +59,7 @@ def thumbnails(
 
     def decode_batch(start: int) -> list[Picture | Problem]:
         batch = samples[start : start + _PICTURES_A_BATCH]
-        return [_thumbnail(sample.path, detail) for sample in batch]
+        return [_thumbnail(sample, detail) for sample in batch]
 
     starts = range(0, len(samples), _PICTURES_A_BATCH)
     results = chain.from_iterable(on_all_cores(decode_batch, starts))
@@ -187,9 +185,9 @@ def _reduced(vectors: Signatures) -> Signatures:
     return np.column_stack([principal, np.sqrt(rest_squared.clip(0))])
 
 
-def _thumbnail(path: Path, detail: Size) -> Picture | Problem:
+def _thumbnail(sample: Sample, detail: Size) -> Picture | Problem:
     try:
-        picture = read_picture(path, detail)
+        picture = sample.read(detail)
     except UnreadablePicture as error:
         return Problem.unreadable(error)
     return np.asarray(cv2.resize(picture, (SIDE, SIDE), interpolation=cv2.INTER_AREA))

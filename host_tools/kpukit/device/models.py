@@ -1,13 +1,18 @@
 """Finds what a user calls MODEL: a kmodel, a package, a run folder or the name of a ready-made model."""
 
+import os
 from importlib import resources
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from kpukit.core.errors import KpukitError
 from kpukit.device.flashmap import FLASH_SIZE
 from kpukit.device.kfpkg import is_package, read_package
 from kpukit.kmodel.model_file import ModelFile
 from kpukit.kmodel.v3 import LATER_MAGIC, V3_MAGIC
+
+if TYPE_CHECKING:  # it imports OpenCV, which `inspect` does not wait for
+    from kpukit.inference.model import Model
 
 _MODEL_NAME = "model.kmodel"  # in a run folder
 _FLOAT_NETWORKS = (".keras", ".h5", ".tflite", ".onnx")
@@ -19,15 +24,17 @@ def ready_made() -> dict[str, Path]:
     return {path.stem: path for path in sorted(folder.glob("*.kmodel"))}
 
 
-def read_model(model: str | Path) -> ModelFile:
+def read_model(model: "str | Path | Model") -> ModelFile:
     """Read a model and check it.
 
     Args:
-        model: A .kmodel, a .kfpkg, a run folder or the name of a ready-made model.
+        model: A .kmodel, a .kfpkg, a run folder, the name of a ready-made model, or a model that is loaded already.
 
     Raises:
         KpukitError: If it is none of those, or the model or its card is damaged.
     """
+    if not isinstance(model, str | os.PathLike):
+        return model.file
     return ModelFile.from_bytes(model_bytes(model), str(model))
 
 

@@ -18,11 +18,6 @@ _HTML_STARTS = (b"<!doctype", b"<html")
 _SCRIPT_SUFFIXES = (".py", ".mpy")
 
 
-def as_model_file(model: str | Path | Model) -> ModelFile:
-    """Give a loaded model's file, or read one as `read_model` does."""
-    return model.file if isinstance(model, Model) else read_model(model)
-
-
 def model_entry(model: ModelFile, address: int = MODEL_ADDRESS, *, with_record: bool = True) -> Entry:
     """Place a model in flash.
 

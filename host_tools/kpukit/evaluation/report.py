@@ -18,11 +18,11 @@ from kpukit.device.builds import builds_with_room
 from kpukit.evaluation.charts import Chart, ConfusionChart, encode, figure_of, history_charts, precision_charts
 from kpukit.evaluation.detector import BACKGROUND, match
 from kpukit.evaluation.scores import Scores, in_words
-from kpukit.evaluation.verdict import Verdict
+from kpukit.evaluation.verdict import RunVerdict
 from kpukit.inference.model import Model
 from kpukit.kmodel.card import stock_decoder_fault
 from kpukit.kmodel.estimate import estimate
-from kpukit.media.camera import read_frame, to_frame
+from kpukit.media.camera import to_frame
 from kpukit.media.draw import draw
 from kpukit.media.pictures import encode_jpeg
 
@@ -39,7 +39,7 @@ def write_report(
     float_scores: dict[str, float],
     history: Sequence[Mapping[str, float]],
     augmented: Iterable[tuple[Picture, Xyxy]],
-    verdict: Verdict,
+    verdict: RunVerdict,
     name: str,
 ) -> None:
     """Write the page.
@@ -85,7 +85,7 @@ def write_report(
 
 def _illustrated_mistake(model: Model, sample: Sample) -> dict[str, str]:
     """The picture with its labels and the model's answer drawn on it, and a caption."""
-    frame = read_frame(sample.path)
+    frame = to_frame(sample.read())
     caption = _what_went_wrong(sample, model.predict_frame(frame, size=sample.size))
     labelled_xyxy = boxes_to_frame(sample.boxes, sample.size, _SHOWN_SIZE)
     outlined = _outlined(to_frame(frame, _SHOWN_SIZE), labelled_xyxy)

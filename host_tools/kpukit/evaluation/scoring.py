@@ -13,7 +13,7 @@ from kpukit.core.progress import Reporter
 from kpukit.data.dataset import Sample
 from kpukit.evaluation.detector import FLOOR, score_detector
 from kpukit.evaluation.scores import Scores, class_score
-from kpukit.media.camera import CONDITIONS, read_frame
+from kpukit.media.camera import CONDITIONS, to_frame
 
 
 class FramePredictor(Protocol):
@@ -93,7 +93,7 @@ def score_model(
 
     def predict(number: int) -> Prediction:
         sample = samples[number]
-        frame = read_frame(sample.path)
+        frame = to_frame(sample.read())
         if condition:
             frame = CONDITIONS[condition](frame, np.random.default_rng(number))
         return model.predict_frame(frame, lowest_score, size=sample.size)

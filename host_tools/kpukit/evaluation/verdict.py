@@ -34,7 +34,7 @@ _CHECK_LABELS = "Look for wrong or missing labels among the report's worst pictu
 
 
 @dataclass(frozen=True)
-class Verdict:
+class RunVerdict:
     """What a run came to, in plain words.
 
     Attributes:
@@ -53,7 +53,7 @@ class Verdict:
     remedies: tuple[str, ...] = ()
 
 
-def judge(scores: Scores, card: Card, training: Sequence[Sample], shrink: int = 1, hurried: bool = False) -> Verdict:
+def judge(scores: Scores, card: Card, training: Sequence[Sample], shrink: int = 1, hurried: bool = False) -> RunVerdict:
     """Weigh a run's evidence.
 
     Args:
@@ -67,7 +67,7 @@ def judge(scores: Scores, card: Card, training: Sequence[Sample], shrink: int = 
         The grade, a sentence, and for a model that is not good, what to try.
     """
     if not scores.images:
-        return Verdict("unproven", "Nobody can tell yet whether this model works: it has no honest score.")
+        return RunVerdict("unproven", "Nobody can tell yet whether this model works: it has no honest score.")
     shown = np.concatenate([sample.shown for sample in training])
     example_counts = np.bincount(shown, minlength=len(card.labels))
     taught_classes = int(np.count_nonzero(example_counts))
@@ -84,34 +84,34 @@ def judge(scores: Scores, card: Card, training: Sequence[Sample], shrink: int = 
         _confused_pair(scores),
     ]
     remedies = [remedy for remedy in possible if remedy] or [_CHECK_LABELS]
-    return Verdict(failure.grade, failure.summary, tuple(remedies[:_MOST_REMEDIES]))
+    return RunVerdict(failure.grade, failure.summary, tuple(remedies[:_MOST_REMEDIES]))
 
 
-def _failure(scores: Scores, card: Card, taught_classes: int) -> Verdict | None:
+def _failure(scores: Scores, card: Card, taught_classes: int) -> RunVerdict | None:
     """The verdict on a model that scores badly, or None if it scores well."""
     skill = _skill(scores, taught_classes)
     if skill < _BAD_SKILL[card.task] or not scores.overall.recall:
         fault = "it misses or misplaces most objects" if card.anchors else "it is wrong far too often"
-        return Verdict("bad", f"This model is bad: {fault}. Do not rely on it.")
+        return RunVerdict("bad", f"This model is bad: {fault}. Do not rely on it.")
     judged = [row for row in scores.classes if row.instances >= _FEWEST_INSTANCES]
     often_missed = [row.label for row in judged if _class_figure(row) < _OFTEN_MISSED]
     if often_missed:
-        return Verdict("weak", f"This model is weak: it often misses {_listed(often_missed)}.")
+        return RunVerdict("weak", f"This model is weak: it often misses {_listed(often_missed)}.")
     if skill < _GOOD_SKILL[card.task]:
-        return Verdict("weak", "This model is weak: it has learnt something, but makes many mistakes.")
+        return RunVerdict("weak", "This model is weak: it has learnt something, but makes many mistakes.")
     return None
 
 
-def _success(scores: Scores, taught_classes: int) -> Verdict:
+def _success(scores: Scores, taught_classes: int) -> RunVerdict:
     """The verdict on a model that scores well, which depends on how far the score can be trusted."""
     if scores.basis != "held-out":
-        return Verdict("unproven", "This model scores well, but perhaps on pictures that it has learnt.")
+        return RunVerdict("unproven", "This model scores well, but perhaps on pictures that it has learnt.")
     most_classes_scored = len(scores.classes) > taught_classes / 2
     if scores.images < _FEWEST_PICTURES or not most_classes_scored:
         evidence = f"{counted(scores.images, 'picture')} of {counted(len(scores.classes), 'class')}"
         summary = f"This model scores well, but on too little to be sure: {evidence}."
-        return Verdict("unproven", summary, (_ADD_PICTURES,))
-    return Verdict("good", "This model is good on pictures like these.")
+        return RunVerdict("unproven", summary, (_ADD_PICTURES,))
+    return RunVerdict("good", "This model is good on pictures like these.")
 
 
 def _class_figure(row: ClassScore) -> float:

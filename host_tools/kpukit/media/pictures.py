@@ -23,7 +23,7 @@ RARE_SUFFIXES = frozenset({".heic", ".heif", ".avif", ".jfif"})  # which labelli
 SUFFIXES = RARE_SUFFIXES | {".jpg", ".jpeg", ".png", ".bmp", ".gif", ".tif", ".tiff", ".ppm", ".pgm", ".webp"}
 MAX_PIXELS = 120_000_000
 
-_PHOTO_PIXELS = 2_000_000  # past this, a picture that is wanted small comes at just the camera's size
+PHOTO_PIXELS = 2_000_000  # past this, a picture that is wanted small comes at just the camera's size
 _HUGE_PIXELS = 25_000_000  # past this, pictures are opened one at a time, however many cores there are
 _ONE_HUGE_PICTURE = threading.RLock()
 _STRIP_ROWS = 512
@@ -82,7 +82,7 @@ def read_picture(path: str | Path, at_least: Size | None = None) -> Picture:
     """
     with _opened(Path(path)) as image:
         is_wanted_small = at_least and at_least[0] <= FRAME_SIZE[0] and at_least[1] <= FRAME_SIZE[1]
-        if is_wanted_small and _area(image) > _PHOTO_PIXELS:
+        if is_wanted_small and _area(image) > PHOTO_PIXELS:
             photo = _decoded(image, FRAME_SIZE)
             return np.array(ImageOps.contain(photo, FRAME_SIZE, Image.Resampling.BOX))
         return np.array(_decoded(image, at_least))

@@ -8,13 +8,12 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from kpukit.core.geometry import FRAME_SIZE, Picture, Xyxy
+from kpukit.core.geometry import Picture, Xyxy
 from kpukit.core.parallel import on_all_cores
 from kpukit.core.progress import Reporter
 from kpukit.data.dataset import Sample
 from kpukit.inference.capture import capture
 from kpukit.media.camera import to_frame
-from kpukit.media.pictures import read_picture
 from kpukit.training.plan import Plan
 
 RAW_BYTES = 1 << 30  # past this, pictures are kept as JPEG: a tenth of the memory, for a millisecond at each use
@@ -86,7 +85,7 @@ class Examples:
         return example._replace(picture=np.asarray(picture))
 
     def _read(self, sample: Sample) -> Example:
-        picture = read_picture(sample.path, FRAME_SIZE)
+        picture = sample.read()
         if sample.label is None:
             example = self._at_working_scale(picture, sample)
         else:

@@ -15,7 +15,7 @@ from kpukit.core.progress import Reporter
 from kpukit.data.dataset import Sample
 from kpukit.inference.capture import capture
 from kpukit.inference.decode import interpret
-from kpukit.media.camera import read_frame
+from kpukit.media.camera import to_frame
 from kpukit.training.negatives import empty_frames
 from kpukit.training.plan import OBJECTNESS
 from kpukit.training.run import Run
@@ -65,7 +65,7 @@ def compile_run(model: FloatModel, samples: Sequence[Sample], reporter: Reporter
     """
     card = model.card
     chosen = np.random.default_rng(0).permutation(len(samples))[:_CALIBRATION_PICTURES]
-    frames = list(on_all_cores(read_frame, [samples[index].path for index in chosen]))
+    frames = list(on_all_cores(lambda index: to_frame(samples[index].read()), chosen))
     if card.task == "classifier":
         # Its `nothing` scores high only on an empty scene, and would be clipped if calibration saw none.
         frames += empty_frames(_CALIBRATION_NEGATIVES)

@@ -16,7 +16,7 @@ from kpukit.device.kfpkg import pack_model
 from kpukit.evaluation.detector import FLOOR
 from kpukit.evaluation.scores import NO_RECORD, Scores, in_words
 from kpukit.evaluation.scoring import score_model, with_conditions
-from kpukit.evaluation.verdict import Verdict, judge
+from kpukit.evaluation.verdict import RunVerdict, judge
 from kpukit.inference.model import Model
 from kpukit.kmodel.card import with_card
 from kpukit.training.augment import preview
@@ -56,7 +56,7 @@ class Trained:
     model: Model
     scores: Scores
     float_scores: dict[str, float]
-    verdict: Verdict
+    verdict: RunVerdict
     history: list[dict[str, float]]
 
     def __repr__(self) -> str:

@@ -1,11 +1,13 @@
 """Reading the data for a run: dividing it for a new one, or finding an earlier one's own pictures in it."""
 
+import math
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from kpukit.core.card import Card
-from kpukit.core.errors import KpukitError
+from kpukit.core.errors import KpukitError, UnreadablePicture
+from kpukit.core.parallel import on_all_cores
 from kpukit.core.progress import SILENT, Reporter, counted
 from kpukit.core.record import PictureRecord
 from kpukit.data.classes import in_model_order
@@ -15,9 +17,11 @@ from kpukit.data.load import load_dataset
 from kpukit.data.problems import report_problems
 from kpukit.data.splits import check_has_training
 from kpukit.kmodel.card import check_room
+from kpukit.media.pictures import PHOTO_PIXELS
 from kpukit.training import unrecorded
 from kpukit.training.run import CHECKPOINT, Run
 
+_MOST_PHOTOS_KEPT = 1500  # of 230 KB each
 _USED_SPLITS = ("train", "val")  # the test split is never looked at
 
 
@@ -95,11 +99,33 @@ def _fine_tuning_command(run: Run) -> str:
 
 def _scanned(dataset: Dataset, reporter: Reporter) -> Scan:
     check_has_training(dataset)
-    scan = Scan.of(dataset, _USED_SPLITS, reporter)
+    scan = Scan.of(_with_photos_kept(dataset, reporter), _USED_SPLITS, reporter)
     report_problems(scan.dataset, reporter)
     if "train" not in scan.dataset.splits:
         raise KpukitError(f"No training picture in {dataset.root} can be decoded. Copy or download the data again.")
     return scan
+
+
+def _with_photos_kept(dataset: Dataset, reporter: Reporter) -> Dataset:
+    """Decode large photographs once. A run looks at each several times, and a phone's HEIC takes a quarter second."""
+    used = [sample for split, sample in dataset.members if split in _USED_SPLITS]
+    photos = [sample for sample in used if math.prod(sample.size) > PHOTO_PIXELS][:_MOST_PHOTOS_KEPT]
+    if not photos:
+        return dataset
+    kept = {}
+    with reporter.task("Shrinking photographs", len(photos)) as advance:
+        for photo, shrunk in zip(photos, on_all_cores(_with_pixels, photos), strict=True):
+            kept[photo] = shrunk
+            advance(len(kept))
+    splits = {split: [kept.get(sample, sample) for sample in samples] for split, samples in dataset.splits.items()}
+    return replace(dataset, splits=splits)
+
+
+def _with_pixels(sample: Sample) -> Sample:
+    try:
+        return replace(sample, shrunk=sample.read())
+    except UnreadablePicture:  # the scan names it
+        return sample
 
 
 def _with_classes_of(run: Run, data: Path, reporter: Reporter) -> Dataset:

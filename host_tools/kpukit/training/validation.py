@@ -15,7 +15,7 @@ from kpukit.evaluation.detector import FLOOR
 from kpukit.evaluation.scoring import score_predictions
 from kpukit.inference.capture import boxes_to_input
 from kpukit.inference.decode import decode, softmax
-from kpukit.media.camera import read_frame
+from kpukit.media.camera import to_frame
 from kpukit.training.examples import Example, working_picture
 from kpukit.training.learner import Learner
 from kpukit.training.plan import Plan
@@ -57,7 +57,7 @@ class Validation:
 
     def _example(self, sample: Sample) -> Example:
         plan = self._plan
-        picture = working_picture(read_frame(sample.path), plan)
+        picture = working_picture(to_frame(sample.read()), plan)
         if sample.label is not None:
             return Example(picture, sample.boxes, sample.shown, sample.ignored)
         input_xyxy = boxes_to_input(sample.boxes, plan.card)

@@ -83,8 +83,6 @@ def insert_sd(board: SimulatedBoard, folder: Path) -> None:
 
 def model_file(model: BoardModel) -> ModelFile:
     """The file of a model that is given by name or path, as bytes, or already loaded."""
-    if isinstance(model, Model):
-        return model.file
     if isinstance(model, bytes):
         return ModelFile.from_bytes(model)
     return read_model(model)

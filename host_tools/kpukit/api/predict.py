@@ -112,8 +112,8 @@ def predict(
     Example:
         >>> for result in kpukit.predict("chess", "photos", save="drawn"):
         ...     print(result.name, len(result), result.saved)
-        >>> for result in kpukit.predict("chess", 0, stream=True):
-        ...     print([box.label for box in result])
+        >>> for live in kpukit.predict("chess", 0, stream=True):
+        ...     print([box.label for box in live])
     """
     loaded = load(model)
     card_with(loaded.card, threshold, iou)

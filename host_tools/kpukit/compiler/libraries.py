@@ -36,6 +36,7 @@ EVERYDAY = {
     "kflash": "kflash",
     "matplotlib.figure": "matplotlib",
     "onnx": "onnx",
+    "pooch": "pooch",
     "rich.console": "rich",
     "serial.tools.list_ports": "pyserial",
     "threadpoolctl": "threadpoolctl",

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 import kpukit
 from kpukit.core.progress import SILENT
+from kpukit.training.empty_scenes import ScenePainter
 from kpukit.training.examples import Examples
 from kpukit.training.negatives import MOST_OF_AN_OBJECT, Negatives, scrap_of
 from kpukit.training.plan import Plan
@@ -48,6 +49,16 @@ def test_a_detectors_negative_is_weighty_background_whatever_was_drawn_before(tm
     assert np.array_equal(first.picture, later.picture)
     targets = assign([first, first._replace(generated=False)], np.array(plan.card.anchors), plan.grid)
     assert (len(targets.slots), targets.background_weights.mean((1, 2)).tolist()) == (0, [NEGATIVE_WEIGHT, 1])
+
+
+@given(width=st.integers(8, 60), height=st.integers(8, 60), seed=st.integers(0, 999))
+def test_a_decoy_has_about_the_size_that_it_is_given(width, height, seed):
+    scene = np.full((240, 320, 3), (1, 254, 1), np.uint8)
+    ScenePainter().add_decoy(scene, np.random.default_rng(seed), np.array([width, height], float))
+    painted = np.argwhere((scene != (1, 254, 1)).any(axis=2))
+    painted_height, painted_width = np.ptp(painted, axis=0)
+    assert width / 5 <= painted_width <= 2 * width + 4
+    assert height / 5 <= painted_height <= 2 * height + 4
 
 
 @pytest.mark.parametrize(

@@ -77,13 +77,21 @@ class ScenePainter:
             self._add_leaf(scene, rng, anywhere(rng), _log_uniform(rng, 2, 16), palette)
         return _rippled(scene, rng) if rng.random() < 0.5 else scene
 
+    def add_decoy(self, scene: Picture, rng: Generator, size: NDArray[np.floating]) -> None:
+        """Paint a foreign object of this width and height, so that standing out at the right size is not enough."""
+        centre = anywhere(rng)
+        radius = float(size.min()) / 2
+        palette = _contrasting_palette(rng)
+        self._paint_outline(scene, rng, _silhouette(rng, centre, size), radius, palette)
+        for _ in range(rng.integers(5)):
+            mark_centre = centre + rng.uniform(-0.3, 0.3, 2) * size
+            self._add_leaf(scene, rng, mark_centre, radius * rng.uniform(0.15, 0.6), palette)
+
     def _add_thing(self, scene: Picture, rng: Generator) -> None:
         """Something that stands out as an object does: a body, with smaller parts and marks on it."""
         centre = rng.uniform(0.15, 0.85, 2) * FRAME_SIZE
         radius = _log_uniform(rng, 12, 120)
-        dark = rng.uniform(0, 50)
-        light = rng.uniform(180, 255)
-        palette = [colour(rng), colour(rng), (dark, dark, dark), (light, light, light)]
+        palette = _contrasting_palette(rng)
         self._add_leaf(scene, rng, centre, radius, palette)
         part_count = rng.integers(2, 12)
         part_sizes = rng.uniform(0.2, 0.8, part_count) ** 2
@@ -95,7 +103,11 @@ class ScenePainter:
         self, scene: Picture, rng: Generator, centre: NDArray[np.float64], radius: float, palette: Sequence[Tone]
     ) -> None:
         """Lay one filled shape over the scene."""
-        outline = _outline(rng, centre, radius)
+        self._paint_outline(scene, rng, _outline(rng, centre, radius), radius, palette)
+
+    def _paint_outline(
+        self, scene: Picture, rng: Generator, outline: NDArray[np.int32], radius: float, palette: Sequence[Tone]
+    ) -> None:
         left, top = outline.min(0).clip(0).tolist()
         right, bottom = np.minimum(outline.max(0) + 1, FRAME_SIZE).tolist()
         width, height = right - left, bottom - top
@@ -152,6 +164,22 @@ def _recoloured(patch: Picture, tone: Tone, contrast: float, rng: Generator) -> 
     mixing = contrast * (shuffle + rng.normal(0, 0.08, (3, 3)))
     offset = tone - mixing @ cv2.mean(patch)[:3]
     return np.asarray(cv2.transform(patch, np.column_stack([mixing, offset])))
+
+
+def _contrasting_palette(rng: Generator) -> list[Tone]:
+    dark = rng.uniform(0, 50)
+    light = rng.uniform(180, 255)
+    return [colour(rng), colour(rng), (dark, dark, dark), (light, light, light)]
+
+
+def _silhouette(rng: Generator, centre: NDArray[np.float64], size: NDArray[np.floating]) -> NDArray[np.int32]:
+    """An upright outline whose left side mirrors its right, as those of most made and living things do."""
+    steps = rng.integers(2, 9)
+    heights = np.linspace(-0.5, 0.5, steps)
+    half_widths = rng.uniform(0.3, 1, steps)
+    right_side = np.column_stack([half_widths / half_widths.max() / 2, heights])
+    left_side = right_side[::-1] * (-1, 1)
+    return (np.concatenate([right_side, left_side]) * size + centre).astype(np.int32)
 
 
 def _outline(rng: Generator, centre: NDArray[np.float64], radius: float) -> NDArray[np.int32]:

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 _HURRIED_MINUTES = 2
 _EMPTY_FRAMES = 240
 _QUIET_SHARE = 0.99
+_QUIET_MARGIN = 1.2  # real photographs fool a detector more than the scenes that it was taught to ignore
 
 
 @dataclass(frozen=True, repr=False)
@@ -152,12 +153,12 @@ def _validation_scores(model: Model, division: Division, reporter: Reporter) -> 
 
 
 def _quiet_threshold(model: Model) -> float:
-    """The score that a detector's boxes stay under in nearly all generated scenes."""
+    """The score that a detector's boxes should stay under where there is no object, judged by generated scenes."""
     if model.card.task != "detector":
         return 0.0
     predictions = on_all_cores(lambda frame: model.predict_frame(frame, FLOOR), empty_frames(_EMPTY_FRAMES))
     best_scores = [prediction.scores.max(initial=0) for prediction in predictions]
-    return float(np.quantile(best_scores, _QUIET_SHARE))
+    return _QUIET_MARGIN * float(np.quantile(best_scores, _QUIET_SHARE))
 
 
 def _was_hurried(run: Run) -> bool:

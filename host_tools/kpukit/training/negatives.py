@@ -9,6 +9,7 @@ from functools import cache
 import cv2
 import numpy as np
 from numpy.random import Generator
+from numpy.typing import NDArray
 
 from kpukit.core.geometry import FRAME_SIZE, Picture, Size, Xyxy
 from kpukit.media.camera import PADDING
@@ -24,6 +25,8 @@ _SURFACE_SHARE = 0.1  # and the rest are cluttered
 _LETTERBOXED_SHARE = 0.3  # or the grey bars round a user's pictures would tell of an object
 _USES_OF_A_SCENE = 4  # a cluttered scene takes 25 ms to paint, so each is shown several times, in other views
 _MOST_SCENES = 500
+_MOST_DECOYS = 16  # in a scene
+_DECOY_COVER = 0.25  # the most of a scene that they may cover
 _SCRAPS = 200
 _SCRAP_ATTEMPTS = 12
 _THUMBNAIL_SCALE = 0.25
@@ -45,6 +48,8 @@ class Negatives:
         self._scene_count = min(1 + int(needed / _USES_OF_A_SCENE), _MOST_SCENES)
         classes = [] if plan.card.task == "detector" else [plan.nothing_class]
         self._classes = np.array(classes, np.int64)
+        xyxy = np.concatenate(examples.xyxy)
+        self._box_sizes = (xyxy[:, 2:] - xyxy[:, :2]) / plan.scale
         self._scene = cache(self._paint_scene)
         self._scrap = cache(self._cut_scrap)
         self._painter = ScenePainter(self._random_scrap)
@@ -69,9 +74,19 @@ class Negatives:
     def _paint_scene(self, number: int) -> Picture:
         rng = np.random.default_rng((self._plan.seed, number))
         scene = self._painter.clutter(rng)
+        for size in self._decoy_sizes(rng):
+            self._painter.add_decoy(scene, rng, size)
         if self._plan.scale < _THUMBNAIL_SCALE:  # the whole scene would be only specks
             return self._shrunk(scene, zoom=rng.uniform(1, 3))
         return self._shrunk(scene)
+
+    def _decoy_sizes(self, rng: Generator) -> NDArray[np.floating]:
+        """The sizes of a few of the user's boxes, in camera pixels. A classifier has none."""
+        if not len(self._box_sizes):
+            return self._box_sizes
+        sizes = rng.choice(self._box_sizes, _MOST_DECOYS)
+        area_so_far = sizes.prod(axis=1).cumsum()
+        return sizes[area_so_far <= _DECOY_COVER * FRAME_SIZE[0] * FRAME_SIZE[1]]
 
     def _shrunk(self, scene: Picture, zoom: float = 1) -> Picture:
         factor = self._plan.scale * zoom

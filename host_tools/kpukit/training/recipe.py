@@ -40,7 +40,7 @@ _SMALLEST_IMG = 16
 _IMG = re.compile(r"\s*(?P<width>\d{1,6})(?:\s*[x×*,\s]\s*(?P<height>\d{1,6}))?\s*", re.IGNORECASE)
 
 # Work is counted in a forward pass's multiply-adds, plus what else a picture costs.
-_WORK = 9e12  # about nine minutes on two cores
+_WORK = 9e12  # about ten minutes on two cores
 _DEPTHWISE_COST = 3  # on a PC, as a number of ordinary multiply-adds
 _PICTURE_WORK = 8e6
 _PIXEL_WORK = 400

@@ -195,7 +195,13 @@ def test_a_model_with_no_card_says_how_to_get_one(predict, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("args", "unwanted"), [(["inspect", "m.kmodel"], "cv2"), (["predict", "m.kmodel", "in"], "keras")]
+    ("args", "unwanted"),
+    [
+        (["inspect", "m.kmodel"], "cv2"),
+        (["pack", "m.kmodel", "--out", "m.kfpkg"], "cv2"),
+        (["card", "m.kmodel", "--out", "n.kmodel"], "cv2"),
+        (["predict", "m.kmodel", "in"], "keras"),
+    ],
 )
 def test_quick_commands_import_nothing_slow(predict, args, unwanted):
     command = [sys.executable, "-X", "importtime", "-m", "kpukit", *args]

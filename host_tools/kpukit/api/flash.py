@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from kpukit.board.flashing import write_flash
 from kpukit.board.ports import find_port
@@ -19,8 +19,10 @@ from kpukit.device.flashmap import MODEL_ADDRESS, describe
 from kpukit.device.kfpkg import Entry, check_fit, write_package
 from kpukit.device.models import read_model
 from kpukit.device.packing import entries_to_flash, firmware_entry, holds_only, model_entry
-from kpukit.inference.model import Model
 from kpukit.onboard import agent
+
+if TYPE_CHECKING:  # it imports OpenCV, which `card`, `pack` and `flash` do not wait for
+    from kpukit.inference.model import Model
 
 
 @dataclass(frozen=True)
@@ -106,11 +108,11 @@ class FlashResult:
 
 
 def pack(
-    model: str | Path | Model,
+    model: "str | Path | Model",
     out: str | Path,
     *,
     address: int = MODEL_ADDRESS,
-    add: Iterable[tuple[str | Path | Model, int]] = (),
+    add: Iterable[tuple["str | Path | Model", int]] = (),
     firmware: str | Path | None = None,
     overwrite: bool = False,
 ) -> Package:
@@ -154,7 +156,7 @@ def pack(
 
 
 def flash(
-    file: str | Path | Model,
+    file: "str | Path | Model",
     port: str | None = None,
     *,
     address: int | None = None,
@@ -200,9 +202,9 @@ def _check_package_name(out: Path) -> None:
         )
 
 
-def _identity(model: str | Path | Model) -> Path | str:
+def _identity(model: "str | Path | Model") -> Path | str:
     """What tells one input from another in a package's receipt. A loaded model may have no file."""
-    if isinstance(model, Model):
+    if not isinstance(model, str | Path):
         return hashlib.sha256(model.file.data).hexdigest()
     return Path(model).resolve()
 

@@ -3,7 +3,7 @@
 import zlib
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from kpukit.core.card import Card
 from kpukit.core.errors import KpukitError, UnusableCard
@@ -12,15 +12,17 @@ from kpukit.core.geometry import Rect
 from kpukit.data.labels_and_anchors import GivenAnchors, GivenLabels, read_anchors, read_labels
 from kpukit.device.models import model_bytes, read_model
 from kpukit.device.packing import without_card
-from kpukit.inference.model import Model
 from kpukit.kmodel.card import check_takes_picture, new_card, with_card
 from kpukit.kmodel.model_file import ModelFile
 from kpukit.kmodel.v3 import parse
 
+if TYPE_CHECKING:  # it imports OpenCV, which `card`, `pack` and `flash` do not wait for
+    from kpukit.inference.model import Model
+
 _KEEP_SCORES = {"labels", "threshold"}  # neither changes mAP or accuracy
 
 
-def load(model: str | Path | Model) -> Model:
+def load(model: "str | Path | Model") -> "Model":
     """Open a model, to run it on the PC just as the board would.
 
     Args:
@@ -37,11 +39,13 @@ def load(model: str | Path | Model) -> Model:
         >>> model = kpukit.load("runs/cups")
         >>> print(model.predict("desk.jpg"))
     """
+    from kpukit.inference.model import Model
+
     return model if isinstance(model, Model) else Model(read_model(model))
 
 
 def card(
-    model: str | Path | Model,
+    model: "str | Path | Model",
     out: str | Path,
     *,
     labels: GivenLabels | None = None,
@@ -93,7 +97,7 @@ def card(
         raise KpukitError(f"{out} must end in .kmodel, or MaixPy will not load it. `kpukit pack` makes a .kfpkg of it.")
     if crop is not None and len(crop) != 4:
         raise KpukitError("`crop` is x, y, width and height. Give four numbers, like (48, 8, 224, 224).")
-    if isinstance(model, Model):
+    if not isinstance(model, str | Path):
         data, name = model.file.data, model.file.name
         source: Path | int = zlib.crc32(without_card(data))  # it may have no file
     else:

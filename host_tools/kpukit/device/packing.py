@@ -2,14 +2,17 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from kpukit.core.errors import KpukitError
 from kpukit.device.flashmap import FILES, FIRMWARE, FLASH_SIZE, MODEL_ADDRESS, SECTOR, describe, overlap
 from kpukit.device.kfpkg import Entry, check_fit, check_model_area, is_package, read_package
 from kpukit.device.models import read_model
-from kpukit.inference.model import Model
 from kpukit.kmodel.model_file import ModelFile
 from kpukit.kmodel.v3 import parse
+
+if TYPE_CHECKING:  # it imports OpenCV, which `card`, `pack` and `flash` do not wait for
+    from kpukit.inference.model import Model
 
 _K210_SIGNATURE = (0xDEADBEEF).to_bytes(4, "little")  # the SDK's start-up code has it after its first instruction
 _SIGNATURE_END = 8
@@ -49,7 +52,7 @@ def firmware_entry(path: Path) -> Entry:
     return entry
 
 
-def entries_to_flash(file: str | Path | Model, address: int | None = None, force: bool = False) -> list[Entry]:
+def entries_to_flash(file: "str | Path | Model", address: int | None = None, force: bool = False) -> list[Entry]:
     """Decide by a file's content what it is, and so where it goes.
 
     Args:
@@ -64,7 +67,7 @@ def entries_to_flash(file: str | Path | Model, address: int | None = None, force
         KpukitError: If the file is unsound, or writing it would harm MaixPy or the board's files.
     """
     place = MODEL_ADDRESS if address is None else address
-    if isinstance(file, Model):
+    if not isinstance(file, str | Path):
         return [model_entry(file.file, place)]
     path = Path(file)
     suffix = path.suffix.lower()

@@ -1,0 +1,1 @@
+"""An emulated Kendryte K210, which runs real firmware images."""

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import combinations
+from pathlib import Path
 
 from kpukit.core.errors import KpukitError
 from kpukit.device.flashmap import (
@@ -26,11 +27,15 @@ from kpukit.device.flashmap import (
 )
 from kpukit.kmodel.v3 import LATER_MAGIC, V3_MAGIC
 
+WRAPPING_HEADER = struct.Struct("<BI")  # before firmware in flash: flags, and the image's length
+WRAPPING_BYTES = WRAPPING_HEADER.size + hashlib.sha256().digest_size
+ENCRYPTED_FLAG = 1
+_DUAL_IO_FLAG = 2  # how the boot ROM is to read the flash
+
 _MAX_ENTRIES = 256
 _LIST_NAME = "flash-list.json"
 _MAX_LIST_BYTES = 64 << 10
 _MAX_NAME_LENGTH = 80
-_DUAL_IO = 2  # the flag by which the boot ROM reads firmware from flash
 _HEX_ADDRESS = re.compile(r'("address"\s*:\s*)(0[xX][0-9a-fA-F]+)')
 
 
@@ -52,11 +57,8 @@ class Entry:
 
     @cached_property
     def stored(self) -> bytes:
-        """What lands in flash. kflash puts a flag and a length before firmware, and a SHA-256 after it."""
-        if not self.wrapped:
-            return self.data
-        headed = struct.pack("<BI", _DUAL_IO, len(self.data)) + self.data
-        return headed + hashlib.sha256(headed).digest()
+        """What lands in flash."""
+        return wrap(self.data) if self.wrapped else self.data
 
     @property
     def span(self) -> range:
@@ -72,6 +74,25 @@ class Entry:
 
     def __str__(self) -> str:
         return f"{self.name} ({describe(self.span)})"
+
+
+def wrap(image: bytes, flags: int = _DUAL_IO_FLAG) -> bytes:
+    """Give firmware as kflash stores it, with flags and a length before it, and the SHA-256 of all that after it."""
+    headed = WRAPPING_HEADER.pack(flags, len(image)) + image
+    return headed + hashlib.sha256(headed).digest()
+
+
+def read_file(path: Path) -> bytes:
+    """Read a file that is meant for the board's flash.
+
+    Raises:
+        KpukitError: If it is missing, or larger than the flash.
+    """
+    if not path.is_file():
+        raise KpukitError(f"There is no file {path}. Check its name, and the folder that you are in.")
+    if path.stat().st_size > FLASH_SIZE:
+        raise KpukitError(f"{path} is larger than the board's {FLASH_SIZE >> 20} MiB of flash. Check the file name.")
+    return path.read_bytes()
 
 
 def is_package(content: bytes) -> bool:

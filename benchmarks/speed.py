@@ -53,6 +53,7 @@ FIXED = {
     "card": "-m kpukit card demo --threshold 0.6 --out strict.kmodel",
     "pack": "-m kpukit pack demo --out demo.kfpkg",
     "doctor, with the virtual board": "-m kpukit doctor",
+    "get-firmware, from it": "-m kpukit get-firmware",
     "flash, to it": "-m kpukit flash demo.kfpkg",
     "deploy, to it": "-m kpukit deploy demo",
     "monitor, 100 frames of it": "-m kpukit monitor --frames 100",

@@ -20,6 +20,8 @@ from .api.flash import FlashResult as FlashResult
 from .api.flash import Package as Package
 from .api.flash import flash as flash
 from .api.flash import pack as pack
+from .api.get_firmware import SavedFirmware as SavedFirmware
+from .api.get_firmware import get_firmware as get_firmware
 from .api.inspect import Inspection as Inspection
 from .api.inspect import LayerSummary as LayerSummary
 from .api.inspect import inspect as inspect

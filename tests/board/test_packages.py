@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 import kpukit
 from kpukit.core.errors import KpukitError
 from kpukit.device.flashmap import BLOCK, FILES, FIRMWARE, FLASH_SIZE, MODEL_ADDRESS, MODELS
-from kpukit.device.kfpkg import Entry, check_fit, pack_model, read_package, write_package
+from kpukit.device.kfpkg import Entry, check_fit, pack_model, read_package, wrap, write_package
 from kpukit.device.packing import entries_to_flash
 from support.models import classifier, detector
 
@@ -88,7 +88,8 @@ def test_the_wrapping_of_firmware_counts_towards_an_overlap():
 
 @pytest.fixture
 def files(tmp_path):
-    contents = {"a.kmodel": MODEL, "b.kmodel": classifier(), "maixpy.bin": IMAGE, "big.bin": bytes(3 << 20)}
+    contents = {"a.kmodel": MODEL, "b.kmodel": classifier(), "maixpy.bin": IMAGE, "big.bin": IMAGE * 30_000}
+    contents |= {"backup.bin": wrap(IMAGE) + b"\xff" * 99, "noise.dat": bytes(range(256))}
     contents |= {f"v{n}.kmodel": b"LDMK" + struct.pack("<I", n) + bytes(99) for n in (4, 5)}
     contents |= {"model.bin": MODEL, "notes.txt": b"hello", "a.elf": b"\x7fELF" + IMAGE, "a.ZIP": pack_model(MODEL)}
     for name, content in contents.items():
@@ -154,13 +155,18 @@ def test_content_decides_where_a_file_is_flashed(files, name, options, address, 
     assert [(entry.address, entry.wrapped) for entry in entries_to_flash(name, **options)] == [(address, wrapped)]
 
 
+def test_a_copy_of_flash_is_not_wrapped_a_second_time(files):
+    assert [entry.stored for entry in entries_to_flash("backup.bin")] == [wrap(IMAGE)]
+
+
 @pytest.mark.parametrize(
     ("name", "options", "words"),
     [
         ("a.kmodel", {"address": 0, "force": True}, "firmware area"),
         ("model.bin", {"address": 0}, "firmware area"),
-        ("notes.txt", {}, "not a .kfpkg, a kmodel or a K210 firmware"),
-        ("notes.txt", {"force": True}, "not a .kfpkg, a kmodel or a K210 firmware"),
+        ("notes.txt", {}, "is text, not a firmware image.*give `address`"),
+        ("notes.txt", {"force": True}, "is text, not a firmware image"),
+        ("noise.dat", {"force": True}, "not a .kfpkg, a kmodel or a K210 firmware"),
         ("a.elf", {"force": True}, "ELF"),
         ("a.ZIP", {"address": 0x500000}, "its own addresses"),
         ("absent.kfpkg", {}, "does not exist"),

@@ -16,11 +16,11 @@ from kpukit.cli import COMMANDS
 ROOT = Path(__file__).parents[2]
 REFERENCE = runpy.run_path(str(ROOT / "docs/reference.py"))
 FUNCTIONS = {name: member for name, member in REFERENCE["public"]().items() if inspect.isfunction(member)}
-JOB_OF_COMMAND = {"eval": "evaluate", "monitor": "watch", "virtual-board": "virtual_board"}
+JOB_OF_COMMAND = {"eval": "evaluate", "monitor": "watch"}
 
 
 def test_each_command_is_a_function():
-    assert {JOB_OF_COMMAND.get(command, command) for command in COMMANDS} <= set(FUNCTIONS)
+    assert {JOB_OF_COMMAND.get(command, command.replace("-", "_")) for command in COMMANDS} <= set(FUNCTIONS)
 
 
 @pytest.mark.parametrize("name", FUNCTIONS)

@@ -16,6 +16,7 @@ from kpukit.core.errors import KpukitError
 from kpukit.core.files import Outputs
 from kpukit.core.progress import SILENT, Reporter, counted
 from kpukit.device.flashmap import MODEL_ADDRESS, describe
+from kpukit.device.images import read_image
 from kpukit.device.kfpkg import Entry, check_fit, write_package
 from kpukit.device.models import read_model
 from kpukit.device.packing import entries_to_flash, firmware_entry, holds_only, model_entry
@@ -115,6 +116,7 @@ def pack(
     add: Iterable[tuple["str | Path | Model", int]] = (),
     firmware: str | Path | None = None,
     overwrite: bool = False,
+    reporter: Reporter = SILENT,
 ) -> Package:
     """Make a .kfpkg of one or more models, for kflash, kflash_gui or `flash`.
 
@@ -124,8 +126,9 @@ def pack(
             than they do.
         address: Where `model` goes in flash.
         add: More models, each with its address.
-        firmware: A MaixPy .bin file to include.
+        firmware: Firmware to include: a .bin, a .kfpkg that has some, or the name of a build such as "minimum".
         overwrite: Whether to replace whatever `out` is.
+        reporter: Is told of a download of firmware.
 
     Returns:
         The package's path, and what it holds.
@@ -140,15 +143,15 @@ def pack(
     _check_package_name(out)
     placed_models = [(model, address), *add]
     inputs = [_identity(each) for each, _ in placed_models]
-    if out.resolve() in inputs:
+    firmware_path = Path(firmware).resolve() if firmware else None
+    if out.resolve() in (*inputs, firmware_path):
         raise KpukitError(f"{out} is also an input. Give `out` another name.")
 
-    entries = [firmware_entry(Path(firmware))] if firmware else []
+    entries = [firmware_entry(read_image(firmware, reporter))] if firmware else []
     for each, place in placed_models:
         entries.append(model_entry(read_model(each), place))
     check_fit(entries)
 
-    firmware_path = Path(firmware).resolve() if firmware else None
     job = ("pack", inputs, firmware_path)
     outputs = Outputs(out.parent, job, overwrite=overwrite, expendable=partial(holds_only, entries=entries))
     outputs.write(out.name, write_package(entries))
@@ -167,7 +170,8 @@ def flash(
     """Write a file to a board's flash, and read it back. To run a model as well, use `deploy`.
 
     Args:
-        file: A .kfpkg, a MaixPy .bin, or a model in any form that `deploy` takes. With `address`, any other data.
+        file: A .kfpkg, a MaixPy .bin, the name of a build to download such as "minimum", or a model in any form that
+            `deploy` takes. With `address`, any other data.
         port: The board's port. Unless given, it is found.
         address: Where a model or data goes. Unless given, a model goes at 0x300000.
         force: Whether to allow a model that is not v3, an unknown image, or a package that replaces /flash.
@@ -185,7 +189,7 @@ def flash(
         >>> kpukit.flash("maixpy.bin", "COM3")
         >>> kpukit.flash("signs.kmodel", address=0x500000)
     """
-    entries = entries_to_flash(file, address, force)
+    entries = entries_to_flash(file, address, force, reporter)
     port = find_port(port)
     if not overwrite:
         _check_room_if_readable(entries, port, reporter)

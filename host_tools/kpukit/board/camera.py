@@ -3,14 +3,15 @@
 import io
 import json
 from collections.abc import Generator, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
 
-from kpukit.board.ports import FAST_BAUD, REPL_BAUD, find_port
-from kpukit.board.repl import CallFailed, NoValidReply, Repl, open_repl
+from kpukit.board.ports import find_port
+from kpukit.board.repl import CallFailed, Repl, fast_stream, open_repl
 from kpukit.board.storage import Drive, download_buffer
 from kpukit.core.errors import KpukitError
 from kpukit.core.geometry import Picture
@@ -86,13 +87,8 @@ def board_frames(port: str | None = None, reporter: Reporter = SILENT) -> Genera
         KpukitError: If the board or its camera does not answer.
     """
     with open_repl(find_port(port)) as repl:
-        flips = stored_flips(repl)
-        with suppress(NoValidReply):
-            repl.set_baud(FAST_BAUD)
-            yield from _pictures(repl, flips)
-        reporter.warn(f"The line fails at {FAST_BAUD:,} baud. Going on at {REPL_BAUD:,}, a picture every few seconds.")
-        repl.enter()
-        yield from _pictures(repl, flips)
+        pictures = partial(_pictures, repl, stored_flips(repl))
+        yield from fast_stream(repl, pictures, reporter, "a picture every few seconds")
 
 
 def _pictures(repl: Repl, flips: Flips) -> Iterator[Picture]:

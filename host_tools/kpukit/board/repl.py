@@ -16,10 +16,14 @@ from functools import cache
 from typing import Any, TypeVar, TypeVarTuple
 
 from kpukit.board.link import CTRL_A, CTRL_B, CTRL_C, CTRL_D, PROMPT, Link, Unplugged
-from kpukit.board.ports import no_answer
+from kpukit.board.ports import REPL_BAUD, no_answer
 from kpukit.core.errors import KpukitError
+from kpukit.core.progress import Reporter
 from kpukit.onboard import agent
 
+# For long streams from the board to the PC. The USB chip makes only 1,500,000 / n baud. It has no flow control, and
+# its author measured 978 kbit/s, so at 1,500,000 it would lose bytes.
+STREAM_BAUD = 750_000
 PROMPT_SECONDS = 4.0
 FIRST_BOOT_SECONDS = 60.0  # a new MaixPy may have 3 MiB to format before it says anything
 CALL_SECONDS = 10.0  # loading a large model, or SPIFFS collecting its garbage, can take several
@@ -49,6 +53,7 @@ if ubinascii.crc32(_in)=={crc}:
 
 _Arguments = TypeVarTuple("_Arguments")
 _Returned = TypeVar("_Returned")
+_Item = TypeVar("_Item")
 
 
 class NoPrompt(KpukitError):
@@ -207,6 +212,30 @@ def open_repl(port: str, first_boot: bool = False) -> Iterator[Repl]:
             with suppress(Unplugged):
                 repl.restart()
             raise
+
+
+def fast_stream(repl: Repl, start: Callable[[], Iterator[_Item]], reporter: Reporter, cost: str) -> Iterator[_Item]:
+    """Take a long stream from the board at `STREAM_BAUD`, or at the usual speed if the line fails at that.
+
+    Args:
+        repl: The board, at its prompt. It stays at the faster speed until it is restarted.
+        start: Gives the stream. If the line fails, the board is restarted and this is called again, for the rest.
+        reporter: Is warned if the line fails.
+        cost: The end of that warning, which says what the usual speed means for the user.
+
+    Yields:
+        The stream's items.
+
+    Raises:
+        KpukitError: If the line fails at the usual speed too.
+    """
+    with suppress(NoValidReply):
+        repl.set_baud(STREAM_BAUD)
+        yield from start()
+        return
+    reporter.warn(f"The line fails at {STREAM_BAUD:,} baud. Going on at {REPL_BAUD:,}, {cost}.")
+    repl.enter()
+    yield from start()
 
 
 @cache

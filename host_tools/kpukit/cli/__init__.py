@@ -28,6 +28,7 @@ COMMANDS = {
     "inspect": "models",
     "card": "models",
     "simulate": "virtual",
+    "get-firmware": "board",
     "pack": "board",
     "flash": "board",
     "deploy": "board",

@@ -1,4 +1,4 @@
-"""The commands that put things on a board, and `doctor`, which checks one."""
+"""The commands that put things on a board, `get-firmware`, and `doctor`, which checks a board."""
 
 import sys
 from dataclasses import asdict, replace
@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
+from click.core import ParameterSource
 
 from kpukit.cli import options
 from kpukit.cli.options import overwrite_option, port_option
@@ -51,14 +52,14 @@ def _model_at_address(text: str) -> tuple[str, int]:
     metavar="MODEL@ADDRESS",
     help="Another model. May be given many times.",
 )
-@click.option("--firmware", type=_FILE, help="A MaixPy .bin to include.")
+@click.option("--firmware", metavar="IMAGE", help="A MaixPy .bin to include, or the name of a build to download.")
 @overwrite_option
 @json_option
 def pack_command(as_json: bool, **arguments: Any) -> None:
     """Make a .kfpkg of MODEL, for kflash, kflash_gui or `kpukit flash`."""
     from kpukit.api.flash import pack
 
-    package = pack(**arguments)
+    package = pack(**arguments, reporter=CommandReporter())
     if as_json:
         print_json(package.as_json())
         return
@@ -79,7 +80,8 @@ def pack_command(as_json: bool, **arguments: Any) -> None:
 def flash_command(as_json: bool, **arguments: Any) -> None:
     """Write FILE to the board's flash and read it back.
 
-    FILE is a .kfpkg, a kmodel or a MaixPy .bin. To run a model as well, use `kpukit deploy`.
+    FILE is a .kfpkg, a kmodel, a MaixPy .bin, or the name of a build to download, such as minimum.
+    To run a model as well, use `kpukit deploy`.
     """
     from kpukit.api.flash import flash
 
@@ -92,6 +94,34 @@ def flash_command(as_json: bool, **arguments: Any) -> None:
         click.echo("Read back and found correct.")
     else:
         click.echo("Not read back: that takes MaixPy 0.5.1 or later on the board, and leaves out the file-system area.")
+
+
+@click.command("get-firmware")
+@click.argument("build", required=False)
+@click.option("--out", type=_FILE, help="The .bin to write. By default it is named for its version.")
+@port_option
+@overwrite_option
+@json_option
+@click.pass_context
+def get_firmware_command(
+    context: click.Context, build: str | None, port: str | None, as_json: bool, **arguments: Any
+) -> None:
+    """Save a MaixPy image, from Sipeed's download or from your own board.
+
+    BUILD is one to download: standard, minimum, minimum_with_ide_support, openmv_kmodel_v4_with_ide_support or
+    with_lvgl. With no BUILD, the board's firmware is copied, and the board is restarted.
+    """
+    from kpukit.api.get_firmware import get_firmware
+
+    if build and context.get_parameter_source("port") is ParameterSource.ENVIRONMENT:
+        port = None
+    saved = get_firmware(build, port=port, **arguments, reporter=CommandReporter())
+    if as_json:
+        print_json(saved.as_json())
+        return
+    title = " ".join(filter(None, (saved.family or "the firmware", saved.version)))
+    click.echo(f"Saved {title} as {saved.path}: {saved.size:,} bytes, and its SHA-256 is right.")
+    click.echo(f'Next: kpukit simulate SCRIPT --firmware "{saved.path}", or kpukit flash "{saved.path}"')
 
 
 @click.command("deploy")

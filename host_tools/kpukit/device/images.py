@@ -20,13 +20,13 @@ from kpukit.device.kfpkg import (
     read_package,
     wrap,
 )
-from kpukit.device.releases import DOWNLOADS, fetch_build, is_build
+from kpukit.device.releases import DOWNLOADS, fetch_build, means_build
 
 MAX_IMAGE_BYTES = 6 << 20  # the chip's general RAM, into which the boot ROM loads an image
 
 _SDK_MARK = (0xDEADBEEF).to_bytes(4, "little")  # Kendryte's start-up code has it after its first instruction
 _SDK_MARK_END = 8
-_BANNER = re.compile(rb"MicroPython (v\d[\w.+-]*|[\w.+-]+(?= on \d{4}-))")
+_BANNER = re.compile(rb"MicroPython (v\d[\w.+-]{0,60}|[\w.+-]{1,60}(?= on \d{4}-))")
 _CONTROL_BYTE = re.compile(rb"[\x00-\x08\x0e-\x1a]")
 _TEXT_SAMPLE_BYTES = 4096
 
@@ -109,7 +109,7 @@ def read_image(given: str | Path | bytes, reporter: Reporter = SILENT) -> Firmwa
     """
     if isinstance(given, bytes):
         return _image_in(given, Path("firmware.bin"), reporter)
-    path = fetch_build(str(given), reporter) if is_build(given) else Path(given)
+    path = fetch_build(str(given), reporter) if means_build(given) else Path(given)
     if not path.is_file() and not path.suffix:
         cause = "is a folder" if path.is_dir() else "does not exist"
         raise KpukitError(f"{given} {cause}. Give a .bin or .kfpkg file, or one of these: {', '.join(DOWNLOADS)}.")

@@ -5,19 +5,18 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from kpukit.core.errors import KpukitError
-from kpukit.device.flashmap import FILES, FIRMWARE, FLASH_SIZE, MODEL_ADDRESS, SECTOR, describe, overlap
-from kpukit.device.kfpkg import Entry, check_fit, check_model_area, is_package, read_package
+from kpukit.core.progress import SILENT, Reporter
+from kpukit.device.flashmap import FILES, FIRMWARE, MODEL_ADDRESS, SECTOR, describe, overlap
+from kpukit.device.images import FirmwareImage, NotFirmware, read_image
+from kpukit.device.kfpkg import Entry, check_fit, check_model_area, is_package, read_file, read_package
 from kpukit.device.models import read_model
+from kpukit.device.releases import means_build
 from kpukit.kmodel.model_file import ModelFile
 from kpukit.kmodel.v3 import parse
 
 if TYPE_CHECKING:  # it imports OpenCV, which `card`, `pack` and `flash` do not wait for
     from kpukit.inference.model import Model
 
-_K210_SIGNATURE = (0xDEADBEEF).to_bytes(4, "little")  # the SDK's start-up code has it after its first instruction
-_SIGNATURE_END = 8
-_ELF_MAGIC = b"\x7fELF"
-_HTML_STARTS = (b"<!doctype", b"<html")
 _SCRIPT_SUFFIXES = (".py", ".mpy")
 
 
@@ -37,28 +36,28 @@ def model_entry(model: ModelFile, address: int = MODEL_ADDRESS, *, with_record: 
     return _placed(Entry(name, address, data))
 
 
-def firmware_entry(path: Path) -> Entry:
+def firmware_entry(image: FirmwareImage) -> Entry:
     """Place a firmware image at the start of flash.
 
     Raises:
-        KpukitError: If the file is missing, plainly something else, or too large.
+        KpukitError: If it is too large for the firmware's area.
     """
-    entry = Entry(path.name, FIRMWARE.start, _read(path), wrapped=True)
-    kind = _kind_if_not_firmware(entry)
-    if kind:
-        raise KpukitError(f"{path} is {kind}, not a firmware image. Give a MaixPy .bin file.")
+    entry = Entry(image.name, FIRMWARE.start, image.data, wrapped=True)
     if entry.span.stop > FIRMWARE.stop:
         raise KpukitError(f"{entry} is larger than the firmware area, {describe(FIRMWARE)}. Use a smaller build.")
     return entry
 
 
-def entries_to_flash(file: "str | Path | Model", address: int | None = None, force: bool = False) -> list[Entry]:
+def entries_to_flash(
+    file: "str | Path | Model", address: int | None = None, force: bool = False, reporter: Reporter = SILENT
+) -> list[Entry]:
     """Decide by a file's content what it is, and so where it goes.
 
     Args:
-        file: A package, a model, a firmware image or, given an address, any other data.
+        file: A package, a model, a firmware image, the name of a build or, given an address, any other data.
         address: Where a model or data goes, if the user said.
         force: Whether to allow what is unusual but may be meant.
+        reporter: Is told of a download, and of any part of the file that is left out.
 
     Returns:
         What to write.
@@ -78,10 +77,14 @@ def entries_to_flash(file: "str | Path | Model", address: int | None = None, for
             f"main.py with MaixPy IDE, or copy it to an SD card under that name. "
             f'To try it first: kpukit simulate "{file}"'
         )
+    if means_build(file) and not path.is_dir():
+        if is_placed_as_data:
+            raise KpukitError(f"{file} is a build of MaixPy, which starts only from address 0. Leave out `address`.")
+        return [firmware_entry(read_image(file, reporter))]
     if not path.is_file() and suffix != ".bin":  # a run folder, or the name of a ready-made model
         return [model_entry(read_model(file), place)]
 
-    raw = Entry(path.name, place, _read(path))
+    raw = Entry(path.name, place, read_file(path))
     if is_package(raw.data) or suffix == ".kfpkg":
         if address is not None:
             raise KpukitError(f"{path} is a package, which gives its own addresses. Leave out `address`.")
@@ -93,13 +96,13 @@ def entries_to_flash(file: "str | Path | Model", address: int | None = None, for
         return [model_entry(_read_model_or_advise_force(path), place)]
     if is_model or is_placed_as_data:
         return [_placed(raw)]
-    return [_recognised_firmware(path, force)]
+    return [_recognised_firmware(path, force, reporter)]
 
 
 def holds_only(package: Path, entries: Sequence[Entry]) -> bool:
     """Tell whether a file is a package with nothing in it but what these entries have too, cards aside."""
     try:
-        packaged = read_package(_read(package))
+        packaged = read_package(read_file(package))
     except KpukitError:
         return False
     contents = {without_card(entry.data) for entry in entries}
@@ -122,29 +125,17 @@ def _placed(entry: Entry) -> Entry:
     return entry
 
 
-def _kind_if_not_firmware(entry: Entry) -> str | None:
-    if entry.is_model:
-        return "a kmodel"
-    if is_package(entry.data):
-        return "a zip or .kfpkg"
-    if entry.data.startswith(_ELF_MAGIC):
-        return "an ELF file"
-    if entry.data.lstrip().lower().startswith(_HTML_STARTS):
-        return "a web page"
-    return None
-
-
-def _recognised_firmware(path: Path, force: bool) -> Entry:
-    """As `firmware_entry`, for a file that the user has not said is firmware."""
-    entry = firmware_entry(path)
-    check_fit([entry])
-    if _K210_SIGNATURE in entry.data[:_SIGNATURE_END]:
-        return entry
-    if path.suffix.lower() == ".bin" and (force or b"MaixPy" in entry.data):
-        return entry
-    raise KpukitError(
-        f"{path} is not a .kfpkg, a kmodel or a K210 firmware image. To store it as data, give `address`."
-    )
+def _recognised_firmware(path: Path, force: bool, reporter: Reporter) -> Entry:
+    """For a file that the user has not said is firmware, it is not enough that it might be."""
+    as_data = "To store it as data, give `address`."
+    try:
+        image = read_image(path, reporter)
+    except NotFirmware as error:
+        raise KpukitError(f"{error} {as_data}") from error
+    is_bin = path.suffix.lower() == ".bin"
+    if image.has_sdk_mark or (is_bin and (force or image.family)):
+        return firmware_entry(image)
+    raise KpukitError(f"{path} is not a .kfpkg, a kmodel or a K210 firmware image. {as_data}")
 
 
 def _read_model_or_advise_force(path: Path) -> ModelFile:
@@ -175,11 +166,3 @@ def _check_package(entries: list[Entry], force: bool) -> None:
                 f"The package's {entry} lies in the firmware area, and may overwrite MaixPy. "
                 "Give `force=True` if you know that your build is smaller."
             )
-
-
-def _read(path: Path) -> bytes:
-    if not path.is_file():
-        raise KpukitError(f"There is no file {path}. Check its name, and the folder that you are in.")
-    if path.stat().st_size > FLASH_SIZE:
-        raise KpukitError(f"{path} is larger than the board's {FLASH_SIZE >> 20} MiB of flash. Check the file name.")
-    return path.read_bytes()

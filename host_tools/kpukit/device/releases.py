@@ -31,17 +31,21 @@ def _read_downloads() -> dict[str, Download]:
 DOWNLOADS = _read_downloads()
 
 
-def is_build(given: str | Path) -> bool:
-    """Tell whether this is the name of one of Sipeed's builds. A file of that name comes first."""
-    is_known = str(given) in DOWNLOADS or str(given) in BUILDS
-    return is_known and not Path(given).is_file()
+def is_build_name(name: str) -> bool:
+    """Tell whether Sipeed has a build of this name, be it one that kpukit can download or not."""
+    return name in DOWNLOADS or name in BUILDS
+
+
+def means_build(given: str | Path) -> bool:
+    """Tell whether a user who gives this for a file means one of Sipeed's builds. A file of that name comes first."""
+    return is_build_name(str(given)) and not Path(given).is_file()
 
 
 def fetch_build(build: str, reporter: Reporter = SILENT) -> Path:
     """Find a build's image in the cache, or download it.
 
     Args:
-        build: A name for which `is_build` holds.
+        build: A name for which `is_build_name` holds.
         reporter: Is told of the download.
 
     Returns:

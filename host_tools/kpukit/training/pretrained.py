@@ -1,11 +1,10 @@
 """Starting weights for small data: Keras's ImageNet MobileNet."""
 
-import logging
 import os
-import shutil
 from pathlib import Path
 from typing import Any
 
+from kpukit.core.downloads import Download, DownloadFailed, fetch
 from kpukit.core.errors import KpukitError
 from kpukit.core.files import cache_dir
 from kpukit.core.progress import SILENT, Reporter
@@ -15,7 +14,7 @@ from kpukit.core.progress import SILENT, Reporter
 NAME = "mobilenet_2_5_224_tf_no_top.h5"
 URL = f"https://storage.googleapis.com/tensorflow/keras-applications/mobilenet/{NAME}"
 SHA256 = "dbdb03ee2a22fd895301636cd328b234bb3a9952358f436d82f46b81e0d5b0bf"
-TIMEOUT_SECONDS = 5
+SIZE = 2_108_140
 
 
 class WeightsUnavailable(KpukitError):
@@ -32,28 +31,14 @@ def fetch_weights(reporter: Reporter = SILENT) -> Path:
     if path.is_file():
         return path
 
-    import pooch
-
-    pooch.get_logger().setLevel(logging.WARNING)  # or it prints
     keras_folder = Path(os.environ.get("KERAS_HOME") or "~/.keras").expanduser() / "models"
     keras_copy = keras_folder / NAME
-    advice = f"Run `kpukit setup` when online, or copy {NAME} into {keras_folder}."
-
-    def retrieve(downloader: Any) -> None:
-        pooch.retrieve(URL, f"sha256:{SHA256}", NAME, path.parent, downloader=downloader)
-
+    download = Download("the ImageNet weights", URL, SHA256, SIZE)
     try:
-        if keras_copy.is_file():
-            retrieve(lambda url, target, registry: shutil.copyfile(keras_copy, target))
-        else:
-            with reporter.task("Downloading ImageNet weights (2 MB)"):
-                retrieve(pooch.HTTPDownloader(timeout=TIMEOUT_SECONDS))
-    except OSError as error:
-        cause = _first_cause(error)
-        raise WeightsUnavailable(f"The ImageNet weights could not be downloaded ({cause}). {advice}") from error
-    except ValueError as error:
-        raise WeightsUnavailable(f"The ImageNet weights fail their checksum. {advice}") from error
-    return path
+        return fetch(download, path, reporter, copy=keras_copy if keras_copy.is_file() else None)
+    except DownloadFailed as error:
+        advice = f"Run `kpukit setup` when online, or copy {NAME} into {keras_folder}."
+        raise WeightsUnavailable(f"{error} {advice}") from error
 
 
 def load_mobilenet(network: Any, path: Path) -> None:
@@ -71,10 +56,3 @@ def load_mobilenet(network: Any, path: Path) -> None:
     mean = network.get_layer("conv1_bn").moving_mean
     mean.assign_add(kernel.numpy().sum(axis=(0, 1, 2)))
     kernel.assign(2 * kernel)
-
-
-def _first_cause(error: BaseException) -> BaseException:
-    """Such as "timed out", which the HTTP libraries wrap in several lines of their own."""
-    while earlier := error.__cause__ or error.__context__:
-        error = earlier
-    return error

@@ -90,13 +90,19 @@ def test_files_that_the_firmware_cannot_see_are_left_out(owner, name, flags):
 
 @pytest.mark.parametrize(
     ("owner", "content"),
-    [(0, data_page(5, 1, b"end")), (5, data_page(5, 1, b"end", flags=0xFE)), (6, data_page(6, 1, b"end"))],
+    [(0, data_page(5, 1, b"end", flags=0x7C)), (5, data_page(5, 1, b"end", flags=0xFE)), (6, data_page(6, 1, b"end"))],
     ids=["deleted", "unfinished", "another file's"],
 )
 def test_a_file_ends_at_its_first_bad_page(owner, content):
     image = with_one_file()
     put(image, 1, owner, content)
     assert spiffs.unpack(image) == {"a.py": b"a" * DATA_PER_PAGE}
+
+
+def test_a_page_is_read_until_its_own_header_says_deleted():
+    image = with_one_file()
+    put(image, 1, 0, data_page(5, 1, b"end"))
+    assert spiffs.unpack(image)["a.py"].endswith(b"end")
 
 
 def test_one_block_may_be_half_erased_but_not_two():

@@ -116,9 +116,8 @@ def _read_file(image: bytes | bytearray | memoryview, owners: dict[int, int], in
     table = image[index_page * PAGE + _INDEX_HEADER.size : (index_page + 1) * PAGE]
     pieces = []
     for span, (page,) in enumerate(_U16.iter_unpack(table)):
-        if owners.get(page) != object_id:
-            break
-        if _PAGE_HEADER.unpack_from(image, page * PAGE) != (object_id, span, _DATA_FLAGS):
+        # SPIFFS_VALIDATE_DATA trusts the page's own header, whatever the lookup table says.
+        if page not in owners or _PAGE_HEADER.unpack_from(image, page * PAGE) != (object_id, span, _DATA_FLAGS):
             break
         pieces.append(image[page * PAGE + _PAGE_HEADER.size : (page + 1) * PAGE])
     return b"".join(pieces)[:size]

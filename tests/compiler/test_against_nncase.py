@@ -93,7 +93,10 @@ def test_a_repacked_network_gives_nncases_output_from_the_weights_we_chose():
     v5 = compile_v5(to_onnx(scaled.stages, chain.input).SerializeToString(), scaled.pictures)
     ours, theirs = Model(repack(v5, chain, np.ones(12), np.zeros(12))), simulate_v5(v5, pictures)
 
-    np.testing.assert_array_equal([ours.run(picture) for picture in pictures], theirs.outputs)
+    # The same bytes. nncase's simulator rounds twice to make floats of them, where the firmware and ours round once.
+    step, _ = read_v5(v5).output
+    last_place = np.spacing(np.float32(255 * step))
+    np.testing.assert_allclose([ours.run(picture) for picture in pictures], theirs.outputs, rtol=0, atol=last_place)
     assert theirs.seconds.shape == (len(pictures),)
     for asked, stored in zip(scaled.stages, ours.kmodel.convolutions, strict=True):
         steps = 127.5 * asked.weights / abs(asked.weights).max(axis=(1, 2, 3), keepdims=True)

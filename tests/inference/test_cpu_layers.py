@@ -39,7 +39,7 @@ CASES = [
     (kinds.GlobalAveragePool(A, OUT, 3, 2), [[1, 2, 3, 10, 20, 60]], [2, 30]),
     (kinds.QuantizedMaxPool(A, OUT, 3, 3, 1, 2, 2, 1, 2, 2, 2, 2, 0, 0), [range(9)], [4, 5, 7, 8]),
     (kinds.AveragePool(A, OUT, 2, 2, 1, 2, 2, 1, 2, 2, 1, 1, 1, 1), [[1, 3, 5, 7]], [1, 2, 3, 4]),
-    (kinds.Quantize(A, OUT, 5, 0.5, -1), [[-9, -0.75, 0.25, 0.2, 999]], [0, 1, 3, 2, 255]),
+    (kinds.Quantize(A, OUT, 5, 0.5, -1), [[-9, -0.55, 0.5, 0.45, 999]], [0, 0, 3, 2, 255]),
     (kinds.Dequantize(A, OUT, 2, 0.5, -1), [[0, 255]], [-1, 126.5]),
     (kinds.Requantize(A, OUT, 2, bytes(range(255, -1, -1))), [[0, 200]], [255, 55]),
     (kinds.L2Normalize(A, OUT, 2), [[3, -4]], [0.6, -0.8]),

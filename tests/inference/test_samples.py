@@ -37,7 +37,10 @@ def test_golden_arrays(samples, file, name):
     for picture in ("astronaut", "dog", "noise"):
         pixels = golden[f"{picture}_input"]
         np.testing.assert_array_equal(engine.run(pixels, len(model.kmodel.layers) - 1), golden[f"{picture}_uint8"])
-        np.testing.assert_array_equal(model.run(pixels), golden[f"{picture}_float"])
+        # The golden floats round `byte * scale` before adding the bias, and the firmware's multiply-add does not.
+        expected = golden[f"{picture}_float"]
+        last_place = np.spacing(np.ptp(expected))
+        np.testing.assert_allclose(model.run(pixels), expected, rtol=0, atol=last_place)
 
 
 def boxes(run_cli, model, picture):

@@ -1,12 +1,18 @@
-"""The layers that the vendor's runtime leaves to the CPU, in its float32 and with its order of summing."""
+"""The layers that the vendor's runtime leaves to the CPU, in its float32 and with its order of summing.
+
+They follow the machine code of MaixPy and CanMV, which differs from the runtime's C source: it was compiled with
+-ffast-math, which fused each multiply-add, and turned each division in a loop into a product with the reciprocal.
+"""
 
 import numpy as np
 
+from kpukit.inference.floats import exp, fused_sum, multiply_add
 from kpukit.inference.pixels import nearest_indices
 from kpukit.kmodel import layers
 from kpukit.kmodel.convolution import F32
 
 _SMALLEST_SQUARED_NORM = np.float32(1e-10)
+_UNROLLED_INPUTS = 8  # of a fully connected layer, in one turn of the runtime's loop
 
 
 @np.errstate(all="ignore")  # like C, overflow quietly
@@ -21,7 +27,7 @@ def compute(layer: layers.CpuLayer, inputs: list[np.ndarray]) -> np.ndarray:
         case layers.Concat():
             return np.concatenate(inputs)
         case layers.Dequantize():
-            return source * np.float32(layer.scale) + np.float32(layer.bias)
+            return multiply_add(source, np.float32(layer.scale), np.float32(layer.bias))
         case layers.ChannelDequantize():
             return _dequantize_by_channel(layer, source)
         case layers.Quantize():
@@ -30,7 +36,7 @@ def compute(layer: layers.CpuLayer, inputs: list[np.ndarray]) -> np.ndarray:
             table = np.frombuffer(layer.data, np.uint8)
             return table[source]
         case layers.GlobalAveragePool():
-            return _sum_in_order(source) / np.float32(layer.channel_size)
+            return _sum_in_order(source) * (1 / np.float32(layer.channel_size))
         case layers.QuantizedMaxPool():
             return _pooled(layer, source, np.maximum)
         case layers.AveragePool():
@@ -40,10 +46,10 @@ def compute(layer: layers.CpuLayer, inputs: list[np.ndarray]) -> np.ndarray:
             return _l2_normalize(source)
         case layers.Softmax():
             largest = source.max(initial=0)  # the runtime starts its search at zero
-            powers = np.exp(source - largest)
-            return powers / _sum_in_order(powers.ravel())
+            powers = exp(source - largest)
+            return powers * (1 / _sum_in_order(powers.ravel()))
         case layers.Logistic():
-            return 1 / (1 + np.exp(-source))
+            return 1 / (1 + exp(-source))
         case layers.FullyConnected():
             return _fully_connected(layer, source.ravel())
         case layers.Flatten():
@@ -62,30 +68,38 @@ def _sum_in_order(values: np.ndarray) -> np.ndarray:
 
 
 def _quantize(layer: layers.Quantize, source: np.ndarray) -> np.ndarray:
+    """The source calls `roundf`, but both firmwares link one of their own (sipeed_math.c), which drops the fraction."""
     inverse_scale = 1 / np.float32(layer.scale)
     scaled = (source - np.float32(layer.bias)) * inverse_scale
-    finite = np.nan_to_num(scaled).astype(np.float64)
-    rounded = np.floor(finite + 0.5)
-    return rounded.clip(0, 255).astype(np.uint8)
+    return np.nan_to_num(scaled).clip(0, 255).astype(np.uint8)
 
 
 def _dequantize_by_channel(layer: layers.ChannelDequantize, source: np.ndarray) -> np.ndarray:
     pairs = np.frombuffer(layer.data, F32).reshape(-1, 2)
     scale, bias = pairs.T[:, :, None, None]
-    return source * scale + bias
+    return multiply_add(source, scale, bias)
 
 
 def _l2_normalize(source: np.ndarray) -> np.ndarray:
-    squared_norm = _sum_in_order(np.square(source).ravel())
+    squares = np.square(source, dtype=np.float64)
+    (squared_norm,) = fused_sum(squares.reshape(-1, 1))
     norm = np.sqrt(np.maximum(squared_norm, _SMALLEST_SQUARED_NORM))
     return source * (1 / norm)
 
 
 def _fully_connected(layer: layers.FullyConnected, source: np.ndarray) -> np.ndarray:
+    """With its activation, as the file means and as CanMV does. MaixPy leaves the activation out."""
     values = np.frombuffer(layer.data, F32)
     weights, bias = np.split(values, [layer.inputs * layer.outputs])
-    products = weights.reshape(layer.outputs, layer.inputs) * source
-    result = _sum_in_order(products) + bias
+    weights_by_input = weights.reshape(layer.outputs, layer.inputs).T
+    products = np.multiply(weights_by_input, source[:, None], dtype=np.float64, order="C")
+    if layer.inputs % _UNROLLED_INPUTS == 0:  # each turn adds its first two products together, and then to the sum
+        firsts = slice(0, None, _UNROLLED_INPUTS)
+        seconds = slice(1, None, _UNROLLED_INPUTS)
+        rounded_seconds = products[seconds].astype(np.float32)
+        products[firsts] = multiply_add(weights_by_input[firsts], source[firsts, None], rounded_seconds)
+        products[seconds] = 0
+    result = fused_sum(products) + bias
     if layer.activation == layers.FULLY_CONNECTED_ACTIVATIONS.index("relu"):
         return result.clip(0, None)
     if layer.activation == layers.FULLY_CONNECTED_ACTIVATIONS.index("relu6"):

@@ -146,7 +146,7 @@ def test_modules_and_packages_load_from_the_boards_files():
 def test_files_outlast_a_reset_and_never_change_the_pcs_folder(tmp_path):
     (tmp_path / "old.txt").write_bytes(b"a\r\nb")
     board = Board()
-    board.filesystem.host_folders["/flash"] = tmp_path
+    board.mount("/flash", tmp_path)
     variables(board, "import os; os.rename('old.txt', 'new.txt'); open('/flash/new.txt', 'a').write('é')")
     board.reset()
     names = variables(board, "import os; found = os.listdir(), open('new.txt').readlines(), os.stat('new.txt')[6]")

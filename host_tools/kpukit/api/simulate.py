@@ -12,19 +12,22 @@ from kpukit.core.errors import KpukitError
 from kpukit.core.progress import SILENT, Reporter, counted
 from kpukit.device.bundle import SCRIPT_NAME, main_py
 from kpukit.device.edits import GivenSettings
+from kpukit.device.images import read_image
 from kpukit.device.settings import Settings
 from kpukit.media.sources import CameraSource, Shot, camera_shots
 from kpukit.virtual.board import SimulatedBoard
 from kpukit.virtual.camera import fill_if_blank
+from kpukit.virtual.failures import explain_failure, explain_no_picture
 from kpukit.virtual.halts import ASKED_TO_STOP, ScriptEnd, time_up
-from kpukit.virtual.installing import BoardModels, insert_sd, install_model, install_script
+from kpukit.virtual.installing import BoardModels, insert_sd, install_model, install_script, name_pins
 from kpukit.virtual.maixpy.board import Board
-from kpukit.virtual.maixpy.boot import boot, explain_failure
+from kpukit.virtual.maixpy.boot import boot
 from kpukit.virtual.pins import Pin
 from kpukit.virtual.recording import Recorder, live_lcd
 from kpukit.virtual.screen import LcdFrame
 
 _IDLE_SECONDS = 10  # of board time without a snapshot, after which a run with no time limit ends
+_IDLE_NOTE = f"Stopped after {_IDLE_SECONDS} s of board time with no snapshot. To run longer, give `seconds`."
 
 
 @dataclass(frozen=True, repr=False)
@@ -93,7 +96,9 @@ def simulate(
     frames: int | None = None,
     *,
     settings: GivenSettings | None = None,
+    firmware: str | Path | None = None,
     build: str = "standard",
+    pin_names: bool = False,
     camera: str | None = "gc0328",
     upright: bool = False,
     sd: str | Path | None = None,
@@ -118,11 +123,14 @@ def simulate(
         frames: Stop after this many pictures.
         settings: The settings of kpukit's main.py. Those edited in the main.py of the model's run are used too,
             where these do not say otherwise.
-        build: The MaixPy build, which sets the free memory.
+        firmware: Run on this real MaixPy or CanMV image, on an emulated K210, and not on the mock. It is a file, or
+            the name of one of Sipeed's builds to download. This needs `kpukit[emulator]`.
+        build: The MaixPy build that the mock stands for, which sets the free memory.
+        pin_names: Give the board a /flash/config.json with the Maixduino's names for `board_info`.
         camera: "gc0328", "ov2640", or None for a camera that is unplugged.
         upright: Mount the camera so that the script's flips leave the pictures as they are.
         sd: A folder to read as the SD card. It is never changed.
-        seconds: Stop after this much of the board's time.
+        seconds: Stop after this much of the board's time. Real firmware takes about three to start.
         save: A folder for the LCD's frames, the UARTs' bytes and the files that the script writes.
         show: Show the LCD in a window, at the board's pace.
         keep_frames: Whether to keep the LCD's frames in the result. A long run needs less memory without them.
@@ -140,7 +148,7 @@ def simulate(
         >>> run.check()
         >>> print(run.lines)
     """
-    board = Board(build=build, camera=camera, realtime=show, reporter=reporter)
+    board, run_script = _make_board(firmware, build, camera, show, reporter)
     board.camera.upright = upright
     detail_crop = None  # where the firmware looks for detail before it gives a command
     if script is None:
@@ -153,7 +161,8 @@ def simulate(
         text = install_script(board, Path(script), model)
     if sd is not None:
         insert_sd(board, Path(sd))
-    board.reset()
+    if pin_names:
+        name_pins(board)
 
     shots = _no_pictures() if source is None else camera_shots(source)
     shots = islice(shots, frames)
@@ -172,13 +181,32 @@ def simulate(
             prepare(board)
         faults = _stop_at_first_fault(board) if script is None else []
         wait_for_window = stack.enter_context(live_lcd(board, name)) if show else None
-        end = boot(board, text, name)
+        end = run_script(text, name)
         recorder.finish()
         user_stopped_it = end.text == ASKED_TO_STOP and not faults
         if wait_for_window and not user_stopped_it:
             wait_for_window()
     failure = faults[0] if faults else explain_failure(end, name)
+    ended_by_itself = end.kind != "stopped" or _IDLE_NOTE in board.notes
+    if script and not failure and ended_by_itself and not board.camera.taken:
+        failure = explain_no_picture(text, name, bytes(board.console.recent), board.screen.texts)
     return Simulation(board, end, failure)
+
+
+def _make_board(
+    firmware: str | Path | None, build: str, camera: str | None, realtime: bool, reporter: Reporter
+) -> tuple[SimulatedBoard, Callable[[str, str], ScriptEnd]]:
+    """A board, and a function that boots it with a script, given the script's text and name."""
+    if firmware is None:
+        mock = Board(build=build, camera=camera, realtime=realtime, reporter=reporter)
+        return mock, partial(boot, mock)
+    from kpukit.virtual.emulator.script import run_script
+
+    image = read_image(firmware, reporter)
+    if image.family is None:
+        raise KpukitError(f"{image.name} is not MaixPy or CanMV, so it runs no script. Give another `firmware`.")
+    board = SimulatedBoard(camera=camera, realtime=realtime, reporter=reporter)
+    return board, partial(run_script, board, image)
 
 
 def _refuse_settings(settings: GivenSettings | None) -> None:
@@ -196,7 +224,7 @@ def _stop_when_idle(board: SimulatedBoard, shots: Iterator[Shot]) -> Iterator[Sh
     """The same shots, with an alarm that ends the run if the script stops taking them."""
 
     def give_up() -> None:
-        board.note(f"Stopped after {_IDLE_SECONDS} s of board time with no snapshot. To run longer, give `seconds`.")
+        board.note(_IDLE_NOTE)
         time_up()
 
     def restart_alarm(shot: Shot = None) -> Shot:

@@ -24,9 +24,13 @@ if TYPE_CHECKING:
 _MODEL_AT_PLACE = re.compile(r"(?P<model>.+)@(?:(?P<address>0[xX][0-9a-fA-F]+)|(?P<path>/.+))")
 _FAILURE_POLL_SECONDS = 0.2
 
-_build_option = click.option(
-    "--build", default="standard", show_default=True, help="The MaixPy build, which sets the free memory."
+_firmware_option = click.option(
+    "--firmware", metavar="IMAGE", help="Run this real MaixPy or CanMV .bin on an emulated K210, in place of the mock."
 )
+_build_option = click.option(
+    "--build", default="standard", show_default=True, help="The MaixPy build whose free memory the mock has."
+)
+_pin_names_option = click.option("--pin-names", is_flag=True, help="Give board_info the Maixduino's names for its pins.")
 
 
 @click.command("simulate")
@@ -42,7 +46,9 @@ _build_option = click.option(
 @click.option("--seconds", type=click.FloatRange(0, min_open=True), help="Stop after this much of the board's time.")
 @click.option("--save", type=click.Path(file_okay=False, path_type=Path), help="Put the LCD's frames in this folder.")
 @click.option("--show", is_flag=True, help="Show the LCD in a window, at the board's pace.")
+@_firmware_option
 @_build_option
+@_pin_names_option
 @click.option(
     "--camera", type=click.Choice(["gc0328", "ov2640"], case_sensitive=False), default="gc0328", show_default=True
 )
@@ -149,7 +155,9 @@ def _version_or_none(text: str) -> str | None:
     help="Insert an SD card with this folder's files. The folder itself is never changed.",
 )
 @click.option("--maixpy", type=_version_or_none, default="0.6.3", show_default=True, metavar="VERSION", help="Or none.")
+@_firmware_option
 @_build_option
+@_pin_names_option
 @click.option("--camera", default="gc0328", show_default=True, help="gc0328, ov2640 or none.")
 @click.option("--fault", "faults", multiple=True, metavar="KIND[:N]", help="Make this go wrong.")
 @click.option("--tcp-port", type=click.IntRange(0, 65535), default=0, help="For socket://. Unless set, any free one.")

@@ -31,7 +31,7 @@ class Engine:
         self.model = model
         self.main = np.zeros(model.main_bytes, np.uint8)
         self._convolvers = convolvers or prepare_all(model)
-        self._kpu_ram = _LastMap() if _is_chain(model) else _KpuRam()
+        self._kpu_ram = _LastMap() if _is_chain(model) else KpuRam(np.zeros(KPU_LINES * LINE_BYTES, np.uint8))
 
     def run(self, source: np.ndarray, layers: int | None = None) -> np.ndarray:
         """Run the model once.
@@ -83,17 +83,19 @@ class Engine:
         return result
 
 
-class _KpuRam:
+class KpuRam:
     """The KPU's own memory, in which narrow maps lie two or four channels to a line."""
 
-    def __init__(self) -> None:
-        self._lines = np.zeros((KPU_LINES, LINE_BYTES), np.uint8)
+    def __init__(self, memory: np.ndarray) -> None:
+        self._lines = memory.reshape(KPU_LINES, LINE_BYTES)
 
     def read(self, line: int, shape: Shape) -> np.ndarray:
+        """The maps that start at a line, as CHW."""
         maps = self._maps(line, shape).reshape(-1, shape.height, shape.width)
         return maps[: shape.channels]
 
     def write(self, line: int, values: np.ndarray) -> None:
+        """Put CHW maps at a line."""
         shape = Shape(*values.shape)
         maps = self._maps(line, shape)
         for place in range(shape.pack):

@@ -67,7 +67,7 @@ class Convolution:
             ValueError: If a block is too short, or the registers ask for what the KPU does not have.
         """
         fields = Registers.unpack(registers)
-        shape = _conv_shape(fields, weight_bytes)
+        shape = conv_shape(fields, weight_bytes)
         batch_norm_bytes = BATCH_NORM_BYTES * shape.out_channels
         if len(batch_norm) < batch_norm_bytes or len(activation) < ACTIVATION_BYTES:
             raise ValueError("its tables are cut short")
@@ -84,7 +84,7 @@ class Convolution:
     @cached_property
     def shape(self) -> ConvShape:
         """Its sizes, as its registers give them."""
-        return _conv_shape(self.registers, self.weights.itemsize)
+        return conv_shape(self.registers, self.weights.itemsize)
 
     def reads(self) -> list[Tensor]:
         """Nothing in main memory, as its input lies in KPU RAM."""
@@ -97,7 +97,12 @@ class Convolution:
         return Tensor(self.target, self.shape.output, U8)
 
 
-def _conv_shape(registers: Registers, weight_bytes: int) -> ConvShape:
+def conv_shape(registers: Registers, weight_bytes: int) -> ConvShape:
+    """A layer's sizes, from its registers.
+
+    Raises:
+        ValueError: If they ask for what the KPU does not have.
+    """
     if registers.kernel_type not in _KERNEL_SIDES or registers.pool > max(Pool):
         raise ValueError(f"the KPU has no kernel type {registers.kernel_type} with pool type {registers.pool}")
     return ConvShape(

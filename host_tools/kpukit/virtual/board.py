@@ -1,22 +1,28 @@
 """What a board with no hardware shows to the world outside, whatever it is that runs its scripts."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Iterable
+import posixpath
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
+import numpy as np
+
 from kpukit.core.errors import KpukitError
-from kpukit.core.progress import Reporter
+from kpukit.core.geometry import Picture
+from kpukit.core.progress import SILENT, Reporter
 from kpukit.device import flashmap
+from kpukit.media.camera import to_frame
 from kpukit.media.sources import Shot
-from kpukit.virtual.camera import CameraModule
+from kpukit.virtual.camera import CameraModule, View
 from kpukit.virtual.clock import Clock
 from kpukit.virtual.halts import ASKED_TO_STOP, Stopped
-from kpukit.virtual.pins import ANALOG_CHANNELS, Pins
+from kpukit.virtual.pins import ANALOG_CHANNELS, CONSOLE_RX, CONSOLE_TX, Pins
 from kpukit.virtual.port import Port
 from kpukit.virtual.screen import Screen
 
+FLASH_DRIVE, SD_DRIVE = DRIVES = "/flash", "/sd"
 
-class SimulatedBoard(ABC):
+
+class SimulatedBoard:
     """A simulated Maixduino, as the `prepare` function of `simulate` gets it. Boards share nothing.
 
     Attributes:
@@ -29,6 +35,9 @@ class SimulatedBoard(ABC):
         screen: The LCD. `screen.pixels` is what it shows now.
         flash: The 16 MiB of flash.
         files: The contents of each file that was written on the board, by its whole path.
+        folders: The PC's folder that stands for "/flash" or "/sd". It is never changed.
+        sd: Whether an SD card is in.
+        sd_free_bytes: The room on that card, to make it nearly full. Only real firmware heeds this.
         movable_model: A model that goes wherever the script first loads one from.
         notes: What the script did that had no effect.
 
@@ -38,19 +47,31 @@ class SimulatedBoard(ABC):
         >>> kpukit.simulate("lamp.py", source="photos", prepare=press_later)
     """
 
-    def __init__(self, camera: str | None, pictures: Iterable[Shot], realtime: bool, reporter: Reporter) -> None:
+    def __init__(
+        self,
+        pictures: Iterable[Shot] = (),
+        *,
+        camera: str | None = "gc0328",
+        realtime: bool = False,
+        reporter: Reporter = SILENT,
+    ) -> None:
         self.camera = CameraModule(camera, pictures)
         self.clock = Clock(realtime)
         self.screen = Screen(self.clock)
         self.pins = Pins(self.clock)
         self.analog = [0] * ANALOG_CHANNELS
         self.console = Port("UARTHS", self._on_console_input)
-        self.uarts = [Port("UART1"), Port("UART2"), Port("UART3")]
+        self.uarts = [Port(f"UART{number}", lambda data: self.on_input()) for number in (1, 2, 3)]
+        self.on_input: Callable[[], None] = lambda: None  # tells an emulated chip that bytes are waiting
         self.flash = bytearray(b"\xff") * flashmap.FLASH_SIZE
         self.files: dict[str, bytes] = {}
+        self.preloaded: dict[str, bytes] = {}  # those of `files` that were put there for the script
+        self.folders: dict[str, Path] = {}
+        self.sd = False
+        self.sd_free_bytes: int | None = None
         self.movable_model: bytes | None = None
         self.notes: list[str] = []
-        self._reporter = reporter
+        self.reporter = reporter
 
     def __repr__(self) -> str:
         return f"<SimulatedBoard at {self.clock.now:.2f} s>"
@@ -64,7 +85,14 @@ class SimulatedBoard(ABC):
         if isinstance(place, int):
             self.write_flash(place, data)
         else:
-            self._store_file(place, data)
+            self.preload(place, data)
+
+    def preload(self, path: str, data: bytes) -> None:
+        """Do what `store` does for a path. One with no drive is in the folder where scripts start."""
+        start = SD_DRIVE if self.sd else FLASH_DRIVE
+        path = "/" + posixpath.normpath(posixpath.join(start, path)).lstrip("/")
+        self._provide_drive(path)
+        self.files[path] = self.preloaded[path] = data
 
     def write_flash(self, address: int, data: bytes) -> None:
         """Put `data` in flash at `address`.
@@ -79,9 +107,48 @@ class SimulatedBoard(ABC):
             )
         self.flash[address:end] = data
 
-    @abstractmethod
     def mount(self, mount_point: str, folder: Path) -> None:
         """Let the script read a folder of the PC's as "/flash" or "/sd". The folder is never changed."""
+        self._provide_drive(mount_point)
+        self.folders[mount_point] = folder
+
+    def reset_chip(self) -> None:
+        """Put the clock, the pins and the ports as a reset leaves them."""
+        self.clock.reset()
+        self.pins.reset()
+        for port in (self.console, *self.uarts):
+            port.reset()
+
+    def port_fed_by(self, uart: Port) -> Port | None:
+        """Where a UART's bytes come out. The console's usual pin leads to USB, whoever holds it."""
+        pin = self.pins.carrying(f"{uart.name}_TX")
+        if pin is None:
+            self.note(f"What {uart.name} sends is lost, since {uart.name}_TX is on no pin. Map it with fm.register.")
+            return None
+        return self.console if pin.number == CONSOLE_TX else uart
+
+    def port_heard_by(self, uart: Port) -> Port | None:
+        """Where a UART's received bytes come from, if it has a pin for them."""
+        pin = self.pins.carrying(f"{uart.name}_RX")
+        if pin is None:
+            return None
+        return self.console if pin.number == CONSOLE_RX else uart
+
+    def see(self, picture: Picture, view: View) -> Picture | None:
+        """What the camera makes of a picture. None if the window does not fit, so that no whole frame comes."""
+        x, y, width, height = view.window
+        full_width, full_height = view.size
+        if x + width > full_width or y + height > full_height:
+            return None
+        frame = to_frame(picture, view.size)
+        for call, is_on, axis in (("set_vflip", view.flip, 0), ("set_hmirror", view.mirror, 1)):
+            if is_on and not self.camera.upright:
+                frame = np.flip(frame, axis)
+                self.note(
+                    f"sensor.{call} flips the pictures, for the KPU too. If it is there to undo how the camera is "
+                    "mounted, give `upright=True`."
+                )
+        return frame[y : y + height, x : x + width]
 
     def interrupt(self, error: BaseException | None = None) -> None:
         """Press Ctrl-C, or raise another exception, at the script's next step. Safe from any thread."""
@@ -95,12 +162,16 @@ class SimulatedBoard(ABC):
         """Tell the user, once, of something that the script will not notice."""
         if text not in self.notes:
             self.notes.append(text)
-            self._reporter.warn(text)
+            self.reporter.warn(text)
 
-    @abstractmethod
-    def _store_file(self, path: str, data: bytes) -> None:
-        """Do what `store` does for a path."""
+    def _provide_drive(self, path: str) -> None:
+        """See that the drive of a whole path is there, which for /sd means inserting an SD card."""
+        drive = "/" + path.split("/")[1]
+        if drive not in DRIVES:
+            raise KpukitError(f"The board has no {path}. Give a path under /flash or /sd.")
+        if drive == SD_DRIVE:
+            self.sd = True
 
-    @abstractmethod
     def _on_console_input(self, data: bytes) -> None:
         """Hear bytes as they arrive from USB, before the script reads them."""
+        self.on_input()

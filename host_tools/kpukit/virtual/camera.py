@@ -1,14 +1,26 @@
 """The camera module and whatever stands in front of it."""
 
 from collections.abc import Iterable
+from itertools import islice
+from typing import NamedTuple
 
 from kpukit.core.errors import KpukitError
-from kpukit.core.geometry import Picture, Rect
+from kpukit.core.geometry import Picture, Rect, Size
 from kpukit.inference.capture import has_detail, without_bars
 from kpukit.media.sources import Shot
 from kpukit.virtual.halts import Stopped, on_host
 
 CAMERA_IDS = {"gc0328": 0x9D, "ov2640": 0x2642}
+FRAME_SECONDS = 1 / 30  # an assumption: both cameras' nominal rate
+
+
+class View(NamedTuple):
+    """How a camera is set up: the size to which it scales the scene, the part of that which is kept, and its flips."""
+
+    size: Size
+    window: Rect
+    mirror: bool
+    flip: bool
 
 
 class CameraModule:
@@ -34,6 +46,22 @@ class CameraModule:
     def show(self, shots: Iterable[Shot]) -> None:
         """Put these in front of the camera, in place of any that are left."""
         self._shots = iter(shots)
+        self._next: list[Shot] = []  # the one that `facing` has looked at, and no snapshot has taken
+        self._last: Shot = None
+
+    def facing(self) -> Picture | None:
+        """The picture that the next snapshot will take, or the last once they have run out."""
+        if not self._next:
+            with on_host():
+                self._next = list(islice(self._shots, 1))
+        shot = self._next[0] if self._next else self._last
+        return shot[1] if isinstance(shot, tuple) else shot
+
+    def check_not_run_out(self) -> None:
+        """Raise `Stopped` if there is no picture left to take."""
+        self.facing()
+        if not self._next:
+            raise Stopped("The pictures ran out.")
 
     def take(self) -> tuple[str, Picture] | None:
         """The next picture and its name, or None for a frame that never comes.
@@ -41,11 +69,8 @@ class CameraModule:
         Raises:
             Stopped: If the pictures have run out.
         """
-        with on_host():
-            try:
-                shot = next(self._shots)
-            except StopIteration:
-                raise Stopped("The pictures ran out.") from None
+        self.check_not_run_out()
+        shot = self._last = self._next.pop()
         if shot is None or self.kind is None:
             return None
         self.taken += 1

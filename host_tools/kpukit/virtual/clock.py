@@ -4,18 +4,13 @@ import math
 import time
 from collections import deque
 from collections.abc import Callable
-from typing import NamedTuple
 
 from kpukit.virtual.halts import Halt, on_host
 
 _CALLBACK_QUEUE = 8  # MicroPython's scheduler drops callbacks beyond this many
 _PACE_SECONDS = 0.005  # of board time between looks at the wall clock
+_SHORTEST_PAUSE_SECONDS = 0.002
 _MAX_LAG_SECONDS = 0.1  # a paced board that falls further behind than this does not hurry to catch up
-
-
-class _Alarm(NamedTuple):
-    when: float
-    callback: Callable[[], object]
 
 
 class Clock:
@@ -33,7 +28,8 @@ class Clock:
         self._booted_at = 0.0
         self._realtime = realtime
         self._wall_origin = time.monotonic()
-        self._alarms: dict[object, _Alarm] = {}
+        self._alarms: dict[object, Callable[[], object]] = {}  # by owner
+        self._alarm_times: dict[object, float] = {}
         self._callbacks: deque[Callable[[], object]] = deque()
         self._in_callback = False
         self._pending: BaseException | None = None
@@ -49,17 +45,25 @@ class Clock:
         """Whether a halt is waiting for the script's next step."""
         return isinstance(self._pending, Halt)
 
+    @property
+    def next_alarm_time(self) -> float:
+        """When the next alarm is due, or infinity."""
+        times = list(self._alarm_times.values())  # a copy, as another thread may set one
+        return min(times, default=math.inf)
+
     def at(self, seconds: float, callback: Callable[[], object]) -> None:
         """Have the world outside do something, such as press a button, when `now` reaches `seconds`."""
         self.set_alarm(object(), seconds - self.now, on_host()(callback))
 
     def set_alarm(self, owner: object, delay: float, callback: Callable[[], object]) -> None:
         """Replace the one alarm of `owner`. Parts of the chip go by a name, and lose their alarm at a reset."""
-        self._alarms[owner] = _Alarm(self.now + delay, callback)
+        self._alarms[owner] = callback
+        self._alarm_times[owner] = self.now + delay
         self._due = 0.0
 
     def cancel_alarm(self, owner: object) -> None:
         """Drop the alarm of `owner`, if it has one."""
+        self._alarm_times.pop(owner, None)
         self._alarms.pop(owner, None)
 
     def schedule(self, callback: Callable[[], object]) -> bool:
@@ -75,6 +79,12 @@ class Clock:
         if not self.stopping:
             self._pending = error
         self._due = 0.0
+
+    def raise_if_thrown(self) -> None:
+        """Raise what `throw` was given, once."""
+        if self._pending is not None:
+            error, self._pending = self._pending, None
+            raise error
 
     def forget_interrupt(self) -> None:
         """Drop a Ctrl-C that came too late for the script it was meant for."""
@@ -98,12 +108,14 @@ class Clock:
 
     def spend(self, seconds: float) -> None:
         """Time inside the firmware's C code: the hardware goes on, but the script's callbacks must wait."""
-        end = self.now + seconds
-        while self._next_alarm_time() <= end:
-            earliest = min(self._alarms, key=lambda owner: self._alarms[owner].when)
-            alarm = self._alarms.pop(earliest)
-            self.now = max(self.now, alarm.when)
-            alarm.callback()
+        self.advance_to(self.now + seconds)
+
+    def advance_to(self, end: float) -> None:
+        """Move on to a time, and ring each alarm that falls due on the way."""
+        while self.next_alarm_time <= end:
+            earliest = min(self._alarm_times, key=self._alarm_times.__getitem__)
+            self.now = max(self.now, self._alarm_times.pop(earliest))
+            self._alarms.pop(earliest)()
         self.now = end
         if self._realtime:
             self._pace()
@@ -117,18 +129,12 @@ class Clock:
             self.now = max(self.now, wake_at)
             self._attend()
 
-    def _next_alarm_time(self) -> float:
-        alarms = list(self._alarms.values())  # a copy, as another thread may set one
-        return min((alarm.when for alarm in alarms), default=math.inf)
-
     def _attend(self) -> None:
         """Ring the alarms that are due, then raise what was thrown, or else run the script's callbacks."""
         self.spend(0.0)
         next_look = self.now + _PACE_SECONDS if self._realtime else math.inf
-        self._due = min(self._next_alarm_time(), next_look)
-        if self._pending is not None:
-            error, self._pending = self._pending, None
-            raise error
+        self._due = min(self.next_alarm_time, next_look)
+        self.raise_if_thrown()
         if self._callbacks and not self._in_callback:
             self._in_callback = True
             try:
@@ -141,7 +147,7 @@ class Clock:
     def _pace(self) -> None:
         wall_seconds = time.monotonic() - self._wall_origin
         ahead = self.now - wall_seconds
-        if ahead > 0:
+        if ahead > _SHORTEST_PAUSE_SECONDS:
             time.sleep(ahead)
         elif ahead < -_MAX_LAG_SECONDS:
             self._wall_origin -= ahead

@@ -1,5 +1,6 @@
 """Puts a script, or kpukit's firmware, on a simulated board with its models and files."""
 
+import json
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from kpukit.device.settings import Settings
 from kpukit.inference.model import Model
 from kpukit.kmodel.model_file import ModelFile
 from kpukit.virtual.board import SimulatedBoard
+from kpukit.virtual.pins import MAIXDUINO_PIN_NAMES
 
 BoardModel = str | Path | bytes | Model
 BoardModels = BoardModel | Mapping[int | str, BoardModel]  # one, or several by flash address or path on the board
@@ -79,6 +81,12 @@ def insert_sd(board: SimulatedBoard, folder: Path) -> None:
     if not folder.is_dir():
         raise KpukitError(f"{folder} is not a folder. Give the folder whose files would be on the SD card.")
     board.mount("/sd", folder)
+
+
+def name_pins(board: SimulatedBoard) -> None:
+    """Give a board the config.json that Sipeed's config_maix_duino.py writes, which a new Maixduino lacks."""
+    config = {"type": "duino", "board_info": MAIXDUINO_PIN_NAMES}
+    board.store("/flash/config.json", json.dumps(config).encode())
 
 
 def model_file(model: BoardModel) -> ModelFile:

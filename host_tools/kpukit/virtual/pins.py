@@ -10,6 +10,13 @@ PIN_COUNT = 48
 CONSOLE_RX, CONSOLE_TX, BOOT_KEY = 4, 5, 16
 ANALOG_CHANNELS = 6  # A0 to A5, which belong to the ESP32
 UNCONNECTED = "RESV0"
+_HEADER_PINS = (4, 5, 21, 22, 23, 24, 32, 15, 14, 13, 12, 11, 10, 3)  # the IO behind each of the Arduino's 0 to 13
+MAIXDUINO_PIN_NAMES = {
+    "BOOT_KEY": BOOT_KEY, "LED_R": 13, "LED_G": 12, "LED_B": 14, "WIFI_TX": 6, "WIFI_RX": 7, "WIFI_EN": 8,
+    "MIC0_WS": 19, "MIC0_DATA": 20, "MIC0_BCK": 18, "I2S_WS": 33, "I2S_DA": 34, "I2S_BCK": 35,
+    "ESP32_CS": 25, "ESP32_RST": 8, "ESP32_RDY": 9, "ESP32_MOSI": 28, "ESP32_MISO": 26, "ESP32_SCLK": 27,
+    **{f"PIN{number}": io for number, io in enumerate(_HEADER_PINS)},
+}  # fmt: skip
 
 Signal = int | tuple[float, float] | None  # a level, a PWM's (hertz, percent), or undriven
 
@@ -68,6 +75,7 @@ class Pin:
     Attributes:
         number: Its IO number, from 0 to 47.
         function: What the script has connected to it, such as "GPIOHS0", or None.
+        signal: What the board puts on the pin now: its `level`, its `pwm`, or None.
         history: Each change of its `signal`, as (seconds of board time, the new signal).
         outside: The level at which the world outside holds it, or None.
 
@@ -79,20 +87,13 @@ class Pin:
     def __init__(self, number: int, pins: "Pins") -> None:
         self.number = number
         self.function: str | None = None
+        self.signal: Signal = None
         self.history: list[tuple[float, Signal]] = []
         self.outside: int | None = None
         self._pins = pins
 
     def __repr__(self) -> str:
         return f"Pin({self.number}, function={self.function!r}, signal={self.signal!r})"
-
-    @property
-    def signal(self) -> Signal:
-        """What the board puts on the pin now: its `level`, its `pwm`, or None."""
-        if not self.history:
-            return None
-        _, signal = self.history[-1]
-        return signal
 
     @property
     def level(self) -> int | None:
@@ -115,13 +116,20 @@ class Pin:
 
 
 class Pins:
-    """All the pins, indexed by IO number. The chip's own parts know only the names of their functions."""
+    """All the pins, indexed by IO number. The chip's own parts know only the names of their functions.
+
+    Attributes:
+        unrecorded: Functions whose changes stay out of any pin's history, as they only clock data to a part.
+    """
 
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
         self._pins = [Pin(number, self) for number in range(PIN_COUNT)]
         self._pins[BOOT_KEY].outside = 1  # a resistor on the board pulls it up
+        self._by_function: dict[str | None, Pin] = {}
         self._signals: dict[str | None, Signal] = {}
+        self._listeners: dict[int | str, Callable[[Signal], None]] = {}
+        self.unrecorded: set[str] = set()
         self.gpios: dict[str | None, GpioState] = defaultdict(GpioState)
 
     def __getitem__(self, number: int) -> Pin:
@@ -133,30 +141,44 @@ class Pins:
     def reset(self) -> None:
         """Disconnect all but the console."""
         self._signals.clear()
+        self._listeners.clear()
         self.gpios.clear()
         for pin in self:
-            pin.function = None
+            self.connect(pin.number, UNCONNECTED)
         self.connect(CONSOLE_RX, "UARTHS_RX")
         self.connect(CONSOLE_TX, "UARTHS_TX")
 
     def carrying(self, function: str | None) -> Pin | None:
         """The pin that a function is connected to, if any."""
-        for pin in self:
-            if function and pin.function == function:
-                return pin
-        return None
+        return self._by_function.get(function)
 
     def connect(self, number: int, function: str) -> None:
         """Put a function on a pin. A function is on one pin at most, so this takes it from where it was."""
-        if former := self.carrying(function):
-            former.function = None
-        self[number].function = None if function == UNCONNECTED else function
-        self._record()
+        pin = self[number]
+        self._by_function.pop(pin.function, None)
+        pin.function = None
+        if function != UNCONNECTED:
+            if former := self.carrying(function):
+                self.connect(former.number, UNCONNECTED)
+            pin.function = function
+            self._by_function[function] = pin
+        self._update(pin)
+
+    def listen(self, place: int | str, listener: Callable[[Signal], None]) -> None:
+        """Tell a part of each signal on a pin, or from a function, until the next reset."""
+        self._listeners[place] = listener
+
+    def signal(self, function: str | None) -> Signal:
+        """What a function sends."""
+        return self._signals.get(function)
 
     def put(self, function: str, signal: Signal) -> None:
         """Set what a function sends, to whichever pin it has now or gets later."""
         self._signals[function] = signal
-        self._record()
+        if listener := self._listeners.get(function):
+            listener(signal)
+        if pin := self.carrying(function):
+            self._update(pin)
 
     def read(self, function: str | None) -> int:
         """The level that a GPIO sees: its own output, else what is outside, else its pull."""
@@ -167,8 +189,12 @@ class Pins:
             return pin.outside
         return self.gpios[function].pull
 
-    def _record(self) -> None:
-        for pin in self:
-            signal = self._signals.get(pin.function)
-            if signal != pin.signal:
-                pin.history.append((self._clock.now, signal))
+    def _update(self, pin: Pin) -> None:
+        signal = self._signals.get(pin.function)
+        if signal == pin.signal:
+            return
+        pin.signal = signal
+        if pin.function not in self.unrecorded:
+            pin.history.append((self._clock.now, signal))
+        if listener := self._listeners.get(pin.number):
+            listener(signal)

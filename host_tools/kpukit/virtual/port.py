@@ -8,7 +8,8 @@ from kpukit.virtual.halts import on_host
 
 RECEIVE_BUFFER = 2048
 USUAL_BYTE_TIME = 10 / REPL_BAUD  # a start bit, eight data bits and a stop bit
-_SEND_FIFO = 8
+FIFO_BYTES = 8  # each way
+_RECENT_BYTES = 4096
 
 
 class Port:
@@ -20,6 +21,7 @@ class Port:
 
     Attributes:
         sent: All that the board has written, unless a `listener` takes it.
+        recent: The last few thousand bytes of that, whoever took them.
         listener: Is called with whatever the board writes.
         byte_time: The seconds that a byte takes on the wire.
         capacity: How many received bytes can wait to be read.
@@ -28,6 +30,7 @@ class Port:
     def __init__(self, name: str, on_receive: Callable[[bytes], None] = lambda data: None) -> None:
         self.name = name
         self.sent = bytearray()
+        self.recent = bytearray()
         self.listener: Callable[[bytes], object] | None = None
         self._on_receive = on_receive
         self._drained_at = 0.0
@@ -48,11 +51,13 @@ class Port:
     def queue(self, count: int, now: float) -> float:
         """Put `count` bytes on the wire. Returns how long the writer waits for the last to enter the FIFO."""
         self._drained_at = max(now, self._drained_at) + count * self.byte_time
-        all_in_fifo_at = self._drained_at - _SEND_FIFO * self.byte_time
+        all_in_fifo_at = self._drained_at - FIFO_BYTES * self.byte_time
         return max(0.0, all_in_fifo_at - now)
 
     def write(self, data: bytes) -> None:
         """From the board to the host."""
+        self.recent += data
+        del self.recent[:-_RECENT_BYTES]
         deliver = self.listener or self.sent.extend
         with on_host():
             deliver(data)

@@ -39,7 +39,6 @@ class Recorder:
         self._keep = keep
         self._folder = _SaveFolder(folder) if folder else None
         self._splash: LcdFrame | None = None  # what was drawn before the first picture
-        self._files_before = dict(board.files)
         board.screen.listener = self._on_frame
 
     def finish(self) -> None:
@@ -49,7 +48,7 @@ class Recorder:
         if not self._folder:
             return
         for path, data in self._board.files.items():
-            if data != self._files_before.get(path):
+            if data != self._board.preloaded.get(path):
                 self._folder.write(path.lstrip("/"), data)
         for port in self._board.uarts:
             if port.sent:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from kpukit.device import flashmap
+from kpukit.virtual.board import SimulatedBoard
 from kpukit.virtual.halts import on_host
 from kpukit.virtual.maixpy.arguments import buffer_of, bytes_in, integer, os_error, string
 from kpukit.virtual.maixpy.memory import Heap
@@ -25,25 +26,21 @@ class Filesystem:
     """The board's files. Paths may be relative to `cwd`, and failures raise the board's OSError.
 
     Attributes:
-        files: The contents of each file that was written on the board, by its whole path.
-        has_sd: Whether an SD card is in.
         cwd: The current folder.
-        host_folders: The PC's folder that shows through each mount point.
         made_folders: The folders that a script has made.
     """
 
-    def __init__(self, files: dict[str, bytes], has_sd: bool) -> None:
-        self.files = files
-        self.has_sd = has_sd
+    def __init__(self, board: SimulatedBoard) -> None:
+        self._board = board
+        self.files = board.files
         self.cwd = "/flash"
-        self.host_folders: dict[str, Path] = {}
         self.made_folders: set[str] = set()
-        self._removed: set[str] = set()  # hides the files of `host_folders`
+        self._removed: set[str] = set()  # hides the files of the PC's folders
 
     @property
     def mounts(self) -> list[str]:
         """The mount points that are there now."""
-        return ["/flash", "/sd"] if self.has_sd else ["/flash"]
+        return ["/flash", "/sd"] if self._board.sd else ["/flash"]
 
     def resolve(self, path: object) -> str:
         """The whole path, with no dots and one slash at its start."""
@@ -134,9 +131,9 @@ class Filesystem:
 
     def _host_path(self, path: str) -> Path | None:
         mount = mount_of(path)
-        if mount not in self.host_folders or path in self._removed:
+        if mount not in self._board.folders or path in self._removed:
             return None
-        return self.host_folders[mount] / path.removeprefix(mount).lstrip("/")
+        return self._board.folders[mount] / path.removeprefix(mount).lstrip("/")
 
 
 class File:

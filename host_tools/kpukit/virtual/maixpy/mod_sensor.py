@@ -8,8 +8,7 @@ import numpy as np
 
 from kpukit.core.geometry import Picture, Rect, Size
 from kpukit.device.builds import CAMERA_BYTES_PER_PIXEL
-from kpukit.media.camera import to_frame
-from kpukit.virtual.camera import CAMERA_IDS
+from kpukit.virtual.camera import CAMERA_IDS, FRAME_SECONDS, View
 from kpukit.virtual.halts import Crash
 from kpukit.virtual.maixpy.arguments import integer, integers, os_error, require
 from kpukit.virtual.maixpy.binding import Members, Part, not_simulated, numbered, public, unsimulated
@@ -29,7 +28,6 @@ _SIZES = {
 _QVGA = _SIZES["QVGA"]
 _GC0328_MODES = [_SIZES[name] for name in ("QQVGA", "B240X240", "QVGA", "VGA")]
 _WINDOW_OFFSET_SINCE = (0, 5, 1)
-_FRAME_SECONDS = 1 / 30  # an assumption: both cameras' nominal rate
 _RESET_SECONDS = 0.04
 _TIMEOUT_SECONDS = 0.3
 _DEFAULT_SKIP_SECONDS = 0.3
@@ -149,10 +147,10 @@ class Sensor(Part):
         return True
 
     def set_hmirror(self, enabled: object, /) -> None:
-        self._mirror = self._flips("set_hmirror", enabled)
+        self._mirror = self._flips(enabled)
 
     def set_vflip(self, enabled: object, /) -> None:
-        self._flip = self._flips("set_vflip", enabled)
+        self._flip = self._flips(enabled)
 
     def run(self, enabled: int, /) -> bool:
         self._running = bool(integer(enabled))
@@ -168,7 +166,7 @@ class Sensor(Part):
         """Takes the time, but none of the pictures: each of those is kept for a snapshot."""
         limits = []
         if count is not None:
-            limits.append(integer(count) * _FRAME_SECONDS)
+            limits.append(integer(count) * FRAME_SECONDS)
         if time is not None:
             limits.append(integer(time) / 1000)
         seconds = min(limits, default=_DEFAULT_SKIP_SECONDS)
@@ -203,24 +201,17 @@ class Sensor(Part):
             ai = np.zeros(3 * area, np.uint8)
             self._buffers.append(_FrameBuffer(pixels, ai))
 
-    def _flips(self, call: str, enabled: object) -> bool:
-        """Whether the pictures are flipped after this call."""
+    def _flips(self, enabled: object) -> bool:
         if not self._kind:
             raise ValueError("Sensor control failed!")
-        if not enabled or self._board.camera.upright:
-            return False
-        self._board.note(
-            f"sensor.{call} flips the pictures, for the KPU too. If it is there to undo how the camera is "
-            "mounted, give `upright=True`."
-        )
-        return True
+        return bool(enabled)
 
     def _wait_for_frame(self) -> None:
         """A buffer takes the first frame to start once it is free: from this snapshot, or with two, the last."""
         clock = self._board.clock
         free_since = self._last_snapshot_at if self._buffer_count == 2 else clock.now
-        frame_number = math.ceil(free_since / _FRAME_SECONDS - 1e-6)
-        ready_at = (frame_number + 1) * _FRAME_SECONDS
+        frame_number = math.ceil(free_since / FRAME_SECONDS - 1e-6)
+        ready_at = (frame_number + 1) * FRAME_SECONDS
         clock.spend(max(0.0, ready_at - clock.now))
         self._last_snapshot_at = clock.now
 
@@ -233,17 +224,10 @@ class Sensor(Part):
 
     def _view(self, picture: Picture) -> Picture:
         """The part of a picture that reaches the frame buffer."""
-        mode_width, mode_height = self._mode()
-        frame = to_frame(picture, (mode_width, mode_height))
-        if self._flip:
-            frame = np.flipud(frame)
-        if self._mirror:
-            frame = np.fliplr(frame)
-        x, y, width, height = self._window
-        right, bottom = x + width, y + height
-        if right > mode_width or bottom > mode_height:
+        frame = self._board.see(picture, View(self._mode(), self._window, self._mirror, self._flip))
+        if frame is None:
             raise RuntimeError("Sensor timeout!")
-        return frame[y:bottom, x:right]
+        return frame
 
     def _store(self, rgb: Picture) -> Image:
         self._buffers.reverse()  # two take turns

@@ -1,7 +1,6 @@
 """All that MaixPy keeps on a board, and what its modules need of the chip. It knows nothing of running scripts."""
 
 from collections.abc import Callable, Iterable
-from pathlib import Path
 from types import ModuleType
 from typing import Any
 
@@ -12,10 +11,9 @@ from kpukit.device.builds import BUILDS, GC_HEAP_BYTES
 from kpukit.media.sources import Shot
 from kpukit.virtual.board import SimulatedBoard
 from kpukit.virtual.halts import HARD_RESET
-from kpukit.virtual.maixpy.filesystem import CAPACITY, Filesystem, mount_of
+from kpukit.virtual.maixpy.filesystem import Filesystem
 from kpukit.virtual.maixpy.memory import AddressSpace, Heap
 from kpukit.virtual.maixpy.printing import format_exception
-from kpukit.virtual.pins import CONSOLE_TX
 from kpukit.virtual.port import Port
 
 Version = tuple[int, int, int]
@@ -71,21 +69,17 @@ class BoardState(SimulatedBoard):
     ) -> None:
         if build not in BUILDS:
             raise KpukitError(f"There is no MaixPy build called {build!r}. Choose from: {', '.join(BUILDS)}.")
-        super().__init__(camera, pictures, realtime, reporter)
+        super().__init__(pictures, camera=camera, realtime=realtime, reporter=reporter)
+        self.sd = sd
         self.build = BUILDS[build]
         self.version = version
-        self.filesystem = Filesystem(self.files, sd)
+        self.filesystem = Filesystem(self)
         self.gc_heap_size = GC_HEAP_BYTES
         self.reset_cause = HARD_RESET
         self._running = False  # whether a script is
         if model:
             self.write_flash(flashmap.MODEL_ADDRESS, model)
         self.reset()
-
-    @property
-    def sd(self) -> bool:
-        """Whether an SD card is in."""
-        return self.filesystem.has_sd
 
     def reset(self) -> None:
         """Forget all that RAM and the chip's registers held. It runs neither boot.py nor main.py."""
@@ -99,15 +93,7 @@ class BoardState(SimulatedBoard):
         self.search_path = ["", ".", "/sd", "/flash"] if self.sd else ["", ".", "/flash"]
         self.filesystem.cwd = "/sd" if self.sd else "/flash"
         self.interrupt_character = _CTRL_C
-        self.clock.reset()
-        self.pins.reset()
-        for port in (self.console, *self.uarts):
-            port.reset()
-
-    def mount(self, mount_point: str, folder: Path) -> None:
-        """Let the script read a folder of the PC's as "/flash" or "/sd". The folder is never changed."""
-        self._provide_drive(mount_point)
-        self.filesystem.host_folders[mount_point] = folder
+        self.reset_chip()
 
     def read_flash(self, address: int, length: int) -> bytes:
         """Read flash as the script does: this takes time, and the chip's addresses wrap round."""
@@ -123,14 +109,9 @@ class BoardState(SimulatedBoard):
         self.transmit(self.console, data)
 
     def transmit(self, port: Port, data: bytes) -> None:
-        """Send on whichever pin the port has. The console's usual pin leads to USB, whoever holds it."""
-        pin = self.pins.carrying(f"{port.name}_TX")
-        if pin is None:
-            self.note(f"What {port.name} sends is lost, since {port.name}_TX is on no pin. Map it with fm.register.")
-        elif pin.number == CONSOLE_TX:
-            self.console.write(data)
-        else:
-            port.write(data)
+        """Send on whichever pin the port has."""
+        if destination := self.port_fed_by(port):
+            destination.write(data)
         wait = port.queue(len(data), self.clock.now)
         if self._running:
             self.clock.spend(wait)
@@ -156,20 +137,8 @@ class BoardState(SimulatedBoard):
 
         return self.clock.schedule(protected)
 
-    def _store_file(self, path: str, data: bytes) -> None:
-        path = self.filesystem.resolve(path)
-        self._provide_drive(path)
-        self.files[path] = data
-
-    def _provide_drive(self, path: str) -> None:
-        """See that the drive of a whole path is there, which for /sd means inserting an SD card."""
-        mount_point = mount_of(path)
-        if mount_point not in CAPACITY:
-            raise KpukitError(f"The board has no {path}. Give a path under /flash or /sd.")
-        if mount_point == "/sd":
-            self.filesystem.has_sd = True
-
     def _on_console_input(self, data: bytes) -> None:
+        super()._on_console_input(data)
         # As a list, because the character is -1 when a script has turned it off.
         if self._running and self.interrupt_character in list(data):
             self.interrupt()

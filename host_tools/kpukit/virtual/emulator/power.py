@@ -1,0 +1,83 @@
+"""Powers a simulated board up with a real firmware image, and runs it through its resets."""
+
+import re
+from collections.abc import Callable
+from typing import NoReturn
+
+from kpukit.board.link import CTRL_C
+from kpukit.core.parallel import one_blas_thread
+from kpukit.device.images import FirmwareImage
+from kpukit.virtual.board import SimulatedBoard
+from kpukit.virtual.emulator.calls import Calls
+from kpukit.virtual.emulator.drives import Drives
+from kpukit.virtual.emulator.wiring import Parts
+from kpukit.virtual.halts import HARD_RESET, Crash, HostFailure, Reset, Stopped
+from kpukit.virtual.k210.chip import Chip
+
+_PC_BUFFER_BYTES = 1 << 20  # of what the PC has sent, and the wire has yet to carry
+_LAST_LINES = 8
+_COLOUR_CODE = re.compile(r"\x1b\[[\d;]*m")
+
+
+class Emulator:
+    """A board that runs a real image.
+
+    Args:
+        board: Its flash, files and pins, and all that is outside it.
+        image: What the boot ROM loads.
+    """
+
+    def __init__(self, board: SimulatedBoard, image: FirmwareImage) -> None:
+        self._board = board
+        self._image = image
+
+    def run(self, on_reset: Callable[[Reset], None] = lambda reset: None) -> NoReturn:
+        """Boot, and boot again after each reset.
+
+        Args:
+            on_reset: Is told of each reset, and may raise to end the run.
+
+        Raises:
+            Stopped: If the pictures or the time ran out, or it was asked to stop.
+            Crash: If the firmware crashed, or used what is not modelled. Its text ends with the last output.
+            Exception: Any error of the PC's during the run, such as an unreadable picture.
+        """
+        drives = Drives(self._board)
+        cause = HARD_RESET
+        try:
+            while True:
+                reset = self._run_until_reset(drives, cause)
+                cause = reset.cause
+                on_reset(reset)
+        except Crash as crash:
+            raise Crash(f"{crash}{self._last_output()}") from None
+        except HostFailure as failure:
+            raise failure.error from None
+        finally:
+            drives.read_back()
+
+    def _run_until_reset(self, drives: Drives, cause: int) -> Reset:
+        board = self._board
+        board.reset_chip()
+        for port in (board.console, *board.uarts):
+            port.capacity = _PC_BUFFER_BYTES
+        parts = Parts(board, drives)
+        with Chip(board, parts.wiring, self._image.data, cause) as chip, one_blas_thread():
+            parts.follow(Calls(chip, self._image.data))
+            while True:
+                try:
+                    chip.run()
+                except KeyboardInterrupt:
+                    board.console.feed(CTRL_C)
+                except Reset as reset:
+                    return reset
+                except Stopped:
+                    board.screen.flush()
+                    raise
+
+    def _last_output(self) -> str:
+        text = _COLOUR_CODE.sub("", self._board.console.recent.decode(errors="replace"))
+        lines = [line for line in text.splitlines() if line.strip()][-_LAST_LINES:]
+        if not lines:
+            return "\nIt had printed nothing."
+        return "\nIts last output:\n" + "\n".join(f"  {line}" for line in lines)

@@ -1,0 +1,189 @@
+"""How peripherals are declared, and how they reach the cores, the RAM, the clock, the pins and each other."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from functools import cache, partial
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kpukit.virtual.board import SimulatedBoard
+from kpukit.virtual.halts import Crash
+from kpukit.virtual.k210.core import Core
+from kpukit.virtual.k210.memory import Memory
+from kpukit.virtual.k210.sysctl import Sysctl
+
+Words = NDArray[np.uint32]
+
+_WORD_BYTES = 4
+_WORD_MASK = 0xFFFFFFFF
+# What lies at each address of platform.h that no file here models.
+_UNMODELLED = {
+    0x42000000: "the FFT unit",
+    0x50240000: "the SPI slave",
+    0x50250200: "the microphone array's processor (APU)",
+    0x50420000: "the one-time programmable memory (OTP)",
+    0x50450000: "the AES unit",
+}
+
+
+@dataclass
+class Transfer:
+    """One run of a DMA channel to or from a peripheral.
+
+    Attributes:
+        words: The memory, with a word for each item. The peripheral takes them from here, or puts them here.
+        finish: Is called with the time at which the last word will have moved.
+    """
+
+    words: Words
+    finish: Callable[[float], None]
+
+
+class DmaPort(NamedTuple):
+    """A register that DMA can feed or empty. `request` is its number in the SDK's `sysctl_dma_select_t`."""
+
+    request: int
+    start: Callable[[Transfer], None]
+
+
+class Bus:
+    """All that the peripherals share.
+
+    Attributes:
+        board: The world outside the chip.
+        cores: Both cores.
+        core: The one that is running, or that ran last.
+        run_ends_at: When the present run of instructions is due to end.
+        dma_sinks: The registers that DMA can write, by address.
+        dma_sources: Those that it can read.
+        on_interrupt: Is told the number and the level of an interrupt line. The PLIC sets this.
+    """
+
+    def __init__(self, board: SimulatedBoard, reset_cause: int) -> None:
+        self.board = board
+        self.clock = board.clock
+        self.memory = Memory()
+        self.sysctl = Sysctl(reset_cause)
+        self.cores = [Core(number, self.memory, self.clock) for number in range(2)]
+        self.core = self.cores[0]
+        self.run_ends_at = 0.0
+        self.dma_sinks: dict[int, DmaPort] = {}
+        self.dma_sources: dict[int, DmaPort] = {}
+        self.on_interrupt: Callable[[int, bool], None] = lambda source, level: None
+        self._readers: dict[int, Callable[[], int]] = {}
+        self._writers: dict[int, Callable[[int], None]] = {}
+        self._names = dict(_UNMODELLED)
+
+    def attach(self, address: int, read: Callable[[], int], write: Callable[[int], None]) -> None:
+        """Put a register of 32 bits at an address."""
+        self._readers[address] = read
+        self._writers[address] = write
+
+    def name_block(self, base: int, name: str) -> None:
+        """Say whose registers start at `base`, for the message about one that is missing."""
+        self._names[base] = name
+
+    def read(self, address: int, size: int) -> int:
+        """A core's load from a register."""
+        self.core.update_clock()
+        if reader := self._readers.get(address):
+            return reader()
+        word_address, shift = self._word_of(address, "read")
+        return self._readers[word_address]() >> shift
+
+    def write(self, address: int, size: int, value: int) -> None:
+        """A core's store to a register."""
+        self.core.update_clock()
+        self.core.register_poll.forget()
+        if size == _WORD_BYTES and (writer := self._writers.get(address)):
+            writer(value & _WORD_MASK)
+            return
+        word_address, shift = self._word_of(address, "wrote")
+        mask = ((1 << 8 * size) - 1) << shift
+        kept = self._readers[word_address]() & ~mask
+        self._writers[word_address](kept | value << shift & mask)
+
+    def not_modelled(self, address: int, verb: str) -> Crash:
+        """The halt for a use of an address that has no register here."""
+        base = max((base for base in self._names if base <= address), default=0)
+        owner = self._names.get(base, "the chip")
+        return Crash(
+            f"The firmware {verb} register {address - base:#x} of {owner}, at {address:#x}, "
+            "which the emulator does not model. Try this part of the script on a board."
+        )
+
+    def _word_of(self, address: int, verb: str) -> tuple[int, int]:
+        """The register that holds a byte, and the byte's lowest bit in it."""
+        byte = address % _WORD_BYTES
+        if address - byte not in self._readers:
+            raise self.not_modelled(address, verb)
+        return address - byte, 8 * byte
+
+
+class _Register(int):
+    """A register's value at reset, with its place."""
+
+    offset: int
+    words: int
+
+
+def register(offset: int, reset: int = 0, words: int = 1) -> int:
+    """Declare a register of a `Peripheral`. With `words=2` it has 64 bits, of which the high half is only stored."""
+    declared = _Register(reset)
+    declared.offset = offset
+    declared.words = words
+    return declared
+
+
+class Peripheral:
+    """A block of registers, each declared in the class as `name = register(offset)`.
+
+    A write stores the value in the attribute and then calls `write_NAME(value)`, if there is one. A read gives what
+    `read_NAME()` returns, or else the attribute.
+    """
+
+    def __init__(self, bus: Bus, name: str, base: int) -> None:
+        self.bus = bus
+        self.name = name
+        self.base = base
+        self.clock = bus.clock
+        bus.name_block(base, name)
+        for register_name, declared in _registers_of(type(self)):
+            setattr(self, register_name, int(declared))
+            self._attach(register_name, base + declared.offset)
+            for word in range(1, declared.words):
+                setattr(self, f"{register_name}[{word}]", 0)
+                self._attach(f"{register_name}[{word}]", base + declared.offset + _WORD_BYTES * word)
+
+    def at(self, when: float, callback: Callable[[], object], purpose: str = "") -> None:
+        """Have `callback` called at a time, in place of any call that this block has booked for that purpose."""
+        self.clock.set_alarm(self.name + purpose, when - self.clock.now, callback)
+        if when < self.bus.run_ends_at:
+            self.bus.core.engine.pause()
+
+    def cancel(self, purpose: str = "") -> None:
+        """Drop what `at` booked."""
+        self.clock.cancel_alarm(self.name + purpose)
+
+    def polled(self, answer: Hashable, changes_at: float | None = None) -> None:
+        """Say that a read has given an answer on which a driver may wait, so that the core can sleep meanwhile."""
+        self.bus.core.polls((self.name, answer), changes_at)
+
+    def _attach(self, name: str, address: int) -> None:
+        values = vars(self)
+        on_write = getattr(self, f"write_{name}", None)
+
+        def store_and_act(value: int) -> None:
+            values[name] = value
+            on_write(value)  # type: ignore[misc]
+
+        read = getattr(self, f"read_{name}", None) or partial(values.get, name)
+        self.bus.attach(address, read, store_and_act if on_write else partial(values.__setitem__, name))  # type: ignore[arg-type]
+
+
+@cache
+def _registers_of(block: type) -> list[tuple[str, _Register]]:
+    members = [(name, getattr(block, name)) for name in dir(block)]
+    return [(name, member) for name, member in members if isinstance(member, _Register)]

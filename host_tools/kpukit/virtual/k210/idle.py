@@ -1,0 +1,157 @@
+"""Finds where a core only waits, so that the wait costs the PC nothing.
+
+The firmware never sleeps. It spins on a flag, polls a register or the cycle counter, or counts down in a loop of nops.
+"""
+
+from collections.abc import Callable, Hashable
+
+from kpukit.virtual.k210.engine import PC, WORD_MASK, Engine
+from kpukit.virtual.k210.instructions import RA, SP, countdown_loops, memory_access
+from kpukit.virtual.k210.memory import Memory
+
+Watched = list[tuple[memoryview, bytes]]  # parts of RAM, and what each holds now
+
+_LONGEST_SPIN = 600  # instructions; FreeRTOS's idle task and MicroPython's prompt are well under this
+_REMEMBERED_STATES = 2 * _LONGEST_SPIN
+_COUNTDOWNS = countdown_loops()
+_COUNTDOWN_BYTES, _COUNTDOWN_INSTRUCTIONS = 6, 3
+
+_POLL_GAP = 6000  # instructions: a turn of FreeRTOS's `sleep_ms` takes most of these
+_TIGHT_GAP = 100
+_POLLS_BEFORE_A_NAP = 4
+_SHORT_WAIT_SHARE, _LONGEST_SHORT_NAP = 1 / 16, 0.001
+_LONG_WAIT_SHARE = 1 / 100
+
+
+class SpinFinder:
+    """Proves that a core is in a loop which only an interrupt, or a change to RAM, can end.
+
+    The proof is one turn, stepped through, that leaves the registers and all the memory that it touched as they were.
+    A turn is stepped through when two runs have ended in the same state, or one ends in a loop that is known.
+
+    Attributes:
+        addresses: Of every instruction in the loops found so far.
+    """
+
+    def __init__(self, engine: Engine, memory: Memory, step: Callable[[], bool]) -> None:
+        """`step` runs one instruction, and gives False if the core then has something else to do."""
+        self._engine = engine
+        self._memory = memory
+        self._step = step
+        self._states: set[tuple[int, ...]] = set()
+        self._loops: dict[tuple[int, int, int], set[int]] = {}  # each loop's addresses, by every place in it
+        self.addresses: set[int] = set()
+
+    def find(self, registers: list[int]) -> Watched | None:
+        """The memory on which the core spins, given its registers at the end of a run. None if it is at work."""
+        known_loop = self._loops.get(_place(registers))
+        if known_loop:
+            watched = self._step_through(registers, known_loop)
+            if watched is not None:
+                return watched
+            registers = self._engine.registers()
+        state = tuple(registers)
+        if state in self._states:
+            self._states.clear()
+            return self._step_through(registers, None)
+        if len(self._states) == _REMEMBERED_STATES:
+            self._states.clear()
+        self._states.add(state)
+        return None
+
+    def _step_through(self, first: list[int], within: set[int] | None) -> Watched | None:
+        touched: dict[tuple[int, int], tuple[memoryview, bytes]] = {}
+        places = []
+        registers = first
+        for _ in range(_LONGEST_SPIN):
+            if within and registers[PC] not in within:
+                return None
+            places.append(_place(registers))
+            access = memory_access(self._memory.integer(registers[PC], 4))
+            if access:
+                address = (registers[access.base] + access.offset) & WORD_MASK
+                view = self._memory.find(address, access.size)
+                if view is None:
+                    return None
+                touched.setdefault((address, access.size), (view, view.tobytes()))
+            if not self._step():
+                return None
+            registers = self._engine.registers()
+            if registers[PC] == first[PC] and within and registers != first:
+                return None
+            if registers == first:
+                return self._accept(places, list(touched.values()))
+        return None
+
+    def _accept(self, places: list[tuple[int, int, int]], watched: Watched) -> Watched | None:
+        if has_changed(watched):
+            return None
+        addresses = {address for address, _, _ in places}
+        self.addresses |= addresses
+        self._loops |= dict.fromkeys(places, addresses)
+        return watched
+
+
+class Poll:
+    """Notices that a core keeps asking one question, and says how long it may nap before it asks again.
+
+    A nap is a small share of the wait so far. So a delay comes out at most 1/16 too long, and a long one 1/100.
+    """
+
+    def __init__(self) -> None:
+        self._question: Hashable = None
+        self._began = 0.0
+        self._repeats = 0
+        self._last_instruction = 0
+
+    def forget(self) -> None:
+        """The core has done something other than ask."""
+        self._question = None
+
+    def nap(self, question: Hashable, instruction: int, now: float, changes_at: float | None = None) -> float:
+        """Record that the core has asked, and give the seconds for which it may sleep.
+
+        Args:
+            question: What it asked.
+            instruction: How many instructions it has run in all.
+            now: The time.
+            changes_at: When the answer will change, if that is known.
+        """
+        gap = instruction - self._last_instruction
+        self._last_instruction = instruction
+        if question != self._question or gap > _POLL_GAP:
+            self._question = question
+            self._began = now
+            self._repeats = 0
+            return 0.0
+        self._repeats += 1
+        if changes_at is not None:
+            return changes_at - now if gap < _TIGHT_GAP else 0.0
+        if self._repeats < _POLLS_BEFORE_A_NAP:
+            return 0.0
+        waited = now - self._began
+        return max(min(waited * _SHORT_WAIT_SHARE, _LONGEST_SHORT_NAP), waited * _LONG_WAIT_SHARE)
+
+
+def has_changed(watched: Watched) -> bool:
+    """Whether any of these parts of RAM now holds something else."""
+    for view, content in watched:  # noqa: SIM110  (`any` takes three times as long, and this runs between all runs)
+        if view != content:
+            return True
+    return False
+
+
+def skip_countdown(engine: Engine, memory: Memory, registers: list[int]) -> int:
+    """If the core is counting down in a loop of nops, take it to the last turn. Returns the instructions saved."""
+    for behind in range(0, _COUNTDOWN_BYTES, 2):
+        code = memory.find(registers[PC] - behind, _COUNTDOWN_BYTES)
+        counter = _COUNTDOWNS.get(code.tobytes()) if code else None
+        if counter and 1 < registers[counter] < 1 << 31:
+            engine.set(counter, 1)
+            return (registers[counter] - 1) * _COUNTDOWN_INSTRUCTIONS
+    return 0
+
+
+def _place(registers: list[int]) -> tuple[int, int, int]:
+    """Where a core is, and from where it was called."""
+    return registers[PC], registers[RA], registers[SP]

@@ -1,7 +1,7 @@
 """Lets the emulator see a script call one of the firmware's functions, in any MicroPython 1.11 image.
 
-From the registers alone, `sensor.snapshot()` cannot be told from `skip_frames()`, nor drawn text from other pixels. So
-the function is looked up by its name, in MicroPython's own tables, and its pointer there is turned to a trap that
+From the registers alone, `sensor.snapshot()` cannot be told from `skip_frames()`, nor drawn text from other pixels, nor
+a script that looks at the time as it works from a driver that only waits. So the function is looked up by its name, in MicroPython's own tables, and its pointer there is turned to a trap that
 passes the call on. The firmware's code is not changed. The layouts are those of py/qstr.h and py/obj.h.
 """
 
@@ -20,7 +20,6 @@ _WORD = 8
 _TAG_BITS, _QSTR_TAG = 2, 0b10  # an object's low bits say what it is; a small integer has the lowest set
 _POOL_HEADER_WORDS = 4  # the pool before, how many names those hold, its room, and its length
 _HASH_SIZES = (1, 2)  # before a name come its hash, and a byte of length
-_SIGNATURE_WORD, _FUNCTION_WORD = 1, 2  # of an mp_obj_fun_builtin_var_t
 _MAX_SIGNATURE = 1 << 24
 _LENGTH_WORD, _DATA_WORD = 2, 3  # of an mp_obj_str_t
 _LONGEST_TEXT = 4096
@@ -42,18 +41,19 @@ class Calls:
     def watch(
         self, name: str, on_call: Callable[[list[int]], None], on_return: Callable[[], None] | None = None
     ) -> None:
-        """Watch every built-in of that name which takes a varying number of arguments.
+        """Watch every built-in of that name.
 
         Args:
             name: Its name in Python.
-            on_call: Is given the positional arguments, as MicroPython's objects.
+            on_call: Is given the positional arguments, as MicroPython's objects, if it takes a varying number.
             on_return: Is called when it returns, which it does not if it raises.
         """
         callers: dict[int, int] = {}  # the return address of each call under way, by its stack pointer
 
-        def enter(function: int, core: Core) -> None:
+        def enter(function: int, is_variadic: bool, core: Core) -> None:
             engine = core.engine
-            count, first = engine.get(A0), engine.get(A1)
+            count = engine.get(A0) if is_variadic else 0
+            first = engine.get(A1)
             on_call([self._memory.integer(first + _WORD * index) for index in range(count)])
             if on_return:
                 callers[engine.get(SP)] = engine.get(RA)
@@ -66,9 +66,9 @@ class Calls:
             core.engine.set(PC, callers.pop(core.engine.get(SP)))
 
         return_trap = self._chip.add_trap(leave)
-        for index in self._function_pointers(name):
+        for index, is_variadic in self._function_pointers(name).items():
             function = int(self._ram_words[index])
-            self._ram_words[index] = self._chip.add_trap(partial(enter, function))
+            self._ram_words[index] = self._chip.add_trap(partial(enter, function, is_variadic))
 
     def text(self, value: int) -> str | None:
         """What an object says, if it is a string."""
@@ -82,17 +82,18 @@ class Calls:
         data = self._memory.find(start, length) if length < _LONGEST_TEXT else None
         return None if data is None else data.tobytes().decode(errors="replace")
 
-    def _function_pointers(self, name: str) -> set[int]:
-        """Where in RAM, in words, each function of that name has the pointer to its code."""
+    def _function_pointers(self, name: str) -> dict[int, bool]:
+        """Where in RAM, in words, each function of that name has the pointer to its code, and if it is variadic."""
         number = self._number_of(name)
         if number is None:
-            return set()
-        pointers = set()
+            return {}
+        pointers = {}
         for entry in np.flatnonzero(self._image_words[:-1] == number << _TAG_BITS | _QSTR_TAG):
             function = int(self._image_words[entry + 1])
-            is_variadic = self._word(function, _SIGNATURE_WORD) < _MAX_SIGNATURE
-            if self._is_in_image(function) and is_variadic and self._is_in_image(self._word(function, _FUNCTION_WORD)):
-                pointers.add((function - RAM_BASE) // _WORD + _FUNCTION_WORD)
+            is_variadic = self._word(function, 1) < _MAX_SIGNATURE
+            place = 2 if is_variadic else 1  # after the type, and the signature if it has one
+            if self._is_in_image(function) and self._is_in_image(self._word(function, place)):
+                pointers[(function - RAM_BASE) // _WORD + place] = is_variadic
         return pointers
 
     def _number_of(self, name: str) -> int | None:

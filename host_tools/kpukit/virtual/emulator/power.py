@@ -15,6 +15,7 @@ from kpukit.virtual.halts import HARD_RESET, Crash, HostFailure, Reset, Stopped
 from kpukit.virtual.k210.chip import Chip
 
 _PC_BUFFER_BYTES = 1 << 20  # of what the PC has sent, and the wire has yet to carry
+_CLOCKS = ("ticks_ms", "ticks_us", "ticks_cpu")
 _LAST_LINES = 8
 _COLOUR_CODE = re.compile(r"\x1b\[[\d;]*m")
 
@@ -63,7 +64,10 @@ class Emulator:
             port.capacity = _PC_BUFFER_BYTES
         parts = Parts(board, drives)
         with Chip(board, parts.wiring, self._image.data, cause) as chip, one_blas_thread():
-            parts.follow(Calls(chip, self._image.data))
+            calls = Calls(chip, self._image.data)
+            parts.follow(calls)
+            for name in _CLOCKS:  # a script's loop may do work between these, so it is never slept through
+                calls.watch(name, lambda arguments: chip.cores[0].clock_poll.forget())
             while True:
                 try:
                     chip.run()

@@ -17,6 +17,7 @@ from kpukit.virtual.k210.engine import EXECUTE, PAGE_BYTES, PC, READ, WRITE
 from kpukit.virtual.k210.gpio import Fpioa, Gpio, Gpiohs
 from kpukit.virtual.k210.i2c import I2c, I2cDevice
 from kpukit.virtual.k210.i2s import I2s
+from kpukit.virtual.k210.instructions import WFI
 from kpukit.virtual.k210.interrupts import Clint, Plic
 from kpukit.virtual.k210.kpu import Kpu
 from kpukit.virtual.k210.memory import RAM_BASE, UNCACHED_BASE
@@ -36,7 +37,7 @@ _REGISTERS = (
     range(0x50000000, SYSCTL_BASE),
     range(SYSCTL_BASE + PAGE_BYTES, 0x55000000),
 )
-_TRAP_PAGE = 0x70000000  # where the chip has nothing, and the emulator has illegal instructions
+_TRAP_PAGE = 0x70000000  # where the chip has nothing, and the emulator has instructions that come to Python
 _TURN = 40_000  # instructions. A core may learn of the other's write this much later than on the chip.
 _LONGEST_SLEEP_SECONDS = 0.005  # between looks at what the PC has sent
 
@@ -172,9 +173,9 @@ class Chip:
 
     def _map(self, core: Core) -> None:
         engine = core.engine
-        nothing = memoryview(bytearray(PAGE_BYTES))
-        engine.map_memory(0, nothing, READ)  # the firmware reads through null pointers at boot, and in `kpu.forward`
-        engine.map_memory(_TRAP_PAGE, nothing, READ | EXECUTE)
+        # The firmware reads through null pointers at boot, and in `kpu.forward`.
+        engine.map_memory(0, memoryview(bytearray(PAGE_BYTES)), READ)
+        engine.map_memory(_TRAP_PAGE, memoryview(bytearray(WFI.to_bytes(4, "little") * (PAGE_BYTES // 4))), READ | EXECUTE)
         engine.map_memory(RAM_BASE, self.memory.ram, READ | WRITE | EXECUTE)
         engine.map_memory(UNCACHED_BASE, self.memory.ram, READ | WRITE)
         engine.map_memory(SYSCTL_BASE, self._bus.sysctl.page, READ | WRITE)

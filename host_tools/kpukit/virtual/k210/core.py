@@ -7,7 +7,7 @@ from enum import IntEnum
 from kpukit.virtual.clock import Clock
 from kpukit.virtual.halts import Crash
 from kpukit.virtual.k210.engine import PAGE_BYTES, PC, WORD_MASK, BadAccess, Engine
-from kpukit.virtual.k210.idle import Poll, SpinFinder, Watched, has_changed, skip_countdown
+from kpukit.virtual.k210.idle import CLOCK_POLL_GAP, REGISTER_POLL_GAP, Poll, SpinFinder, Watched, has_changed, skip_countdown
 from kpukit.virtual.k210.instructions import MRET, RA, SP, WFI, CsrAccess, csr_access
 from kpukit.virtual.k210.memory import RAM_BASE, Memory
 
@@ -53,6 +53,7 @@ class Core:
         wakes_at: It sleeps until this time, or until an interrupt, or until the memory that it spins on changes.
         instructions: How many it has run in all, less those that it slept through.
         register_poll: Watches how it reads the peripherals.
+        clock_poll: Watches how it reads the cycle counter.
     """
 
     def __init__(self, number: int, memory: Memory, clock: Clock) -> None:
@@ -62,13 +63,13 @@ class Core:
         self.traps: dict[int, Callable[[Core], None]] = {}
         self.wakes_at = 0.0
         self.instructions = 0
-        self.register_poll = Poll()
+        self.register_poll = Poll(REGISTER_POLL_GAP)
+        self.clock_poll = Poll(CLOCK_POLL_GAP)
         self._memory = memory
         self._clock = clock
         self._csrs = dict.fromkeys(map(int, Csr), 0) | {int(Csr.MHARTID): number}
         self._decoded: dict[int, CsrAccess] = {}
         self._spins = SpinFinder(self.engine, memory, self._step)
-        self._clock_poll = Poll()
         self._watched: Watched = []
         self._waits_for_interrupt = False
         self._next_run = math.inf  # the most instructions to run before the next look at what it does
@@ -233,7 +234,7 @@ class Core:
         if csr in _COUNTERS:
             value = self.cycle
             self.update_clock()
-            self._nap(self._clock_poll, (address, engine.get(RA), engine.get(SP)))
+            self._nap(self.clock_poll, (address, engine.get(RA), engine.get(SP)))
         else:
             value = self._csrs[csr]
         if operation and csr != _PENDING:  # whose bits only the CLINT and the PLIC can change

@@ -3,6 +3,7 @@
 The firmware never sleeps. It spins on a flag, polls a register or the cycle counter, or counts down in a loop of nops.
 """
 
+from bisect import bisect
 from collections.abc import Callable, Hashable
 
 from kpukit.virtual.k210.engine import PC, WORD_MASK, Engine
@@ -16,10 +17,11 @@ _REMEMBERED_STATES = 2 * _LONGEST_SPIN
 _COUNTDOWNS = countdown_loops()
 _COUNTDOWN_BYTES, _COUNTDOWN_INSTRUCTIONS = 6, 3
 
-_POLL_GAP = 6000  # instructions: a turn of FreeRTOS's `sleep_ms` takes most of these
-_TIGHT_GAP = 100
-_POLLS_BEFORE_A_NAP = 4
-_SHORT_WAIT_SHARE, _LONGEST_SHORT_NAP = 1 / 16, 0.001
+CLOCK_POLL_GAP = 6000  # instructions between two looks at the clock: a turn of FreeRTOS's `sleep_ms` takes most of these
+REGISTER_POLL_GAP = 300  # which a driver's loop stays under, and a script's does not
+_POLLS_BEFORE_A_NAP = 2
+# A nap ends when the wait reaches the next of these, since most delays are one of them.
+_ROUND_WAITS = [micro / 1e6 for micro in (1, 2, 5, 10, 20, 50, *range(100, 3000, 100), *range(3000, 100_001, 1000))]
 _LONG_WAIT_SHARE = 1 / 100
 
 
@@ -95,10 +97,14 @@ class SpinFinder:
 class Poll:
     """Notices that a core keeps asking one question, and says how long it may nap before it asks again.
 
-    A nap is a small share of the wait so far. So a delay comes out at most 1/16 too long, and a long one 1/100.
+    A delay comes out at most 0.1 ms too long if it is under 3 ms, 1 ms if it is under 0.1 s, and otherwise 1%.
+
+    Args:
+        longest_gap: The most instructions between two questions of one wait.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, longest_gap: int) -> None:
+        self._longest_gap = longest_gap
         self._question: Hashable = None
         self._began = 0.0
         self._repeats = 0
@@ -119,18 +125,19 @@ class Poll:
         """
         gap = instruction - self._last_instruction
         self._last_instruction = instruction
-        if question != self._question or gap > _POLL_GAP:
+        if question != self._question or gap > self._longest_gap:
             self._question = question
             self._began = now
             self._repeats = 0
             return 0.0
         self._repeats += 1
         if changes_at is not None:
-            return changes_at - now if gap < _TIGHT_GAP else 0.0
+            return changes_at - now
         if self._repeats < _POLLS_BEFORE_A_NAP:
             return 0.0
         waited = now - self._began
-        return max(min(waited * _SHORT_WAIT_SHARE, _LONGEST_SHORT_NAP), waited * _LONG_WAIT_SHARE)
+        index = bisect(_ROUND_WAITS, waited)
+        return _ROUND_WAITS[index] - waited if index < len(_ROUND_WAITS) else waited * _LONG_WAIT_SHARE
 
 
 def has_changed(watched: Watched) -> bool:

@@ -52,7 +52,7 @@ def test_an_image_of_real_size_is_copied_and_the_board_goes_on_with_its_script(r
     board = Board()  # not at its own pace, which would take 40 seconds
     board.store("/flash/main.py", script)
     board.write_flash(0, as_stored(image))
-    with VirtualBoard(board, list, has_maixpy=False) as virtual:
+    with VirtualBoard(board, list, None) as virtual:
         before = bytes(virtual.board.flash)
         saved = json.loads(run_cli("get-firmware", "--port", virtual.port, "--json").stdout)
         link = Link(virtual.port)

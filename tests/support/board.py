@@ -7,7 +7,7 @@ from kpukit.device.bundle import main_py
 from kpukit.device.flashmap import MODEL_ADDRESS, SECTOR
 from kpukit.device.models import read_model
 from kpukit.virtual.faults import InjectedFault
-from kpukit.virtual.maixduino import VirtualBoard
+from kpukit.virtual.maixduino import VirtualBoard, maixpy_image
 from kpukit.virtual.maixpy.board import Board
 from support.models import squares
 
@@ -18,13 +18,17 @@ USER_FILES = {
 SD_FILES = {"/sd/main.py": b"print('on my SD card')\n", "/sd/model.kmodel": b"my other model"}
 
 
-def virtual_board(pictures=None, faults=(), files=None, has_maixpy=True, **options):
-    """A board to use in a `with`. `faults` are written as for --fault, and `options` are those of `Board`."""
+def virtual_board(pictures=None, faults=(), files=None, has_maixpy=True, firmware=None, **options):
+    """A board to use in a `with`. `faults` are written as for --fault, and `options` are those of `Board`.
+
+    `firmware` is the path of a real image, to run in place of the mock.
+    """
     board = Board(realtime=True, **options)
     for path, content in (files or {}).items():
         board.store(path, content)
     pictures = pictures or [squares(("red", 32, 48))]
-    return VirtualBoard(board, lambda: pictures, faults=map(InjectedFault.parse, faults), has_maixpy=has_maixpy)
+    image = firmware.read_bytes() if firmware else maixpy_image(board.version)
+    return VirtualBoard(board, lambda: pictures, image if has_maixpy else None, faults=map(InjectedFault.parse, faults))
 
 
 class Notes(Reporter):

@@ -12,14 +12,13 @@ from kpukit.core.errors import KpukitError
 from kpukit.core.progress import SILENT, Reporter, counted
 from kpukit.device.bundle import SCRIPT_NAME, main_py
 from kpukit.device.edits import GivenSettings
-from kpukit.device.images import read_image
 from kpukit.device.settings import Settings
 from kpukit.media.sources import CameraSource, Shot, camera_shots
 from kpukit.virtual.board import SimulatedBoard
 from kpukit.virtual.camera import fill_if_blank
 from kpukit.virtual.failures import explain_failure, explain_no_picture
 from kpukit.virtual.halts import ASKED_TO_STOP, ScriptEnd, time_up
-from kpukit.virtual.installing import BoardModels, insert_sd, install_model, install_script, name_pins
+from kpukit.virtual.installing import BoardModels, emulated_image, insert_sd, install_model, install_script, name_pins
 from kpukit.virtual.maixpy.board import Board
 from kpukit.virtual.maixpy.boot import boot
 from kpukit.virtual.pins import Pin
@@ -200,11 +199,9 @@ def _make_board(
     if firmware is None:
         mock = Board(build=build, camera=camera, realtime=realtime, reporter=reporter)
         return mock, partial(boot, mock)
+    image = emulated_image(firmware, reporter)
     from kpukit.virtual.emulator.script import run_script
 
-    image = read_image(firmware, reporter)
-    if image.family is None:
-        raise KpukitError(f"{image.name} is not MaixPy or CanMV, so it runs no script. Give another `firmware`.")
     board = SimulatedBoard(camera=camera, realtime=realtime, reporter=reporter)
     return board, partial(run_script, board, image)
 

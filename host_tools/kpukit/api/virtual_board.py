@@ -13,8 +13,8 @@ from kpukit.core.progress import SILENT, Reporter
 from kpukit.device.bundle import main_py
 from kpukit.media.sources import CameraSource, Shot, camera_shots
 from kpukit.virtual.faults import InjectedFault
-from kpukit.virtual.installing import BoardModel, insert_sd, model_file
-from kpukit.virtual.maixduino import VirtualBoard, parse_version
+from kpukit.virtual.installing import BoardModel, emulated_image, insert_sd, model_file, name_pins
+from kpukit.virtual.maixduino import VirtualBoard, maixpy_image, parse_version
 from kpukit.virtual.maixpy.board import Board
 from kpukit.virtual.maixpy.state import LATEST_VERSION
 
@@ -25,8 +25,10 @@ def virtual_board(
     *,
     model: BoardModel | None = None,
     sd: str | Path | None = None,
+    firmware: str | Path | None = None,
     maixpy: str | None = "0.6.3",
     build: str = "standard",
+    pin_names: bool = False,
     camera: str | None = "gc0328",
     faults: str | Iterable[str] = (),
     tcp_port: int = 0,
@@ -43,8 +45,11 @@ def virtual_board(
             a Pillow image, or a list of these. With None it sees black.
         model: Start with this model already deployed.
         sd: Insert an SD card with this folder's files. The folder itself is never changed.
-        maixpy: The version of MaixPy in its flash, or None for a board that has no MaixPy.
-        build: The MaixPy build, which sets the free memory.
+        firmware: A real MaixPy or CanMV image for its flash, which runs on an emulated K210. It is a file, or the
+            name of one of Sipeed's builds to download. This needs `kpukit[emulator]`. With None, the mock runs.
+        maixpy: The version of MaixPy that the mock stands for, or None for a board whose flash is blank.
+        build: The MaixPy build that the mock stands for, which sets the free memory.
+        pin_names: Give the board a /flash/config.json with the Maixduino's names for `board_info`.
         camera: "gc0328", "ov2640", or None for a camera that is unplugged.
         faults: Things to make go wrong, such as "write-checksum:2". `kpukit virtual-board --help` lists them.
         tcp_port: The TCP port of its socket:// address. With 0 it is any free one.
@@ -78,7 +83,12 @@ def virtual_board(
         board.store("/flash/main.py", main_py().encode())
     if sd is not None:
         insert_sd(board, Path(sd))
-    virtual = VirtualBoard(board, pictures, faults=planned_faults, has_maixpy=maixpy is not None, tcp_port=tcp_port)
+    if pin_names:
+        name_pins(board)
+    image = None if maixpy is None else maixpy_image(version)
+    if firmware is not None:
+        image = emulated_image(firmware, reporter).data
+    virtual = VirtualBoard(board, pictures, image, faults=planned_faults, tcp_port=tcp_port)
     try:
         with virtual:
             yield virtual

@@ -30,7 +30,7 @@ _firmware_option = click.option(
 _build_option = click.option(
     "--build", default="standard", show_default=True, help="The MaixPy build whose free memory the mock has."
 )
-_pin_names_option = click.option("--pin-names", is_flag=True, help="Give board_info the Maixduino's names for its pins.")
+_pin_names_option = click.option("--pin-names", is_flag=True, help="Give board_info the Maixduino's pin names.")
 
 
 @click.command("simulate")

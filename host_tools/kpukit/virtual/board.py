@@ -107,6 +107,17 @@ class SimulatedBoard:
             )
         self.flash[address:end] = data
 
+    def files_on(self, drive: str) -> dict[str, bytes]:
+        """Those of `files` that are on "/flash" or "/sd", by their paths below it."""
+        prefix = f"{drive}/"
+        return {path.removeprefix(prefix): data for path, data in self.files.items() if path.startswith(prefix)}
+
+    def replace_files(self, drive: str, files: dict[str, bytes]) -> None:
+        """Make `files_on(drive)` give these."""
+        for name in self.files_on(drive).keys() - files.keys():
+            del self.files[f"{drive}/{name}"]
+        self.files.update({f"{drive}/{name}": data for name, data in files.items()})
+
     def mount(self, mount_point: str, folder: Path) -> None:
         """Let the script read a folder of the PC's as "/flash" or "/sd". The folder is never changed."""
         self._provide_drive(mount_point)

@@ -21,10 +21,12 @@ class Clock:
 
     Attributes:
         now: Seconds since the board was made. A reset does not change it.
+        next_alarm_time: No alarm is due before this.
     """
 
     def __init__(self, realtime: bool = False) -> None:
         self.now = 0.0
+        self.next_alarm_time = math.inf
         self._booted_at = 0.0
         self._realtime = realtime
         self._wall_origin = time.monotonic()
@@ -45,12 +47,6 @@ class Clock:
         """Whether a halt is waiting for the script's next step."""
         return isinstance(self._pending, Halt)
 
-    @property
-    def next_alarm_time(self) -> float:
-        """When the next alarm is due, or infinity."""
-        times = list(self._alarm_times.values())  # a copy, as another thread may set one
-        return min(times, default=math.inf)
-
     def at(self, seconds: float, callback: Callable[[], object]) -> None:
         """Have the world outside do something, such as press a button, when `now` reaches `seconds`."""
         self.set_alarm(object(), seconds - self.now, on_host()(callback))
@@ -59,6 +55,7 @@ class Clock:
         """Replace the one alarm of `owner`. Parts of the chip go by a name, and lose their alarm at a reset."""
         self._alarms[owner] = callback
         self._alarm_times[owner] = self.now + delay
+        self.next_alarm_time = min(self.next_alarm_time, self.now + delay)
         self._due = 0.0
 
     def cancel_alarm(self, owner: object) -> None:
@@ -113,9 +110,7 @@ class Clock:
     def advance_to(self, end: float) -> None:
         """Move on to a time, and ring each alarm that falls due on the way."""
         while self.next_alarm_time <= end:
-            earliest = min(self._alarm_times, key=self._alarm_times.__getitem__)
-            self.now = max(self.now, self._alarm_times.pop(earliest))
-            self._alarms.pop(earliest)()
+            self._ring_earliest(end)
         self.now = end
         if self._realtime:
             self._pace()
@@ -128,6 +123,14 @@ class Clock:
             wake_at = min(end, self._due)
             self.now = max(self.now, wake_at)
             self._attend()
+
+    def _ring_earliest(self, end: float) -> None:
+        times = dict(self._alarm_times)  # a copy, as another thread may set one
+        earliest = min(times, key=times.__getitem__, default=None)
+        self.next_alarm_time = times.get(earliest, math.inf)
+        if self.next_alarm_time <= end:
+            self.now = max(self.now, self._alarm_times.pop(earliest))
+            self._alarms.pop(earliest)()
 
     def _attend(self) -> None:
         """Ring the alarms that are due, then raise what was thrown, or else run the script's callbacks."""

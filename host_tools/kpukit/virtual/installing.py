@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from importlib.util import find_spec
 from pathlib import Path
 
 from kpukit.core.card import Card
@@ -10,6 +11,7 @@ from kpukit.core.progress import Reporter
 from kpukit.device import kfpkg
 from kpukit.device.edits import MAX_SCRIPT_BYTES, GivenSettings, settings_for
 from kpukit.device.flashmap import MODEL_ADDRESS
+from kpukit.device.images import FirmwareImage, read_image
 from kpukit.device.models import read_model
 from kpukit.device.settings import Settings
 from kpukit.inference.model import Model
@@ -81,6 +83,20 @@ def insert_sd(board: SimulatedBoard, folder: Path) -> None:
     if not folder.is_dir():
         raise KpukitError(f"{folder} is not a folder. Give the folder whose files would be on the SD card.")
     board.mount("/sd", folder)
+
+
+def emulated_image(firmware: str | Path, reporter: Reporter) -> FirmwareImage:
+    """The image that the emulator is to run.
+
+    Raises:
+        KpukitError: If the emulator is not installed, or `firmware` is no MaixPy or CanMV image.
+    """
+    if not find_spec("unicorn"):
+        raise KpukitError('Real firmware needs the emulator, which is missing. Type: pip install "kpukit[emulator]"')
+    image = read_image(firmware, reporter)
+    if not image.has_sdk_mark or image.family is None:
+        raise KpukitError(f"{image.name} is not MaixPy or CanMV, so it runs no script. Give another `firmware`.")
+    return image
 
 
 def name_pins(board: SimulatedBoard) -> None:

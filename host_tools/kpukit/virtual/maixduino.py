@@ -1,18 +1,20 @@
-"""A Maixduino with no hardware: the cable, the boot ROM, the flash and the simulated MaixPy, joined up."""
+"""A Maixduino with no hardware: the cable, the boot ROM, the flash and the firmware, joined up."""
 
 import re
-import struct
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
-from typing import Self
+from importlib.util import find_spec
+from typing import Protocol, Self
 
 from kpukit.board.link import CTRL_C, ROM_GREETING
 from kpukit.core.errors import KpukitError
 from kpukit.device.flashmap import FILES, FIRMWARE, overlap
-from kpukit.device.kfpkg import Entry
+from kpukit.device.images import FirmwareImage, as_stored, stored_image
 from kpukit.media.sources import Shot
+from kpukit.virtual.board import FLASH_DRIVE
 from kpukit.virtual.cable import Cable
+from kpukit.virtual.emulator.drives import files_in_flash
 from kpukit.virtual.faults import InjectedFault, InjectedFaults
 from kpukit.virtual.maixpy.board import Board
 from kpukit.virtual.maixpy.console import Console
@@ -22,13 +24,25 @@ from kpukit.virtual.rom import Rom
 
 _FOREIGN_FRAME = b"\xc0\x01\x08\x00\xc0"
 _IDLE_SECONDS = 0.01
-_IMAGE_HEADER = struct.Struct("<xI")  # a flag for encryption, then the image's length
+_FAST_BYTE_TIME = USUAL_BYTE_TIME / 2
 _VERSION = r"(\d+)\.(\d+)\.(\d+)"
 _VERSION_IN_IMAGE = re.compile(f"MicroPython v{_VERSION}".encode())
 
 
+class _Running(Protocol):
+    """Firmware, the mock's or real, from one power-up to the next."""
+
+    stopping: bool
+
+    def run(self) -> None: ...
+    def stop(self) -> None: ...
+    def receive(self, data: bytes) -> None: ...
+
+
 class VirtualBoard:
     """A simulated Maixduino on a serial port, as `virtual_board` gives it. It can be flashed like a real one.
+
+    It boots whatever its flash holds: a real image on the emulator, and a stand-in for one on the mock.
 
     Attributes:
         port: Its serial port, for any job that takes a `port`, or for a serial terminal.
@@ -45,9 +59,9 @@ class VirtualBoard:
         self,
         board: Board,
         pictures: Callable[[], Iterable[Shot]],
+        image: bytes | None,
         *,
         faults: Iterable[InjectedFault] = (),
-        has_maixpy: bool = True,
         tcp_port: int = 0,
     ) -> None:
         """Make the board, which is on only inside a `with`.
@@ -56,7 +70,7 @@ class VirtualBoard:
             board: What runs the scripts.
             pictures: Gives what the camera sees. It is called again when they run out, and when the port is opened.
             faults: What is to go wrong.
-            has_maixpy: Whether MaixPy is in flash to begin with.
+            image: The firmware that is in flash to begin with, if any.
             tcp_port: The TCP port of `url`, or 0 for any free one.
         """
         self.board = board
@@ -67,7 +81,7 @@ class VirtualBoard:
         self.failure: Exception | None = None
         self._pictures = pictures
         self._rom: Rom | None = None
-        self._console: Console | None = None
+        self._console: _Running | None = None
         self._console_thread: threading.Thread | None = None
         self._last_received = b""  # in case the ROM's greeting comes in two pieces
         self._line_is_fast = False
@@ -76,8 +90,8 @@ class VirtualBoard:
         board.screen.listener = _discard
         for uart in board.uarts:
             uart.listener = _discard
-        if has_maixpy:
-            board.write_flash(FIRMWARE.start, _as_stored(maixpy_image(board.version)))
+        if image:
+            board.write_flash(FIRMWARE.start, as_stored(image))
 
     def __repr__(self) -> str:
         return f"<VirtualBoard on {self.port}>"
@@ -90,25 +104,37 @@ class VirtualBoard:
         self.cable.close()
 
     def _power(self, on: bool) -> None:
-        """End whatever is running. With power, then start MaixPy if flash holds it."""
+        """End whatever is running. With power, then start the firmware that flash holds."""
         self._rom = None
         if self._console and self._console_thread:
             self._console.stop()
             self._console_thread.join()
             self._console = None
-        version = _installed_version(self.board.flash) if on else None
-        if version:
-            self.board.version = version
-            self._start_maixpy()
+        stored = stored_image(self.board.flash) if on else None
+        console = self._console_for(FirmwareImage("flash", stored)) if stored else None
+        if console:
+            self._start(console)
 
-    def _start_maixpy(self) -> None:
-        console = Console(self.board)
+    def _console_for(self, image: FirmwareImage) -> _Running | None:
+        if image.has_sdk_mark and find_spec("unicorn"):
+            from kpukit.virtual.emulator.console import EmulatedConsole
+
+            return EmulatedConsole(self.board, image)
+        if b"MaixPy" not in image.data:
+            return None
+        if image.has_sdk_mark:
+            self.board.note('The mock stands in for the image in flash. To run it: pip install "kpukit[emulator]"')
+        match = _VERSION_IN_IMAGE.search(image.data)
+        self.board.version = (int(match[1]), int(match[2]), int(match[3])) if match else LATEST_VERSION
+        return Console(self.board)
+
+    def _start(self, console: _Running) -> None:
         self.board.camera.show(self._shots(console))
         self._console = console
         self._console_thread = threading.Thread(target=self._run, args=(console,), daemon=True)
         self._console_thread.start()
 
-    def _run(self, console: Console) -> None:
+    def _run(self, console: _Running) -> None:
         try:
             console.run()
         except Exception as error:
@@ -138,7 +164,7 @@ class VirtualBoard:
 
     def _send(self, data: bytes) -> None:
         """What MaixPy writes. A script may have raised the baud rate, which some cables cannot carry."""
-        is_fast = self.board.console.byte_time < USUAL_BYTE_TIME
+        is_fast = self.board.console.byte_time <= _FAST_BYTE_TIME
         if is_fast != self._line_is_fast:
             self._line_is_fast = is_fast
             self._line_is_dead = is_fast and self.faults.strikes("fast-baud")
@@ -156,11 +182,9 @@ class VirtualBoard:
         self.board.write_flash(address, data)
         written = range(address, address + len(data))
         if overlap(written, FILES):  # MaixPy formats what it cannot mount
-            for path in list(self.board.files):
-                if path.startswith("/flash/"):
-                    del self.board.files[path]
+            self.board.replace_files(FLASH_DRIVE, files_in_flash(self.board))
 
-    def _shots(self, console: Console) -> Iterator[Shot]:
+    def _shots(self, console: _Running) -> Iterator[Shot]:
         """The pictures, round and round. With nobody listening the camera waits, and so costs the PC nothing."""
         while not console.stopping:
             if not self.cable.in_use:
@@ -188,26 +212,6 @@ def parse_version(text: str) -> Version:
 def maixpy_image(version: Version = LATEST_VERSION) -> bytes:
     """A stand-in for a MaixPy .bin, holding what the virtual board looks for in one."""
     return f"MaixPy MicroPython v{version_text(version)}".encode()
-
-
-def _installed_version(flash: bytearray) -> Version | None:
-    """The version of the MaixPy that flash begins with, if there is one and its SHA-256 is right."""
-    (length,) = _IMAGE_HEADER.unpack_from(flash)
-    if length >= len(flash):
-        return None
-    start = _IMAGE_HEADER.size
-    image = bytes(flash[start : start + length])
-    if b"MaixPy" not in image or not flash.startswith(_as_stored(image)):
-        return None
-    match = _VERSION_IN_IMAGE.search(image)
-    if not match:
-        return LATEST_VERSION
-    return int(match[1]), int(match[2]), int(match[3])
-
-
-def _as_stored(image: bytes) -> bytes:
-    """A firmware image with the header and the SHA-256 that it has in flash."""
-    return Entry("firmware", FIRMWARE.start, image, wrapped=True).stored
 
 
 def _discard(output: object) -> None:

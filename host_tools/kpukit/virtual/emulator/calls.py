@@ -1,8 +1,9 @@
 """Lets the emulator see a script call one of the firmware's functions, in any MicroPython 1.11 image.
 
-From the registers alone, `sensor.snapshot()` cannot be told from `skip_frames()`, nor drawn text from other pixels, nor
-a script that looks at the time as it works from a driver that only waits. So the function is looked up by its name, in MicroPython's own tables, and its pointer there is turned to a trap that
-passes the call on. The firmware's code is not changed. The layouts are those of py/qstr.h and py/obj.h.
+From the registers alone, `sensor.snapshot()` cannot be told from `skip_frames()`, nor drawn text from other pixels,
+nor a script that looks at the time as it works from a driver that only waits. So the function is looked up by its
+name, in MicroPython's own tables, and its pointer there is turned to a trap that passes the call on. The firmware's
+code is not changed. The layouts are those of py/qstr.h and py/obj.h.
 """
 
 from collections.abc import Callable

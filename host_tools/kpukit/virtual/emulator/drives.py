@@ -28,12 +28,10 @@ class Drives:
         self._board = board
         self._disk: FatDisk | None = None
         self.sectors = 0
-        on_flash = self._files_on(FLASH_DRIVE)
-        image = board.flash[_IN_FLASH]
-        was_flashed = not on_flash and spiffs.unpack(image)
-        if not was_flashed and (not on_flash or on_flash != spiffs.unpack(image)):
+        on_flash = board.files_on(FLASH_DRIVE)
+        if not on_flash or on_flash != files_in_flash(board):
             board.flash[_IN_FLASH] = spiffs.pack(on_flash)
-        self._given_to_sd = self._files_on(SD_DRIVE)
+        self._given_to_sd = board.files_on(SD_DRIVE)
         if board.sd:
             folder = board.folders.get(SD_DRIVE)
             on_the_pc = list_folder(folder, board.reporter, _is_hidden) if folder else {}
@@ -62,23 +60,19 @@ class Drives:
         self._read_back_sd()
 
     def _read_back_flash(self) -> None:
-        self._replace_files_on(FLASH_DRIVE, spiffs.unpack(memoryview(self._board.flash)[_IN_FLASH]))
+        self._board.replace_files(FLASH_DRIVE, files_in_flash(self._board))
 
     def _read_back_sd(self) -> None:
         if self._disk:
             with suppress(KpukitError):  # a file of the PC's has gone since the card was made
                 remaining = set(self._disk.names())
                 given = {name: data for name, data in self._given_to_sd.items() if name in remaining}
-                self._replace_files_on(SD_DRIVE, given | self._disk.changed_files())
+                self._board.replace_files(SD_DRIVE, given | self._disk.changed_files())
 
-    def _files_on(self, drive: str) -> dict[str, bytes]:
-        prefix = f"{drive}/"
-        return {path.removeprefix(prefix): data for path, data in self._board.files.items() if path.startswith(prefix)}
 
-    def _replace_files_on(self, drive: str, files: dict[str, bytes]) -> None:
-        for name in self._files_on(drive).keys() - files.keys():
-            del self._board.files[f"{drive}/{name}"]
-        self._board.files.update({f"{drive}/{name}": data for name, data in files.items()})
+def files_in_flash(board: SimulatedBoard) -> dict[str, bytes]:
+    """The files that real firmware would find in a board's flash, by their paths below /flash."""
+    return spiffs.unpack(memoryview(board.flash)[_IN_FLASH])
 
 
 def _is_hidden(name: str) -> bool:

@@ -114,8 +114,7 @@ def _copy_to_flash(board: SimulatedBoard, folder: Path, text: str) -> None:
         text = "\n".join(path.read_text(errors="replace") for path in found if path.suffix == ".py")
     others = [path for path in waiting[:_UNNAMED_FILES] if sizes[path] <= _UNNAMED_BYTES // _UNNAMED_FILES]
 
-    on_flash = {path: data for path, data in board.files.items() if path.startswith(FLASH_DRIVE)}
-    room = spiffs.CAPACITY - spiffs.space_needed(on_flash)
+    room = spiffs.CAPACITY - spiffs.space_needed(board.files_on(FLASH_DRIVE))
     for path in named + others:
         name = path.relative_to(folder).as_posix()
         is_too_long = len(name.encode()) > spiffs.LONGEST_NAME

@@ -17,7 +17,7 @@ from kpukit.virtual.k210.engine import EXECUTE, PAGE_BYTES, PC, READ, WRITE
 from kpukit.virtual.k210.gpio import Fpioa, Gpio, Gpiohs
 from kpukit.virtual.k210.i2c import I2c, I2cDevice
 from kpukit.virtual.k210.i2s import I2s
-from kpukit.virtual.k210.instructions import WFI
+from kpukit.virtual.k210.instructions import WFI, with_hart_id
 from kpukit.virtual.k210.interrupts import Clint, Plic
 from kpukit.virtual.k210.kpu import Kpu
 from kpukit.virtual.k210.memory import RAM_BASE, UNCACHED_BASE
@@ -102,6 +102,7 @@ class Chip:
             Watchdog(bus, number)
         for core in self.cores:
             self._map(core)
+            core.engine.replace_code(RAM_BASE, image, with_hart_id(image, core.number))
         board.on_input = self._notice_input
 
     def __enter__(self) -> "Chip":
@@ -175,7 +176,8 @@ class Chip:
         engine = core.engine
         # The firmware reads through null pointers at boot, and in `kpu.forward`.
         engine.map_memory(0, memoryview(bytearray(PAGE_BYTES)), READ)
-        engine.map_memory(_TRAP_PAGE, memoryview(bytearray(WFI.to_bytes(4, "little") * (PAGE_BYTES // 4))), READ | EXECUTE)
+        traps = bytearray(WFI.to_bytes(4, "little")) * (PAGE_BYTES // 4)
+        engine.map_memory(_TRAP_PAGE, memoryview(traps), READ | EXECUTE)
         engine.map_memory(RAM_BASE, self.memory.ram, READ | WRITE | EXECUTE)
         engine.map_memory(UNCACHED_BASE, self.memory.ram, READ | WRITE)
         engine.map_memory(SYSCTL_BASE, self._bus.sysctl.page, READ | WRITE)

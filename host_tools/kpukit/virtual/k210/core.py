@@ -7,7 +7,15 @@ from enum import IntEnum
 from kpukit.virtual.clock import Clock
 from kpukit.virtual.halts import Crash
 from kpukit.virtual.k210.engine import PAGE_BYTES, PC, WORD_MASK, BadAccess, Engine
-from kpukit.virtual.k210.idle import CLOCK_POLL_GAP, REGISTER_POLL_GAP, Poll, SpinFinder, Watched, has_changed, skip_countdown
+from kpukit.virtual.k210.idle import (
+    CLOCK_POLL_GAP,
+    TIGHT_POLL_GAP,
+    Poll,
+    SpinFinder,
+    Watched,
+    has_changed,
+    skip_countdown,
+)
 from kpukit.virtual.k210.instructions import MRET, RA, SP, WFI, CsrAccess, csr_access
 from kpukit.virtual.k210.memory import RAM_BASE, Memory
 
@@ -63,7 +71,7 @@ class Core:
         self.traps: dict[int, Callable[[Core], None]] = {}
         self.wakes_at = 0.0
         self.instructions = 0
-        self.register_poll = Poll(REGISTER_POLL_GAP)
+        self.register_poll = Poll(TIGHT_POLL_GAP)
         self.clock_poll = Poll(CLOCK_POLL_GAP)
         self._memory = memory
         self._clock = clock
@@ -99,6 +107,7 @@ class Core:
             self.wakes_at = 0.0
             self._watched = []
             self._waits_for_interrupt = False
+            self._spins.forget()
         return True
 
     def run(self, count: int, now: float, cycle: int, hz: float) -> int:

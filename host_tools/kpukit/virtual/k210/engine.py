@@ -6,6 +6,8 @@
   at which the run stops. Lowering that limit from a callback ends the run before the next instruction.
 - Unicorn takes a path ten times slower for a write to any page that its TLB holds as executable, and RISC-V's own TLB
   holds every page so. We fill the TLB ourselves, which is also where a wild address is caught.
+- `mhartid` is read thousands of times a frame, and is a constant. So the TLB sends a core's fetches from a page that
+  reads it to a copy of the page, in which the constant is loaded directly. Loads and stores still see the page itself.
 - The C library is called directly and with the GIL held, as the binding's wrappers cost more than most callbacks.
 
 All this holds for the one release of Unicorn that pyproject.toml names.
@@ -16,16 +18,11 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
-from kpukit.core.errors import KpukitError
+import unicorn
+from unicorn import riscv_const
+from unicorn.unicorn_py3.unicorn import uc_tlb_entry, uclib
 
-try:
-    import unicorn
-    from unicorn import riscv_const
-    from unicorn.unicorn_py3.unicorn import uc_tlb_entry, uclib
-except ImportError as error:
-    raise KpukitError(
-        'Real firmware runs on an emulator that is not installed. Type: pip install "kpukit[emulator]"'
-    ) from error
+from kpukit.core.errors import KpukitError
 
 PAGE_BYTES = 4096
 WORD_MASK = (1 << 64) - 1
@@ -35,6 +32,7 @@ READ, WRITE, EXECUTE = unicorn.UC_PROT_READ, unicorn.UC_PROT_WRITE, unicorn.UC_P
 _REGISTER_IDS = [*range(riscv_const.UC_RISCV_REG_X0, riscv_const.UC_RISCV_REG_X31 + 1), riscv_const.UC_RISCV_REG_PC]
 _FLOATS_ON = 0b11 << 13  # mstatus.FS
 _USER_MODE = 0
+_CODE_COPIES = 0x90000000  # where the chip has nothing
 _CODE_CACHE_BYTES = 32 << 20
 _ACCESSES = {  # the name of each, the permission that it needs, and the one that its TLB entry must lack
     unicorn.UC_MEM_READ: ("read", READ, EXECUTE),
@@ -85,6 +83,7 @@ class Engine:
         self._batch = (ctypes.c_int * count)(*_REGISTER_IDS), (_POINTER * count)(*pointers), count
 
         self._regions: list[tuple[range, int]] = []  # and the permissions of each
+        self._code_copies: dict[int, int] = {}  # the address of each page's copy
         self._on_exception = on_exception
         self._unicorn.ctl_set_tlb_mode(unicorn.UC_TLB_VIRTUAL)
         self._add_hook(unicorn.UC_HOOK_TLB_FILL, _TlbHook(self._fill_tlb))
@@ -136,6 +135,17 @@ class Engine:
         self._regions.append((range(address, address + len(memory)), permissions))
         self._unicorn.mem_map_ptr(address, len(memory), permissions, ctypes.addressof(array))
 
+    def replace_code(self, address: int, original: bytes, replacement: bytes) -> None:
+        """Fetch from `replacement` on each page where it differs from the `original` at `address`. Call it once."""
+        pages = bytearray()
+        for start in range(0, len(original), PAGE_BYTES):
+            page = replacement[start : start + PAGE_BYTES]
+            if page != original[start : start + PAGE_BYTES]:
+                self._code_copies[address + start] = _CODE_COPIES + len(pages)
+                pages += page.ljust(PAGE_BYTES, b"\0")
+        if pages:
+            self.map_memory(_CODE_COPIES, memoryview(pages), READ | EXECUTE)
+
     def map_registers(
         self, addresses: range, read: Callable[[int, int], int], write: Callable[[int, int, int], None]
     ) -> None:
@@ -180,6 +190,10 @@ class Engine:
     def _fill_tlb(self, handle: int, page: int, access: int, entry: Any, context: int) -> bool:
         """Set `entry` to the page's address and its permissions. False if the access is not allowed."""
         name, needed, withheld = _ACCESSES[access]
+        if needed == EXECUTE and page in self._code_copies:
+            entry.contents.paddr = self._code_copies[page]
+            entry.contents.perms = EXECUTE
+            return True
         for addresses, permissions in self._regions:
             if page in addresses and permissions & needed:
                 entry.contents.paddr = page

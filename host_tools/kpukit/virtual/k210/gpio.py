@@ -1,4 +1,7 @@
-"""The pins: the FPIOA, which gives each its function, and the two blocks of GPIO. It follows fpioa.c, gpiohs.c, gpio.c."""
+"""The pins: the FPIOA, which gives each its function, and the two blocks of GPIO.
+
+It follows fpioa.c, gpiohs.c and gpio.c.
+"""
 
 from collections.abc import Iterator
 from functools import partial

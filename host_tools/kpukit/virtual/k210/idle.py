@@ -17,12 +17,14 @@ _REMEMBERED_STATES = 2 * _LONGEST_SPIN
 _COUNTDOWNS = countdown_loops()
 _COUNTDOWN_BYTES, _COUNTDOWN_INSTRUCTIONS = 6, 3
 
-CLOCK_POLL_GAP = 6000  # instructions between two looks at the clock: a turn of FreeRTOS's `sleep_ms` takes most of these
-REGISTER_POLL_GAP = 300  # which a driver's loop stays under, and a script's does not
+CLOCK_POLL_GAP = 6000  # instructions between two looks at the clock, which the wait for a frame comes near
+TIGHT_POLL_GAP = 300  # which a driver's loop stays under, and a script's does not
 _POLLS_BEFORE_A_NAP = 2
 # A nap ends when the wait reaches the next of these, since most delays are one of them.
 _ROUND_WAITS = [micro / 1e6 for micro in (1, 2, 5, 10, 20, 50, *range(100, 3000, 100), *range(3000, 100_001, 1000))]
 _LONG_WAIT_SHARE = 1 / 100
+# The loops with long turns wait for the camera, whose interrupt ends a nap, or for the last tick of a `sleep_ms`.
+_SLOW_LOOP_GAP, _SLOW_LOOP_NAP = 1000, 0.005
 
 
 class SpinFinder:
@@ -43,6 +45,10 @@ class SpinFinder:
         self._states: set[tuple[int, ...]] = set()
         self._loops: dict[tuple[int, int, int], set[int]] = {}  # each loop's addresses, by every place in it
         self.addresses: set[int] = set()
+
+    def forget(self) -> None:
+        """The core has slept. A state that it was in before then is no sign of a loop, as frames are much alike."""
+        self._states.clear()
 
     def find(self, registers: list[int]) -> Watched | None:
         """The memory on which the core spins, given its registers at the end of a run. None if it is at work."""
@@ -136,6 +142,8 @@ class Poll:
         if self._repeats < _POLLS_BEFORE_A_NAP:
             return 0.0
         waited = now - self._began
+        if gap > _SLOW_LOOP_GAP:
+            return max(_SLOW_LOOP_NAP, waited * _LONG_WAIT_SHARE)
         index = bisect(_ROUND_WAITS, waited)
         return _ROUND_WAITS[index] - waited if index < len(_ROUND_WAITS) else waited * _LONG_WAIT_SHARE
 

@@ -1,5 +1,6 @@
 """The little that the emulator reads from RISC-V instructions itself. Encodings are from the RISC-V ISA manual."""
 
+import re
 from functools import cache
 from typing import NamedTuple
 
@@ -14,6 +15,8 @@ _LOAD_OFFSET, _STORE_OFFSET_HIGH = BitField(20, 12, signed=True), BitField(25, 7
 _LOADS, _STORES, _ATOMIC, _SYSTEM = (0x03, 0x07), (0x23, 0x27), 0x2F, 0x73
 _CSR_OPERATIONS = {1: "write", 2: "set", 3: "clear"}
 _CSR_IMMEDIATE = 0b100
+_READ_HART_ID = re.compile(rb"[\x73\xf3][\x20-\x2f]\x40\xf1")  # csrr RD, mhartid
+_ADD_IMMEDIATE = 0x13
 
 _QUADRANT, _C_FUNCT3, _C_RS1 = BitField(0, 2), BitField(13, 3), BitField(7, 3)
 _FIRST_COMPRESSED_REGISTER = 8
@@ -78,6 +81,17 @@ def csr_access(word: int) -> CsrAccess | None:
     if source == 0 and operation != "write":
         operation = None
     return CsrAccess(_HIGH_12.extract(word), _RD.extract(word), operation, source, bool(funct3 & _CSR_IMMEDIATE))
+
+
+def with_hart_id(code: bytes, hart_id: int) -> bytes:
+    """The same code, with each read of `mhartid` turned into a load of that number."""
+
+    def load(match: re.Match[bytes]) -> bytes:
+        target = _RD.extract(int.from_bytes(match[0], "little"))
+        word = _HIGH_12.insert(hart_id) | _RD.insert(target) | _ADD_IMMEDIATE
+        return match[0] if match.start() % 2 else word.to_bytes(4, "little")
+
+    return _READ_HART_ID.sub(load, code)
 
 
 def countdown_loops() -> dict[bytes, int]:

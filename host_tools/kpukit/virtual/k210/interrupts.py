@@ -1,6 +1,6 @@
 """The two interrupt controllers: the CLINT, for each core's own timer and software interrupt, and the PLIC.
 
-They follow clint.c and plic.c. The PLIC's lines are levels, and a source is hidden from its claim until it is completed.
+They follow clint.c and plic.c. The PLIC's lines are levels, and a source is hidden from claim to completion.
 """
 
 from functools import partial

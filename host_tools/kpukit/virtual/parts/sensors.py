@@ -78,7 +78,7 @@ class Gc0328(Sensor):
 
 
 class Ov2640(Sensor):
-    """It scales the whole scene to any size. Its second bank of registers is the sensor's, and the first the scaler's."""
+    """It scales the whole scene to any size. Bank 0 of its registers is the scaler's, and bank 1 the sensor's."""
 
     ADDRESS = 0x30
     _PAGE_REGISTER, _PAGE_MASK = 0xFF, 0b1

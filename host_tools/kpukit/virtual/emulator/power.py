@@ -11,7 +11,7 @@ from kpukit.virtual.board import SimulatedBoard
 from kpukit.virtual.emulator.calls import Calls
 from kpukit.virtual.emulator.drives import Drives
 from kpukit.virtual.emulator.wiring import Parts
-from kpukit.virtual.halts import HARD_RESET, Crash, HostFailure, Reset, Stopped
+from kpukit.virtual.halts import HARD_RESET, Crash, HostFailure, Reset
 from kpukit.virtual.k210.chip import Chip
 
 _PC_BUFFER_BYTES = 1 << 20  # of what the PC has sent, and the wire has yet to carry
@@ -56,6 +56,7 @@ class Emulator:
             raise failure.error from None
         finally:
             drives.read_back()
+            self._board.screen.flush()
 
     def _run_until_reset(self, drives: Drives, cause: int) -> Reset:
         board = self._board
@@ -75,9 +76,6 @@ class Emulator:
                     board.console.feed(CTRL_C)
                 except Reset as reset:
                     return reset
-                except Stopped:
-                    board.screen.flush()
-                    raise
 
     def _last_output(self) -> str:
         text = _COLOUR_CODE.sub("", self._board.console.recent.decode(errors="replace"))

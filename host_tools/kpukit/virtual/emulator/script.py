@@ -58,7 +58,6 @@ def run_script(board: SimulatedBoard, image: FirmwareImage, text: str, name: str
     try:
         Emulator(board, image).run(go_on_if_asked_for)
     except _AtPrompt:
-        board.screen.flush()
         return _ending(bytes(board.console.recent), name)
     except Stopped as stop:
         return ScriptEnd("stopped", str(stop))

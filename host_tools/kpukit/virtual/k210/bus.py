@@ -56,6 +56,7 @@ class Bus:
         cores: Both cores.
         core: The one that is running, or that ran last.
         run_ends_at: When the present run of instructions is due to end.
+        stored: The value of each register that only keeps what is written, by its address.
         dma_sinks: The registers that DMA can write, by address.
         dma_sources: Those that it can read.
         on_interrupt: Is told the number and the level of an interrupt line. The PLIC sets this.
@@ -69,6 +70,7 @@ class Bus:
         self.cores = [Core(number, self.memory, self.clock) for number in range(2)]
         self.core = self.cores[0]
         self.run_ends_at = 0.0
+        self.stored: dict[int, int] = {}
         self.dma_sinks: dict[int, DmaPort] = {}
         self.dma_sources: dict[int, DmaPort] = {}
         self.on_interrupt: Callable[[int, bool], None] = lambda source, level: None
@@ -85,25 +87,33 @@ class Bus:
         """Say whose registers start at `base`, for the message about one that is missing."""
         self._names[base] = name
 
-    def read(self, address: int, size: int) -> int:
-        """A core's load from a register."""
+    def read(self, address: int) -> int:
+        """A core's load from a register, or from some bytes of one."""
         self.core.update_clock()
         if reader := self._readers.get(address):
             return reader()
-        word_address, shift = self._word_of(address, "read")
-        return self._readers[word_address]() >> shift
+        byte = address % _WORD_BYTES
+        if address - byte in self.stored:
+            return self.stored[address - byte] >> 8 * byte
+        if not byte:
+            raise self.not_modelled(address, "read")
+        return self.read(address - byte) >> 8 * byte
 
     def write(self, address: int, size: int, value: int) -> None:
-        """A core's store to a register."""
+        """A core's store to a register, or to some bytes of one."""
         self.core.update_clock()
         self.core.register_poll.forget()
-        if size == _WORD_BYTES and (writer := self._writers.get(address)):
+        if size < _WORD_BYTES:
+            shift = 8 * (address % _WORD_BYTES)
+            address -= address % _WORD_BYTES
+            mask = ((1 << 8 * size) - 1) << shift
+            value = self.read(address) & ~mask | value << shift & mask
+        if writer := self._writers.get(address):
             writer(value & _WORD_MASK)
-            return
-        word_address, shift = self._word_of(address, "wrote")
-        mask = ((1 << 8 * size) - 1) << shift
-        kept = self._readers[word_address]() & ~mask
-        self._writers[word_address](kept | value << shift & mask)
+        elif address in self.stored:
+            self.stored[address] = value & _WORD_MASK
+        else:
+            raise self.not_modelled(address, "wrote")
 
     def not_modelled(self, address: int, verb: str) -> Crash:
         """The halt for a use of an address that has no register here."""
@@ -114,31 +124,27 @@ class Bus:
             "which the emulator does not model. Try this part of the script on a board."
         )
 
-    def _word_of(self, address: int, verb: str) -> tuple[int, int]:
-        """The register that holds a byte, and the byte's lowest bit in it."""
-        byte = address % _WORD_BYTES
-        if address - byte not in self._readers:
-            raise self.not_modelled(address, verb)
-        return address - byte, 8 * byte
 
+class Register:
+    """Declares a register of a `Peripheral`, whose attribute of that name is then the register's value.
 
-class _Register(int):
-    """A register's value at reset, with its place."""
+    Args:
+        offset: Its place in the block.
+        reset: Its value at reset.
+        words: With 2 it has 64 bits, of which the high half is only stored.
+    """
 
-    offset: int
-    words: int
+    def __init__(self, offset: int, reset: int = 0, words: int = 1) -> None:
+        self.offset = offset
+        self.reset = reset
+        self.words = words
 
-
-def register(offset: int, reset: int = 0, words: int = 1) -> int:
-    """Declare a register of a `Peripheral`. With `words=2` it has 64 bits, of which the high half is only stored."""
-    declared = _Register(reset)
-    declared.offset = offset
-    declared.words = words
-    return declared
+    def __get__(self, block: "Peripheral", owner: type) -> int:
+        return block.bus.stored[block.base + self.offset]
 
 
 class Peripheral:
-    """A block of registers, each declared in the class as `name = register(offset)`.
+    """A block of registers, each declared in the class as `name = Register(offset)`.
 
     A write stores the value in the attribute and then calls `write_NAME(value)`, if there is one. A read gives what
     `read_NAME()` returns, or else the attribute.
@@ -150,12 +156,8 @@ class Peripheral:
         self.base = base
         self.clock = bus.clock
         bus.name_block(base, name)
-        for register_name, declared in _registers_of(type(self)):
-            setattr(self, register_name, int(declared))
-            self._attach(register_name, base + declared.offset)
-            for word in range(1, declared.words):
-                setattr(self, f"{register_name}[{word}]", 0)
-                self._attach(f"{register_name}[{word}]", base + declared.offset + _WORD_BYTES * word)
+        for register_name, register in _registers_of(type(self)):
+            self._attach(register_name, register)
 
     def at(self, when: float, callback: Callable[[], object], purpose: str = "") -> None:
         """Have `callback` called at a time, in place of any call that this block has booked for that purpose."""
@@ -171,19 +173,27 @@ class Peripheral:
         """Say that a read has given an answer on which a driver may wait, so that the core can sleep meanwhile."""
         self.bus.core.polls((self.name, answer), changes_at)
 
-    def _attach(self, name: str, address: int) -> None:
-        values = vars(self)
+    def _attach(self, name: str, register: Register) -> None:
+        address = self.base + register.offset
+        on_read = getattr(self, f"read_{name}", None)
         on_write = getattr(self, f"write_{name}", None)
+        self.bus.stored |= dict.fromkeys(range(address, address + _WORD_BYTES * register.words, _WORD_BYTES), 0)
+        self.bus.stored[address] = register.reset
+        if not on_read and not on_write:
+            return
+        del self.bus.stored[address]
+        values = vars(self)  # which hides the descriptor
+        values[name] = register.reset
 
-        def store_and_act(value: int) -> None:
+        def write(value: int) -> None:
             values[name] = value
-            on_write(value)  # type: ignore[misc]
+            if on_write:
+                on_write(value)
 
-        read = getattr(self, f"read_{name}", None) or partial(values.get, name)
-        self.bus.attach(address, read, store_and_act if on_write else partial(values.__setitem__, name))  # type: ignore[arg-type]
+        self.bus.attach(address, on_read or partial(values.__getitem__, name), write)
 
 
 @cache
-def _registers_of(block: type) -> list[tuple[str, _Register]]:
-    members = [(name, getattr(block, name)) for name in dir(block)]
-    return [(name, member) for name, member in members if isinstance(member, _Register)]
+def _registers_of(block: type) -> list[tuple[str, Register]]:
+    members = [member for ancestor in block.__mro__ for member in vars(ancestor).items()]
+    return [(name, member) for name, member in members if isinstance(member, Register)]

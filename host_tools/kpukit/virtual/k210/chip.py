@@ -182,7 +182,7 @@ class Chip:
         engine.map_memory(UNCACHED_BASE, self.memory.ram, READ | WRITE)
         engine.map_memory(SYSCTL_BASE, self._bus.sysctl.page, READ | WRITE)
         for addresses in _REGISTERS:
-            engine.map_registers(addresses, self._bus.read, self._bus.write)
+            engine.map_registers(addresses, self._bus.stored, self._bus.read, self._bus.write)
 
     def _notice_input(self) -> None:
         self._has_input = True

@@ -11,8 +11,8 @@ from kpukit.virtual.k210.idle import (
     CLOCK_POLL_GAP,
     TIGHT_POLL_GAP,
     Poll,
+    Spin,
     SpinFinder,
-    Watched,
     has_changed,
     skip_countdown,
 )
@@ -78,8 +78,8 @@ class Core:
         self._csrs = dict.fromkeys(map(int, Csr), 0) | {int(Csr.MHARTID): number}
         self._decoded: dict[int, CsrAccess] = {}
         self._spins = SpinFinder(self.engine, memory, self._step)
-        self._watched: Watched = []
-        self._waits_for_interrupt = False
+        self._spin: Spin | None = None
+        self._wakes_for = 0  # a bit for each interrupt that ends its sleep
         self._next_run = math.inf  # the most instructions to run before the next look at what it does
         self._began_at = 0.0  # the time, the cycle count and the clock at the start of this run
         self._first_cycle = 0
@@ -89,7 +89,7 @@ class Core:
     @property
     def is_stuck(self) -> bool:
         """Whether it spins in a loop that looks at no memory, and so can never leave it."""
-        return self.wakes_at == math.inf and not self._watched and not self._waits_for_interrupt
+        return self._spin is not None and not self._spin.inputs
 
     @property
     def cycle(self) -> int:
@@ -98,16 +98,14 @@ class Core:
 
     def is_awake(self, now: float) -> bool:
         """Whether it has something to do at this time."""
-        if now < self.wakes_at:
-            csrs = self._csrs
-            is_called = csrs[_PENDING] & csrs[_ENABLED] and (csrs[_MSTATUS] & _MIE or self._waits_for_interrupt)
-            if not is_called and not (self._watched and has_changed(self._watched)):
-                return False
-        if self.wakes_at:
-            self.wakes_at = 0.0
-            self._watched = []
-            self._waits_for_interrupt = False
-            self._spins.forget()
+        if not self.wakes_at:
+            return True
+        is_called = now >= self.wakes_at or self._csrs[_PENDING] & self._wakes_for
+        if not is_called and not (self._spin and has_changed(self._spin.inputs)):
+            return False
+        self.wakes_at = 0.0
+        self._spin = None
+        self._spins.forget()
         return True
 
     def run(self, count: int, now: float, cycle: int, hz: float) -> int:
@@ -158,12 +156,24 @@ class Core:
         """A peripheral has given an answer that a driver may be waiting on. See `Poll.nap`."""
         self._nap(self.register_poll, question, changes_at)
 
+    def stall(self, seconds: float) -> None:
+        """Do nothing for a time, and take no interrupt either."""
+        self._sleep(self._clock.now + seconds, 0)
+
+    def _sleep(self, until: float, interrupts: int) -> None:
+        self.wakes_at = until
+        self._wakes_for = interrupts
+        self.engine.pause()
+
+    def _allowed(self) -> int:
+        """A bit for each interrupt that it would take now."""
+        return self._csrs[_ENABLED] if self._csrs[_MSTATUS] & _MIE else 0
+
     def _nap(self, poll: Poll, question: Hashable, changes_at: float | None = None) -> None:
         now = self._clock.now
         seconds = poll.nap(question, self.instructions + self._ran + self.engine.executed, now, changes_at)
         if seconds > 0:
-            self.wakes_at = now + seconds
-            self.engine.pause()
+            self._sleep(now + seconds, self._allowed())
 
     def _has_interrupt(self) -> int:
         csrs = self._csrs
@@ -193,19 +203,18 @@ class Core:
     def _sleep_if_idle(self) -> None:
         registers = self.engine.registers()
         if skipped := skip_countdown(self.engine, self._memory, registers):
-            self.wakes_at = self._began_at + (self._ran + skipped) / self._hz
+            self._sleep(self._began_at + (self._ran + skipped) / self._hz, self._allowed())
             self._next_run = _AFTER_A_COUNTDOWN
             return
-        watched = self._spins.find(registers)
-        if watched is not None:
-            self._watched = watched
-            self.wakes_at = math.inf
+        self._spin = self._spins.find(registers)
+        if self._spin:
+            self._sleep(math.inf, self._spin.interrupts)
 
-    def _step(self) -> bool:
+    def _step(self) -> int | None:
         if self.wakes_at or self._has_interrupt():
-            return False
+            return None
         self._ran += self.engine.run(1)
-        return True
+        return self._allowed()
 
     def _on_exception(self, cause: int) -> None:
         address = self.engine.get(PC) - 4
@@ -226,9 +235,7 @@ class Core:
         if word == MRET:
             self._return_from_trap()
         elif word == WFI:
-            self.wakes_at = math.inf
-            self._waits_for_interrupt = True
-            self.engine.pause()
+            self._sleep(math.inf, self._csrs[_ENABLED])
         elif access := csr_access(word):
             if access.csr not in self._csrs:
                 raise Crash(f"The firmware used the CPU's register {access.csr:#x}, which the emulator does not model.")

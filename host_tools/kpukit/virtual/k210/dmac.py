@@ -9,7 +9,7 @@ import numpy as np
 
 from kpukit.kmodel.registers import BitField
 from kpukit.virtual.halts import Crash
-from kpukit.virtual.k210.bus import Bus, DmaPort, Peripheral, Transfer, register
+from kpukit.virtual.k210.bus import Bus, DmaPort, Peripheral, Register, Transfer
 
 DMAC_BASE = 0x50000000
 _CHANNELS = 6
@@ -25,15 +25,15 @@ _BYTES_PER_CYCLE = 4  # within RAM; assumed
 class Dmac(Peripheral):
     """The registers that the channels share."""
 
-    id = register(0x00, words=2)
-    compver = register(0x08, words=2)
-    cfg = register(0x10, words=2)
-    chen = register(0x18, words=2)
-    intstatus = register(0x30, words=2)
-    com_intclear = register(0x38, words=2)
-    com_intstatus_en = register(0x40, words=2)
-    com_intsignal_en = register(0x48, words=2)
-    reset = register(0x58, words=2)
+    id = Register(0x00, words=2)
+    compver = Register(0x08, words=2)
+    cfg = Register(0x10, words=2)
+    chen = Register(0x18, words=2)
+    intstatus = Register(0x30, words=2)
+    com_intclear = Register(0x38, words=2)
+    com_intstatus_en = Register(0x40, words=2)
+    com_intsignal_en = Register(0x48, words=2)
+    reset = Register(0x58, words=2)
 
     def __init__(self, bus: Bus) -> None:
         super().__init__(bus, "DMAC", DMAC_BASE)
@@ -67,15 +67,15 @@ class Dmac(Peripheral):
 
 
 class _Channel(Peripheral):
-    sar = register(0x00, words=2)
-    dar = register(0x08, words=2)
-    block_ts = register(0x10, words=2)
-    ctl = register(0x18, words=2)
-    cfg = register(0x20, words=2)
-    intstatus_en = register(0x80, words=2)
-    intstatus = register(0x88, words=2)
-    intsignal_en = register(0x90, words=2)
-    intclear = register(0x98, words=2)
+    sar = Register(0x00, words=2)
+    dar = Register(0x08, words=2)
+    block_ts = Register(0x10, words=2)
+    ctl = Register(0x18, words=2)
+    cfg = Register(0x20, words=2)
+    intstatus_en = Register(0x80, words=2)
+    intstatus = Register(0x88, words=2)
+    intsignal_en = Register(0x90, words=2)
+    intclear = Register(0x98, words=2)
 
     def __init__(self, bus: Bus, number: int) -> None:
         super().__init__(bus, f"DMA channel {number}", DMAC_BASE + _CHANNEL_STRIDE * (number + 1))

@@ -12,7 +12,7 @@ import numpy as np
 from kpukit.core.geometry import Picture, Size
 from kpukit.kmodel.registers import BitField
 from kpukit.virtual.camera import FRAME_SECONDS
-from kpukit.virtual.k210.bus import Bus, Peripheral, register
+from kpukit.virtual.k210.bus import Bus, Peripheral, Register
 from kpukit.virtual.k210.i2c import I2cDevice
 from kpukit.virtual.screen import to_grey, to_rgb565
 
@@ -48,17 +48,17 @@ class Dvp(Peripheral):
         find: Gives the device on the SCCB that answers to an address, if any does.
     """
 
-    dvp_cfg = register(0x00)
-    r_addr = register(0x04)
-    g_addr = register(0x08)
-    b_addr = register(0x0C)
-    cmos_cfg = register(0x10)
-    sccb_cfg = register(0x14)
-    sccb_ctl = register(0x18)
-    axi = register(0x1C)
-    sts = register(0x20)
-    reverse = register(0x24)
-    rgb_addr = register(0x28)
+    dvp_cfg = Register(0x00)
+    r_addr = Register(0x04)
+    g_addr = Register(0x08)
+    b_addr = Register(0x0C)
+    cmos_cfg = Register(0x10)
+    sccb_cfg = Register(0x14)
+    sccb_ctl = Register(0x18)
+    axi = Register(0x1C)
+    sts = Register(0x20)
+    reverse = Register(0x24)
+    rgb_addr = Register(0x28)
 
     def __init__(
         self, bus: Bus, look: Callable[[Size], Picture | None], find: Callable[[int], I2cDevice | None]
@@ -67,6 +67,7 @@ class Dvp(Peripheral):
         self._look = look
         self._find = find
         self._status = 0
+        self._sccb_byte = 0
         self._is_running = False
         self._last: _Encoded | None = None
 
@@ -79,6 +80,10 @@ class Dvp(Peripheral):
     def write_dvp_cfg(self, value: int) -> None:
         """Allow or forbid the interrupts."""
         self._update_interrupt()
+
+    def read_sccb_cfg(self) -> int:
+        """The settings, with the byte that was last read."""
+        return self.sccb_cfg & ~_SCCB_READ_BYTE.insert(0xFF) | _SCCB_READ_BYTE.insert(self._sccb_byte)
 
     def read_sts(self) -> int:
         """Whether a frame has started, has finished, and is being captured."""
@@ -138,8 +143,7 @@ class Dvp(Peripheral):
         first, *data = self.sccb_ctl.to_bytes(4, "little")
         device = self._find(first >> 1)
         if not first & 1:
-            byte = device.read() if device else _NOBODY_ANSWERS
-            self.sccb_cfg = self.sccb_cfg & ~_SCCB_READ_BYTE.insert(0xFF) | _SCCB_READ_BYTE.insert(byte)
+            self._sccb_byte = device.read() if device else _NOBODY_ANSWERS
         elif device:
             device.start()
             for byte in data[: _SCCB_BYTES_AFTER_ADDRESS.extract(self.sccb_cfg)]:

@@ -147,21 +147,36 @@ class Engine:
             self.map_memory(_CODE_COPIES, memoryview(pages), READ | EXECUTE)
 
     def map_registers(
-        self, addresses: range, read: Callable[[int, int], int], write: Callable[[int, int, int], None]
+        self,
+        addresses: range,
+        stored: dict[int, int],
+        read: Callable[[int], int],
+        write: Callable[[int, int, int], None],
     ) -> None:
-        """Send accesses to `read(address, size)` and `write(address, size, value)`. One of 64 bits comes as two."""
+        """Send the core's accesses in a range to Python. One of 64 bits comes as two.
+
+        Args:
+            addresses: The range.
+            stored: The words that only keep what is written, by address. Most accesses are to these.
+            read: Gives any other word, from its address.
+            write: Takes any other's address, and the size and the value of a store.
+        """
         base = addresses.start
 
         def on_read(handle: int, offset: int, size: int, context: int) -> int:
             try:
-                return read(base + offset, size)
+                value = stored.get(base + offset)
+                return read(base + offset) if value is None else value
             except BaseException as error:
                 self._fail(error)
                 return 0
 
         def on_write(handle: int, offset: int, size: int, value: int, context: int) -> None:
             try:
-                write(base + offset, size, value)
+                if size == 4 and base + offset in stored:
+                    stored[base + offset] = value & 0xFFFFFFFF
+                else:
+                    write(base + offset, size, value)
             except BaseException as error:
                 self._fail(error)
 

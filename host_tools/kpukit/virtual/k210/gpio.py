@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from kpukit.kmodel.registers import BitField
-from kpukit.virtual.k210.bus import Bus, Peripheral, register
+from kpukit.virtual.k210.bus import Bus, Peripheral, Register
 from kpukit.virtual.pins import FUNCTIONS, PIN_COUNT, UNCONNECTED
 
 FPIOA_BASE, GPIOHS_BASE, GPIO_BASE = 0x502B0000, 0x38001000, 0x50200000
@@ -20,7 +20,7 @@ _FIRST_GPIOHS_INTERRUPT = 34
 class Fpioa(Peripheral):
     """A register for each pin. The ties, which hold unconnected inputs at a level, are only stored."""
 
-    tie = register(4 * PIN_COUNT, words=_TIE_WORDS)
+    tie = Register(4 * PIN_COUNT, words=_TIE_WORDS)
 
     def __init__(self, bus: Bus) -> None:
         super().__init__(bus, "FPIOA", FPIOA_BASE)
@@ -68,23 +68,23 @@ class _GpioBlock(Peripheral):
 class Gpiohs(_GpioBlock):
     """The 32 fast lines, each with its own interrupt. Writing 1 clears a bit in a register of pending ones."""
 
-    input_val = register(0x00)
-    input_en = register(0x04)
-    output_en = register(0x08)
-    output_val = register(0x0C)
-    pullup_en = register(0x10)
-    drive = register(0x14)
-    rise_ie = register(0x18)
-    rise_ip = register(0x1C)
-    fall_ie = register(0x20)
-    fall_ip = register(0x24)
-    high_ie = register(0x28)
-    high_ip = register(0x2C)
-    low_ie = register(0x30)
-    low_ip = register(0x34)
-    iof_en = register(0x38)
-    iof_sel = register(0x3C)
-    output_xor = register(0x40)
+    input_val = Register(0x00)
+    input_en = Register(0x04)
+    output_en = Register(0x08)
+    output_val = Register(0x0C)
+    pullup_en = Register(0x10)
+    drive = Register(0x14)
+    rise_ie = Register(0x18)
+    rise_ip = Register(0x1C)
+    fall_ie = Register(0x20)
+    fall_ip = Register(0x24)
+    high_ie = Register(0x28)
+    high_ip = Register(0x2C)
+    low_ie = Register(0x30)
+    low_ip = Register(0x34)
+    iof_en = Register(0x38)
+    iof_sel = Register(0x3C)
+    output_xor = Register(0x40)
 
     def __init__(self, bus: Bus) -> None:
         super().__init__(bus, "GPIOHS", GPIOHS_BASE, 32)
@@ -148,9 +148,9 @@ class Gpiohs(_GpioBlock):
 class Gpio(_GpioBlock):
     """The 8 slow lines. The SDK gives them no interrupts."""
 
-    data_output = register(0x00)
-    direction = register(0x04)
-    data_input = register(0x50)
+    data_output = Register(0x00)
+    direction = Register(0x04)
+    data_input = Register(0x50)
 
     def __init__(self, bus: Bus) -> None:
         super().__init__(bus, "GPIO", GPIO_BASE, 8)

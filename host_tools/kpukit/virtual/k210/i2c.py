@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Callable
 from typing import Protocol
 
-from kpukit.virtual.k210.bus import Bus, Peripheral, register
+from kpukit.virtual.k210.bus import Bus, Peripheral, Register
 
 I2C_BASES = (0x50280000, 0x50290000, 0x502A0000)
 _READ = 1 << 8  # in `data_cmd`
@@ -35,37 +35,38 @@ class I2c(Peripheral):
         find: Gives the device that answers to an address, if any does.
     """
 
-    con = register(0x00)
-    tar = register(0x04)
-    sar = register(0x08)
-    data_cmd = register(0x10)
-    ss_scl_hcnt = register(0x14)
-    ss_scl_lcnt = register(0x18)
-    intr_stat = register(0x2C)
-    intr_mask = register(0x30)
-    rx_tl = register(0x38)
-    tx_tl = register(0x3C)
-    clr_tx_abrt = register(0x54)
-    enable = register(0x6C)
-    status = register(0x70)
-    txflr = register(0x74)
-    rxflr = register(0x78)
-    tx_abrt_source = register(0x80)
-    dma_cr = register(0x88)
-    dma_tdlr = register(0x8C)
-    dma_rdlr = register(0x90)
+    con = Register(0x00)
+    tar = Register(0x04)
+    sar = Register(0x08)
+    data_cmd = Register(0x10)
+    ss_scl_hcnt = Register(0x14)
+    ss_scl_lcnt = Register(0x18)
+    intr_stat = Register(0x2C)
+    intr_mask = Register(0x30)
+    rx_tl = Register(0x38)
+    tx_tl = Register(0x3C)
+    clr_tx_abrt = Register(0x54)
+    enable = Register(0x6C)
+    status = Register(0x70)
+    txflr = Register(0x74)
+    rxflr = Register(0x78)
+    tx_abrt_source = Register(0x80)
+    dma_cr = Register(0x88)
+    dma_tdlr = Register(0x8C)
+    dma_rdlr = Register(0x90)
 
     def __init__(self, bus: Bus, number: int, find: Callable[[int], I2cDevice | None]) -> None:
         super().__init__(bus, f"I2C{number}", I2C_BASES[number])
         self._find = find
         self._received: deque[int] = deque()
         self._is_writing = False
+        self._abort_source = 0
 
     def write_data_cmd(self, value: int) -> None:
         """Send a byte, or ask for one."""
         device = self._find(self.tar & _ADDRESS_MASK)
         if device is None:
-            self.tx_abrt_source = _ADDRESS_NOT_ANSWERED
+            self._abort_source = _ADDRESS_NOT_ANSWERED
         elif value & _READ:
             self._is_writing = False
             self._received.append(device.read())
@@ -90,5 +91,9 @@ class I2c(Peripheral):
 
     def read_clr_tx_abrt(self) -> int:
         """Reading forgets that an address went unanswered."""
-        self.tx_abrt_source = 0
+        self._abort_source = 0
         return 0
+
+    def read_tx_abrt_source(self) -> int:
+        """Why the last transfer failed, or 0."""
+        return self._abort_source

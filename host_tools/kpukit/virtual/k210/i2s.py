@@ -4,7 +4,7 @@ Sound takes its true time. What is played is dropped, and the microphone hears s
 """
 
 from kpukit.kmodel.registers import BitField
-from kpukit.virtual.k210.bus import Bus, DmaPort, Peripheral, Transfer, register
+from kpukit.virtual.k210.bus import Bus, DmaPort, Peripheral, Register, Transfer
 
 I2S_BASES = (0x50250000, 0x50260000, 0x50270000)
 _RXDMA, _TXDMA = 0x1C0, 0x1C8
@@ -17,16 +17,16 @@ _SPLITS_WORDS = BitField(10, 1)  # in `ccr`: a word from DMA holds both the left
 class I2s(Peripheral):
     """One sound controller."""
 
-    ier = register(0x00)
-    irer = register(0x04)
-    iter = register(0x08)
-    cer = register(0x0C)
-    ccr = register(0x10)
-    rxffr = register(0x14)
-    txffr = register(0x18)
-    channel = register(0x20, words=_CHANNEL_WORDS)
-    rrxdma = register(0x1C4)
-    rtxdma = register(0x1CC)
+    ier = Register(0x00)
+    irer = Register(0x04)
+    iter = Register(0x08)
+    cer = Register(0x0C)
+    ccr = Register(0x10)
+    rxffr = Register(0x14)
+    txffr = Register(0x18)
+    channel = Register(0x20, words=_CHANNEL_WORDS)
+    rrxdma = Register(0x1C4)
+    rtxdma = Register(0x1CC)
 
     def __init__(self, bus: Bus, number: int) -> None:
         super().__init__(bus, f"I2S{number}", I2S_BASES[number])

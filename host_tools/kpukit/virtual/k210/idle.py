@@ -5,12 +5,14 @@ The firmware never sleeps. It spins on a flag, polls a register or the cycle cou
 
 from bisect import bisect
 from collections.abc import Callable, Hashable
+from typing import NamedTuple
 
 from kpukit.virtual.k210.engine import PC, WORD_MASK, Engine
 from kpukit.virtual.k210.instructions import RA, SP, countdown_loops, memory_access
 from kpukit.virtual.k210.memory import Memory
 
 Watched = list[tuple[memoryview, bytes]]  # parts of RAM, and what each holds now
+_Place = tuple[int, int, int]  # the program counter, the return address and the stack pointer
 
 _LONGEST_SPIN = 600  # instructions; FreeRTOS's idle task and MicroPython's prompt are well under this
 _REMEMBERED_STATES = 2 * _LONGEST_SPIN
@@ -27,37 +29,54 @@ _LONG_WAIT_SHARE = 1 / 100
 _SLOW_LOOP_GAP, _SLOW_LOOP_NAP = 1000, 0.005
 
 
+class Spin(NamedTuple):
+    """A loop that a core cannot leave by itself.
+
+    Attributes:
+        registers: The core's, at one place in the loop.
+        inputs: The memory that a turn from there reads before it writes.
+        interrupts: A bit for each interrupt that is allowed at some point of a turn.
+    """
+
+    registers: list[int]
+    inputs: Watched
+    interrupts: int
+
+
 class SpinFinder:
     """Proves that a core is in a loop which only an interrupt, or a change to RAM, can end.
 
-    The proof is one turn, stepped through, that leaves the registers and all the memory that it touched as they were.
-    A turn is stepped through when two runs have ended in the same state, or one ends in a loop that is known.
+    The proof is one turn, stepped through, that leaves the registers and its inputs as they were. A turn is stepped
+    through when two runs have ended in the same state, or one ends in a loop that is known.
+
+    Args:
+        engine: The core's.
+        memory: The chip's.
+        step: Runs one instruction, and gives the interrupts that are allowed. None if the core has other things to do.
 
     Attributes:
         addresses: Of every instruction in the loops found so far.
     """
 
-    def __init__(self, engine: Engine, memory: Memory, step: Callable[[], bool]) -> None:
-        """`step` runs one instruction, and gives False if the core then has something else to do."""
+    def __init__(self, engine: Engine, memory: Memory, step: Callable[[], int | None]) -> None:
         self._engine = engine
         self._memory = memory
         self._step = step
         self._states: set[tuple[int, ...]] = set()
-        self._loops: dict[tuple[int, int, int], set[int]] = {}  # each loop's addresses, by every place in it
+        self._loops: dict[_Place, set[int]] = {}  # each loop's addresses, by every place in it
+        self._last: Spin | None = None
         self.addresses: set[int] = set()
 
     def forget(self) -> None:
         """The core has slept. A state that it was in before then is no sign of a loop, as frames are much alike."""
         self._states.clear()
 
-    def find(self, registers: list[int]) -> Watched | None:
-        """The memory on which the core spins, given its registers at the end of a run. None if it is at work."""
-        known_loop = self._loops.get(_place(registers))
-        if known_loop:
-            watched = self._step_through(registers, known_loop)
-            if watched is not None:
-                return watched
-            registers = self._engine.registers()
+    def find(self, registers: list[int]) -> Spin | None:
+        """The loop in which the core spins, given its registers at the end of a run. None if it is at work."""
+        if self._last and self._last.registers == registers and not has_changed(self._last.inputs):
+            return self._last
+        if known_loop := self._loops.get(_place(registers)):
+            return self._step_through(registers, known_loop)
         state = tuple(registers)
         if state in self._states:
             self._states.clear()
@@ -67,37 +86,40 @@ class SpinFinder:
         self._states.add(state)
         return None
 
-    def _step_through(self, first: list[int], within: set[int] | None) -> Watched | None:
-        touched: dict[tuple[int, int], tuple[memoryview, bytes]] = {}
+    def _step_through(self, first: list[int], within: set[int] | None) -> Spin | None:
+        touched = set()
+        inputs: Watched = []
         places = []
+        interrupts = 0
         registers = first
         for _ in range(_LONGEST_SPIN):
             if within and registers[PC] not in within:
                 return None
             places.append(_place(registers))
-            access = memory_access(self._memory.integer(registers[PC], 4))
-            if access:
+            if access := memory_access(self._memory.integer(registers[PC], 4)):
                 address = (registers[access.base] + access.offset) & WORD_MASK
                 view = self._memory.find(address, access.size)
                 if view is None:
                     return None
-                touched.setdefault((address, access.size), (view, view.tobytes()))
-            if not self._step():
+                if access.reads and (address, access.size) not in touched:
+                    inputs.append((view, view.tobytes()))
+                touched.add((address, access.size))
+            allowed = self._step()
+            if allowed is None:
                 return None
+            interrupts |= allowed
             registers = self._engine.registers()
-            if registers[PC] == first[PC] and within and registers != first:
-                return None
             if registers == first:
-                return self._accept(places, list(touched.values()))
+                return None if has_changed(inputs) else self._remember(Spin(first, inputs, interrupts), places)
+        self._loops.pop(_place(first), None)  # it is at work in code that a known loop also runs
         return None
 
-    def _accept(self, places: list[tuple[int, int, int]], watched: Watched) -> Watched | None:
-        if has_changed(watched):
-            return None
+    def _remember(self, spin: Spin, places: list[_Place]) -> Spin:
         addresses = {address for address, _, _ in places}
         self.addresses |= addresses
         self._loops |= dict.fromkeys(places, addresses)
-        return watched
+        self._last = spin
+        return spin
 
 
 class Poll:
@@ -141,6 +163,7 @@ class Poll:
             return changes_at - now
         if self._repeats < _POLLS_BEFORE_A_NAP:
             return 0.0
+        self._repeats = 0  # so that it sees the next answer, which may end its wait, before it naps again
         waited = now - self._began
         if gap > _SLOW_LOOP_GAP:
             return max(_SLOW_LOOP_NAP, waited * _LONG_WAIT_SHARE)
@@ -167,6 +190,5 @@ def skip_countdown(engine: Engine, memory: Memory, registers: list[int]) -> int:
     return 0
 
 
-def _place(registers: list[int]) -> tuple[int, int, int]:
-    """Where a core is, and from where it was called."""
+def _place(registers: list[int]) -> _Place:
     return registers[PC], registers[RA], registers[SP]

@@ -20,6 +20,7 @@ _ADD_IMMEDIATE = 0x13
 
 _QUADRANT, _C_FUNCT3, _C_RS1 = BitField(0, 2), BitField(13, 3), BitField(7, 3)
 _FIRST_COMPRESSED_REGISTER = 8
+_FIRST_COMPRESSED_STORE = 5  # by funct3
 _C_NOP = 0x0001
 _C_ADDIW_MINUS_1, _C_BNEZ_BACK_4 = 0x307D, 0xFC75  # each with 0 for its register
 # For each compressed load and store, by quadrant and funct3: its size, and where each bit of its offset lies.
@@ -44,6 +45,7 @@ class MemoryAccess(NamedTuple):
     base: int
     offset: int
     size: int
+    reads: bool
 
 
 class CsrAccess(NamedTuple):
@@ -64,11 +66,11 @@ def memory_access(word: int) -> MemoryAccess | None:
     opcode, base = _OPCODE.extract(word), _RS1.extract(word)
     size = 1 << (_FUNCT3.extract(word) & 0b11)
     if opcode in _LOADS:
-        return MemoryAccess(base, _LOAD_OFFSET.extract(word), size)
+        return MemoryAccess(base, _LOAD_OFFSET.extract(word), size, reads=True)
     if opcode in _STORES:
-        return MemoryAccess(base, _STORE_OFFSET_HIGH.extract(word) << 5 | _RD.extract(word), size)
+        return MemoryAccess(base, _STORE_OFFSET_HIGH.extract(word) << 5 | _RD.extract(word), size, reads=False)
     if opcode == _ATOMIC:
-        return MemoryAccess(base, 0, size)
+        return MemoryAccess(base, 0, size, reads=True)
     return None
 
 
@@ -105,11 +107,11 @@ def countdown_loops() -> dict[bytes, int]:
 
 
 def _compressed_access(word: int) -> MemoryAccess | None:
-    quadrant = _QUADRANT.extract(word)
-    layout = _COMPRESSED_ACCESSES.get((quadrant, _C_FUNCT3.extract(word)))
+    quadrant, funct3 = _QUADRANT.extract(word), _C_FUNCT3.extract(word)
+    layout = _COMPRESSED_ACCESSES.get((quadrant, funct3))
     if layout is None:
         return None
     size, places = layout
     offset = sum((word >> place & 1) << bit for bit, place in places.items())
     base = SP if quadrant else _FIRST_COMPRESSED_REGISTER + _C_RS1.extract(word)
-    return MemoryAccess(base, offset, size)
+    return MemoryAccess(base, offset, size, reads=funct3 < _FIRST_COMPRESSED_STORE)

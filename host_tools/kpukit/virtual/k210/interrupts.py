@@ -5,7 +5,7 @@ They follow clint.c and plic.c. The PLIC's lines are levels, and a source is hid
 
 from functools import partial
 
-from kpukit.virtual.k210.bus import Bus, Peripheral, register
+from kpukit.virtual.k210.bus import Bus, Peripheral, Register
 from kpukit.virtual.k210.core import EXTERNAL, SOFTWARE, TIMER, Core
 
 CLINT_BASE, PLIC_BASE = 0x02000000, 0x0C000000
@@ -18,13 +18,15 @@ _PENDING, _ENABLES, _TARGETS = 0x1000, 0x2000, 0x200000
 _ENABLES_STRIDE, _TARGET_STRIDE = 0x100, 0x2000
 _SOURCE_WORDS = 3
 _PRIORITY_MASK = 0b111
+# A handler that leaves its line high, as MaixPy's does for the watchdog, runs for ever. Most of its runs are skipped.
+_STORM_LENGTH, _STORM_STALL_SECONDS = 100, 0.002
 
 
 class Clint(Peripheral):
     """The counter `mtime`, and each core's `msip` and `mtimecmp`."""
 
-    mtime = register(_MTIME)
-    mtime_high = register(_MTIME + 4)
+    mtime = Register(_MTIME)
+    mtime_high = Register(_MTIME + 4)
 
     def __init__(self, bus: Bus) -> None:
         super().__init__(bus, "CLINT", CLINT_BASE)
@@ -42,7 +44,7 @@ class Clint(Peripheral):
 
 
 class _SoftwareInterrupt(Peripheral):
-    msip = register(0)
+    msip = Register(0)
 
     def __init__(self, bus: Bus, core: Core) -> None:
         super().__init__(bus, "CLINT", CLINT_BASE + 4 * core.number)
@@ -53,8 +55,8 @@ class _SoftwareInterrupt(Peripheral):
 
 
 class _Comparator(Peripheral):
-    mtimecmp = register(0, _NEVER)
-    mtimecmp_high = register(4, _NEVER)
+    mtimecmp = Register(0, _NEVER)
+    mtimecmp_high = Register(4, _NEVER)
 
     def __init__(self, bus: Bus, core: Core) -> None:
         super().__init__(bus, f"core {core.number}'s timer", CLINT_BASE + _MTIMECMP + 8 * core.number)
@@ -122,14 +124,15 @@ class Plic:
 class _Target(Peripheral):
     """One core's view of the PLIC."""
 
-    priority_threshold = register(0)
-    claim_complete = register(4)
+    priority_threshold = Register(0)
+    claim_complete = Register(4)
 
     def __init__(self, bus: Bus, plic: Plic, core: Core) -> None:
         super().__init__(bus, "PLIC", PLIC_BASE + _TARGETS + _TARGET_STRIDE * core.number)
         self._plic = plic
         self._core = core
         self._enabled = 0
+        self._storm = 0  # how many handlers in a row have left their line high
         enables = PLIC_BASE + _ENABLES + _ENABLES_STRIDE * core.number
         for word in range(_SOURCE_WORDS):
             bus.attach(enables + 4 * word, partial(self._read_enables, word), partial(self._write_enables, word))
@@ -148,6 +151,9 @@ class _Target(Peripheral):
 
     def write_claim_complete(self, source: int) -> None:
         self._plic.set_claimed(source % SOURCES, False)
+        self._storm = self._storm + 1 if self._plic.pending >> source & 1 else 0
+        if self._storm > _STORM_LENGTH:
+            self._core.stall(_STORM_STALL_SECONDS)
 
     def _read_enables(self, word: int) -> int:
         return self._enabled >> 32 * word & 0xFFFFFFFF

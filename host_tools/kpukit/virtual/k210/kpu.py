@@ -15,7 +15,7 @@ from kpukit.kmodel.convolution import Convolution, conv_shape
 from kpukit.kmodel.estimate import convolution_ms
 from kpukit.kmodel.registers import ACTIVATION_BYTES, BATCH_NORM_BYTES, REGISTER_BYTES, Registers
 from kpukit.virtual.halts import Crash
-from kpukit.virtual.k210.bus import Bus, Peripheral, register
+from kpukit.virtual.k210.bus import Bus, Peripheral, Register
 from kpukit.virtual.k210.memory import MAIN_BYTES
 
 KPU_BASE = 0x40800000
@@ -38,15 +38,15 @@ class _PreparedLayer(NamedTuple):
 class Kpu(Peripheral):
     """The neural processor."""
 
-    layer_argument_fifo = register(0x00)
-    layer_argument_fifo_high = register(0x04)
-    interrupt_status = register(0x08, words=2)
-    interrupt_raw = register(0x10, words=2)
-    interrupt_mask = register(0x18, _ALL_EVENTS, words=2)
-    interrupt_clear = register(0x20, words=2)
-    fifo_threshold = register(0x28, words=2)
-    fifo_ctrl = register(0x38, words=2)
-    eight_bit_mode = register(0x40, words=2)
+    layer_argument_fifo = Register(0x00)
+    layer_argument_fifo_high = Register(0x04)
+    interrupt_status = Register(0x08, words=2)
+    interrupt_raw = Register(0x10, words=2)
+    interrupt_mask = Register(0x18, _ALL_EVENTS, words=2)
+    interrupt_clear = Register(0x20, words=2)
+    fifo_threshold = Register(0x28, words=2)
+    fifo_ctrl = Register(0x38, words=2)
+    eight_bit_mode = Register(0x40, words=2)
 
     def __init__(self, bus: Bus) -> None:
         super().__init__(bus, "the KPU", KPU_BASE)
@@ -54,6 +54,7 @@ class Kpu(Peripheral):
         self._words: list[int] = []
         self._prepared: dict[tuple[int, ...], _PreparedLayer] = {}
         self._free_at = 0.0
+        self._events = 0
 
     def write_layer_argument_fifo(self, value: int) -> None:
         """Take part of a layer, and run the layer once it is whole."""
@@ -65,9 +66,13 @@ class Kpu(Peripheral):
 
     write_layer_argument_fifo_high = write_layer_argument_fifo
 
+    def read_interrupt_raw(self) -> int:
+        """The events since each was cleared."""
+        return self._events
+
     def read_interrupt_status(self) -> int:
         """The events that interrupt."""
-        return self.interrupt_raw & ~self.interrupt_mask
+        return self._events & ~self.interrupt_mask
 
     def write_interrupt_mask(self, value: int) -> None:
         """A 1 hides an event."""
@@ -75,7 +80,7 @@ class Kpu(Peripheral):
 
     def write_interrupt_clear(self, value: int) -> None:
         """A 1 forgets an event."""
-        self.interrupt_raw &= ~value
+        self._events &= ~value
         self.write_interrupt_mask(self.interrupt_mask)
 
     def _run(self, words: tuple[int, ...]) -> None:
@@ -92,7 +97,7 @@ class Kpu(Peripheral):
             self.at(self._free_at, self._finish)
 
     def _finish(self) -> None:
-        self.interrupt_raw |= _CALCULATION_DONE
+        self._events |= _CALCULATION_DONE
         self.write_interrupt_mask(self.interrupt_mask)
 
     def _recall(self, words: tuple[int, ...]) -> _PreparedLayer | None:

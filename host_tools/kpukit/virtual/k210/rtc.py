@@ -4,7 +4,7 @@ from contextlib import suppress
 from datetime import datetime, timedelta
 
 from kpukit.kmodel.registers import BitField
-from kpukit.virtual.k210.bus import Bus, Peripheral, register
+from kpukit.virtual.k210.bus import Bus, Peripheral, Register
 
 RTC_BASE = 0x50460000
 _WEEKDAY, _DAY, _MONTH, _YEAR = BitField(0, 3), BitField(8, 5), BitField(16, 4), BitField(20, 12)
@@ -16,15 +16,15 @@ _LAST_YEAR_OF_CENTURY = 100  # which is how the SDK writes 2000
 class Rtc(Peripheral):
     """The real-time clock."""
 
-    date = register(0x00)
-    time = register(0x04)
-    alarm_date = register(0x08)
-    alarm_time = register(0x0C)
-    initial_count = register(0x10)
-    current_count = register(0x14)
-    interrupt_ctrl = register(0x18)
-    register_ctrl = register(0x1C)
-    extended = register(0x28)
+    date = Register(0x00)
+    time = Register(0x04)
+    alarm_date = Register(0x08)
+    alarm_time = Register(0x0C)
+    initial_count = Register(0x10)
+    current_count = Register(0x14)
+    interrupt_ctrl = Register(0x18)
+    register_ctrl = Register(0x1C)
+    extended = Register(0x28)
 
     def __init__(self, bus: Bus) -> None:
         super().__init__(bus, "RTC", RTC_BASE)

@@ -4,7 +4,7 @@ import hashlib
 import struct
 from functools import partial
 
-from kpukit.virtual.k210.bus import Bus, Peripheral, register
+from kpukit.virtual.k210.bus import Bus, Peripheral, Register
 
 SHA256_BASE = 0x502C0000
 _BLOCK_BYTES = 64
@@ -17,10 +17,10 @@ _LENGTH_IN_BITS = struct.Struct(">Q")  # with which the padding ends
 class Sha256(Peripheral):
     """The driver gives it the whole message, already padded."""
 
-    sha_data_in1 = register(0x20)
-    sha_num_reg = register(0x28)
-    sha_function_reg_0 = register(0x2C)
-    sha_function_reg_1 = register(0x34)
+    sha_data_in1 = Register(0x20)
+    sha_num_reg = Register(0x28)
+    sha_function_reg_0 = Register(0x2C)
+    sha_function_reg_1 = Register(0x34)
 
     def __init__(self, bus: Bus) -> None:
         super().__init__(bus, "SHA256", SHA256_BASE)

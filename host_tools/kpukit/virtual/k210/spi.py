@@ -9,7 +9,7 @@ from typing import Protocol
 import numpy as np
 
 from kpukit.kmodel.registers import BitField
-from kpukit.virtual.k210.bus import Bus, DmaPort, Peripheral, Transfer, Words, register
+from kpukit.virtual.k210.bus import Bus, DmaPort, Peripheral, Register, Transfer, Words
 
 SPI_BASES = {0: 0x52000000, 1: 0x53000000, 3: 0x54000000}
 _DATA = 0x60
@@ -43,29 +43,29 @@ class SpiDevice(Protocol):
 class Spi(Peripheral):
     """One SPI master."""
 
-    ctrlr0 = register(0x00)
-    ctrlr1 = register(0x04)
-    ssienr = register(0x08)
-    mwcr = register(0x0C)
-    ser = register(0x10)
-    baudr = register(0x14)
-    txftlr = register(0x18)
-    rxftlr = register(0x1C)
-    txflr = register(0x20)
-    rxflr = register(0x24)
-    sr = register(0x28)
-    imr = register(0x2C)
-    dmacr = register(0x4C)
-    dmatdlr = register(0x50)
-    dmardlr = register(0x54)
-    dr = register(_DATA)
-    rx_sample_delay = register(0xF0)
-    spi_ctrlr0 = register(0xF4)
-    xip_mode_bits = register(0xFC)
-    xip_incr_inst = register(0x100)
-    xip_ctrl = register(0x108)
-    xip_ser = register(0x10C)
-    endian = register(0x118)
+    ctrlr0 = Register(0x00)
+    ctrlr1 = Register(0x04)
+    ssienr = Register(0x08)
+    mwcr = Register(0x0C)
+    ser = Register(0x10)
+    baudr = Register(0x14)
+    txftlr = Register(0x18)
+    rxftlr = Register(0x1C)
+    txflr = Register(0x20)
+    rxflr = Register(0x24)
+    sr = Register(0x28)
+    imr = Register(0x2C)
+    dmacr = Register(0x4C)
+    dmatdlr = Register(0x50)
+    dmardlr = Register(0x54)
+    dr = Register(_DATA)
+    rx_sample_delay = Register(0xF0)
+    spi_ctrlr0 = Register(0xF4)
+    xip_mode_bits = Register(0xFC)
+    xip_incr_inst = Register(0x100)
+    xip_ctrl = Register(0x108)
+    xip_ser = Register(0x10C)
+    endian = Register(0x118)
 
     def __init__(self, bus: Bus, number: int, device: SpiDevice) -> None:
         super().__init__(bus, f"SPI{number}", SPI_BASES[number])

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
-from kpukit.virtual.k210.bus import Bus, Peripheral, register
+from kpukit.virtual.k210.bus import Bus, Peripheral, Register
 
 TIMER_BASES = (0x502D0000, 0x502E0000, 0x502F0000)
 _CHANNELS = 4
@@ -17,9 +17,9 @@ _FREE_RUNNING_COUNT = 0xFFFFFFFF
 class Timer(Peripheral):
     """The registers that one timer's channels share."""
 
-    intr_stat = register(0xA0)
-    eoi = register(0xA4)
-    raw_intr_stat = register(0xA8)
+    intr_stat = Register(0xA0)
+    eoi = Register(0xA4)
+    raw_intr_stat = Register(0xA8)
 
     def __init__(self, bus: Bus, number: int) -> None:
         self._channels = [_Channel(bus, number, index, self._update_interrupts) for index in range(_CHANNELS)]
@@ -48,11 +48,11 @@ class Timer(Peripheral):
 class _Channel(Peripheral):
     """It counts down from `load_count`, and starts again. As PWM it is low for that, and high for `load_count2`."""
 
-    load_count = register(0x00)
-    current_value = register(0x04)
-    control = register(0x08)
-    eoi = register(0x0C)
-    intr_stat = register(0x10)
+    load_count = Register(0x00)
+    current_value = Register(0x04)
+    control = Register(0x08)
+    eoi = Register(0x0C)
+    intr_stat = Register(0x10)
 
     def __init__(self, bus: Bus, timer: int, index: int, on_change: Callable[[], None]) -> None:
         super().__init__(bus, f"TIMER{timer}'s channel {index}", TIMER_BASES[timer] + _CHANNEL_STRIDE * index)

@@ -6,7 +6,7 @@ are lost only where the firmware's own buffer overflows.
 
 from collections import deque
 
-from kpukit.virtual.k210.bus import Bus, DmaPort, Peripheral, Transfer, register
+from kpukit.virtual.k210.bus import Bus, DmaPort, Peripheral, Register, Transfer
 from kpukit.virtual.port import FIFO_BYTES, Port
 
 UARTHS_BASE = 0x38000000
@@ -103,13 +103,13 @@ class _Line(Peripheral):
 class Uarths(_Line):
     """The high-speed UART."""
 
-    txdata = register(0x00)
-    rxdata = register(0x04)
-    txctrl = register(0x08)
-    rxctrl = register(0x0C)
-    ie = register(0x10)
-    ip = register(0x14)
-    div = register(0x18)
+    txdata = Register(0x00)
+    rxdata = Register(0x04)
+    txctrl = Register(0x08)
+    rxctrl = Register(0x0C)
+    ie = Register(0x10)
+    ip = Register(0x14)
+    div = Register(0x18)
 
     def __init__(self, bus: Bus) -> None:
         super().__init__(bus, bus.board.console, UARTHS_BASE)
@@ -149,18 +149,18 @@ class Uarths(_Line):
 class Uart(_Line):
     """One of the three general UARTs. While `lcr` opens the divisor latch, its first two registers are the divisor."""
 
-    data = register(0x00)  # RBR, THR and DLL
-    ier = register(0x04)  # and DLH
-    iir = register(0x08)  # and FCR
-    lcr = register(0x0C)
-    mcr = register(0x10)
-    lsr = register(0x14)
-    msr = register(0x18)
-    usr = register(0x7C)
-    srt = register(0x9C)
-    stet = register(0xA0)
-    tcr = register(0xAC)
-    dlf = register(0xC0)
+    data = Register(0x00)  # RBR, THR and DLL
+    ier = Register(0x04)  # and DLH
+    iir = Register(0x08)  # and FCR
+    lcr = Register(0x0C)
+    mcr = Register(0x10)
+    lsr = Register(0x14)
+    msr = Register(0x18)
+    usr = Register(0x7C)
+    srt = Register(0x9C)
+    stet = Register(0xA0)
+    tcr = Register(0xAC)
+    dlf = Register(0xC0)
 
     def __init__(self, bus: Bus, number: int) -> None:
         super().__init__(bus, bus.board.uarts[number - 1], UART_BASES[number])

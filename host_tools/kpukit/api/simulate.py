@@ -1,6 +1,6 @@
 """Boots kpukit's firmware, or anyone's MaixPy script, on a simulated board in front of some pictures."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from functools import partial
@@ -18,6 +18,7 @@ from kpukit.virtual.board import SimulatedBoard
 from kpukit.virtual.camera import fill_if_blank
 from kpukit.virtual.failures import explain_failure, explain_no_picture
 from kpukit.virtual.halts import ASKED_TO_STOP, ScriptEnd, time_up
+from kpukit.virtual.inputs import TimedInput, book_inputs
 from kpukit.virtual.installing import BoardModels, emulated_image, insert_sd, install_model, install_script, name_pins
 from kpukit.virtual.maixpy.board import Board
 from kpukit.virtual.maixpy.boot import boot
@@ -101,6 +102,8 @@ def simulate(
     camera: str | None = "gc0328",
     upright: bool = False,
     sd: str | Path | None = None,
+    inputs: str | Iterable[str] = (),
+    allow_hosts: str | Iterable[str] = (),
     seconds: float | None = None,
     save: str | Path | None = None,
     show: bool = False,
@@ -129,8 +132,11 @@ def simulate(
         camera: "gc0328", "ov2640", or None for a camera that is unplugged.
         upright: Mount the camera so that the script's flips leave the pictures as they are.
         sd: A folder to read as the SD card. It is never changed.
+        inputs: What happens to the board, such as "BOOT=0@2.5" (in seconds), "D2=1@frame3", "A0=2000", "UART1=go"
+            or "WIFI=off@10".
+        allow_hosts: The names or addresses that real firmware's Wi-Fi may reach, besides this PC. "any" allows all.
         seconds: Stop after this much of the board's time. Real firmware takes about three to start.
-        save: A folder for the LCD's frames, the UARTs' bytes and the files that the script writes.
+        save: A folder for the LCD's frames, the UARTs' bytes, the pins' changes and the files that the script writes.
         show: Show the LCD in a window, at the board's pace.
         keep_frames: Whether to keep the LCD's frames in the result. A long run needs less memory without them.
         prepare: Is given the board just before it boots, to feed a UART or to time a button press.
@@ -149,6 +155,8 @@ def simulate(
     """
     board, run_script = _make_board(firmware, build, camera, show, reporter)
     board.camera.upright = upright
+    board.network.allow(_listed(allow_hosts))
+    book_inputs(board, [TimedInput.parse(text) for text in _listed(inputs)])
     detail_crop = None  # where the firmware looks for detail before it gives a command
     if script is None:
         card, chosen = install_model(board, model, settings or {}, reporter)
@@ -204,6 +212,10 @@ def _make_board(
 
     board = SimulatedBoard(camera=camera, realtime=realtime, reporter=reporter)
     return board, partial(run_script, board, image)
+
+
+def _listed(given: str | Iterable[str]) -> list[str]:
+    return [given] if isinstance(given, str) else list(given)
 
 
 def _refuse_settings(settings: GivenSettings | None) -> None:

@@ -30,6 +30,7 @@ def virtual_board(
     build: str = "standard",
     pin_names: bool = False,
     camera: str | None = "gc0328",
+    allow_hosts: str | Iterable[str] = (),
     faults: str | Iterable[str] = (),
     tcp_port: int = 0,
     save_flash: str | Path | None = None,
@@ -51,6 +52,7 @@ def virtual_board(
         build: The MaixPy build that the mock stands for, which sets the free memory.
         pin_names: Give the board a /flash/config.json with the Maixduino's names for `board_info`.
         camera: "gc0328", "ov2640", or None for a camera that is unplugged.
+        allow_hosts: The names or addresses that real firmware's Wi-Fi may reach, besides this PC. "any" allows all.
         faults: Things to make go wrong, such as "write-checksum:2". `kpukit virtual-board --help` lists them.
         tcp_port: The TCP port of its socket:// address. With 0 it is any free one.
         save_flash: A file for the 16 MiB of flash, which is written when the board stops.
@@ -83,6 +85,7 @@ def virtual_board(
         board.store("/flash/main.py", main_py().encode())
     if sd is not None:
         insert_sd(board, Path(sd))
+    board.network.allow([allow_hosts] if isinstance(allow_hosts, str) else allow_hosts)
     if pin_names:
         name_pins(board)
     image = None if maixpy is None else maixpy_image(version)

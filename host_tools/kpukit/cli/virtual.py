@@ -27,6 +27,13 @@ _FAILURE_POLL_SECONDS = 0.2
 _firmware_option = click.option(
     "--firmware", metavar="IMAGE", help="Run this real MaixPy or CanMV .bin on an emulated K210, in place of the mock."
 )
+_allow_host_option = click.option(
+    "--allow-host",
+    "allow_hosts",
+    multiple=True,
+    metavar="HOST",
+    help="Let Wi-Fi reach this host, or any, and not only this PC.",
+)
 _build_option = click.option(
     "--build", default="standard", show_default=True, help="The MaixPy build whose free memory the mock has."
 )
@@ -54,6 +61,14 @@ _pin_names_option = click.option("--pin-names", is_flag=True, help="Give board_i
 )
 @click.option("--upright", is_flag=True, help="Mount the camera so that the script's flips leave pictures as they are.")
 @click.option("--sd", type=click.Path(path_type=Path), help="A folder to read as the SD card.")
+@click.option(
+    "--input",
+    "inputs",
+    multiple=True,
+    metavar="NAME=VALUE[@WHEN]",
+    help="Something that happens to the board: BOOT=0@2.5 (seconds), D2=1@frame3, A0=2000, UART1=go or WIFI=off@10.",
+)
+@_allow_host_option
 @click.option("--uart", type=click.IntRange(1, 3), help="Print what this UART sends, in place of the USB console.")
 @settings_options()
 def simulate_command(model: tuple[str, ...], source: tuple[str, ...], uart: int | None, **options: Any) -> None:
@@ -114,8 +129,11 @@ def _models(given: tuple[str, ...]) -> str | dict[int | str, str] | None:
 
 
 def _summary(board: "SimulatedBoard", save: Path | None, show: bool) -> list[str]:
+    from kpukit.virtual.inputs import describe_pins
+
     pictures = counted(board.camera.taken, "picture")
     lines = [f"{pictures} in {board.clock.now:.2f} s of the board's time, as estimated."]
+    lines += describe_pins(board)
     for number, port in enumerate(board.uarts, 1):
         if port.sent:
             lines.append(f"{port.name} sent {len(port.sent):,} bytes; --uart {number} prints them.")
@@ -159,6 +177,7 @@ def _version_or_none(text: str) -> str | None:
 @_build_option
 @_pin_names_option
 @click.option("--camera", default="gc0328", show_default=True, help="gc0328, ov2640 or none.")
+@_allow_host_option
 @click.option("--fault", "faults", multiple=True, metavar="KIND[:N]", help="Make this go wrong.")
 @click.option("--tcp-port", type=click.IntRange(0, 65535), default=0, help="For socket://. Unless set, any free one.")
 @click.option(

@@ -15,6 +15,7 @@ from kpukit.media.sources import Shot
 from kpukit.virtual.camera import CameraModule, View
 from kpukit.virtual.clock import Clock
 from kpukit.virtual.halts import ASKED_TO_STOP, Stopped
+from kpukit.virtual.network import Network
 from kpukit.virtual.pins import ANALOG_CHANNELS, CONSOLE_RX, CONSOLE_TX, Pins
 from kpukit.virtual.port import Port
 from kpukit.virtual.screen import Screen
@@ -30,6 +31,7 @@ class SimulatedBoard:
         console: The USB serial port. `console.feed(data)` sends to it, and `console.sent` is what came out.
         uarts: UART1, UART2 and UART3, each used like `console`.
         analog: What the ESP32 reads on A0 to A5, from 0 to 4095.
+        network: The Wi-Fi network. `network.in_range = False` takes it away.
         clock: The board's own time. `clock.now` is in seconds, and `clock.at(seconds, function)` calls a function then.
         camera: The camera. `camera.taken` counts its pictures.
         screen: The LCD. `screen.pixels` is what it shows now.
@@ -59,6 +61,7 @@ class SimulatedBoard:
         self.clock = Clock(realtime)
         self.screen = Screen(self.clock)
         self.pins = Pins(self.clock)
+        self.network = Network(self.note)
         self.analog = [0] * ANALOG_CHANNELS
         self.console = Port("UARTHS", self._on_console_input)
         self.uarts = [Port(f"UART{number}", lambda data: self.on_input()) for number in (1, 2, 3)]

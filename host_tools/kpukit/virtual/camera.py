@@ -1,6 +1,6 @@
 """The camera module and whatever stands in front of it."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from itertools import islice
 from typing import NamedTuple
 
@@ -30,6 +30,7 @@ class CameraModule:
         kind: A key of CAMERA_IDS, or None if the camera is unplugged.
         taken: How many pictures it has taken.
         upright: Whether it is mounted so that the script's flips give the pictures as they are.
+        on_picture: Is told the number of each picture, from 1, just before the script gets it.
 
     Raises:
         KpukitError: If there is no such kind of camera.
@@ -41,6 +42,7 @@ class CameraModule:
         self.kind = kind
         self.taken = 0
         self.upright = False
+        self.on_picture: Callable[[int], None] = lambda number: None
         self.show(shots)
 
     def show(self, shots: Iterable[Shot]) -> None:
@@ -74,6 +76,7 @@ class CameraModule:
         if shot is None or self.kind is None:
             return None
         self.taken += 1
+        self.on_picture(self.taken)
         if isinstance(shot, tuple):
             return shot
         return f"picture{self.taken}", shot

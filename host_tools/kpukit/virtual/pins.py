@@ -129,7 +129,7 @@ class Pins:
         self._by_function: dict[str | None, Pin] = {}
         self._signals: dict[str | None, Signal] = {}
         self._listeners: dict[int | str, Callable[[Signal], None]] = {}
-        self.unrecorded: set[str] = set()
+        self.unrecorded: set[str | None] = set()
         self.gpios: dict[str | None, GpioState] = defaultdict(GpioState)
 
     def __getitem__(self, number: int) -> Pin:
@@ -194,7 +194,7 @@ class Pins:
         if signal == pin.signal:
             return
         pin.signal = signal
-        if pin.function not in self.unrecorded:
+        if pin.function is None or pin.function not in self.unrecorded:
             pin.history.append((self._clock.now, signal))
         if listener := self._listeners.get(pin.number):
             listener(signal)

@@ -14,10 +14,11 @@ from kpukit.core.files import Outputs, check_writable, locked, outputs_in
 from kpukit.media.pictures import encode
 from kpukit.media.window import Preview
 from kpukit.virtual.board import SimulatedBoard
+from kpukit.virtual.inputs import pins_csv
 from kpukit.virtual.screen import LcdFrame
 
 _REFRESH_SECONDS = 1 / 30
-_FRAME_OR_LOG = re.compile(r"\d{4,}_.*\.png|uart\d\.log")
+_FRAME_OR_LOG = re.compile(r"\d{4,}_.*\.png|uart\d\.log|pins\.csv")
 _DRIVES = ("flash", "sd")
 _LONGEST_STEM = 200
 
@@ -53,6 +54,8 @@ class Recorder:
         for port in self._board.uarts:
             if port.sent:
                 self._folder.write(f"{port.name.lower()}.log", bytes(port.sent))
+        if table := pins_csv(self._board):
+            self._folder.write("pins.csv", table)
         self._folder.finish()
 
     def close(self) -> None:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from contextlib import closing
 from typing import NoReturn
 
 from kpukit.board.link import CTRL_C
@@ -64,7 +65,7 @@ class Emulator:
         for port in (board.console, *board.uarts):
             port.capacity = _PC_BUFFER_BYTES
         parts = Parts(board, drives)
-        with Chip(board, parts.wiring, self._image.data, cause) as chip, one_blas_thread():
+        with Chip(board, parts.wiring, self._image.data, cause) as chip, closing(parts), one_blas_thread():
             calls = Calls(chip, self._image.data)
             parts.follow(calls)
             for name in _CLOCKS:  # a script's loop may do work between these, so it is never slept through

@@ -8,8 +8,10 @@ from kpukit.virtual.board import SimulatedBoard
 from kpukit.virtual.emulator.calls import Calls
 from kpukit.virtual.emulator.drives import Drives
 from kpukit.virtual.emulator.scene import Scene, Texts
+from kpukit.virtual.halts import Crash
 from kpukit.virtual.k210.chip import Wiring
 from kpukit.virtual.k210.i2c import I2cDevice
+from kpukit.virtual.parts.esp32 import Esp32
 from kpukit.virtual.parts.lcd import DATA_LINE, Lcd
 from kpukit.virtual.parts.nor_flash import NorFlash
 from kpukit.virtual.parts.sd_card import SdCard
@@ -35,13 +37,18 @@ class Parts:
         self._texts = Texts(board)
         board.pins.unrecorded.add(DATA_LINE)
         lcd = Lcd(board.screen, lambda: board.pins.signal(DATA_LINE), self._texts.on_paint)
-        spi = {0: lcd, 1: _Spi1(board, drives), 3: NorFlash(board.flash, drives.on_flash_change)}
+        self._esp32 = Esp32(board)
+        spi = {0: lcd, 1: _Spi1(board, drives, self._esp32), 3: NorFlash(board.flash, drives.on_flash_change)}
         self.wiring = Wiring(spi, self._find_on_i2c, self._scene.look)  # type: ignore[arg-type]
 
     def follow(self, calls: Calls) -> None:
         """Begin to watch the script's snapshots and drawn text."""
         self._scene.follow(calls)
         self._texts.follow(calls)
+
+    def close(self) -> None:
+        """Close the ESP32's sockets."""
+        self._esp32.close()
 
     def _find_on_i2c(self, clock_function: str, address: int) -> I2cDevice | None:
         is_cameras_bus = clock_function in (*_CAMERA_BUSES, self._board.pins[_CAMERA_CLOCK_PIN].function)
@@ -53,9 +60,10 @@ class Parts:
 
 
 class _Spi1:
-    """The bus of the SD card's slot. With no card, or another use of its pins, it reads as zeros (assumed)."""
+    """The bus that the SD card and the ESP32 share. With neither selected, or no pins, it reads as zeros (assumed)."""
 
-    def __init__(self, board: SimulatedBoard, drives: Drives) -> None:
+    def __init__(self, board: SimulatedBoard, drives: Drives, esp32: Esp32) -> None:
+        self._esp32 = esp32
         self._pins = board.pins
         self._sd = SdCard(drives) if board.sd else None
         self._is_sd_selected = False
@@ -67,16 +75,29 @@ class _Spi1:
         """The controller's own select line leads nowhere."""
 
     def send(self, data: bytes) -> None:
-        if sd := self._reached_sd():
+        if self._reaches_esp32():
+            self._esp32.exchange(data)
+        elif sd := self._reached_sd():
             sd.send(data)
 
     def receive(self, count: int) -> bytes:
+        if self._reaches_esp32():
+            return self._esp32.exchange(bytes(count))
         sd = self._reached_sd()
         return sd.receive(count) if sd else bytes(count)
 
     def exchange(self, data: bytes) -> bytes:
+        if self._reaches_esp32():
+            return self._esp32.exchange(data)
         self.send(data)
         return self.receive(len(data))
+
+    def _reaches_esp32(self) -> bool:
+        if not self._esp32.is_selected or not self._pins.carrying(_SPI1_CLOCK_FUNCTION):
+            return False
+        if self._sd and self._is_sd_selected:
+            raise Crash("The ESP32 and the SD card were both selected, and would garble each other's bytes.")
+        return True
 
     def _reached_sd(self) -> SdCard | None:
         return self._sd if self._pins.carrying(_SPI1_CLOCK_FUNCTION) else None

@@ -166,6 +166,8 @@ class Spi(Peripheral):
         self._occupy(len(data))
         if mode == _DUPLEX:
             self._received[:0] = self._frames(self._device.exchange(data)).tolist()[::-1]
+            if not self._receiving:  # with no DMA to empty it, the FIFO overflows
+                del self._received[:-_FIFO_FRAMES]
         elif data:
             self._device.send(data)
 

@@ -134,7 +134,7 @@ def deploy(
     """
     if sd is not None and check_camera:
         raise KpukitError(CAMERA_NEEDS_CABLE)
-    file = read_model(model)
+    file = read_model(model, reporter)
     card = file.require_card()
     check_supported(file)
     given = fields if settings is None else replace(settings, **fields)

@@ -12,6 +12,7 @@ from kpukit.cli import options
 from kpukit.cli.options import overwrite_option, port_option
 from kpukit.cli.output import CommandReporter, json_option, print_json, print_table, with_flags
 from kpukit.cli.settings import settings_options
+from kpukit.core.errors import KpukitError
 from kpukit.core.files import Outputs
 from kpukit.device.flashmap import MODEL_ADDRESS, describe
 
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from kpukit.board.camera import Flips
     from kpukit.core.geometry import Picture
 
+_DEMO_CARDS = "demo-cards.pdf"
 _CAMERA_SHEET = Path("board-camera.png")
 _VIEW_BORDER = (6, 32, 6, 6)  # left, top, right and bottom; the caption goes in the top one
 _CAPTION_POSITION = (6, 4)
@@ -151,7 +153,8 @@ def deploy_command(
 ) -> None:
     """Put MODEL and the firmware on the board, test them and start them.
 
-    MODEL is a .kmodel, a .kfpkg holding one, a run folder or the name of a ready-made model.
+    MODEL is a .kmodel, a .kfpkg holding one, a run folder or the name of a ready-made model: demo, chess,
+    traffic-signs, or face and voc20, which are downloaded once.
     Settings edited in the run's main.py are used, unless a flag says otherwise.
     """
     from kpukit.api.deploy import CAMERA_NEEDS_CABLE, deploy
@@ -171,6 +174,21 @@ def deploy_command(
             click.echo(deployment.self_test)
         port_flag = f" --port {port}" if port else ""
         click.echo(f"The board is running {model}. Next: kpukit monitor{port_flag}")
+    if model == "demo" and not Path(model).exists():
+        _offer_demo_cards()
+
+
+def _offer_demo_cards() -> None:
+    """The demo model knows only its own six signs, so a board that runs it sees nothing until they are printed."""
+    from kpukit.data.synth.signs import signs_pdf
+
+    reporter = CommandReporter()
+    try:
+        path = Outputs(Path(), "deploy demo", overwrite=None).write(_DEMO_CARDS, signs_pdf())
+    except KpukitError as error:
+        reporter.warn(f"The demo's cards were not saved: {error}")
+    else:
+        reporter.say(f"Print {path}, or open it on a screen, and show its cards to the camera.")
 
 
 @click.command("doctor")

@@ -1,6 +1,5 @@
 """A kmodel file as a whole: its bytes, its layers, its card and its record of pictures."""
 
-import hashlib
 from dataclasses import dataclass
 from typing import Self
 
@@ -8,11 +7,8 @@ from kpukit.core.card import Card
 from kpukit.core.errors import KpukitError
 from kpukit.core.record import PictureRecord
 from kpukit.kmodel.card import read_card, read_record, record_start, with_card
+from kpukit.kmodel.public import known_card
 from kpukit.kmodel.v3 import Kmodel, parse
-
-# Sipeed's face detector is in flash on new boards and in every tutorial, so it is known without a card.
-_STOCK_FACE_SHA256 = "e3c6669f96761e697de71f8f33116747025bc185c5238f7760e4bddc0be23a03"
-_STOCK_FACE_ANCHORS = ((1.889, 2.5245), (2.9465, 3.94056), (3.99987, 5.3658), (5.155437, 6.92275), (6.718375, 9.01025))
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +31,7 @@ class ModelFile:
 
     @classmethod
     def from_bytes(cls, data: bytes, name: str = "The model") -> Self:
-        """Read a kmodel file. Sipeed's stock face model is given its card.
+        """Read a kmodel file. The makers' face and 20-class models are given their cards.
 
         Raises:
             KpukitError: If it is no sound kmodel v3.
@@ -44,10 +40,9 @@ class ModelFile:
         stored_bytes = len(data)
         kmodel = parse(data, name)
         card = read_card(data, kmodel, name)
-        if card is None and _is_stock_face(data[: kmodel.length]):
-            card = Card("detector", ("face",), anchors=_STOCK_FACE_ANCHORS)
-            data = with_card(data, card)
         padded = data.ljust(kmodel.length, b"\0")
+        if card is None and (card := known_card(padded[: kmodel.length])):
+            padded = with_card(padded, card)
         return cls(name, padded, kmodel, card, stored_bytes)
 
     @property
@@ -72,7 +67,3 @@ class ModelFile:
                 "kpukit card MODEL --labels A,B --anchors 1.1,2.2,... --out NEW.kmodel (no anchors for a classifier)"
             )
         return self.card
-
-
-def _is_stock_face(bare: bytes) -> bool:
-    return hashlib.sha256(bare).hexdigest() == _STOCK_FACE_SHA256

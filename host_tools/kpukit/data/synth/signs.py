@@ -1,6 +1,7 @@
 """The demo's six signs, drawn by code."""
 
 import math
+import tempfile
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -8,6 +9,7 @@ from pathlib import Path
 from PIL import Image, ImageDraw, ImageFont
 
 from kpukit.core.files import whole_folder
+from kpukit.data.synth.artwork import read_artwork, write_sheet
 
 _SIDE = 1000  # drawn at this size and halved, which smooths the edges
 _MIDDLE = _SIDE // 2
@@ -19,6 +21,14 @@ _GREEN = "#14b04b"
 _YELLOW = "#ffc814"
 _GREY = "#555a64"
 _BLACK = "#1b1d22"
+
+
+def signs_pdf() -> bytes:
+    """A page of the signs, to print and cut out."""
+    with tempfile.TemporaryDirectory() as scratch:
+        sheet = Path(scratch, "sheet.pdf")
+        write_sheet(read_artwork(draw_signs(Path(scratch, "signs"))), sheet)
+        return sheet.read_bytes()
 
 
 def draw_signs(folder: Path) -> Path:

@@ -185,7 +185,7 @@ def _v3_length(repl: Repl, address: int) -> int | None:
 
 
 def _destroyed_by(span: range, regions: Sequence[FlashRegion]) -> list[FlashRegion]:
-    """How much a flasher erases round a write is not known, so all of each block is taken to be lost."""
+    """kflash's stub erases each whole block that a write touches. It puts the rest back, unless the power fails."""
     first_block = span.start // BLOCK
     end_block = math.ceil(span.stop / BLOCK)
     erased = range(first_block * BLOCK, end_block * BLOCK)

@@ -10,6 +10,7 @@ from kpukit.virtual.k210.engine import PAGE_BYTES, PC, WORD_MASK, BadAccess, Eng
 from kpukit.virtual.k210.idle import (
     CLOCK_POLL_GAP,
     TIGHT_POLL_GAP,
+    Countdown,
     Poll,
     Spin,
     SpinFinder,
@@ -79,6 +80,7 @@ class Core:
         self._decoded: dict[int, CsrAccess] = {}
         self._spins = SpinFinder(self.engine, memory, self._step)
         self._spin: Spin | None = None
+        self._countdown: Countdown | None = None
         self._wakes_for = 0  # a bit for each interrupt that ends its sleep
         self._next_run = math.inf  # the most instructions to run before the next look at what it does
         self._began_at = 0.0  # the time, the cycle count and the clock at the start of this run
@@ -103,8 +105,10 @@ class Core:
         is_called = now >= self.wakes_at or self._csrs[_PENDING] & self._wakes_for
         if not is_called and not (self._spin and has_changed(self._spin.inputs)):
             return False
+        if self._countdown and now < self.wakes_at:
+            self._countdown.resume(self.engine, (self.wakes_at - now) * self._hz)
         self.wakes_at = 0.0
-        self._spin = None
+        self._spin = self._countdown = None
         self._spins.forget()
         return True
 
@@ -156,6 +160,10 @@ class Core:
         """A peripheral has given an answer that a driver may be waiting on. See `Poll.nap`."""
         self._nap(self.register_poll, question, changes_at)
 
+    def doze(self, until: float) -> None:
+        """Do nothing until a time, or an interrupt."""
+        self._sleep(until, self._allowed())
+
     def stall(self, seconds: float) -> None:
         """Do nothing for a time, and take no interrupt either."""
         self._sleep(self._clock.now + seconds, 0)
@@ -202,8 +210,9 @@ class Core:
 
     def _sleep_if_idle(self) -> None:
         registers = self.engine.registers()
-        if skipped := skip_countdown(self.engine, self._memory, registers):
-            self._sleep(self._began_at + (self._ran + skipped) / self._hz, self._allowed())
+        self._countdown = skip_countdown(self.engine, self._memory, registers)
+        if self._countdown:
+            self._sleep(self._began_at + (self._ran + self._countdown.skipped) / self._hz, self._allowed())
             self._next_run = _AFTER_A_COUNTDOWN
             return
         self._spin = self._spins.find(registers)
@@ -266,11 +275,14 @@ class Core:
             engine.set(target, value)
 
     def _describe(self, error: BadAccess) -> str:
+        if error.access == "jump" and error.address >= RAM_BASE and self._memory.find(error.address, 2):  # an `ebreak`
+            return f"The firmware crashed: it reached a breakpoint at {error.address:#x}, where it should never get."
         if error.access == "jump":
             return f"The firmware crashed: it jumped to {self.engine.get(PC):#x}, where there is no code."
         place = f"The instruction is at {self.engine.get(PC):#x}."
         if error.access == "write" and error.address < PAGE_BYTES:
-            return f"The firmware crashed: it wrote through a null pointer, as it does when memory runs out. {place}"
+            cause = "as it does when memory runs out or a part of the board is missing"
+            return f"The firmware crashed: it wrote through a null pointer, {cause}. {place}"
         return (
             f"The firmware crashed: it tried to {error.access} near {error.address:#x}, where there is nothing. {place}"
         )

@@ -8,7 +8,7 @@ from collections.abc import Callable, Hashable
 from typing import NamedTuple
 
 from kpukit.virtual.k210.engine import PC, WORD_MASK, Engine
-from kpukit.virtual.k210.instructions import RA, SP, countdown_loops, memory_access
+from kpukit.virtual.k210.instructions import RA, SP, countdown_loops, is_float_arithmetic, memory_access
 from kpukit.virtual.k210.memory import Memory
 
 Watched = list[tuple[memoryview, bytes]]  # parts of RAM, and what each holds now
@@ -41,6 +41,17 @@ class Spin(NamedTuple):
     registers: list[int]
     inputs: Watched
     interrupts: int
+
+
+class Countdown(NamedTuple):
+    """A loop of nops that a core has been taken through: the register that counts, and the instructions saved."""
+
+    counter: int
+    skipped: int
+
+    def resume(self, engine: Engine, instructions: float) -> None:
+        """Give back the turns of so many instructions, which an interrupt has kept the core from sleeping through."""
+        engine.set(self.counter, engine.get(self.counter) + round(instructions / _COUNTDOWN_INSTRUCTIONS))
 
 
 class SpinFinder:
@@ -96,7 +107,10 @@ class SpinFinder:
             if within and registers[PC] not in within:
                 return None
             places.append(_place(registers))
-            if access := memory_access(self._memory.integer(registers[PC], 4)):
+            word = self._memory.integer(registers[PC], 4)
+            if is_float_arithmetic(word):  # whose registers are not compared
+                return None
+            if access := memory_access(word):
                 address = (registers[access.base] + access.offset) & WORD_MASK
                 view = self._memory.find(address, access.size)
                 if view is None:
@@ -179,15 +193,15 @@ def has_changed(watched: Watched) -> bool:
     return False
 
 
-def skip_countdown(engine: Engine, memory: Memory, registers: list[int]) -> int:
-    """If the core is counting down in a loop of nops, take it to the last turn. Returns the instructions saved."""
+def skip_countdown(engine: Engine, memory: Memory, registers: list[int]) -> Countdown | None:
+    """If the core is counting down in a loop of nops, take it to the last turn."""
     for behind in range(0, _COUNTDOWN_BYTES, 2):
         code = memory.find(registers[PC] - behind, _COUNTDOWN_BYTES)
         counter = _COUNTDOWNS.get(code.tobytes()) if code else None
         if counter and 1 < registers[counter] < 1 << 31:
             engine.set(counter, 1)
-            return (registers[counter] - 1) * _COUNTDOWN_INSTRUCTIONS
-    return 0
+            return Countdown(counter, (registers[counter] - 1) * _COUNTDOWN_INSTRUCTIONS)
+    return None
 
 
 def _place(registers: list[int]) -> _Place:

@@ -13,6 +13,7 @@ _OPCODE, _RD, _FUNCT3, _RS1 = BitField(0, 7), BitField(7, 5), BitField(12, 3), B
 _HIGH_12 = BitField(20, 12)
 _LOAD_OFFSET, _STORE_OFFSET_HIGH = BitField(20, 12, signed=True), BitField(25, 7, signed=True)
 _LOADS, _STORES, _ATOMIC, _SYSTEM = (0x03, 0x07), (0x23, 0x27), 0x2F, 0x73
+_FLOAT_ARITHMETIC = (0x43, 0x47, 0x4B, 0x4F, 0x53)
 _CSR_OPERATIONS = {1: "write", 2: "set", 3: "clear"}
 _CSR_IMMEDIATE = 0b100
 _READ_HART_ID = re.compile(rb"[\x73\xf3][\x20-\x2f]\x40\xf1")  # csrr RD, mhartid
@@ -72,6 +73,11 @@ def memory_access(word: int) -> MemoryAccess | None:
     if opcode == _ATOMIC:
         return MemoryAccess(base, 0, size, reads=True)
     return None
+
+
+def is_float_arithmetic(word: int) -> bool:
+    """Whether the instruction works on the floating-point registers, other than to load or store one."""
+    return _OPCODE.extract(word) in _FLOAT_ARITHMETIC
 
 
 def csr_access(word: int) -> CsrAccess | None:

@@ -10,7 +10,6 @@ RTC_BASE = 0x50460000
 _WEEKDAY, _DAY, _MONTH, _YEAR = BitField(0, 3), BitField(8, 5), BitField(16, 4), BitField(20, 12)
 _SECOND, _MINUTE, _HOUR = BitField(10, 6), BitField(16, 6), BitField(24, 5)
 _CENTURY = BitField(0, 5)
-_LAST_YEAR_OF_CENTURY = 100  # which is how the SDK writes 2000
 
 
 class Rtc(Peripheral):
@@ -34,7 +33,7 @@ class Rtc(Peripheral):
     def read_date(self) -> int:
         """Today."""
         now = self._now()
-        year = now.year % 100 or _LAST_YEAR_OF_CENTURY
+        year = now.year % 100
         return (
             _WEEKDAY.insert(now.isoweekday() % 7) | _DAY.insert(now.day) | _MONTH.insert(now.month) | _YEAR.insert(year)
         )
@@ -43,6 +42,10 @@ class Rtc(Peripheral):
         """The time of day."""
         now = self._now()
         return _SECOND.insert(now.second) | _MINUTE.insert(now.minute) | _HOUR.insert(now.hour)
+
+    def read_extended(self) -> int:
+        """This century. No driver reads the bit for a leap year."""
+        return self._now().year // 100
 
     def write_extended(self, value: int) -> None:
         """The SDK writes the century last, after the date and the time."""

@@ -96,14 +96,15 @@ class NorFlash:
     def receive(self, count: int) -> bytes:
         """Give the answer to the command. Addresses wrap round."""
         command = self._request[0] if self._request else FlashCommand.LEAVE_QPI
+        already_read = self._bytes_read
+        self._bytes_read += count
         if command in _READS:
-            start = (self._address() + self._bytes_read) % FLASH_SIZE
-            self._bytes_read += count
+            start = (self._address() + already_read) % FLASH_SIZE
             data = self._cells[start : start + count]
             return bytes(data + self._cells[: count - len(data)])
         if command in _STATUS_READS:
             return bytes([self._status[_STATUS_READS.index(command)]]) * count
-        return _IDENTITIES.get(command, b"").ljust(count, b"\0")[:count]
+        return _IDENTITIES.get(command, b"")[already_read:].ljust(count, b"\0")[:count]
 
     def exchange(self, data: bytes) -> bytes:
         """No driver reads while it sends."""
@@ -128,7 +129,7 @@ class NorFlash:
 
     def _write(self, command: int) -> None:
         if command in _PROGRAMS:
-            self._program(self._address(), bytes(self._request[_ADDRESS_END:][-_PAGE:]))
+            self._program(self._address(), bytes(self._request[_ADDRESS_END:]))
         elif command in _ERASED_BYTES:
             size = _ERASED_BYTES[command]
             start = self._address() // size * size
@@ -140,10 +141,11 @@ class NorFlash:
                 self._status[number] = value
 
     def _program(self, address: int, data: bytes) -> None:
-        """Programming only clears bits, and wraps round within its page."""
-        offset = address % _PAGE
-        start = address - offset
-        padded = data.ljust(_PAGE, b"\xff")
+        """Programming only clears bits, and wraps round within its page, where later bytes replace earlier ones."""
+        start = address - address % _PAGE
+        replaced = max(0, len(data) - _PAGE)
+        offset = (address + replaced) % _PAGE
+        padded = data[replaced:].ljust(_PAGE, b"\xff")
         mask = padded[_PAGE - offset :] + padded[: _PAGE - offset]
         page = int.from_bytes(self._cells[start : start + _PAGE]) & int.from_bytes(mask)
         self._cells[start : start + _PAGE] = page.to_bytes(_PAGE)

@@ -2,6 +2,6 @@
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:  # so that a type checker finds them through kpukit.onboard
-    from . import actions, agent, cardreader, protocol
+    from . import actions, agent, cardreader, protocol, tracking
 
-    __all__ = ["actions", "agent", "cardreader", "protocol"]
+    __all__ = ["actions", "agent", "cardreader", "protocol", "tracking"]

@@ -28,6 +28,9 @@ from .api.inspect import inspect as inspect
 from .api.label import label as label
 from .api.models import card as card
 from .api.models import load as load
+from .api.observe import SentEvent as SentEvent
+from .api.observe import sent_events as sent_events
+from .api.observe import servo_angles as servo_angles
 from .api.predict import predict as predict
 from .api.setup import Installation as Installation
 from .api.setup import setup as setup
@@ -42,6 +45,7 @@ from .board.stream import Frame as Frame
 from .board.stream import Reader as Reader
 from .compiler.compile import compile_network as compile_network
 from .core.card import Card as Card
+from .core.counting import Crossing as Crossing
 from .core.errors import BoardFault as BoardFault
 from .core.errors import CompilerUnavailable as CompilerUnavailable
 from .core.errors import KpukitError as KpukitError

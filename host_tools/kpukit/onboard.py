@@ -11,7 +11,8 @@ if TYPE_CHECKING:
     import agent
     import cardreader
     import protocol
+    import tracking
 else:
-    from kpukit.firmware import actions, agent, cardreader, protocol
+    from kpukit.firmware import actions, agent, cardreader, protocol, tracking
 
-__all__ = ["actions", "agent", "cardreader", "protocol"]
+__all__ = ["actions", "agent", "cardreader", "protocol", "tracking"]

@@ -1,7 +1,7 @@
 """Commands that run a model on the PC."""
 
 import signal
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -25,7 +25,11 @@ if TYPE_CHECKING:
 @click.argument("sources", metavar="PICTURE...", nargs=-1, required=True)
 @click.option("--threshold", type=fraction, help="The score that a box must beat.  [default: the model's]")
 @click.option("--iou", type=fraction, help="Boxes of a class that overlap more are merged.  [default: the model's]")
-@click.option("--save", type=click.Path(file_okay=False, path_type=Path), help="A folder for the pictures, drawn on.")
+@click.option("--only", metavar="A,B", help="Keep only the boxes with these labels.")
+@click.option("--track", is_flag=True, help="Give each box an id that its object keeps from frame to frame.")
+@click.option("--count-line", metavar="X1,Y1,X2,Y2", help="Track, and count what crosses this line, each way.")
+@click.option("--save", type=click.Path(path_type=Path), help="A folder for the drawn pictures, or an .mp4 or .gif.")
+@click.option("--fps", type=float, help="The saved video's frames a second.  [default: the source's; 10 for pictures]")
 @overwrite_option
 @click.option("--show", is_flag=True, help="Show each picture, drawn on, in a window. Q closes it.")
 @click.option("--frames", type=click.IntRange(1), help="Stop after this many pictures or frames.")
@@ -34,22 +38,40 @@ def predict_command(model: str, sources: tuple[str, ...], as_json: bool, **optio
     """Run MODEL on pictures, as the board would.
 
     A PICTURE may also be a folder, a video, or a webcam's number (0 is the first). Boxes are x, y, w, h in the
-    picture's own pixels, from its top left corner. With --json there is a line for each picture.
+    picture's own pixels, from its top left corner, and so is --count-line. With --json there is a line for each
+    picture.
+
+    Example: kpukit predict demo clip.mp4 --only stop --count-line 160,0,160,240 --save counted.mp4
     """
     from kpukit.api.predict import predict
 
     unreadable: list[UnreadablePicture] = []
     done = 0
-    for result in predict(model, sources, stream=True, on_unreadable=unreadable.append, **options):
-        done += 1
-        if as_json:
-            _print_as_json(result)
-        else:
-            _print_as_text(result)
+    results = predict(model, sources, stream=True, on_unreadable=unreadable.append, **options)
+    try:
+        with _told_of_failure(results):
+            for result in results:
+                done += 1
+                if as_json:
+                    _print_as_json(result)
+                else:
+                    _print_as_text(result)
+    finally:  # Ctrl-C is how a webcam's count ends
+        if done and options["count_line"] and not as_json:
+            _print_counts(result)
     if options["save"] and done:
         click.echo(f"Saved {counted(done, 'picture')} in {options['save']}", err=True)
     if unreadable:
         raise KpukitError("\n".join(map(str, unreadable)))
+
+
+@contextmanager
+def _told_of_failure(results: Generator["Result"]) -> Iterator[None]:
+    """Pass Ctrl-C or an error on to the run, which would otherwise end as if it had done enough, and save its video."""
+    try:
+        yield
+    except BaseException as error:
+        results.throw(error)
 
 
 def _print_as_json(result: "Result") -> None:
@@ -70,7 +92,27 @@ def _print_as_text(result: "Result") -> None:
     width = max((len(box["label"]) for box in boxes), default=0)
     for box in boxes:
         place = "  ".join(f"{side} {box[side]:6.1f}" for side in "xywh")
-        click.echo(f"  {box['label']:{width}}  {box['score']:.3f}  {place}")
+        track_id = f"  id {box['id']}" if "id" in box else ""
+        click.echo(f"  {box['label']:{width}}  {box['score']:.3f}  {place}{track_id}")
+    for crossing in result.crossings:
+        click.echo(
+            f"  {crossing.label} {crossing.id} crossed the line, going {_directions(result)[crossing.direction]}"
+        )
+
+
+def _print_counts(result: "Result") -> None:
+    crossed = {label: totals for label, totals in result.counts.items() if any(totals)}
+    click.echo("Crossed the line:" if crossed else "Nothing crossed the line.")
+    one_way, other_way = _directions(result)
+    for label, (first, second) in crossed.items():
+        click.echo(f"  {label}: {first} going {one_way}, {second} going {other_way}")
+
+
+def _directions(result: "Result") -> tuple[str, str]:
+    from kpukit.core.counting import direction_names
+
+    assert result.count_line, "only a result with a line has counts"
+    return direction_names(result.count_line)
 
 
 @click.command("act")

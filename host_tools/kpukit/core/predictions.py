@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,8 +14,17 @@ from kpukit.core.geometry import Floats, Xyxy, convert_boxes
 _CLASSES_IN_REPR = 5
 
 
-class Box(NamedTuple):
-    """One object that was found.
+class _BoxFields(NamedTuple):
+    label: str
+    score: float
+    x: float
+    y: float
+    w: float
+    h: float
+
+
+class Box(_BoxFields):
+    """One object that was found. It is a named tuple of its first six attributes.
 
     Attributes:
         label: The name of its class.
@@ -24,14 +33,23 @@ class Box(NamedTuple):
         y: Of the same corner.
         w: The width.
         h: The height.
+        id: When tracking, a number that the object keeps from frame to frame. Otherwise it is None.
     """
 
-    label: str
-    score: float
-    x: float
-    y: float
-    w: float
-    h: float
+    id: int | None = None
+
+    def __new__(cls, label: str, score: float, x: float, y: float, w: float, h: float, id: int | None = None) -> Self:
+        box = super().__new__(cls, label, score, x, y, w, h)
+        if id is not None:
+            box.id = id
+        return box
+
+    def _asdict(self) -> dict[str, Any]:
+        return super()._asdict() | vars(self)
+
+    def __repr__(self) -> str:
+        fields = (f"{name}={value!r}" for name, value in self._asdict().items())
+        return f"Box({', '.join(fields)})"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -43,6 +61,7 @@ class Detections:
         scores: The score of each box, from 0 to 1.
         classes: The class of each box, as its place in `labels`.
         labels: The names of all the model's classes.
+        ids: When tracking, the id of each box. Otherwise it is None.
 
     Raises:
         KpukitError: If the arrays do not agree, or a value is out of range.
@@ -57,6 +76,7 @@ class Detections:
     scores: Floats
     classes: NDArray[np.intp]
     labels: tuple[str, ...]
+    ids: NDArray[np.intp] | None = None
 
     def __post_init__(self) -> None:
         xyxy = _numbers(self.xyxy, "xyxy")
@@ -75,6 +95,11 @@ class Detections:
         if not ((classes >= 0) & (classes < len(self.labels)) & (classes % 1 == 0)).all():
             raise KpukitError(f"`classes` are places in `labels`. Give whole numbers under {len(self.labels)}.")
         _freeze(self, xyxy=xyxy, scores=scores, classes=classes.astype(np.intp), labels=tuple(self.labels))
+        if self.ids is not None:
+            ids = _numbers(self.ids, "ids")
+            if ids.shape != (len(xyxy),) or not ((ids > 0) & (ids % 1 == 0)).all():
+                raise KpukitError(f"`ids` are whole numbers from 1. Give one for each of {len(xyxy)} boxes.")
+            _freeze(self, ids=ids.astype(np.intp))
 
     @property
     def xywh(self) -> Floats:
@@ -86,7 +111,8 @@ class Detections:
 
     def __getitem__(self, index: int) -> Box:
         x1, y1, x2, y2 = self.xyxy[index].tolist()
-        return Box(self.labels[self.classes[index]], float(self.scores[index]), x1, y1, x2 - x1, y2 - y1)
+        track_id = None if self.ids is None else int(self.ids[index])
+        return Box(self.labels[self.classes[index]], float(self.scores[index]), x1, y1, x2 - x1, y2 - y1, track_id)
 
     def __iter__(self) -> Iterator[Box]:
         return (self[index] for index in range(len(self)))
@@ -171,4 +197,4 @@ def _freeze(instance: object, **fields: object) -> None:
 
 def _rounded(box: Box) -> Box:
     x, y, w, h = (round(pixels, 1) for pixels in (box.x, box.y, box.w, box.h))
-    return Box(box.label, round(box.score, 4), x, y, w, h)
+    return Box(box.label, round(box.score, 4), x, y, w, h, box.id)

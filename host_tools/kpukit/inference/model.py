@@ -20,6 +20,7 @@ from kpukit.inference.decode import interpret, softmax
 from kpukit.inference.engine import Engine, prepare_all
 from kpukit.inference.results import Result, Results, result_of
 from kpukit.inference.streams import check_frames, collected, result_stream, sources_to_run
+from kpukit.inference.tracking import CountLine, Follower, Only
 from kpukit.kmodel.card import gives_probabilities
 from kpukit.kmodel.model_file import ModelFile
 from kpukit.media.camera import to_frame
@@ -72,13 +73,21 @@ class Model:
         threshold: float | None = None,
         iou: float | None = None,
         *,
+        only: Only = None,
+        track: bool = False,
+        count_line: CountLine = None,
         frames: int | None = None,
         stream: Literal[True],
     ) -> Generator[Result]: ...
 
     @overload
     def predict(
-        self, picture: np.ndarray | Image, threshold: float | None = None, iou: float | None = None
+        self,
+        picture: np.ndarray | Image,
+        threshold: float | None = None,
+        iou: float | None = None,
+        *,
+        only: Only = None,
     ) -> Result: ...
 
     @overload
@@ -88,6 +97,9 @@ class Model:
         threshold: float | None = None,
         iou: float | None = None,
         *,
+        only: Only = None,
+        track: bool = False,
+        count_line: CountLine = None,
         frames: int | None = None,
         stream: Literal[False] = False,
     ) -> "ResultOrResults": ...
@@ -99,6 +111,9 @@ class Model:
         threshold: float | None = None,
         iou: float | None = None,
         *,
+        only: Only = None,
+        track: bool = False,
+        count_line: CountLine = None,
         frames: int | None = None,
         stream: Literal[False] = False,
     ) -> Results: ...
@@ -109,6 +124,9 @@ class Model:
         threshold: float | None = None,
         iou: float | None = None,
         *,
+        only: Only = None,
+        track: bool = False,
+        count_line: CountLine = None,
         frames: int | None = None,
         stream: bool = False,
     ) -> Result | Results | Generator[Result]:
@@ -118,6 +136,10 @@ class Model:
             picture: A path, a Pillow image or an RGB array. Or a folder, a video, a webcam's number, or a list of any.
             threshold: The score that a box must beat, from 0 to 1. By default it is the model's own.
             iou: The most that two boxes of a class may overlap, from 0 to 1. By default it is the model's own.
+            only: Keep only the boxes with these labels: a list, or text such as "cup,pen".
+            track: Take the pictures as frames, in order, and give each box an `id` that its object keeps.
+            count_line: X1, Y1, X2, Y2, in the pictures' own pixels. This tracks, and each result's `counts` then gives
+                each label's two totals of crossings. For a line drawn downwards, the first is left to right.
             frames: Stop after this many pictures.
             stream: Give each result as soon as it is ready, for a `for` loop.
 
@@ -125,7 +147,8 @@ class Model:
             One `Result` for one picture, and `Results` for many. With `stream=True`, a generator of results.
 
         Raises:
-            KpukitError: If the model has no card, a picture cannot be read, or a webcam would never stop.
+            KpukitError: If the model has no card, a picture cannot be read, a webcam would never stop, or `only` or
+                `count_line` is wrong.
 
         Example:
             >>> model = kpukit.load("chess")
@@ -134,11 +157,13 @@ class Model:
             ...     print(result.name, len(result))
         """
         work = partial(predict_input, self, threshold=threshold, iou=iou)
+        follower = Follower(self.card, only, track, count_line)
         single = one_picture(picture)
         if single and not stream:
             check_frames(frames)
-            return work(single)
-        results = result_stream(work, sources_to_run(picture, frames, stream), frames)
+            return follower.follow(work(single))
+        found = result_stream(work, sources_to_run(picture, frames, stream), frames)
+        results = (follower.follow(result) for result in found)
         return results if stream else collected(results)
 
     def predict_frame(
@@ -226,4 +251,4 @@ def predict_input(model: Model, source: Input, threshold: float | None, iou: flo
     if isinstance(source.picture, Path):  # which may have been decoded smaller than it is
         width, height = read_header(source.picture).size
     prediction = model.predict_frame(to_frame(pixels), threshold, iou, size=(width, height))
-    return result_of(prediction, source)
+    return result_of(prediction, source, (width, height))

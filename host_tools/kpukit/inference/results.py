@@ -10,12 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from kpukit.core.counting import Counts, Crossing, Line
 from kpukit.core.errors import KpukitError
 from kpukit.core.files import Outputs
-from kpukit.core.geometry import Floats, Picture, Xyxy
+from kpukit.core.geometry import Floats, Picture, Size, Xyxy
 from kpukit.core.predictions import Box, Classification, Detections, Prediction
 from kpukit.core.progress import counted
-from kpukit.media.draw import draw_on
+from kpukit.media.draw import draw_counts, draw_on
 from kpukit.media.pictures import encode, whole_picture
 from kpukit.media.sources import Input
 from kpukit.media.video import Video
@@ -23,7 +24,7 @@ from kpukit.media.video import Video
 SAVED_SUFFIXES = (".jpg", ".jpeg", ".png")
 DRAWING_JOB = "predict"  # on the receipts of drawn pictures, so that any later drawing may replace them
 
-_OF_A_DETECTOR = frozenset({"xyxy", "xywh", "classes"})
+_OF_A_DETECTOR = frozenset({"xyxy", "xywh", "classes", "ids", "counts", "crossings", "count_line"})
 _OF_A_CLASSIFIER = frozenset({"label", "score", "index"})
 
 
@@ -36,17 +37,18 @@ class Origin:
     """Where a result's picture can be found again. Pixels are kept only where no file has them."""
 
     name: str
+    size: Size
     pixels: Picture | None = None
     path: Path | None = None
     video: Video | None = None
     number: int = 0
 
     @classmethod
-    def of(cls, source: Input) -> "Origin":
+    def of(cls, source: Input, size: Size) -> "Origin":
         """The origin of one picture from a source."""
         if isinstance(source.picture, Path):
-            return cls(source.name, path=source.picture.absolute())
-        return cls(source.name, source.picture, video=source.video, number=source.number)
+            return cls(source.name, size, path=source.picture.absolute())
+        return cls(source.name, size, source.picture, video=source.video, number=source.number)
 
     def forget_frame(self) -> None:
         """Let go of a video's frame, which can be read again when it is wanted."""
@@ -72,6 +74,8 @@ class Result:
     A detector's result is also a `Detections`: loop over it for each `Box`. A classifier's is also a
     `Classification`, with a `label` and a `score`. Asking one for what only the other has raises `KpukitError`.
 
+    With a `count_line`, `counts` gives each label's two totals so far, and `crossings` lists this frame's `Crossing`s.
+
     Example:
         >>> result = kpukit.load("chess").predict("board.jpg")
         >>> print(result.name, len(result))
@@ -86,6 +90,10 @@ class Result:
         scores: Floats
         xyxy: Xyxy
         classes: NDArray[np.intp]
+        ids: NDArray[np.intp] | None
+        count_line: Line | None
+        counts: Counts
+        crossings: tuple[Crossing, ...]
 
         @property
         def xywh(self) -> Floats: ...
@@ -151,6 +159,8 @@ class Result:
         assert isinstance(self, Prediction), "every result is a detector's or a classifier's"
         with self.origin.opened() as image:
             draw_on(image, self)
+            if isinstance(self, DetectorResult) and self.count_line:
+                draw_counts(image, self.count_line, self.counts, self.labels)
             yield image
 
     def __repr__(self) -> str:
@@ -163,6 +173,17 @@ class DetectorResult(Result, Detections):
     """The boxes in one picture."""
 
     origin: Origin = field(kw_only=True)
+    count_line: Line | None = field(default=None, kw_only=True)
+    counts: Counts = field(default_factory=dict, kw_only=True)
+    crossings: tuple[Crossing, ...] = field(default=(), kw_only=True)
+
+    def as_json(self) -> dict[str, Any]:
+        """The boxes, and any counts, as plain data, as `predict --json` prints them."""
+        plain = super().as_json()
+        if self.count_line:
+            plain["counts"] = {label: list(totals) for label, totals in self.counts.items()}
+            plain["crossings"] = [crossing._asdict() for crossing in self.crossings]
+        return plain
 
     def __getattr__(self, name: str) -> Any:
         if name in _OF_A_CLASSIFIER:
@@ -232,9 +253,9 @@ if TYPE_CHECKING:
         def __getitem__(self, index: int | slice) -> Any: ...
 
 
-def result_of(prediction: Prediction, source: Input) -> Result:
-    """Join a prediction to the picture that it is about."""
-    origin = Origin.of(source)
+def result_of(prediction: Prediction, source: Input, size: Size) -> Result:
+    """Join a prediction to the picture that it is about, which is of `size`."""
+    origin = Origin.of(source, size)
     if isinstance(prediction, Classification):
         return ClassifierResult(prediction.scores, prediction.labels, origin=origin)
     return DetectorResult(prediction.xyxy, prediction.scores, prediction.classes, prediction.labels, origin=origin)

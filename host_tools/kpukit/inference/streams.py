@@ -25,7 +25,7 @@ def sources_to_run(sources: Sources, frames: int | None, can_be_stopped: bool) -
     """
     check_frames(frames)
     each = expanded(sources)
-    if _has_webcam(each) and frames is None and not can_be_stopped:
+    if has_webcam(each) and frames is None and not can_be_stopped:
         raise KpukitError("A webcam never ends. Give `frames=100` to take that many, or loop over `stream=True`.")
     return each
 
@@ -62,7 +62,7 @@ def result_stream(
 
     jobs = map(prepare, islice(inputs(sources), frames))
     # An iterator may be live too. To read ahead of what is live would make every result late.
-    may_be_live = _has_webcam(sources) or not isinstance(sources, list)
+    may_be_live = has_webcam(sources) or not isinstance(sources, list)
     for outcome in map(attempt, jobs) if may_be_live else on_all_cores(attempt, jobs):
         if isinstance(outcome, Result):
             yield outcome
@@ -81,5 +81,6 @@ def collected(results: Iterable[Result]) -> Results:
     return kept
 
 
-def _has_webcam(sources: Iterable[Any]) -> bool:
+def has_webcam(sources: Iterable[Any]) -> bool:
+    """Whether what `sources_to_run` gave is known to include a webcam."""
     return isinstance(sources, list) and any(isinstance(source, int) for source in sources)

@@ -4,6 +4,7 @@ import os
 import threading
 import time
 from collections.abc import Generator
+from functools import cached_property
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ from kpukit.core.geometry import Picture
 Source = str | Path | int  # a picture file, a folder of them, a video, or a webcam's number
 
 VIDEO_SUFFIXES = frozenset({".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".3gp", ".mpg", ".mpeg", ".wmv", ".mts"})
+MAX_FPS = 1000
 
 
 class Video:
@@ -34,6 +36,12 @@ class Video:
     def __reduce__(self) -> tuple[Any, ...]:
         """An open file cannot go to another process, so the copy opens its own."""
         return Video, (self.path,)
+
+    @cached_property
+    def fps(self) -> float | None:
+        """Its frames a second, if the file says."""
+        fps = _open(str(self.path)).get(cv2.CAP_PROP_FPS)
+        return fps if 0 < fps <= MAX_FPS else None
 
     def frame(self, number: int) -> Picture:
         """Decode one frame, upright. The first is number 0.
@@ -103,9 +111,14 @@ def timed_frames(source: Source) -> Generator[tuple[float, Picture]]:
         capture.release()
 
 
-def _open(device: int | str) -> cv2.VideoCapture:
-    os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")  # silent: failures are told in our own words
+def silence_opencv() -> None:
+    """Keep OpenCV and its FFmpeg from printing, as failures are told in our own words."""
+    os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
     cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
+
+
+def _open(device: int | str) -> cv2.VideoCapture:
+    silence_opencv()
     return cv2.VideoCapture(device)
 
 

@@ -1,104 +1,95 @@
-"""The board's decoder on real MicroPython, against a plain scan of the floats, and the frame time that follows.
+"""Where main.py's time goes on a real firmware image: its start, and each stage of a frame.
 
-    python benchmarks/firmware.py DETECTOR PICTURES
+    python benchmarks/firmware.py IMAGE MODEL PICTURE [PICTURE ...]
 
-It needs `micropython` on the PATH or in KPUKIT_MICROPYTHON. It times a grey frame and the most crowded picture.
+Each picture gets a column. The times are the emulated board's, so they are the same on every computer.
 """
 
 import json
-import os
-import subprocess
 import sys
 import tempfile
-from importlib import resources
 from pathlib import Path
-from typing import Any
 
-import numpy as np
-
-from kpukit.api.models import load
+import kpukit
 from kpukit.cli.output import print_table
-from kpukit.core.geometry import Picture
-from kpukit.inference.capture import capture
-from kpukit.inference.decode import decode
-from kpukit.inference.engine import Engine
-from kpukit.inference.model import Model
-from kpukit.kmodel.estimate import estimate
-from kpukit.media.camera import PADDING, to_frame
-from kpukit.media.sources import frames
+from kpukit.device.bundle import main_py
+from kpukit.device.flashmap import MODEL_ADDRESS
 from kpukit.onboard import protocol
 
-BOARD_TURN_US = 3  # of an empty loop: the one published timing of MicroPython on a K210
-BYTE_MS = 10 / 115.2
-LCD_MS = 10.2  # 153,600 bytes on an 8-bit bus at 15 MHz
+WARM_UP_FRAMES = 6
+TIMED_FRAMES = 30
+STAGES = {
+    "waiting for the camera": "BoardCamera.take",
+    "cropping": "Cropper.input_from",
+    "the KPU": "type(new_task()).run",
+    "decoding": "BoxDecoder.decode",
+    "the serial line": "BoardOutputs.send",
+    "drawing, and the LCD": "Overlay.show",
+}
+
+# Goes before main.py's last call. It prints the clock and each stage's total, in microseconds, at two frames.
+_TIMERS = """
+totals = {{}}
+def time_calls(owner, name, stage):
+    method = getattr(owner, name)
+    totals[stage] = 0
+    def timed(*arguments):
+        start = utime.ticks_us()
+        result = method(*arguments)
+        totals[stage] += utime.ticks_diff(utime.ticks_us(), start)
+        return result
+    setattr(owner, name, timed)
+{calls}
+reports = []
+count_on = next_sequence
+def next_sequence(sequence):
+    if sequence in (0, {first}, {last}):
+        reports.append((utime.ticks_us(), dict(totals)))
+    if sequence == {last}:
+        print(json.dumps(reports))
+    return count_on(sequence)
+"""
 
 
-def describe(model: Model) -> dict[str, Any]:
-    """The decoder's arguments."""
-    card = model.card
-    channels, rows, columns = model.kmodel.outputs[0].shape
-    dequantize: Any = model.kmodel.layers[-1]
-    if hasattr(dequantize, "data"):  # a scale and a bias for each channel
-        scales = np.frombuffer(dequantize.data, "<f4").reshape(-1, 2).tolist()
-    else:
-        scales = [(dequantize.scale, dequantize.bias)] * channels
-    return {
-        "scales": scales,
-        "grid": (columns, rows),
-        "anchors": card.anchors,
-        "crop": card.crop,
-        "threshold": card.threshold,
-        "iou": card.iou,
-    }
+def timed_script() -> str:
+    """main.py, with a timer round each stage."""
+    calls = []
+    for stage, method in STAGES.items():
+        owner, name = method.rsplit(".", 1)
+        calls.append(f"time_calls({owner}, {name!r}, {stage!r})")
+    timers = _TIMERS.format(calls="\n".join(calls), first=WARM_UP_FRAMES, last=WARM_UP_FRAMES + TIMED_FRAMES)
+    return main_py().replace("\nmain(Settings)", f"{timers}\nmain(Settings)")
 
 
-def measure(model: Model, pictures: list[Picture]) -> list[dict[str, Any]]:
-    """What firmware_timing.py finds for each picture."""
-    engine = Engine(model.kmodel)
-    before_dequantize = len(model.kmodel.layers) - 1
-    outputs = [engine.run(capture(picture, model.card), before_dequantize) for picture in pictures]
-    with tempfile.TemporaryDirectory() as folder:
-        description = Path(folder, "model.json")
-        recording = Path(folder, "outputs")
-        description.write_text(json.dumps(describe(model)))
-        recording.write_bytes(np.stack(outputs).tobytes())
-        script = Path(__file__).with_name("firmware_timing.py")
-        printed = subprocess.check_output(
-            [os.environ.get("KPUKIT_MICROPYTHON", "micropython"), script, description, recording],
-            env=os.environ | {"MICROPYPATH": str(resources.files("kpukit.firmware"))},
-        )
-    return [json.loads(line) for line in printed.splitlines()]
-
-
-def column(model: Model, result: dict[str, Any]) -> dict[str, str]:
+def measure(image: str, model: str, picture: str) -> dict[str, str]:
     """One picture's figures, by the names of the table's rows."""
-    boxes = [tuple(box) for box in result["boxes"]]
-    line = protocol.boxes_line(1000, len(boxes), boxes) + "\r\n"
-    parts = {
-        "KPU": sum(estimate(model.kmodel).layer_ms[:-1]),  # the firmware skips the dequantize
-        "decoding": result["us"] / result["turn_us"] * BOARD_TURN_US / 1000,
-        "serial line": len(line) * BYTE_MS,
-        "LCD": LCD_MS,
-    }
-    parts["sum"] = sum(parts.values())
+    with tempfile.TemporaryDirectory() as folder:
+        script = Path(folder, "timed.py")
+        script.write_text(timed_script())
+        pictures = [picture] * (WARM_UP_FRAMES + TIMED_FRAMES + 1)
+        run = kpukit.simulate(script, {MODEL_ADDRESS: model}, pictures, firmware=image, keep_frames=False)
+    run.check()
+    (report,) = (line for line in run.lines if line.startswith("[["))
+    (first_frame_us, _), (start_us, before), (end_us, after) = json.loads(report)
+
+    stage_ms = {stage: (after[stage] - before[stage]) / TIMED_FRAMES / 1000 for stage in STAGES}
+    frame_ms = (end_us - start_us) / TIMED_FRAMES / 1000
+    stage_ms["all else"] = frame_ms - sum(stage_ms.values())
+    messages = map(protocol.parse_line, run.serial.splitlines())
+    boxes = [message.found for message in messages if isinstance(message, protocol.Boxes)]
     return {
-        "boxes (plain scan's)": f"{len(boxes)} ({result['plain_boxes']})",
-        "speed, in plain scans": f"{result['plain_us'] / result['us']:.1f}x",
-        "bytes allocated": f"{result['bytes']:,}",
-        **{f"board ms, estimated: {name}": f"{ms:.1f}" for name, ms in parts.items()},
+        "boxes": str(boxes[-1]) if boxes else "",
+        **{f"{stage}, ms": f"{ms:.1f}" for stage, ms in stage_ms.items()},
+        "frames a second": f"{1000 / frame_ms:.1f}",
+        "from reset to the first frame, s": f"{first_frame_us / 1e6:.2f}",
     }
 
 
-def main(detector: str, source: str) -> None:
+def main(image: str, model: str, *pictures: str) -> None:
     """Print the table."""
-    model = load(detector)
-    crowded = max(
-        (to_frame(picture) for _, picture in frames(source)),
-        key=lambda frame: len(decode(model.run(capture(frame, model.card)), model.card)),
-    )
-    grey = np.full_like(crowded, PADDING)
-    empty, busy = (column(model, result) for result in measure(model, [grey, crowded]))
-    print_table(("", "empty", "crowded"), [(name, empty[name], busy[name]) for name in empty])
+    columns = [measure(image, model, picture) for picture in pictures]
+    rows = [(name, *(column[name] for column in columns)) for name in columns[0]]
+    print_table(("", *(Path(picture).stem[:16] for picture in pictures)), rows)
 
 
 if __name__ == "__main__":

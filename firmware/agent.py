@@ -1,23 +1,31 @@
 """The functions that the PC calls on the board, to deploy a model. They are no part of main.py.
 
-`Repl.call` sends the text of one with each call. So each stands alone, with its own imports and constants, and gives a
-result that JSON can carry. Each is safe to run twice, since a call is repeated if its reply is damaged. Anything long
-waits in `_buffer`, and crosses the line in pieces.
+`Repl.call` sends the text of one with each call. So each stands alone, with its own imports and constants, but for
+what it takes from family.py, which is sent ahead. Each gives a result that JSON can carry, and is safe to run twice,
+since a call is repeated if its reply is damaged. Anything long waits in `_buffer`, and crosses the line in pieces.
 """
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any  # noqa: F401  (the type comments use it)
 
+    from family import MAIX, MODEL_HEAD_BYTES, UnknownFirmware, has_flash_read, new_task
+
 _buffer = None  # type: Any
 _task = None  # type: Any
 
 
-def read_version() -> str:
-    """Give MaixPy's version."""
+def define(source: str) -> None:
+    """Run statements of family.py, so that the other functions can use them."""
+    exec(source, globals())
+
+
+def read_version() -> "list[str]":
+    """Give the firmware's name, such as MaixPy or CanMV, and its version."""
     import uos
 
-    return uos.uname()[2]
+    system = uos.uname()
+    return [system[0], system[2]]
 
 
 def set_baud(baud: int) -> None:
@@ -29,52 +37,54 @@ def set_baud(baud: int) -> None:
 
 def measure_memory() -> "list[int]":
     """Give the free system heap, the size of Python's heap and the free space in /flash, in bytes."""
-    import Maix
     import uos
 
     disk = uos.statvfs("/flash")
     block_bytes = disk[0]
     free_blocks = disk[3]
-    return [Maix.utils.heap_free(), Maix.utils.gc_heap_size(), block_bytes * free_blocks]
+    return [MAIX.utils.heap_free(), MAIX.utils.gc_heap_size(), block_bytes * free_blocks]
 
 
 def can_read_flash() -> bool:
-    """Tell whether this MaixPy can read its flash, as 0.5.1 and later can."""
-    import Maix
+    """Tell whether this firmware can read its flash, as MaixPy 0.5.1 and later can."""
+    return has_flash_read()
 
-    return hasattr(Maix, "utils") and hasattr(Maix.utils, "flash_read")
+
+def can_run_models() -> bool:
+    """Tell whether this firmware has a way to run a model that kpukit knows."""
+    try:
+        new_task()
+    except UnknownFirmware:
+        return False
+    return True
 
 
 def checksum_flash(address: int, length: int) -> int:
     """Give the CRC-32 of a part of flash."""
-    import Maix
     import ubinascii
 
     step = 4096
     crc = 0
     for offset in range(0, length, step):
-        piece = Maix.utils.flash_read(address + offset, min(step, length - offset))
+        piece = MAIX.utils.flash_read(address + offset, min(step, length - offset))
         crc = ubinascii.crc32(piece, crc)
     return crc
 
 
 def read_flash(address: int, length: int) -> str:
     """Give a short part of flash, in base 64."""
-    import Maix
     import ubinascii
 
-    return ubinascii.b2a_base64(Maix.utils.flash_read(address, length)).decode()
+    return ubinascii.b2a_base64(MAIX.utils.flash_read(address, length)).decode()
 
 
 def survey_flash(end: int, sector: int) -> str:
     """Give a letter for how each sector starts: "." erased, "3" as a kmodel v3 does, "L" as a later one, or "x"."""
-    import Maix
-
     erased = b"\xff" * 32
     kmodels = {b"\x03\0\0\0": "3", b"LDMK": "L"}
     letters = []
     for address in range(0, end, sector):
-        head = Maix.utils.flash_read(address, len(erased))
+        head = MAIX.utils.flash_read(address, len(erased))
         if head == erased:
             letters.append(".")
         else:
@@ -151,17 +161,20 @@ def checksum_buffer() -> "list[int]":
     return [len(_buffer), ubinascii.crc32(_buffer)]
 
 
-def load_model(address: int) -> None:
+def load_model(address: int, length: int) -> None:
     """Load the model at this place in flash, unless an earlier try has done so."""
-    import KPU
-
     global _task
     if globals().get("_task") is None:
-        _task = KPU.load(address)
+        task = new_task()
+        task.load(address, MAIX.utils.flash_read(address, MODEL_HEAD_BYTES), length)
+        _task = task
 
 
-def draw_tiles(size: "tuple[int, int]", side: int, colours: str, grey: bool) -> None:
-    """Make the buffer a picture of square tiles. Each digit of `colours` is one: its bits are red, green and blue."""
+def draw_tiles(size: "tuple[int, int]", side: int, colours: str, grey_step: int) -> None:
+    """Make the buffer a picture of square tiles. Each digit of `colours` is one: its bits are red, green and blue.
+
+    With a `grey_step`, the picture is grey, and each digit stands for so many levels.
+    """
     import gc
 
     import image
@@ -170,33 +183,31 @@ def draw_tiles(size: "tuple[int, int]", side: int, colours: str, grey: bool) -> 
     _buffer = None
     gc.collect()
     _buffer = image.Image(size=size)
-    columns = (size[0] + side - 1) // side
-    for index, digit in enumerate(colours):
-        row, column = divmod(index, columns)
-        colour = tuple(255 if int(digit) & bit else 0 for bit in (1, 2, 4))
-        _buffer.draw_rectangle(column * side, row * side, side, side, color=colour, fill=True)
-    if grey:
+    if grey_step:
         _buffer = _buffer.to_grayscale()
+    _buffer.pix_to_ai()  # takes its memory now, before the drawing has left small things all over the heap
+    columns = (size[0] + side - 1) // side
+    for index, digit in enumerate(map(int, colours)):
+        row, column = divmod(index, columns)
+        colour = digit * grey_step if grey_step else tuple(255 if digit & bit else 0 for bit in (1, 2, 4))
+        _buffer.draw_rectangle(column * side, row * side, side, side, color=colour, fill=True)
     _buffer.pix_to_ai()
 
 
-def run_model() -> int:
-    """Run the loaded model on the picture in the buffer, and give the time that it took in microseconds."""
-    import KPU
+def run_model() -> "list[int]":
+    """Run the loaded model on the picture in the buffer. Give its output's address, and the microseconds taken."""
     import utime
 
     start = utime.ticks_us()
-    KPU.forward(_task, _buffer)
-    return utime.ticks_diff(utime.ticks_us(), start)
+    address = _task.run(_buffer)
+    return [address, utime.ticks_diff(utime.ticks_us(), start)]
 
 
-def read_output(length: int) -> None:
-    """Point the buffer at the first `length` bytes of the model's output."""
-    import KPU
+def read_output(address: int, length: int) -> None:
+    """Point the buffer at the model's output."""
     import uctypes
 
     global _buffer
-    address = uctypes.addressof(KPU.get_output(_task, 0))
     _buffer = uctypes.bytearray_at(address, length)
 
 
@@ -204,6 +215,7 @@ def start_camera(hflip: bool, vflip: bool) -> None:
     """Start the camera at 320x240."""
     import sensor
 
+    sensor.deinit()
     sensor.reset()
     sensor.set_pixformat(sensor.RGB565)
     sensor.set_framesize(sensor.QVGA)

@@ -3,11 +3,12 @@
 import gc
 import sys
 
+import machine
 import utime
-from machine import WDT
 
 from actions import DetailFinder, Pilot, lowest_score
 from camera import BoardCamera, grey_strip
+from family import UnknownFirmware
 from faults import Failure, failure, show_fault
 from outputs import BoardOutputs
 from protocol import boxes_line, fault_line, hello_line, label_lines, next_sequence, script_line, verdict_line
@@ -36,7 +37,7 @@ class Firmware:
         self.outputs = BoardOutputs(settings)
         self.sequence = 0  # the frame's number
         self.vision = None  # type: Vision | None
-        self.watchdog = None  # type: WDT | None
+        self.watchdog = None  # type: Any
 
     def start(self) -> Vision:
         """Check and load the model, start the camera, and greet whoever listens. Raises Failure if it cannot."""
@@ -56,13 +57,14 @@ class Firmware:
             if label not in labels:
                 raise failure("bad-rule", label)
 
+        threshold = lowest_score(settings, card["threshold"])
+        iou = card["iou"] if settings.iou is None else settings.iou
+        self.vision = Vision(model, threshold, iou)
         self.pilot = Pilot(labels, card["task"], settings)
         self.finder = DetailFinder(card["crop"])
         self.overlay = Overlay(labels, tuple(card["crop"]), model.is_detector)
         self.camera = BoardCamera(settings.hflip, settings.vflip)
-        threshold = lowest_score(settings, card["threshold"])
-        iou = card["iou"] if settings.iou is None else settings.iou
-        self.vision = Vision(model, threshold, iou)
+        self.vision.load()
         self.camera.start()
 
         self.label_lines = label_lines(labels)
@@ -70,7 +72,7 @@ class Firmware:
         for line in self.label_lines:
             self.outputs.send(line)
         if settings.watchdog:
-            self.watchdog = WDT(id=0, timeout=int(settings.watchdog * 1000))
+            self.watchdog = machine.WDT(id=0, timeout=int(settings.watchdog * 1000))
         return self.vision
 
     def loop(self, vision: Vision) -> "NoReturn":
@@ -140,6 +142,8 @@ class Firmware:
             self.loop(self.start())
         except Failure as fault:
             return fault
+        except UnknownFirmware:
+            return failure("unknown-firmware")
         except MemoryError:
             return failure("heap")
         except Exception as error:

@@ -3,64 +3,56 @@
 from errno import ENOMEM
 
 import sensor
-from Maix import utils
 
+from actions import FRAME_HEIGHT, FRAME_WIDTH
+from family import MAIX
 from faults import failure
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+FRAME_BYTES = 5 * FRAME_WIDTH * FRAME_HEIGHT  # RGB565, and three planes for the KPU
 SPARE_BYTES = 32 * 1024  # of system heap, for what the drivers allocate as they go
 TIMEOUTS_BEFORE_RESET = 3
 
 
 class BoardCamera:
-    """Make this before loading the model, as its reset frees any frames that an earlier script left."""
+    """Make this before loading the model, as it frees any frames that an earlier script left. Start it after."""
 
     def __init__(self, hflip: bool, vflip: bool) -> None:
         self.hflip = hflip
         self.vflip = vflip
         self.timeouts = 0
-        self.reset(two_buffers=True)
-
-    def reset(self, two_buffers: bool) -> None:
-        """With two buffers, the camera fills one while the other is worked on."""
-        self.two_buffers = two_buffers
-        try:
-            sensor.reset(dual_buff=two_buffers)
-        except OSError:
-            raise failure("no-camera")
+        sensor.deinit()
 
     def start(self) -> None:
-        """Start capturing, with two buffers if the model has left room for them, and otherwise with one."""
-        if self.two_buffers:
-            has_room = self.allocate() and utils.heap_free() >= SPARE_BYTES
-            if not has_room:
-                self.reset(two_buffers=False)
-        if not self.two_buffers and not self.allocate():
-            raise failure("memory")
+        """Start capturing. With room for two buffers, the camera fills one while the other is worked on."""
+        self.two_buffers = MAIX.utils.heap_free() >= 2 * FRAME_BYTES + SPARE_BYTES
+        self.restart()
+
+    def restart(self) -> None:
+        """Set the camera up afresh, with as many buffers as before."""
+        sensor.deinit()  # or the reset would start a capture that has no buffer, and the next snapshot would give it
+        try:
+            sensor.reset(dual_buff=self.two_buffers)
+            sensor.set_pixformat(sensor.RGB565)
+            sensor.set_framesize(sensor.QVGA)
+        except OSError as error:
+            raise failure("memory" if error.args[0] == ENOMEM else "no-camera")
         sensor.set_hmirror(self.hflip)
         sensor.set_vflip(self.vflip)
         sensor.run(1)
-
-    def allocate(self) -> bool:
-        """Take the memory for the frames. Returns False if there is too little."""
-        sensor.set_pixformat(sensor.RGB565)
         try:
-            sensor.set_framesize(sensor.QVGA)
-        except OSError as error:
-            if error.args[0] != ENOMEM:
-                raise failure("no-camera")
-            return False
-        return True
+            sensor.skip_frames(1)  # it may have begun before the flips
+        except RuntimeError:
+            pass  # `take` will time out too
 
     def take(self) -> "Any":
         """The next frame, or None after a time-out."""
         if self.timeouts == TIMEOUTS_BEFORE_RESET:
             self.timeouts = 0
-            self.reset(self.two_buffers)
-            self.start()
+            self.restart()
         try:
             frame = sensor.snapshot()
         except RuntimeError:

@@ -9,7 +9,7 @@ import struct
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Callable, Sequence
 
     ReadBytes = Callable[[int, int], bytes]
 
@@ -119,3 +119,19 @@ def read_card(read: "ReadBytes") -> "dict | None":
     if binascii.crc32(text) != crc:
         raise CardError("card-damaged", "the card fails its checksum")
     return json.loads(str(text, "utf-8"))
+
+
+def canvas_size(crop_size: "Sequence[int]", input_size: "Sequence[int]", grey: bool) -> "tuple[int, int, bool]":
+    """The size at which a card's crop is first taken, by picking rows and columns, and whether it is then averaged.
+
+    A crop that must grow is taken whole. MaixPy shrinks grey by averaging squares, whatever the two shapes are, so for
+    that the crop first gets the input's shape. All else is taken at the input's size.
+    """
+    crop_width, crop_height = crop_size
+    width, height = input_size
+    if width > crop_width or (grey and height > crop_height):
+        return crop_width, crop_height, False
+    rows = min(crop_height, height * crop_width // width)
+    if grey and rows > height + 1:
+        return (width * rows + height - 1) // height, rows, True
+    return width, height, False

@@ -13,7 +13,7 @@ from micropython import const
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Sequence
+    from collections.abc import Sequence
 
     Pair = tuple[float, float]
 
@@ -63,25 +63,34 @@ _FINE_EXP_BITS = const(24)
 _COARSE_EXP = [int(exp(-step / _STEPS_IN_ONE) * _CERTAIN) for step in range(_MAX_STEPS)]
 _FINE_EXP = [int(exp(-step / _STEPS_IN_ONE / _FINE_STEPS) * (1 << _FINE_EXP_BITS)) for step in range(_FINE_STEPS)]
 
+_MAX_EXPONENT = const(80)  # exp raises an error where it would overflow
+_MAX_SIZE_EXPONENT = const(20)
+
 _FRAME_WIDTH = const(320)
 _FRAME_HEIGHT = const(240)
 
 
-def sigmoid(x: float) -> float:
-    """From a logit to a probability."""
-    return 1 / (1 + exp(min(-x, 80)))  # exp raises an error where it would overflow
+def exponentials(scale: float, bias: float, limit: int) -> "list[float]":
+    """For each byte that a plane may hold, exp of the float that it stands for, or of `limit` if that is less."""
+    values = [byte * scale + bias for byte in range(256)]
+    return [exp(value if value < limit else limit) for value in values]
 
 
-def size_factor(x: float) -> float:
-    """How many times its anchor's size a box is."""
-    return exp(min(x, 20))
-
-
-def byte_table(scale_and_bias: "Pair", meaning: "Callable[[float], float]") -> "array[int]":
-    """For each byte that a plane may hold, `meaning` of the float that it stands for."""
+def sigmoid_table(scale_and_bias: "Pair", unit: float) -> "array[int]":
+    """For each byte, the sigmoid of its float, as a share of `unit`."""
     scale, bias = scale_and_bias
-    values = (int(meaning(byte * scale + bias)) for byte in range(256))
-    return array("i", (min(value, _CERTAIN - 1) for value in values))
+    return whole_table([unit / (1 + power) for power in exponentials(-scale, -bias, _MAX_EXPONENT)])
+
+
+def size_table(scale_and_bias: "Pair", anchor_size: float) -> "array[int]":
+    """For each byte, the size of the box."""
+    scale, bias = scale_and_bias
+    return whole_table([anchor_size * power for power in exponentials(scale, bias, _MAX_SIZE_EXPONENT)])
+
+
+def whole_table(values: "list[float]") -> "array[int]":
+    """Rounded down, and kept under _CERTAIN. A call for each value would add a tenth of a second to the start."""
+    return array("i", [value if value < _CERTAIN else _CERTAIN - 1 for value in map(int, values)])
 
 
 class AnchorPlanes:
@@ -100,10 +109,10 @@ class AnchorPlanes:
     ) -> None:
         width, height = size
         cell_width, cell_height = cell_size
-        x_offsets = byte_table(scales[0], lambda x: sigmoid(x) * cell_width)  # of the centre, within its cell
-        y_offsets = byte_table(scales[1], lambda x: sigmoid(x) * cell_height)
-        half_widths = byte_table(scales[2], lambda x: size_factor(x) * width * cell_width / 2)
-        half_heights = byte_table(scales[3], lambda x: size_factor(x) * height * cell_height / 2)
+        x_offsets = sigmoid_table(scales[0], cell_width)  # of the centre, within its cell
+        y_offsets = sigmoid_table(scales[1], cell_height)
+        half_widths = size_table(scales[2], width * cell_width / 2)
+        half_heights = size_table(scales[3], height * cell_height / 2)
         self.geometry = tuple(planes[:_OBJECTNESS_PLANE]) + (x_offsets, y_offsets, half_widths, half_heights)
 
         # The lowest bits of a logit hold its class, inverted. So the greatest logit also says whose it is.
@@ -114,7 +123,7 @@ class AnchorPlanes:
             self.classes.append((planes[_FIRST_CLASS_PLANE + class_id], whole_scale, whole_bias))
 
         self.plane = planes[_OBJECTNESS_PLANE]
-        self.objectness = byte_table(scales[_OBJECTNESS_PLANE], lambda x: sigmoid(x) * _CERTAIN)
+        self.objectness = sigmoid_table(scales[_OBJECTNESS_PLANE], _CERTAIN)
         too_low = sum(1 for value in self.objectness if value <= threshold)
         self.gate = too_low - too_low % 2  # no lower byte can pass; likely_cells needs it even
         self.carry_bits = int.from_bytes(b"\x00" + b"\x01" * len(self.plane), "little")

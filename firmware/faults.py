@@ -6,14 +6,17 @@ from screen import LETTER_WIDTH, printable
 
 FIXES = {
     "old-maixpy": "This MaixPy is too old. Flash v0.5.1 or later with kpukit flash.",
+    "unknown-firmware": "kpukit cannot run a model on this firmware. Flash MaixPy with kpukit flash.",
     "no-model": "No kmodel v3 is at %s. Run kpukit deploy MODEL.",
     "no-card": "The model at %s has no card or is cut short. Run kpukit deploy MODEL, after kpukit card if it asks.",
     "bad-card": "The card of the model at %s is unusable (%s). Run kpukit deploy MODEL again.",
     "bad-model": "The model at %s is damaged. Run kpukit deploy MODEL again.",
     "unsupported": "This detector does not end in a dequantize. Make it again with kpukit compile.",
     "bad-rule": "A rule names '%s' but the model has no such label. Correct --on and deploy again.",
-    "memory": "Too little memory for this model. Flash a minimum build of MaixPy or train with --size s.",
-    "heap": "Python's heap is full. At the prompt import Maix and call Maix.utils.gc_heap_size(800000). Then reset.",
+    "memory": "Too little memory for this model. Reset the board. If this lasts flash a minimum build of MaixPy or "
+    "train with --size s.",
+    "heap": "Python's heap is full. At the prompt import Maix (on CanMV maix) and call its utils.gc_heap_size(900000). "
+    "Then reset.",
     "no-camera": "No camera answers. Unplug the board and push the camera's ribbon fully into its socket.",
     "camera-timeout": "The camera sent no picture. Trying again. If this lasts check its ribbon.",
     "error": "Unexpected %s. Check any edits to main.py or run kpukit deploy MODEL again.",

@@ -2,9 +2,9 @@
 
 from fpioa_manager import fm
 from machine import UART
-from Maix import GPIO
 
 from actions import NO_TARGET
+from family import MAIX
 from protocol import action_line
 
 TYPE_CHECKING = False
@@ -30,7 +30,7 @@ class BoardOutputs:
         for index, number in enumerate(numbers):
             name = "GPIOHS%d" % index
             fm.register(number, getattr(fm.fpioa, name), force=True)
-            gpio = GPIO(getattr(GPIO, name), GPIO.OUT, value=0)
+            gpio = MAIX.GPIO(getattr(MAIX.GPIO, name), MAIX.GPIO.OUT, value=0)
             commands = [command for command, pin in settings.pins if pin == number]
             self.pins.append((gpio, commands))
 

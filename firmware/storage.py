@@ -6,7 +6,6 @@ import struct
 import sys
 
 import uio
-from Maix import utils
 
 from cardreader import (
     CONVOLUTION,
@@ -19,6 +18,7 @@ from cardreader import (
     model_crc,
     read_card,
 )
+from family import MAIX, MODEL_HEAD, MODEL_HEAD_BYTES, has_flash_read
 from faults import failure
 
 TYPE_CHECKING = False
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from cardreader import ReadBytes
 
 MODEL_FILE = "model.kmodel"
-SCRIPT_PIECE_BYTES = 1024
+SCRIPT_PIECE_BYTES = 4096
 
 # Where a dequantize layer's body holds its (scale, bias): one for all channels, or a list with one for each.
 ONE_SCALE_OFFSET = 16
@@ -45,18 +45,21 @@ class StoredModel:
     """A model that has been found and checked. Raises Failure if there is none that the firmware can run.
 
     Attributes:
-        source: What kpu.load takes: an address or a path.
+        source: Its address in flash, or its path.
+        head: Its first bytes.
+        length: Its bytes, without the card.
+        working_bytes: The memory that it needs besides, to run.
         card: The labels, anchors and all else that says what the model's numbers mean.
         scales: A detector's (scale, bias) for each output channel.
     """
 
     def __init__(self, address: int) -> None:
-        if not hasattr(utils, "flash_read"):
+        if not has_flash_read():
             raise failure("old-maixpy")
         place = model_place(address)
         if not place.endswith(MODEL_FILE):
             self.source = address  # type: int | str
-            self.examine(lambda offset, count: utils.flash_read(address + offset, count), place)
+            self.examine(lambda offset, count: MAIX.utils.flash_read(address + offset, count), place)
             return
         self.source = place
         with open(place, "rb") as file:
@@ -83,7 +86,10 @@ class StoredModel:
         if model_crc(read) != card["model_crc"]:
             raise failure("bad-model", place)
 
-        last_kind, last_body, _ = table[-1]
+        last_kind, last_body, last_size = table[-1]
+        self.length = last_body + last_size
+        self.head = read(0, MODEL_HEAD_BYTES)
+        _, _, _, _, _, self.working_bytes, _, _, _ = struct.unpack(MODEL_HEAD, self.head)
         self.card = card
         self.layer_count = len(table)
         self.gives_probabilities = last_kind in (SOFTMAX, LOGISTIC)
@@ -94,7 +100,7 @@ class StoredModel:
                 raise failure("unsupported")
             kind_before, _, _ = table[-2]
             self.skips_floats = kind_before == CONVOLUTION  # the one layer that MaixPy is known to stop well after
-            self.bytes_from_output = 0 if self.skips_floats else distance
+            self.bytes_from_output = distance
             channels, _, _ = card["output"]
             self.scales = [read_scale(read, last_kind, last_body, channel) for channel in range(channels)]
 

@@ -62,10 +62,11 @@ class Deployment:
 
     Attributes:
         port: The board's port.
-        maixpy: The version of MaixPy on the board.
+        maixpy: The version of MaixPy, or of CanMV, on the board.
         flashed: Whether the model was written to flash. It is not if the board already holds it.
         self_test: How the board's KPU compared with the simulator. It is None if that test could not run.
         sd: The SD card that was written.
+        family: Which of those two the board has: "MaixPy" or "CanMV".
 
     Example:
         >>> deployment = kpukit.deploy("chess")
@@ -77,11 +78,12 @@ class Deployment:
     flashed: bool = False
     self_test: SelfTest | None = None
     sd: Path | None = None
+    family: str | None = None
 
     def __repr__(self) -> str:
         if self.sd:
             return f"<Deployment to the SD card at {self.sd}>"
-        return f"<Deployment on {self.port}, MaixPy {self.maixpy}>"
+        return f"<Deployment on {self.port}, {self.family} {self.maixpy}>"
 
     def as_json(self) -> dict[str, Any]:
         """Give what `kpukit deploy --json` prints."""
@@ -164,7 +166,7 @@ def deploy(
     else:
         reporter.say("The board already holds this model.")
     test = _install_and_start(port, file, chosen, Path(backups), reporter)
-    return Deployment(port, health.version, needs_flashing, test)
+    return Deployment(port, health.version, needs_flashing, test, family=health.family)
 
 
 def _check_camera(port: str, choose_flips: ChooseFlips, reporter: Reporter) -> None:
@@ -195,6 +197,7 @@ def _install_and_start(
             startup.install_script(repl, script, backups, reporter)
             startup.disable_overriding_files(repl, reporter)
         with reporter.task("Testing the KPU"):
+            repl.enter()  # installing has left Python's heap in pieces
             test = _try_self_test(repl, model, settings.address, reporter)
         with reporter.task("Starting the firmware"):
             model_crc = zlib.crc32(model.data[: model.kmodel.length])

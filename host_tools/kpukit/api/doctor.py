@@ -128,7 +128,7 @@ def _board(port: str) -> Iterator[Finding]:
     try:
         with open_maixpy(port) as (repl, health):
             yield Finding("board", "ok", "The K210 answers.")
-            yield Finding("firmware", "ok", f"MaixPy {health.version}.")
+            yield Finding("firmware", "ok", f"{health.family} {health.version}.")
             yield from _room(health)
             yield _camera(repl)
             repl.restart()
@@ -138,14 +138,15 @@ def _board(port: str) -> Iterator[Finding]:
 
 
 def _room(health: "Health") -> Iterator[Finding]:
-    from kpukit.device.builds import CAMERA_AND_LCD_BYTES, GC_HEAP_BYTES
+    from kpukit.board.health import heap_advice
+    from kpukit.device.builds import CAMERA_AND_LCD_BYTES
 
     model_bytes = max(0, health.heap_bytes - CAMERA_AND_LCD_BYTES)
     room = f"{model_bytes // 1024:,} KiB for a model and its working memory."
-    if health.python_heap_bytes == GC_HEAP_BYTES:
+    if health.python_heap_bytes == health.usual_python_heap_bytes:
         yield Finding("memory", "ok", room)
     else:
-        advice = f"To set it back, run Maix.utils.gc_heap_size({GC_HEAP_BYTES}) at the board's prompt."
+        advice = f"You can set it back. {heap_advice(health.usual_python_heap_bytes)}"
         yield Finding("memory", "note", f"{room} Python's heap was set to {health.python_heap_bytes:,} bytes. {advice}")
     free = f"{health.file_bytes // 1024:,} KiB free in /flash."
     if health.file_bytes >= _ROOM_FOR_MAIN_PY:

@@ -17,6 +17,7 @@ from kpukit.board.repl import NoPrompt, Repl, open_repl
 from kpukit.core.errors import KpukitError
 from kpukit.core.progress import SILENT, Reporter
 from kpukit.device.flashmap import BLOCK, FILES, overlap
+from kpukit.device.images import FirmwareImage
 from kpukit.device.kfpkg import Entry, write_package
 from kpukit.onboard import agent
 
@@ -63,7 +64,7 @@ def write_flash(entries: Sequence[Entry], port: str, reporter: Reporter = SILENT
         reporter: Is told of progress, and warned of each attempt that fails.
 
     Returns:
-        Whether they were read back, which needs MaixPy 0.5.1 or later on the board.
+        Whether they were read back, which needs CanMV, or MaixPy 0.5.1 or later, on the board.
 
     Raises:
         KpukitError: If no board answers, or every attempt fails.
@@ -154,7 +155,7 @@ def _read_back(entries: Sequence[Entry], port: str) -> bool:
     """Whether all of the entries could be checked. The file system cannot, since MaixPy changes it as it starts."""
     checkable = [entry for entry in entries if not overlap(entry.span, FILES)]
     wrote_file_system = len(checkable) < len(entries)
-    wrote_maixpy = any(entry.wrapped and b"MaixPy" in entry.data for entry in entries)
+    wrote_maixpy = any(entry.wrapped and FirmwareImage(entry.name, entry.data).family for entry in entries)
     try:
         with open_repl(port, first_boot=wrote_maixpy or wrote_file_system) as repl:
             readable = repl.call(agent.can_read_flash)
@@ -165,6 +166,6 @@ def _read_back(entries: Sequence[Entry], port: str) -> bool:
             repl.restart()
     except NoPrompt as error:
         if wrote_maixpy:
-            raise _AttemptFailed("the new MaixPy did not start") from error
+            raise _AttemptFailed("the new firmware did not start") from error
         return False
     return readable and not wrote_file_system

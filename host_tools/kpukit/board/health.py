@@ -9,7 +9,7 @@ from kpukit.board.repl import NoPrompt, Repl, open_repl
 from kpukit.board.stream import printable
 from kpukit.core.card import Card
 from kpukit.core.errors import KpukitError
-from kpukit.device.builds import CAMERA_AND_LCD_BYTES, GC_HEAP_BYTES, builds_with_room
+from kpukit.device.builds import CAMERA_AND_LCD_BYTES, CANMV_GC_HEAP_BYTES, GC_HEAP_BYTES, builds_with_room
 from kpukit.kmodel.estimate import estimate
 from kpukit.kmodel.model_file import ModelFile
 from kpukit.kmodel.shapes import LINE_BYTES
@@ -28,40 +28,52 @@ _COLOUR_PLANES = 3
 
 @dataclass(frozen=True)
 class Health:
-    """What a freshly started MaixPy says of itself.
+    """What a freshly started MaixPy or CanMV says of itself.
 
     Attributes:
-        version: MaixPy's version.
+        family: "MaixPy" or "CanMV".
+        version: Its version.
         heap_bytes: The free system heap, which holds the model.
         python_heap_bytes: The size of Python's own heap.
         file_bytes: The free space in /flash.
     """
 
+    family: str
     version: str
     heap_bytes: int
     python_heap_bytes: int
     file_bytes: int
 
+    @property
+    def usual_python_heap_bytes(self) -> int:
+        """The size of Python's heap as this firmware comes."""
+        return CANMV_GC_HEAP_BYTES if self.family == "CanMV" else GC_HEAP_BYTES
+
 
 @contextmanager
 def open_maixpy(port: str) -> Iterator[tuple[Repl, Health]]:
-    """Do as `open_repl` does, and make sure that the board's MaixPy is new enough for kpukit.
+    """Do as `open_repl` does, and make sure that kpukit can use the board's firmware.
 
     Yields:
         The board at its prompt, and what it says of itself.
 
     Raises:
-        KpukitError: If MaixPy is absent or too old. The message says what to flash.
+        KpukitError: If it is absent, too old or of an unknown kind. The message says what to flash.
     """
     try:
         with open_repl(port) as repl:
-            version = printable(repl.call(agent.read_version))
+            family, version = map(printable, repl.call(agent.read_version))
             if not repl.call(agent.can_read_flash):
                 raise KpukitError(
-                    f"The board has MaixPy {version}, which is too old: kpukit needs 0.5.1 or later. "
+                    f"The board has {family} {version}, which is too old: kpukit needs MaixPy 0.5.1 or later. "
                     + _flash_advice(port)
                 )
-            yield repl, Health(version, *repl.call(agent.measure_memory))
+            if not repl.call(agent.can_run_models):
+                raise KpukitError(
+                    f"The board has {family} {version}, which runs models in a way that kpukit does not know. "
+                    + _flash_advice(port)
+                )
+            yield repl, Health(family, version, *repl.call(agent.measure_memory))
     except NoPrompt as error:
         if error.is_k210:
             raise KpukitError(f"{error} It is absent or damaged. {_flash_advice(port)}") from error
@@ -108,7 +120,7 @@ def check_memory(health: Health, model: ModelFile, port: str) -> None:
         return
     extra_python_heap = health.python_heap_bytes - GC_HEAP_BYTES
     if needed <= health.heap_bytes + extra_python_heap:
-        advice = f"Python's heap was enlarged: at the board's prompt, run Maix.utils.gc_heap_size({GC_HEAP_BYTES})."
+        advice = f"Python's heap is larger than it need be. {heap_advice(GC_HEAP_BYTES)}"
     else:
         advice = _build_advice(model_bytes, port)
     raise KpukitError(
@@ -151,26 +163,29 @@ def check_python_heap(model: ModelFile, heap_bytes: int = GC_HEAP_BYTES) -> None
         advised = needed + _FIRMWARE_HEAP_BYTES
         raise KpukitError(
             f"The firmware needs {_kib(needed)} KiB of Python's heap to make the input of {model.name}, and there "
-            f"are {_kib(heap_bytes)}. Nothing was changed. At the board's prompt, import Maix and run "
-            f"Maix.utils.gc_heap_size({advised}). Then deploy again; with `sd`, add `force=True`."
+            f"are {_kib(heap_bytes)}. Nothing was changed. {heap_advice(advised)} "
+            "Then deploy again; with `sd`, add `force=True`."
         )
 
 
+def heap_advice(size: int) -> str:
+    """Say how to give Python's heap this size."""
+    return f"At the board's prompt, import Maix and run Maix.utils.gc_heap_size({size}). On CanMV, write maix."
+
+
 def _cropping_bytes(card: Card) -> int:
-    """The heap that the firmware takes to crop and resize a frame."""
+    """The heap that firmware/cropper.py takes."""
     if card.takes_frame:
         return 0
     width, height = card.input_size
-    _, _, crop_width, crop_height = card.crop
-    crop_bytes = _RGB565_BYTES * crop_width * crop_height
+    canvas_width, canvas_height, _ = cardreader.canvas_size(card.crop[2:], card.input_size, card.grey)
+    total = _RGB565_BYTES * canvas_width * canvas_height  # a grey one starts as colour too
+    if (canvas_width, canvas_height) != card.input_size:
+        total += width * height * (1 if card.grey else _RGB565_BYTES)
     if card.grey:
-        return crop_bytes + width * height
+        return total + width * height
     row_bytes = math.ceil(width / LINE_BYTES) * LINE_BYTES  # the KPU reads whole lines
-    total = _RGB565_BYTES * width * height
-    total += _COLOUR_PLANES * height * row_bytes
-    if width > crop_width:
-        total += crop_bytes  # it is freed, but leaves a gap too small for the planes
-    return total
+    return total + _COLOUR_PLANES * height * row_bytes
 
 
 def _build_advice(model_bytes: int, port: str) -> str:

@@ -3,7 +3,6 @@
 The serial line has no error check of its own, so each request and each reply carries a CRC.
 """
 
-import ast
 import inspect
 import itertools
 import json
@@ -19,6 +18,7 @@ from kpukit.board.link import CTRL_A, CTRL_B, CTRL_C, CTRL_D, PROMPT, Link, Unpl
 from kpukit.board.ports import REPL_BAUD, no_answer
 from kpukit.core.errors import KpukitError
 from kpukit.core.progress import Reporter
+from kpukit.device.linker import excerpt, for_the_board
 from kpukit.onboard import agent
 
 # For long streams from the board to the PC. The USB chip makes only 1,500,000 / n baud. It has no flow control, and
@@ -31,6 +31,7 @@ _SWITCH_SECONDS = 0.3  # for the board to take up another baud rate
 _INTERRUPT_SECONDS = 0.03  # between one Ctrl-C and the next, so that one falls in the boot's 200 ms pause
 _RAW_PROMPT_SECONDS = 1.0
 _CALL_TRIES = 4
+_DEFINITION_BYTES = 1000  # in one request, which must fit the board's 2 KiB receive buffer
 
 _RAW_PROMPT = b"raw REPL; CTRL-B to exit\r\n>"
 _END_OF_OUTPUT = CTRL_D + b">"
@@ -103,6 +104,7 @@ class Repl:
     def __init__(self, link: Link) -> None:
         self.link = link
         self._call_numbers = itertools.count()
+        self._defined: set[str] = set()  # the statements of family.py that the board has run since it started
 
     def enter(self, first_boot: bool = False) -> None:
         """Restart the board and stop it before boot.py and main.py, which may never yield or may fill its memory.
@@ -113,6 +115,7 @@ class Repl:
         Raises:
             NoPrompt: If no prompt comes after either of two restarts.
         """
+        self._defined.clear()
         first_wait = FIRST_BOOT_SECONDS if first_boot else PROMPT_SECONDS
         for seconds in (first_wait, PROMPT_SECONDS):
             is_k210 = self.link.reset()
@@ -134,6 +137,7 @@ class Repl:
             CallFailed: If it raises an exception.
             NoValidReply: If every try is damaged.
         """
+        self._send_definitions(function)
         for _ in range(_CALL_TRIES):
             match self._exchange(function, arguments, CALL_SECONDS):
                 case [True, value]:
@@ -160,6 +164,17 @@ class Repl:
         self.link.reset()
         self.link.write(b"\r")  # harmless on a board; the virtual one needs a byte to leave its ROM
 
+    def _send_definitions(self, function: Callable[..., object]) -> None:
+        """Send what a function needs of family.py and the board lacks, in as few requests as will hold it."""
+        _, names = _source(function)
+        missing = [text for text in excerpt("family", names) if text not in self._defined]
+        while missing:
+            batch = [missing.pop(0)]
+            while missing and len("\n".join([*batch, missing[0]])) <= _DEFINITION_BYTES:
+                batch.append(missing.pop(0))
+            self.call(agent.define, "\n".join(batch))
+            self._defined.update(batch)
+
     def _reach_raw_prompt(self, seconds: float) -> bool:
         deadline = time.monotonic() + seconds
         received = b""
@@ -177,7 +192,8 @@ class Repl:
     def _exchange(self, function: Callable[..., object], arguments: tuple[object, ...], seconds: float) -> Any:
         """Send one request. Gives [True, result] or [False, exception], or None if no valid reply came."""
         number = next(self._call_numbers)
-        call = _CALL.format(source=_source(function), name=function.__name__, arguments=arguments, number=number)
+        source, _ = _source(function)
+        call = _CALL.format(source=source, name=function.__name__, arguments=arguments, number=number)
         code = call.encode()
         request_crc = zlib.crc32(code)
         request = _REQUEST.format(code=code, crc=request_crc)
@@ -239,10 +255,6 @@ def fast_stream(repl: Repl, start: Callable[[], Iterator[_Item]], reporter: Repo
 
 
 @cache
-def _source(function: Callable[..., object]) -> str:
-    """A function's text with no docstring or comments, since a request must fit the board's 2 KiB receive buffer."""
-    (definition,) = ast.parse(inspect.getsource(function)).body
-    assert isinstance(definition, ast.FunctionDef)
-    if ast.get_docstring(definition):
-        del definition.body[0]
-    return ast.unparse(definition).replace("    ", " ")
+def _source(function: Callable[..., object]) -> tuple[str, set[str]]:
+    """A function's text, made short since a request must fit the board's receive buffer, and the names it reads."""
+    return for_the_board(inspect.getsource(function))

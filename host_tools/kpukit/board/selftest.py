@@ -11,7 +11,6 @@ from kpukit.board.repl import Repl
 from kpukit.board.storage import DOWNLOAD_PIECE_BYTES, buffer_equals, download_piece
 from kpukit.core.geometry import Picture
 from kpukit.inference.model import Model
-from kpukit.inference.pixels import to_grey
 from kpukit.kmodel.card import gives_probabilities
 from kpukit.kmodel.estimate import estimate
 from kpukit.kmodel.layers import F32, ChannelDequantize, Dequantize
@@ -21,6 +20,7 @@ from kpukit.onboard import agent
 _TILE_SIDE = 16
 _COLOUR_COUNT = 8  # the pure colours, which RGB565 holds exactly
 _RGB_BITS = (1, 2, 4)  # of a colour's number, as `agent.draw_tiles` reads it
+_GREY_STEP = 36  # levels for each unit of that number, in a grey picture
 _MAX_PIECES = 32  # about 8 seconds of the serial line
 # In steps of the KPU's 8 bits. The vendor's own simulators differ by three, and either may be the chip's rounding.
 _TOLERANCE_STEPS = 4
@@ -66,7 +66,7 @@ def self_test(repl: Repl, model: ModelFile, address: int) -> SelfTest:
     """Run a model on a picture of coloured tiles, on the board and in the simulator.
 
     Args:
-        repl: The board, at its prompt.
+        repl: The board, at its prompt and freshly started: a 320x240 picture takes most of Python's heap, in one piece.
         model: The model that its flash holds.
         address: Where in flash that is.
 
@@ -77,17 +77,16 @@ def self_test(repl: Repl, model: ModelFile, address: int) -> SelfTest:
         CallFailed: If the board cannot load the model or draw the picture.
     """
     channels, height, width = model.kmodel.input_shape
-    grey = channels == 1
+    grey_step = _GREY_STEP if channels == 1 else 0
     colours = _tile_colours(width, height)
-    picture = _draw_tiles(colours)[:height, :width]
-    planes = to_grey(picture)[np.newaxis] if grey else picture.transpose(2, 0, 1)
+    planes = _draw_tiles(colours, grey_step)[:, :height, :width]
     expected = Model(model).run(planes).astype(F32).ravel()
 
     digits = "".join(map(str, colours.flat))
-    repl.call(agent.load_model, address)
-    repl.call(agent.draw_tiles, (width, height), _TILE_SIDE, digits, grey)
-    microseconds = repl.call(agent.run_model)
-    repl.call(agent.read_output, expected.nbytes)
+    repl.call(agent.load_model, address, model.kmodel.length)
+    repl.call(agent.draw_tiles, (width, height), _TILE_SIDE, digits, grey_step)
+    output_address, microseconds = repl.call(agent.run_model)
+    repl.call(agent.read_output, output_address, expected.nbytes)
 
     differences = np.abs(_differences(repl, expected))
     largest = float(np.nan_to_num(differences, nan=np.inf).max())
@@ -108,10 +107,11 @@ def _tile_colours(width: int, height: int) -> NDArray[np.int_]:
     return np.reshape(hashes, (rows, columns)) % _COLOUR_COUNT
 
 
-def _draw_tiles(colours: NDArray[np.int_]) -> Picture:
-    channel_is_on = colours[..., np.newaxis] & _RGB_BITS
-    tiles = np.where(channel_is_on, 255, 0).astype(np.uint8)
-    return tiles.repeat(_TILE_SIDE, axis=0).repeat(_TILE_SIDE, axis=1)
+def _draw_tiles(colours: NDArray[np.int_], grey_step: int) -> Picture:
+    """What `agent.draw_tiles` gives the KPU: a plane for each channel."""
+    channels = [colours * grey_step] if grey_step else [np.where(colours & bit, 255, 0) for bit in _RGB_BITS]
+    tiles = np.array(channels, np.uint8)
+    return tiles.repeat(_TILE_SIDE, axis=1).repeat(_TILE_SIDE, axis=2)
 
 
 def _differences(repl: Repl, expected: NDArray[np.float32]) -> NDArray[np.float32]:

@@ -8,6 +8,7 @@ from importlib import resources
 from kpukit.core.geometry import FRAME_SIZE
 
 GC_HEAP_BYTES = 512 << 10  # Python's heap, unless the user has changed it
+CANMV_GC_HEAP_BYTES = 768_432
 CAMERA_BYTES_PER_PIXEL = 5  # RGB565 for the script, and three planes for the KPU
 LCD_BYTES_PER_PIXEL = 2
 CAMERA_AND_LCD_BYTES = math.prod(FRAME_SIZE) * (CAMERA_BYTES_PER_PIXEL + LCD_BYTES_PER_PIXEL)

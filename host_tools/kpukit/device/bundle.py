@@ -15,7 +15,7 @@ from kpukit.device.linker import program
 from kpukit.device.settings import HEADER_PINS, Settings
 
 SCRIPT_NAME = "main.py"
-FIRMWARE_MARK = '"HELLO,%d,%s,%08X"'  # is in the code of every release, whatever its comments and settings
+FIRMWARE_MARK = "HELLO,%d,%s,%08X"  # is in the code of every release, whatever its comments and settings
 
 _DEFAULTS = Settings()
 _STAMP = "# Checksums by which kpukit notices edits: text {text:08X}, code {code:08X}\n"
@@ -108,7 +108,7 @@ def _own_code_checksum() -> int:
 def _settings_block(settings: Settings) -> str:
     pins = " ".join(f"{name}={number}" for name, number in HEADER_PINS.items())
     lines = [
-        "# kpukit firmware: camera -> KPU -> LCD, serial lines and commands. To read it, start at `class Firmware`.",
+        "# kpukit firmware: camera -> KPU -> LCD, serial lines and commands. kpukit/firmware/ has it with comments.",
         "# Labels and anchors come from the model. Change the settings here, or with the flags of `kpukit deploy`.",
         f"# Pins are IO numbers: {pins}",
         "\n\nclass Settings:",

@@ -10,22 +10,28 @@ from kpukit.core.card import Card
 from kpukit.core.geometry import FRAME_SIZE, Picture, Rect, Xyxy, map_boxes, placement
 from kpukit.inference import pixels
 from kpukit.media.camera import to_frame
-from kpukit.onboard import actions
+from kpukit.onboard import actions, cardreader
 
 
 def capture(frame: Picture, card: Card) -> Picture:
-    """The KPU's input, CHW. The board's steps are `cut`, `to_grayscale`, `resize`, `invert` and `pix_to_ai`."""
+    """The KPU's input, CHW, by the steps of firmware/cropper.py."""
     if not card.takes_frame:
-        frame = _cut(frame, card.crop)
-        if card.grey:
-            grey = pixels.resize(pixels.to_grey(frame), card.input_size)
-            frame = grey[..., None]
-        else:
-            resized = pixels.resize(frame, card.input_size)
-            frame = pixels.through_565(resized)
+        frame = _fitted(_cut(frame, card.crop), card)
         if card.invert:
             frame = ~frame
     return np.ascontiguousarray(frame.transpose(2, 0, 1))
+
+
+def _fitted(crop: Picture, card: Card) -> Picture:
+    """The crop at the input's size, with one channel or three."""
+    width, height, averages = cardreader.canvas_size(card.crop[2:], card.input_size, card.grey)
+    canvas = pixels.nearest(crop, (width, height))
+    canvas = pixels.to_grey(canvas) if card.grey else pixels.through_565(canvas)
+    if averages:
+        canvas = pixels.resize(canvas[:-1], card.input_size, beyond=canvas[-1])
+    elif (width, height) != card.input_size:
+        canvas = pixels.resize(canvas, card.input_size)
+    return np.atleast_3d(canvas)
 
 
 def boxes_to_input(xyxy: Xyxy, card: Card) -> Xyxy:

@@ -44,20 +44,33 @@ def to_grey(rgb: Picture) -> Picture:
     return grey.astype(np.uint8)
 
 
-def resize(picture: Picture, size: Size) -> Picture:
-    """MaixPy's `resize`: colour shrinks by nearest neighbour and grey by box average, and both grow bilinearly."""
+def resize(picture: Picture, size: Size, beyond: Picture | None = None) -> Picture:
+    """MaixPy's `resize`: colour shrinks by nearest neighbour and grey by box average, and both grow bilinearly.
+
+    Args:
+        picture: RGB, or grey with no third axis.
+        size: The new width and height.
+        beyond: The bytes that follow the picture in memory, since averaging reads a row of them. Unless given, black.
+    """
     height, width = picture.shape[:2]
     new_width, new_height = size
     is_grey = picture.ndim == 2
     if is_grey and new_width < width and new_height < height:
-        return _box_average(picture, size)
+        return _box_average(picture, size, beyond)
     if is_grey:
         return _grow_grey(picture, size)
     if new_width <= width or new_height < height:
-        rows = picture.take(nearest_indices(height, new_height), axis=0)
-        return rows.take(nearest_indices(width, new_width), axis=1)
+        return nearest(picture, size)
     grown = _grow_levels(to_levels(picture), size)
     return from_levels(grown)
+
+
+def nearest(picture: Picture, size: Size) -> Picture:
+    """A picture at another size, made by picking rows and columns."""
+    height, width = picture.shape[:2]
+    new_width, new_height = size
+    rows = picture.take(nearest_indices(height, new_height), axis=0)
+    return rows.take(nearest_indices(width, new_width), axis=1)
 
 
 def nearest_indices(source: int, target: int) -> NDArray[np.intp]:
@@ -75,11 +88,11 @@ def _multiples(step: np.float32, count: int) -> NDArray[np.intp]:
     return places.astype(np.intp)
 
 
-def _box_average(grey: Picture, size: Size) -> Picture:
+def _box_average(grey: Picture, size: Size, beyond: Picture | None) -> Picture:
     """Shrink as the board does.
 
     It steps both ways by the vertical ratio and includes each box's far edge, so a row's last box takes in the start
-    of the next row. What it reads past the picture's end is unknown, and black here.
+    of the next row.
     """
     height, width = grey.shape
     new_width, new_height = size
@@ -87,7 +100,8 @@ def _box_average(grey: Picture, size: Size) -> Picture:
     x_edges = _multiples(step, new_width + 1)
     y_edges = _multiples(step, new_height + 1)
 
-    memory = np.append(grey, np.uint8(0))
+    known = grey if beyond is None else np.append(grey, beyond)
+    memory = np.append(known, np.uint8(0))
     row_starts = np.arange(y_edges[-1] + 1) * width
     columns = np.arange(x_edges[-1] + 1)
     read = memory.take(row_starts[:, None] + columns, mode="clip")

@@ -28,6 +28,12 @@ from kpukit.virtual.screen import LcdFrame
 
 _IDLE_SECONDS = 10  # of board time without a snapshot, after which a run with no time limit ends
 _IDLE_NOTE = f"Stopped after {_IDLE_SECONDS} s of board time with no snapshot. To run longer, give `seconds`."
+_BUSY_EVENTS = 50_000  # of the hardware's, without a snapshot. Each costs the emulator up to 0.3 ms.
+_BUSY_LOOK_SECONDS = 0.1
+_BUSY_NOTE = (
+    f"Stopped after {_BUSY_EVENTS:,} interrupts with no snapshot: a very fast timer is slow to emulate. "
+    "To run longer, give `seconds`."
+)
 
 
 @dataclass(frozen=True, repr=False)
@@ -165,7 +171,7 @@ def simulate(
     else:
         _refuse_settings(settings)
         name = Path(script).name
-        text = install_script(board, Path(script), model)
+        text = install_script(board, Path(script), model, is_real=firmware is not None)
     if sd is not None:
         insert_sd(board, Path(sd))
     if pin_names:
@@ -179,6 +185,8 @@ def simulate(
         board.clock.at(seconds, time_up)
     elif not show:
         shots = _stop_when_idle(board, shots)
+        if firmware is not None:
+            _stop_when_only_busy(board, board.camera.taken, board.clock.alarms_rung)
     board.camera.show(shots)
 
     with ExitStack() as stack:
@@ -242,6 +250,17 @@ def _stop_when_idle(board: SimulatedBoard, shots: Iterator[Shot]) -> Iterator[Sh
 
     restart_alarm()
     return map(restart_alarm, shots)
+
+
+def _stop_when_only_busy(board: SimulatedBoard, pictures: int, events_before: int) -> None:
+    """End a run that would take minutes to reach the idle limit. The counts are those at the last snapshot."""
+    clock = board.clock
+    if board.camera.taken != pictures:
+        pictures, events_before = board.camera.taken, clock.alarms_rung
+    if clock.alarms_rung - events_before > _BUSY_EVENTS:
+        board.note(_BUSY_NOTE)
+        time_up()
+    clock.at(clock.now + _BUSY_LOOK_SECONDS, partial(_stop_when_only_busy, board, pictures, events_before))
 
 
 def _stop_at_first_fault(board: SimulatedBoard) -> list[str]:

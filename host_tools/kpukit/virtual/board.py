@@ -92,10 +92,22 @@ class SimulatedBoard:
 
     def preload(self, path: str, data: bytes) -> None:
         """Do what `store` does for a path. One with no drive is in the folder where scripts start."""
-        start = SD_DRIVE if self.sd else FLASH_DRIVE
-        path = "/" + posixpath.normpath(posixpath.join(start, path)).lstrip("/")
+        path = self.whole_path(path)
         self._provide_drive(path)
         self.files[path] = self.preloaded[path] = data
+
+    def whole_path(self, path: str) -> str:
+        """A path with its drive, as a script that has not changed folder would find it."""
+        start = SD_DRIVE if self.sd else FLASH_DRIVE
+        return "/" + posixpath.normpath(posixpath.join(start, path)).lstrip("/")
+
+    def place_movable_model(self, place: int | str) -> None:
+        """Put the movable model, if there still is one, where the script looks for a model."""
+        model, self.movable_model = self.movable_model, None
+        if model and place != flashmap.MODEL_ADDRESS:
+            self.store(place, model)
+            step = f"flash it at {place:#x}" if isinstance(place, int) else f"copy it to {place}"
+            self.note(f"The model was put where the script loads it from. On a board, {step}.")
 
     def write_flash(self, address: int, data: bytes) -> None:
         """Put `data` in flash at `address`.

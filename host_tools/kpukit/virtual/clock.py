@@ -22,11 +22,13 @@ class Clock:
     Attributes:
         now: Seconds since the board was made. A reset does not change it.
         next_alarm_time: No alarm is due before this.
+        alarms_rung: How many alarms have rung, which is a measure of how busy the hardware has been.
     """
 
     def __init__(self, realtime: bool = False) -> None:
         self.now = 0.0
         self.next_alarm_time = math.inf
+        self.alarms_rung = 0
         self._booted_at = 0.0
         self._realtime = realtime
         self._wall_origin = time.monotonic()
@@ -130,6 +132,7 @@ class Clock:
         self.next_alarm_time = times.get(earliest, math.inf)
         if self.next_alarm_time <= end:
             self.now = max(self.now, self._alarm_times.pop(earliest))
+            self.alarms_rung += 1
             self._alarms.pop(earliest)()
 
     def _attend(self) -> None:

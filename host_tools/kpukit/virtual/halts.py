@@ -36,6 +36,13 @@ class Stopped(Halt):
     """The pictures or the time ran out, or the host asked."""
 
 
+class TimeUp(Stopped):
+    """The time ran out."""
+
+    def __init__(self) -> None:
+        super().__init__("The time ran out.")
+
+
 class Reset(Halt):
     """The chip restarted. `cause` is what `machine.reset_cause()` gives afterwards."""
 
@@ -66,4 +73,4 @@ def on_host() -> Iterator[None]:
 
 def time_up() -> NoReturn:
     """End the run, as an alarm does at its time limit."""
-    raise Stopped("The time ran out.")
+    raise TimeUp

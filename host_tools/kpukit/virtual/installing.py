@@ -1,7 +1,7 @@
 """Puts a script, or kpukit's firmware, on a simulated board with its models and files."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -12,7 +12,7 @@ from kpukit.device import kfpkg
 from kpukit.device.edits import MAX_SCRIPT_BYTES, GivenSettings, settings_for
 from kpukit.device.flashmap import MODEL_ADDRESS
 from kpukit.device.images import FirmwareImage, read_image
-from kpukit.device.models import read_model
+from kpukit.device.models import model_bytes, read_model
 from kpukit.device.settings import Settings
 from kpukit.inference.model import Model
 from kpukit.kmodel.model_file import ModelFile
@@ -51,13 +51,14 @@ def install_model(
     return card, settings
 
 
-def install_script(board: SimulatedBoard, script: Path, model: BoardModels | None) -> str:
+def install_script(board: SimulatedBoard, script: Path, model: BoardModels | None, is_real: bool = False) -> str:
     """Give a board what someone's script needs. Its folder is /flash, and the SD card as well if it names /sd.
 
     Args:
         board: The simulated board.
         script: A MaixPy script.
         model: The models that it loads, if any.
+        is_real: Whether real firmware will run it, which judges the models itself: it may load kmodel v4 and more.
 
     Returns:
         The script's text.
@@ -70,7 +71,7 @@ def install_script(board: SimulatedBoard, script: Path, model: BoardModels | Non
     if "/sd" in text:
         board.mount("/sd", script.parent)
     if model is not None:
-        _store_models(board, model)
+        _store_models(board, model, _unchecked if is_real else lambda one: model_file(one).data)
     return text
 
 
@@ -125,19 +126,25 @@ def _read_script(script: Path) -> str:
     return text
 
 
-def _store_models(board: SimulatedBoard, models: BoardModels) -> None:
+def _store_models(board: SimulatedBoard, models: BoardModels, read: Callable[[BoardModel], bytes]) -> None:
     """Models with places go to those. A lone model may move to wherever the script looks for it."""
     if isinstance(models, Mapping):
         for place, model in models.items():
-            board.store(place, model_file(model).data)
+            board.store(place, read(model))
         return
     entries = _package_entries(models)
     if len(entries) > 1:
         for entry in entries:
             board.store(entry.address, entry.data)
     else:
-        board.movable_model = model_file(models).data
+        board.movable_model = read(models)
         board.store(MODEL_ADDRESS, board.movable_model)
+
+
+def _unchecked(model: BoardModel) -> bytes:
+    if isinstance(model, Model):
+        return model.file.data
+    return model if isinstance(model, bytes) else model_bytes(model)
 
 
 def _package_entries(model: BoardModel) -> list[kfpkg.Entry]:

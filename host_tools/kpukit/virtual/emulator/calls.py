@@ -40,7 +40,11 @@ class Calls:
         self._last_pool = 0
 
     def watch(
-        self, name: str, on_call: Callable[[list[int]], None], on_return: Callable[[], None] | None = None
+        self,
+        name: str,
+        on_call: Callable[[list[int]], None],
+        on_return: Callable[[], None] | None = None,
+        fixed_count: int = 0,
     ) -> None:
         """Watch every built-in of that name.
 
@@ -48,14 +52,17 @@ class Calls:
             name: Its name in Python.
             on_call: Is given the positional arguments, as MicroPython's objects, if it takes a varying number.
             on_return: Is called when it returns, which it does not if it raises.
+            fixed_count: How many arguments `on_call` is given by one that takes a fixed number.
         """
         callers: dict[int, int] = {}  # the return address of each call under way, by its stack pointer
 
         def enter(function: int, is_variadic: bool, core: Core) -> None:
             engine = core.engine
-            count = engine.get(A0) if is_variadic else 0
-            first = engine.get(A1)
-            on_call([self._memory.integer(first + _WORD * index) for index in range(count)])
+            if is_variadic:
+                first = engine.get(A1)
+                on_call([self._memory.integer(first + _WORD * index) for index in range(engine.get(A0))])
+            else:
+                on_call([engine.get(A0 + index) for index in range(fixed_count)])
             if on_return:
                 callers[engine.get(SP)] = engine.get(RA)
                 engine.set(RA, return_trap)

@@ -34,7 +34,7 @@ class Drives:
         self._given_to_sd = board.files_on(SD_DRIVE)
         if board.sd:
             folder = board.folders.get(SD_DRIVE)
-            on_the_pc = list_folder(folder, board.reporter, _is_hidden) if folder else {}
+            on_the_pc = list_folder(folder, board.reporter, is_hidden) if folder else {}
             self._disk = FatDisk(_replaced(on_the_pc, self._given_to_sd), board.sd_free_bytes)
             self.sectors = self._disk.sectors
 
@@ -75,7 +75,7 @@ def files_in_flash(board: SimulatedBoard) -> dict[str, bytes]:
     return spiffs.unpack(memoryview(board.flash)[_IN_FLASH])
 
 
-def _is_hidden(name: str) -> bool:
+def is_hidden(name: str) -> bool:
     """Such as .git and .venv, which nobody copies to a card, and whose names may be too many for one."""
     return name.startswith(".") or name == "__pycache__"
 

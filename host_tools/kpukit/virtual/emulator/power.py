@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import NoReturn
 
 from kpukit.board.link import CTRL_C
@@ -12,12 +12,14 @@ from kpukit.virtual.board import SimulatedBoard
 from kpukit.virtual.emulator.calls import Calls
 from kpukit.virtual.emulator.drives import Drives
 from kpukit.virtual.emulator.wiring import Parts
-from kpukit.virtual.halts import HARD_RESET, Crash, HostFailure, Reset
+from kpukit.virtual.halts import HARD_RESET, Crash, HostFailure, Reset, TimeUp
 from kpukit.virtual.k210.chip import Chip
 
 _PC_BUFFER_BYTES = 1 << 20  # of what the PC has sent, and the wire has yet to carry
 _CLOCKS = ("ticks_ms", "ticks_us", "ticks_cpu")
 _LAST_LINES = 8
+_LONGEST_LINE_SECONDS = 0.1
+_WORDS = re.compile(r"[^\W_V]")  # which the lines of a logo lack
 _COLOUR_CODE = re.compile(r"\x1b\[[\d;]*m")
 
 
@@ -27,11 +29,15 @@ class Emulator:
     Args:
         board: Its flash, files and pins, and all that is outside it.
         image: What the boot ROM loads.
+
+    Attributes:
+        followers: Each is given the image's functions at every boot, to watch some of them.
     """
 
     def __init__(self, board: SimulatedBoard, image: FirmwareImage) -> None:
         self._board = board
         self._image = image
+        self.followers: list[Callable[[Calls], None]] = []
 
     def run(self, on_reset: Callable[[Reset], None] = lambda reset: None) -> NoReturn:
         """Boot, and boot again after each reset.
@@ -52,7 +58,7 @@ class Emulator:
                 cause = reset.cause
                 on_reset(reset)
         except Crash as crash:
-            raise Crash(f"{crash}{self._last_output()}") from None
+            raise Crash(f"{crash}{self.last_output()}") from None
         except HostFailure as failure:
             raise failure.error from None
         finally:
@@ -67,7 +73,8 @@ class Emulator:
         parts = Parts(board, drives)
         with Chip(board, parts.wiring, self._image.data, cause) as chip, closing(parts), one_blas_thread():
             calls = Calls(chip, self._image.data)
-            parts.follow(calls)
+            for follow in (parts.follow, *self.followers):
+                follow(calls)
             for name in _CLOCKS:  # a script's loop may do work between these, so it is never slept through
                 calls.watch(name, lambda arguments: chip.cores[0].clock_poll.forget())
             while True:
@@ -77,10 +84,35 @@ class Emulator:
                     board.console.feed(CTRL_C)
                 except Reset as reset:
                     return reset
+                except TimeUp:
+                    _finish_line(board, chip)
+                    raise
 
-    def _last_output(self) -> str:
+    def last_output(self) -> str:
+        """The console's last lines, to end a message with."""
         text = _COLOUR_CODE.sub("", self._board.console.recent.decode(errors="replace"))
-        lines = [line for line in text.splitlines() if line.strip()][-_LAST_LINES:]
+        lines = [line for line in text.splitlines() if _WORDS.search(line)][-_LAST_LINES:]
         if not lines:
             return "\nIt had printed nothing."
         return "\nIts last output:\n" + "\n".join(f"  {line}" for line in lines)
+
+
+def _finish_line(board: SimulatedBoard, chip: Chip) -> None:
+    """If the firmware is part of the way through a line, let it print the rest."""
+    console = board.console
+    deliver = console.listener or console.sent.extend
+
+    def stop() -> None:
+        board.clock.throw(TimeUp())
+
+    def listen(data: bytes) -> None:
+        deliver(data)
+        if data.endswith(b"\n"):
+            console.listener = lambda data: None  # the chip runs on a little, into the next line
+            stop()
+
+    if chip.is_printing:
+        console.listener = listen
+        board.clock.set_alarm("the last line", _LONGEST_LINE_SECONDS, stop)
+        with suppress(TimeUp):
+            chip.run()

@@ -1,64 +1,69 @@
-"""Runs one script on real firmware, as its main.py, and reads from the console how it ended."""
+"""Starts one script on real firmware, as a board does at power-up, and reads from the console how it ended."""
 
 import re
-from collections.abc import Iterator
-from itertools import islice
-from pathlib import Path
 
 from kpukit.device.bundle import SCRIPT_NAME
-from kpukit.device.flashmap import FILES, FIRMWARE, SECTOR
-from kpukit.device.images import FirmwareImage, as_stored
-from kpukit.virtual.board import FLASH_DRIVE, SD_DRIVE, SimulatedBoard
+from kpukit.device.images import FirmwareImage
+from kpukit.virtual.board import SimulatedBoard
+from kpukit.virtual.emulator.calls import Calls
+from kpukit.virtual.emulator.placing import BOOT_NAME, ModelMover, WrongGuess, install
 from kpukit.virtual.emulator.power import Emulator
-from kpukit.virtual.halts import SOFT_RESET, Crash, Halt, Reset, ScriptEnd, Stopped
-from kpukit.virtual.parts import spiffs
+from kpukit.virtual.halts import ASKED_TO_STOP, SOFT_RESET, Crash, Halt, Reset, ScriptEnd, Stopped
 
 # MicroPython greets at its prompt, which it reaches when main.py has ended.
-_PROMPT_BANNER = re.compile(rb"(?:MicroPython|CanMV) \S+ on \d{4}-[^\r\n]*; [^\r\n]* with [^\r\n]*\r\n\Z")
+_PROMPT_BANNER = re.compile(r"(?:MicroPython|CanMV) \S+ on \d{4}-.*; .* with .*\n\Z")
+_BANNER_BYTES = 200
 _TRACEBACK = re.compile(r"Traceback \(most recent call last\):\n(?:  File .*\n)+(?!Traceback).*\n?\Z")
-_HEX_NUMBER = re.compile(r"\b0[xX][0-9a-fA-F]{6,8}\b")
-_MODEL_PATH = re.compile(r"""["']((?:/sd/|/flash/)?[^"'\n/][^"'\n]*\.[kse]model)["']""")
-_LOWEST_MODEL_ADDRESS = 0x200000
-_FILES_LOOKED_AT = 2000
-_UNNAMED_FILES, _UNNAMED_BYTES = 50, spiffs.CAPACITY // 4  # the most to copy of what no script names
+_OPEN_ARGUMENTS = 3  # of a file system's own `open`: itself, the path and the mode
+_MOST_BOOTS = 5  # without reaching the script. An image that writes its own config.json takes two.
 
 
-class _AtPrompt(Halt):
-    """main.py has ended."""
+class _Ended(Halt):
+    """The script has ended, as `end` says."""
+
+    def __init__(self, end: ScriptEnd) -> None:
+        self.end = end
 
 
 def run_script(board: SimulatedBoard, image: FirmwareImage, text: str, name: str) -> ScriptEnd:
-    """Boot an image with a script as main.py, and again after each `machine.reset()`.
+    """Boot an image with a script, and again after each `machine.reset()`.
+
+    The script is the board's main.py, unless it is called boot.py. With either of those names, the other file of the
+    pair runs too, if it is in the script's folder.
 
     Args:
         board: A board with the script's models and folders in place.
         image: The real firmware.
         text: The script.
-        name: Its own file's name, for the traceback.
+        name: Its own file's name.
 
     Returns:
-        How it ended.
+        How it ended. It is a fault if the firmware never started it.
 
     Raises:
         KpukitError: If its files do not fit, or a picture cannot be read.
     """
-    _install(board, image, text, name)
-    deliver = board.console.listener or board.console.sent.extend
-
-    def listen(data: bytes) -> None:
-        deliver(data)
-        if _PROMPT_BANNER.search(board.console.recent, max(0, len(board.console.recent) - 200)):
-            board.clock.throw(_AtPrompt())
-
-    def go_on_if_asked_for(reset: Reset) -> None:
-        if reset.cause != SOFT_RESET:
-            raise reset
-
-    board.console.listener = listen
+    mover = ModelMover(board, text)
+    install(board, image, text, name)
+    emulator = Emulator(board, image)
+    watcher = _Watcher(board, name)
+    emulator.followers += [watcher.follow, mover.follow]
     try:
-        Emulator(board, image).run(go_on_if_asked_for)
-    except _AtPrompt:
-        return _ending(bytes(board.console.recent), name)
+        end = _run(emulator, watcher)
+    except WrongGuess as wrong:
+        mover.correct_guess(wrong.place)
+        install(board, image, text, name)
+        end = _run(emulator, watcher)
+    if watcher.has_started or end.kind == "fault" or end.text == ASKED_TO_STOP:
+        return end
+    return ScriptEnd("fault", f"{image.name} never started {name}. {watcher.why_not(end)}{emulator.last_output()}")
+
+
+def _run(emulator: Emulator, watcher: "_Watcher") -> ScriptEnd:
+    try:
+        emulator.run(watcher.on_reset)
+    except _Ended as ended:
+        return ended.end
     except Stopped as stop:
         return ScriptEnd("stopped", str(stop))
     except Reset as reset:
@@ -67,79 +72,87 @@ def run_script(board: SimulatedBoard, image: FirmwareImage, text: str, name: str
         return ScriptEnd("fault", str(crash))
 
 
-def _ending(output: bytes, name: str) -> ScriptEnd:
-    """How main.py ended, by what was printed just before the prompt's banner."""
-    text = _PROMPT_BANNER.sub(b"", output).decode(errors="replace").replace("\r\n", "\n")
-    traceback = _TRACEBACK.search(text)
-    if not traceback:
-        return ScriptEnd("finished")
-    return ScriptEnd("error", traceback[0].replace(f'File "{SCRIPT_NAME}"', f'File "{name}"'))
+class _Watcher:
+    """Follows the start-up by the files that the firmware opens, and the end by what it prints.
 
+    Attributes:
+        has_started: Whether the firmware has opened the script.
+    """
 
-def _install(board: SimulatedBoard, image: FirmwareImage, text: str, name: str) -> None:
-    stored = as_stored(image.data)
-    if board.movable_model:
-        _place_model(board, board.movable_model, text, len(stored))
-    if set(board.flash[FIRMWARE.start : len(stored)]) == {0xFF}:
-        board.write_flash(FIRMWARE.start, stored)
-    start_up = {SCRIPT_NAME: text.encode(), "boot.py": b""}  # so that no other script of the folder's runs
-    for drive in (FLASH_DRIVE, SD_DRIVE) if board.sd else (FLASH_DRIVE,):
-        for file_name, content in start_up.items():
-            board.preload(f"{drive}/{file_name}", content)
-    if FLASH_DRIVE in board.folders:
-        _copy_to_flash(board, board.folders[FLASH_DRIVE], text)
+    def __init__(self, board: SimulatedBoard, name: str) -> None:
+        self._board = board
+        self._name = name
+        self._stored_name = BOOT_NAME if name == BOOT_NAME else SCRIPT_NAME
+        self._opened: set[str] = set()  # of the pair, since the last reset
+        self._last_path = ""
+        self._boots = 1
+        self._has_ended = False
+        self.has_started = False
+        self._deliver = board.console.listener or board.console.sent.extend
+        board.console.listener = self._listen
 
+    def follow(self, calls: Calls) -> None:
+        """Begin to watch the files that are opened after a reset."""
 
-def _place_model(board: SimulatedBoard, model: bytes, text: str, firmware_bytes: int) -> None:
-    """Put a lone model at every flash address and in every model file that the script names, where there is none."""
-    lowest = max(_LOWEST_MODEL_ADDRESS, firmware_bytes)
-    for number in _HEX_NUMBER.findall(re.sub("#.*", "", text)):
-        address = int(number, 16)
-        fits = lowest <= address <= FILES.start - len(model) and address % SECTOR == 0
-        if fits and set(board.flash[address : address + len(model)]) == {0xFF}:
-            board.write_flash(address, model)
-    for path in _MODEL_PATH.findall(re.sub("#.*", "", text)):
-        board.preload(path, model)
+        def on_open(arguments: list[int]) -> None:
+            texts = [text for text in map(calls.text, arguments) if text and text.isprintable()]
+            if texts:
+                self._on_open(texts[0])
 
+        self._opened.clear()
+        calls.watch("open", on_open, fixed_count=_OPEN_ARGUMENTS)
 
-def _copy_to_flash(board: SimulatedBoard, folder: Path, text: str) -> None:
-    """/flash is too small for many a folder. It gets the files that the scripts name, and then the smallest others."""
-    sizes = {path: path.stat().st_size for path in islice(_files_in(folder), _FILES_LOOKED_AT)}
-    waiting = sorted(sizes, key=lambda path: (sizes[path], path))
-    named: list[Path] = []
-    while found := [path for path in waiting if _is_named(path, text)]:
-        named += found
-        waiting = [path for path in waiting if path not in found]
-        text = "\n".join(path.read_text(errors="replace") for path in found if path.suffix == ".py")
-    others = [path for path in waiting[:_UNNAMED_FILES] if sizes[path] <= _UNNAMED_BYTES // _UNNAMED_FILES]
+    def on_reset(self, reset: Reset) -> None:
+        """Let the board boot again if that was asked for, unless it does nothing else."""
+        self._boots += 1
+        if reset.cause != SOFT_RESET or (self._boots > _MOST_BOOTS and not self.has_started):
+            raise reset
 
-    room = spiffs.CAPACITY - spiffs.space_needed(board.files_on(FLASH_DRIVE))
-    for path in named + others:
-        name = path.relative_to(folder).as_posix()
-        is_too_long = len(name.encode()) > spiffs.LONGEST_NAME
-        if f"{FLASH_DRIVE}/{name}" in board.files or is_too_long or sizes[path] > room:
-            continue
-        content = path.read_bytes()
-        room -= spiffs.space_needed({name: content})
-        if room >= 0:
-            board.preload(f"{FLASH_DRIVE}/{name}", content)
+    def why_not(self, end: ScriptEnd) -> str:
+        """Why the script did not start, given how the run ended."""
+        if end.kind == "reset":
+            return "It restarts again and again, as an image may on a board that it was not made for."
+        if BOOT_NAME not in self._opened:
+            if end.kind == "stopped":
+                return "The time ran out first. Give more `seconds`, or another `firmware`."
+            return "Its own start-up failed, so it may be made for another board. Give another `firmware`."
+        if end.kind == "stopped":
+            return f"{BOOT_NAME} runs first, as on a board, and had not ended. Give the script another name to skip it."
+        return f"This image runs only {BOOT_NAME}, so give the script that name."
 
+    def _on_open(self, path: str) -> None:
+        self._last_path = path
+        name = path.rpartition("/")[2]
+        if name not in (BOOT_NAME, SCRIPT_NAME) or name in self._opened:
+            return
+        self._opened.add(name)
+        self.has_started |= name == self._stored_name
+        if name == SCRIPT_NAME and (end := self._ending(self._printed())).kind == "error":
+            if self._name == BOOT_NAME:
+                self._end(end)
+            else:
+                self._board.note(f"{BOOT_NAME} ran first, as on a board, and failed: {end.text.splitlines()[-1]}")
 
-def _is_named(path: Path, text: str) -> bool:
-    if path.suffix in (".py", ".mpy"):
-        module = path.parent.name if path.stem == "__init__" else path.stem
-        return bool(re.search(rf"\b{re.escape(module)}\b", text))
-    return (path.name in text and f"{SD_DRIVE}/{path.name}" not in text) or path.name == "config.json"
+    def _listen(self, data: bytes) -> None:
+        if self._has_ended:  # the prompt's own words
+            return
+        self._deliver(data)
+        if data.endswith(b"\n") and _PROMPT_BANNER.search(self._printed(_BANNER_BYTES)):
+            self._end(self._ending(_PROMPT_BANNER.sub("", self._printed())))
 
+    def _printed(self, last_bytes: int = 0) -> str:
+        return self._board.console.recent[-last_bytes:].decode(errors="replace").replace("\r\n", "\n")
 
-def _files_in(folder: Path) -> Iterator[Path]:
-    """A folder's files, those nearest the top first. Hidden ones and linked folders are left out."""
-    folders = [folder]
-    for current in folders:
-        for path in sorted(current.iterdir()):
-            if path.name.startswith((".", "__pycache__")):
-                continue
-            if path.is_file():
-                yield path
-            elif path.is_dir() and not path.is_symlink():
-                folders.append(path)
+    def _ending(self, printed: str) -> ScriptEnd:
+        """How a script has just ended, by the last that it printed."""
+        traceback = _TRACEBACK.search(printed)
+        if not traceback:
+            return ScriptEnd("finished")
+        text = traceback[0].replace(f'File "{self._stored_name}"', f'File "{self._name}"')
+        if "ENOENT" in text.splitlines()[-1] and self._last_path.rpartition("/")[2] not in self._opened:
+            text += f"The last file that it tried to open was {self._last_path.removeprefix('/')}.\n"
+        return ScriptEnd("error", text)
+
+    def _end(self, end: ScriptEnd) -> None:
+        self._has_ended = True
+        self._board.clock.throw(_Ended(end))

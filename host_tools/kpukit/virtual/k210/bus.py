@@ -20,11 +20,8 @@ _WORD_BYTES = 4
 _WORD_MASK = 0xFFFFFFFF
 # What lies at each address of platform.h that no file here models.
 _UNMODELLED = {
-    0x42000000: "the FFT unit",
     0x50240000: "the SPI slave",
     0x50250200: "the microphone array's processor (APU)",
-    0x50420000: "the one-time programmable memory (OTP)",
-    0x50450000: "the AES unit",
 }
 
 

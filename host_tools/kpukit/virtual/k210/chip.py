@@ -9,11 +9,13 @@ from typing import NoReturn
 from kpukit.core.geometry import Picture, Size
 from kpukit.virtual.board import SimulatedBoard
 from kpukit.virtual.halts import HARD_RESET, Crash
+from kpukit.virtual.k210.aes import Aes
 from kpukit.virtual.k210.bus import Bus
 from kpukit.virtual.k210.core import Core
 from kpukit.virtual.k210.dmac import Dmac
 from kpukit.virtual.k210.dvp import Dvp
 from kpukit.virtual.k210.engine import EXECUTE, PAGE_BYTES, PC, READ, WRITE
+from kpukit.virtual.k210.fft import Fft
 from kpukit.virtual.k210.gpio import Fpioa, Gpio, Gpiohs
 from kpukit.virtual.k210.i2c import I2c, I2cDevice
 from kpukit.virtual.k210.i2s import I2s
@@ -21,6 +23,7 @@ from kpukit.virtual.k210.instructions import WFI, with_hart_id
 from kpukit.virtual.k210.interrupts import Clint, Plic
 from kpukit.virtual.k210.kpu import Kpu
 from kpukit.virtual.k210.memory import RAM_BASE, UNCACHED_BASE
+from kpukit.virtual.k210.otp import Otp
 from kpukit.virtual.k210.rtc import Rtc
 from kpukit.virtual.k210.sha256 import Sha256
 from kpukit.virtual.k210.spi import Spi, SpiDevice
@@ -90,6 +93,9 @@ class Chip:
         Kpu(bus)
         Rtc(bus)
         Sha256(bus)
+        Aes(bus)
+        Fft(bus)
+        Otp(bus)
         Dvp(bus, wiring.camera, partial(wiring.i2c, "SCCB_SCLK"))
         self._uarts = [Uarths(bus), Uart(bus, 1), Uart(bus, 2), Uart(bus, 3)]
         for number, device in wiring.spi.items():
@@ -115,6 +121,11 @@ class Chip:
         finally:
             for core in self.cores:
                 core.engine.close()
+
+    @property
+    def is_printing(self) -> bool:
+        """Whether the prompt's UART is part of the way through sending a line."""
+        return self._uarts[0].is_in_a_line
 
     def add_trap(self, handler: Callable[[Core], None]) -> int:
         """Give an address at which a core calls `handler`, which must then set its program counter."""

@@ -8,6 +8,7 @@ from functools import partial
 
 from kpukit.kmodel.registers import BitField
 from kpukit.virtual.k210.bus import Bus, Peripheral, Register
+from kpukit.virtual.k210.pin_wait import PinWait
 from kpukit.virtual.pins import FUNCTIONS, PIN_COUNT, UNCONNECTED
 
 FPIOA_BASE, GPIOHS_BASE, GPIO_BASE = 0x502B0000, 0x38001000, 0x50200000
@@ -48,11 +49,13 @@ class _GpioBlock(Peripheral):
         self._all_lines = (1 << lines) - 1
         self._levels = 0
         self._driven = 0
+        self._wait = PinWait(bus)
 
     def _drive(self, levels: int, driven: int) -> None:
         """Put `levels` on the pins of the lines in `driven`, and let go of the others."""
         changed = (levels ^ self._levels) & driven | (driven ^ self._driven)
         self._levels, self._driven = levels, driven
+        self._wait.forget()
         for line in _set_bits(changed & self._all_lines):
             self._pins.put(self._functions[line], levels >> line & 1 if driven >> line & 1 else None)
 
@@ -62,6 +65,7 @@ class _GpioBlock(Peripheral):
         for line in _set_bits(lines & self._all_lines):
             levels |= self._pins.read(self._functions[line]) << line
         self.polled(levels)
+        self._wait.on_read(levels)
         return levels
 
 

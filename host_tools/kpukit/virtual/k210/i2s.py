@@ -1,6 +1,7 @@
 """I2S0 to I2S2, so that a script which plays or records sound runs on. It follows i2s.c.
 
 Sound takes its true time. What is played is dropped, and the microphone hears silence.
+MaixPy's ws2812.c also plays its pulses here.
 """
 
 from kpukit.kmodel.registers import BitField
@@ -36,7 +37,7 @@ class I2s(Peripheral):
         bus.dma_sources[self.base + _RXDMA] = DmaPort(send_request + 1, self._record)
 
     def _play(self, transfer: Transfer) -> None:
-        self.bus.board.note("The script plays sound, which the emulator drops.")
+        self.bus.board.note("The script plays sound, or lights WS2812 LEDs, which the emulator drops.")
         self._take_time(transfer)
 
     def _record(self, transfer: Transfer) -> None:

@@ -1,6 +1,7 @@
 """The KPU's registers, with kpukit's own arithmetic and estimate of time behind them. It follows the SDK's kpu.c.
 
-The runtime sends one layer at a time, as twelve words of 64 bits. It copies the results out of the KPU's RAM itself.
+The runtime sends one layer at a time, as twelve words of 64 bits. It copies the results out of the KPU's RAM itself,
+or has a DMA channel wait for them.
 """
 
 import struct
@@ -15,11 +16,12 @@ from kpukit.kmodel.convolution import Convolution, conv_shape
 from kpukit.kmodel.estimate import convolution_ms
 from kpukit.kmodel.registers import ACTIVATION_BYTES, BATCH_NORM_BYTES, REGISTER_BYTES, Registers
 from kpukit.virtual.halts import Crash
-from kpukit.virtual.k210.bus import Bus, Peripheral, Register
+from kpukit.virtual.k210.bus import Bus, DmaPort, Peripheral, Register, Transfer
 from kpukit.virtual.k210.memory import MAIN_BYTES
 
 KPU_BASE = 0x40800000
 _INTERRUPT = 25
+_FIFO_DATA_OUT, _AI_RX_REQUEST = 0x30, 22
 _CALCULATION_DONE = 1
 _ALL_EVENTS = 0b111
 _WORDS = struct.Struct(f"<{REGISTER_BYTES // 4}I")
@@ -55,6 +57,8 @@ class Kpu(Peripheral):
         self._prepared: dict[tuple[int, ...], _PreparedLayer] = {}
         self._free_at = 0.0
         self._events = 0
+        self._receiving: Transfer | None = None
+        bus.dma_sources[KPU_BASE + _FIFO_DATA_OUT] = DmaPort(_AI_RX_REQUEST, self._await_output)
 
     def write_layer_argument_fifo(self, value: int) -> None:
         """Take part of a layer, and run the layer once it is whole."""
@@ -88,13 +92,27 @@ class Kpu(Peripheral):
         registers = layer.registers
         try:
             source = self._ram.read(registers.source_line, layer.shape.input)
-            self._ram.write(registers.target_line, convolve(source))
+            output = convolve(source)
+            self._ram.write(registers.target_line, output)
         except ValueError:
             raise Crash("A layer of the model does not fit in the KPU's RAM. The model is damaged.") from None
         milliseconds = convolution_ms(layer.shape, self.bus.sysctl.kpu_hz() / 1e6)
         self._free_at = max(self._free_at, self.clock.now) + milliseconds / 1000
+        if registers.send_out:
+            self._send_out(output)
         if registers.interrupt:
             self.at(self._free_at, self._finish)
+
+    def _await_output(self, transfer: Transfer) -> None:
+        self._receiving = transfer
+
+    def _send_out(self, output: np.ndarray) -> None:
+        """Give DMA a layer's maps, as CHW with no gaps. The driver asks for them in whole words of 64 bits."""
+        transfer, self._receiving = self._receiving, None
+        if not transfer or not 0 <= transfer.words.nbytes - output.size < transfer.words.itemsize:
+            raise Crash("The KPU was to send out a layer, but no DMA channel waits for as many bytes. It would hang.")
+        transfer.words.view(np.uint8)[: output.size] = output.ravel()
+        transfer.finish(self._free_at)
 
     def _finish(self) -> None:
         self._events |= _CALCULATION_DONE
@@ -111,8 +129,6 @@ class Kpu(Peripheral):
         packed = _WORDS.pack(*words)
         weight_bytes = 1 if self.eight_bit_mode & 1 else 2
         registers = Registers.unpack(packed)
-        if registers.send_out:
-            raise Crash("The model has the KPU send a layer's output by DMA, which the emulator does not model.")
         try:
             shape = conv_shape(registers, weight_bytes)
         except ValueError as error:

@@ -36,8 +36,14 @@ class _Line(Peripheral):
         self._received: deque[int] = deque()
         self._is_receiving = False
         self._gathered = bytearray()
+        self._has_ended_line = True
         self._drained_at = 0.0
         self._byte_time = port.byte_time
+
+    @property
+    def is_in_a_line(self) -> bool:
+        """Whether bytes are on their way out, and the last of them does not end a line."""
+        return self.clock.now < self._drained_at and not self._has_ended_line
 
     def listen(self) -> None:
         """Start on the bytes that the PC has sent to this UART's pin, if there are any and the FIFO has room."""
@@ -76,7 +82,8 @@ class _Line(Peripheral):
         if not self._gathered:
             self.at(now + _GATHER_SECONDS, self.flush, " sending")
         self._gathered += data
-        if data.endswith(b"\n"):
+        self._has_ended_line = data.endswith(b"\n")
+        if self._has_ended_line:
             self.flush()
 
     def _take(self) -> int | None:

@@ -57,7 +57,9 @@ def list_folder(
                     total_size += entry.stat().st_size
                 elif os.path.isdir(path):
                     target = path.resolve()
-                    if not any(ancestor.is_relative_to(target) for ancestor in ancestors):
+                    if not os.access(path, os.R_OK | os.X_OK):  # such as a real card's lost+found
+                        reporter.warn(f"Left {prefix + entry.name!r} off the SD card, as it cannot be read.")
+                    elif not any(ancestor.is_relative_to(target) for ancestor in ancestors):
                         listing[f"{prefix}{entry.name}/"] = b""
                         visit(path, f"{prefix}{entry.name}/", [*ancestors, target])
                 if len(listing) + len(left_out) > MAX_NAMES:

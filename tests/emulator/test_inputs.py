@@ -5,7 +5,9 @@ import csv
 import numpy as np
 import pytest
 from PIL import Image
+from PIL.ImageSequence import Iterator
 
+import kpukit
 from kpukit.core.errors import KpukitError
 from kpukit.media.pictures import encode
 from kpukit.virtual.inputs import TimedInput, servo_angle
@@ -60,3 +62,11 @@ def test_an_input_that_no_board_has_is_refused(text):
 @pytest.mark.parametrize(("signal", "angle"), [((50, 12.5), 180), ((50, 5), 45), ((50, 50), None), ((1000, 7.5), None)])
 def test_only_a_servos_pulses_have_an_angle(signal, angle):
     assert servo_angle(signal) == angle
+
+
+def test_simulate_saves_a_film_with_a_frame_for_each_picture(tmp_path):
+    pictures = [np.full((240, 320, 3), level, np.uint8) for level in (0, 120, 250)]
+    kpukit.simulate(model="demo", source=pictures, save=tmp_path / "lcd.gif", fps=2).check()
+    with Image.open(tmp_path / "lcd.gif") as film:
+        frames = [(frame.convert("L").getpixel((160, 100)), frame.info["duration"]) for frame in Iterator(film)]
+    assert frames == [(pytest.approx(level, abs=6), 500) for level in (0, 120, 250)]

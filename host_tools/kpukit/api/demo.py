@@ -1,11 +1,7 @@
 """The whole route on pictures that kpukit draws itself: signs, scenes, training, compiling and the firmware."""
 
-import io
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-
-from PIL import Image
 
 from kpukit.api.evaluate import evaluate
 from kpukit.api.simulate import simulate
@@ -15,10 +11,10 @@ from kpukit.compiler.environment import ensure_compiler
 from kpukit.compiler.libraries import check_tensorflow
 from kpukit.core.errors import KpukitError
 from kpukit.core.files import Outputs, check_new_folder, numbered_folder
-from kpukit.core.geometry import Picture
 from kpukit.core.progress import Reporter, interactive_reporter
 from kpukit.data.synth.signs import draw_signs
 from kpukit.evaluation.scores import Scores, in_words
+from kpukit.media.recording import Recording
 from kpukit.training.checks import check_options
 from kpukit.training.finish import Trained
 from kpukit.training.run import FILES, RUNS
@@ -106,13 +102,8 @@ def demo(
     with reporter.task("Running the firmware on a simulated board"):
         run = simulate(None, trained.path, test_pictures, _ANIMATION_FRAMES)
         run.check()
-    gif = _gif([frame.pixels for frame in run.frames])
-    animation = Outputs(folder, "demo", overwrite=None).write(_ANIMATION, gif)
+    animation = folder / _ANIMATION
+    with Recording(animation, "demo", fps=1000 / _FRAME_MS, overwrite=None) as film:
+        for frame in run.frames:
+            film.add(frame.pixels)
     return Demo(trained, scores, run.lines, animation, dataset.root / SHEET)
-
-
-def _gif(pictures: Sequence[Picture]) -> bytes:
-    first, *rest = (Image.fromarray(picture).quantize(method=Image.Quantize.FASTOCTREE) for picture in pictures)
-    content = io.BytesIO()
-    first.save(content, "GIF", save_all=True, append_images=rest, duration=_FRAME_MS, loop=0)
-    return content.getvalue()

@@ -1,7 +1,7 @@
 """Boots kpukit's firmware, or anyone's MaixPy script, on a simulated board in front of some pictures."""
 
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
@@ -16,7 +16,7 @@ from kpukit.device.settings import Settings
 from kpukit.media.sources import CameraSource, Shot, camera_shots
 from kpukit.virtual.board import SimulatedBoard
 from kpukit.virtual.camera import fill_if_blank
-from kpukit.virtual.failures import explain_failure, explain_no_picture
+from kpukit.virtual.failures import explain_failure
 from kpukit.virtual.halts import ASKED_TO_STOP, ScriptEnd, time_up
 from kpukit.virtual.inputs import TimedInput, book_inputs
 from kpukit.virtual.installing import BoardModels, emulated_image, insert_sd, install_model, install_script, name_pins
@@ -112,6 +112,7 @@ def simulate(
     allow_hosts: str | Iterable[str] = (),
     seconds: float | None = None,
     save: str | Path | None = None,
+    fps: float | None = None,
     show: bool = False,
     keep_frames: bool = True,
     prepare: Callable[[SimulatedBoard], object] | None = None,
@@ -143,6 +144,8 @@ def simulate(
         allow_hosts: The names or addresses that real firmware's Wi-Fi may reach, besides this PC. "any" allows all.
         seconds: Stop after this much of the board's time. Real firmware takes about three to start.
         save: A folder for the LCD's frames, the UARTs' bytes, the pins' changes and the files that the script writes.
+            Or an .mp4 or .gif, for a film of the LCD.
+        fps: That film's frames a second. Unless given, it has the board's own pace.
         show: Show the LCD in a window, at the board's pace.
         keep_frames: Whether to keep the LCD's frames in the result. A long run needs less memory without them.
         prepare: Is given the board just before it boots, to feed a UART or to time a button press.
@@ -190,8 +193,7 @@ def simulate(
     board.camera.show(shots)
 
     with ExitStack() as stack:
-        recorder = Recorder(board, Path(save) if save else None, keep_frames)
-        stack.enter_context(closing(recorder))
+        recorder = stack.enter_context(Recorder(board, Path(save) if save else None, keep_frames, fps))
         if prepare:
             prepare(board)
         faults = _stop_at_first_fault(board) if script is None else []
@@ -201,10 +203,7 @@ def simulate(
         user_stopped_it = end.text == ASKED_TO_STOP and not faults
         if wait_for_window and not user_stopped_it:
             wait_for_window()
-    failure = faults[0] if faults else explain_failure(end, name)
-    ended_by_itself = end.kind != "stopped" or _IDLE_NOTE in board.notes
-    if script and not failure and ended_by_itself and not board.camera.taken:
-        failure = explain_no_picture(text, name, bytes(board.console.recent), board.screen.texts)
+    failure = faults[0] if faults else explain_failure(end, name, text, board)
     return Simulation(board, end, failure)
 
 

@@ -51,7 +51,8 @@ _pin_names_option = click.option("--pin-names", is_flag=True, help="Give board_i
 @click.option("--source", multiple=True, metavar="PICTURES", help="A picture, a folder, a video or a webcam's number.")
 @click.option("--frames", type=click.IntRange(1), help="Stop after this many pictures.")
 @click.option("--seconds", type=click.FloatRange(0, min_open=True), help="Stop after this much of the board's time.")
-@click.option("--save", type=click.Path(file_okay=False, path_type=Path), help="Put the LCD's frames in this folder.")
+@click.option("--save", type=click.Path(path_type=Path), help="A folder for the LCD's frames, or an .mp4 or .gif.")
+@click.option("--fps", type=float, help="The saved film's frames a second.  [default: the board's own pace]")
 @click.option("--show", is_flag=True, help="Show the LCD in a window, at the board's pace.")
 @_firmware_option
 @_build_option

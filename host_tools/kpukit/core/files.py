@@ -34,6 +34,7 @@ from filelock import FileLock, Timeout
 from kpukit.core.errors import KpukitError
 
 LOCK = ".kpukit-lock"
+_DIGEST_LETTERS = 24
 _UNFINISHED = ".kpukit-unfinished"
 _KEPT_OF_NAME = 50  # characters of a file's name in its scratch file's, which must not grow too long for the system
 
@@ -318,11 +319,14 @@ def _receipt_line(name: str, receipt: _Receipt) -> str:
 
 
 def _digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:24]
+    return hashlib.sha256(content).hexdigest()[:_DIGEST_LETTERS]
 
 
 def _digest_of_file(path: Path) -> str | None:
-    return _digest(path.read_bytes()) if os.path.isfile(path) else None
+    if not os.path.isfile(path):
+        return None
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:_DIGEST_LETTERS]
 
 
 def _can_be_swapped(folder: Path) -> bool:

@@ -6,14 +6,17 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import Any, Self
 
 from PIL import Image
 
 from kpukit.core.errors import KpukitError
 from kpukit.core.files import Outputs, check_writable, locked, outputs_in
 from kpukit.media.pictures import encode
+from kpukit.media.recording import Recording, names_a_recording
 from kpukit.media.window import Preview
 from kpukit.virtual.board import SimulatedBoard
+from kpukit.virtual.camera import FRAME_SECONDS
 from kpukit.virtual.inputs import pins_csv
 from kpukit.virtual.screen import LcdFrame
 
@@ -28,17 +31,30 @@ class Recorder:
 
     Args:
         board: The board to listen to.
-        folder: Where to save the frames, the UARTs' bytes and the files that the script writes.
+        save: A folder for the frames, the UARTs' bytes, the pins' changes and the files that the script writes. Or
+            an .mp4 or .gif, for a film of the LCD.
         keep: Whether to keep the frames in `board.screen.frames`.
+        fps: The film's frames a second, one for each picture. With None it has the board's own pace.
 
     Raises:
         KpukitError: If the folder holds frames that `simulate` did not make, or another run is saving there.
     """
 
-    def __init__(self, board: SimulatedBoard, folder: Path | None, keep: bool) -> None:
+    def __init__(self, board: SimulatedBoard, save: Path | None, keep: bool, fps: float | None = None) -> None:
         self._board = board
         self._keep = keep
-        self._folder = _SaveFolder(folder) if folder else None
+        self._has_own_pace = fps is None
+        self._open = ExitStack()
+        self._film: Recording | None = None
+        self._folder: _SaveFolder | None = None
+        if save and names_a_recording(save):
+            film = Recording(save, "simulate", fps=1 / FRAME_SECONDS if fps is None else fps, overwrite=None)
+            self._film = self._open.enter_context(film)
+        elif fps is not None:
+            raise KpukitError("`fps` is the speed of a saved film. Give `save` a name that ends in .mp4 or .gif.")
+        elif save:
+            self._folder = _SaveFolder(save)
+            self._open.callback(self._folder.release)
         self._splash: LcdFrame | None = None  # what was drawn before the first picture
         board.screen.listener = self._on_frame
 
@@ -58,10 +74,12 @@ class Recorder:
             self._folder.write("pins.csv", table)
         self._folder.finish()
 
-    def close(self) -> None:
-        """Let another run have the folder."""
-        if self._folder:
-            self._folder.release()
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: Any) -> None:
+        """Put the film in its place unless there was an error, or let another run have the folder."""
+        self._open.__exit__(*error)
 
     def _on_frame(self, frame: LcdFrame) -> None:
         if frame.number == 0:
@@ -73,6 +91,8 @@ class Recorder:
     def _record(self, frame: LcdFrame) -> None:
         if self._keep:
             self._board.screen.frames.append(frame)
+        if self._film:
+            self._film.add(frame.pixels, frame.time if self._has_own_pace else None)
         if self._folder:
             stem, _ = os.path.splitext(os.path.basename(frame.name))
             stem = stem[:_LONGEST_STEM] or "lcd"

@@ -48,7 +48,9 @@ def run(entry: dict[str, Any], options: argparse.Namespace) -> Result:
     folder = options.index.parent / entry["folder"]
     script = folder / entry["script"]
     models = entry.get("models", {})
-    in_flash = {int(place, 16): (folder / file).read_bytes() for place, file in models.items() if place[:2] == "0x"}
+    in_flash: dict[int | str, bytes] = {
+        int(place, 16): (folder / file).read_bytes() for place, file in models.items() if place.startswith("0x")
+    }
     save = options.save and options.save / folder.name
     began = time.process_time()
     try:

@@ -102,6 +102,19 @@ print("=", kpu.run_with_output(picture, getlist=True))
     assert said(result)[0] == pytest.approx(expected.ravel(), abs=1e-4)
 
 
+def test_old_firmware_that_sets_no_window_gets_a_picture(tmp_path):
+    script = """
+import sensor
+sensor.reset()
+sensor.set_pixformat(sensor.RGB565)
+sensor.set_framesize(sensor.QVGA)
+sensor.run(1)
+print("=", sensor.snapshot().get_pixel(319, 239))
+"""
+    red = np.full((240, 320, 3), (255, 0, 0), np.uint8)
+    assert said(run(tmp_path, {"old.py": script}, "v0.5.0", source=red)) == [(255, 0, 0)]
+
+
 SHAPE = "def shape(place):\n    task = KPU.load(place)\n    print('=', KPU.netinfo(task)[0].wi())\n"
 
 

@@ -63,6 +63,12 @@ class Gc0328(Sensor):
     _FLIPS, _SUBSAMPLING = 0x17, 0x59
     _WINDOW_TOP, _WINDOW_LEFT, _WINDOW_HEIGHT, _WINDOW_WIDTH = 0x51, 0x53, 0x55, 0x57  # each of two bytes
 
+    def __init__(self) -> None:
+        """The window starts as the whole of VGA (assumed). MaixPy v0.5.0 never sets it."""
+        super().__init__()
+        for register, length in ((self._WINDOW_WIDTH, _VGA_WIDTH), (self._WINDOW_HEIGHT, _VGA_HEIGHT)):
+            self._values[0, register], self._values[0, register + 1] = divmod(length, 256)
+
     def view(self, size: Size) -> View | None:
         """The top left of its window."""
         width, height = size

@@ -165,7 +165,7 @@ def test_the_gc0328(wire):
     sensor = Gc0328()
     master = wire(sensor)
     assert master.read(0xF0) == 0x9D
-    assert sensor.view((320, 240)) is None
+    assert sensor.view((320, 240)).size == (640, 480)
     for register, value in {0x59: 0x22, 0x52: 8, 0x54: 48, 0x56: 224, 0x58: 224, 0x17: 0x15, 0xFE: 1}.items():
         master.write(register, value)
     master.write(0x17, 0xFF)  # on another page

@@ -166,7 +166,8 @@ def test_the_gc0328(wire):
     master = wire(sensor)
     assert master.read(0xF0) == 0x9D
     assert sensor.view((320, 240)).size == (640, 480)
-    for register, value in {0x59: 0x22, 0x52: 8, 0x54: 48, 0x56: 224, 0x58: 224, 0x17: 0x15, 0xFE: 1}.items():
+    window = {0x52: 8, 0x54: 48, 0x55: 0, 0x56: 224, 0x57: 0, 0x58: 224}
+    for register, value in {0x59: 0x22, **window, 0x17: 0x15, 0xFE: 1}.items():
         master.write(register, value)
     master.write(0x17, 0xFF)  # on another page
     assert master.read(0x17) == 0xFF

@@ -15,6 +15,7 @@ FPIOA_BASE, GPIOHS_BASE, GPIO_BASE = 0x502B0000, 0x38001000, 0x50200000
 
 _FUNCTION, _PULL_UP = BitField(0, 8), BitField(16, 1)
 _TIE_WORDS = 16
+_HOLD_SECONDS = 1e-6
 _FIRST_GPIOHS_INTERRUPT = 34
 
 
@@ -92,6 +93,8 @@ class Gpiohs(_GpioBlock):
 
     def __init__(self, bus: Bus) -> None:
         super().__init__(bus, "GPIOHS", GPIOHS_BASE, 32)
+        self._released = 0  # the lines that last stopped being outputs
+        self._released_at = 0.0
         self._rose = 0
         self._fell = 0
         self._interrupting = 0
@@ -99,11 +102,18 @@ class Gpiohs(_GpioBlock):
             self._pins.gpios[function].on_edge = partial(self._on_edge, line)
 
     def read_input_val(self) -> int:
-        """The levels of the inputs. An output reads back its own level (assumed), as `GPIO.value()` relies on."""
-        return self._sense(self.input_en & ~self.output_en) | self.output_val & self.output_en
+        """The levels of the inputs. An output reads back its own level (assumed).
+
+        `GPIO.value()` makes an output an input for a moment, and counts on the pin's charge to hold (assumed).
+        """
+        just_released = self._released if self.clock.now < self._released_at + _HOLD_SECONDS else 0
+        own = self.output_en | just_released
+        return self._sense(self.input_en & ~own) | self.output_val & own
 
     def write_output_val(self, value: int) -> None:
         """Change the outputs."""
+        if released := self._driven & ~self.output_en:
+            self._released, self._released_at = released, self.clock.now
         self._drive(self.output_val ^ self.output_xor, self.output_en)
 
     write_output_en = write_output_xor = write_output_val

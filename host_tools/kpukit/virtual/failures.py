@@ -2,6 +2,8 @@
 
 import re
 
+from kpukit.device.bundle import SCRIPT_NAME
+from kpukit.virtual.board import SimulatedBoard
 from kpukit.virtual.halts import ScriptEnd
 from kpukit.virtual.maixpy.printing import NewerSyntax
 
@@ -16,26 +18,59 @@ _ADVICE = {
     r"name 'board_info' isn't defined": "Only old firmware has it built in. Add: from board import board_info",
     r"'board_info' has no attribute": (
         "board_info has only BOOT_KEY until /flash/config.json names more pins. "
-        "Use the pin's IO number, or give `pin_names=True` for the Maixduino's."
+        "Use the pin's IO number, or give `pin_names=True` for the Maixduino's. Other boards have other names."
+    ),
+    r"^TypeError: register\(\) (takes|missing)": (
+        "Only old firmware lets you leave out the pin's function. Write, say: fm.register(9, fm.fpioa.GPIO0)"
+    ),
+    r"no attribute '(init|run)_yolo3'": (
+        "Sipeed's builds have only init_yolo2 and run_yolo2. Give the script's author's own image with `firmware`."
+    ),
+    r"doesn't take keyword arguments": "MicroPython's own functions mostly take their arguments by position only.",
+    r"ENODEV": "The script needs an SD card. Give the folder of its files with `sd`.",
+    r"\] EIO": (
+        "If that line opens a picture, the file is not there. Put it beside the script. "
+        "If it talks to an I2C chip, try it on a board: only the camera answers here."
     ),
     r"ENOENT": "The script opens a file that is not there. Put it beside the script, or give a model with `model`.",
     r"load error:200[25]": "There is no kmodel that this build can load where the script looks. Give one with `model`.",
-    r"ENOMEM|load error:2006|region_layer_init err": (
+    r"ENOMEM|load error:2006|region_layer_init err|SYSCALL: Out of memory": (
         "The model, the camera and the LCD do not fit this MaixPy build together. "
         "`kpukit inspect MODEL` lists the builds with room: choose one with `build` or `firmware`."
     ),
+    r"Sensor timeout": "No frame came. The camera must be running, after sensor.run(1), and its window must fit.",
     r"check img format err": (
         "The image must have the model's input size, which `kpukit inspect MODEL` shows, "
         "and needs pix_to_ai() after resize() or cut()."
     ),
 }
-_PRINTED_TRACEBACK = re.compile(r"^Traceback \(most recent call last\):\n(?:  File .*\n)*.*", re.MULTILINE)
+_ENCRYPTED_ADVICE = (
+    "The model is encrypted for one board's chip, and nothing else can load it. Give a plain .kmodel with `model`."
+)
+_TRACEBACK = re.compile(r"^Traceback \(most recent call last\):\n(?:  File .*\n)*.*", re.MULTILINE)
+# What the firmware prints around a script's own output.
+_FIRMWARE_WORDS = re.compile(
+    r"\A(?s:.*)^Wiki +: https://maixpy.*|^kpu_net __del__$|^(?:MicroPython|CanMV) \S+ on \d{4}-.*", re.MULTILINE
+)
 _TAKES_PICTURES = re.compile(r"^[^#\n]*\bsnapshot\(", re.MULTILINE)
+_CATCHES_ANYTHING = re.compile(r"^\s*except\s*(:|(Base)?Exception\b)", re.MULTILINE)
 _LAST_LINES = 5
 
 
-def explain_failure(end: ScriptEnd, name: str) -> str | None:
-    """Why the script called `name` failed, and what to do about it. None if it finished or was stopped."""
+def explain_failure(end: ScriptEnd, name: str, text: str, board: SimulatedBoard) -> str | None:
+    """Why a script's run failed, and what to do about it.
+
+    MaixHub's template catches any error, prints it or draws it, and ends. That must not pass for success.
+
+    Args:
+        end: How it ended.
+        name: Its file's name.
+        text: The script.
+        board: The board as the run left it.
+
+    Returns:
+        The message, or None if the run did not fail.
+    """
     error = end.error
     if isinstance(error, NewerSyntax):
         return f"{error.filename}, line {error.lineno}, uses {error.feature}, which MicroPython 1.11 lacks. Rewrite it."
@@ -43,34 +78,35 @@ def explain_failure(end: ScriptEnd, name: str) -> str | None:
         return f"{error.filename}, line {error.lineno}, is not valid Python: {error.msg}. Correct it."
     if end.kind in ("fault", "reset"):
         return end.text.strip()
-    if end.kind != "error":
+
+    printed = _scripts_output(board)
+    tracebacks = [each.replace(f'"{SCRIPT_NAME}"', f'"{name}"') for each in _TRACEBACK.findall(printed)]
+    last_was_traceback = any(match.end() == len(printed) for match in _TRACEBACK.finditer(printed))
+    finished = end.kind == "finished"
+    if end.kind == "error" or (finished and last_was_traceback):
+        return f"{name} ended with this error:\n{_with_advice(end.text or tracebacks[-1], printed)}"
+    if board.camera.taken or not _TAKES_PICTURES.search(text):
         return None
-    return f"{name} ended with an error that it did not catch:\n{_with_advice(end.text)}"
-
-
-def explain_no_picture(text: str, name: str, output: bytes, lcd_texts: list[str]) -> str | None:
-    """Why a script that took no picture has failed all the same. None if it was never going to take one.
-
-    MaixHub's template catches any error, prints it or draws it, and ends. That must not pass for success.
-
-    Args:
-        text: The script.
-        name: Its file's name.
-        output: The end of what it printed.
-        lcd_texts: What it left on the LCD.
-    """
-    if not _TAKES_PICTURES.search(text):
+    # One that was stopped may only be waiting for a button, and may have got over an earlier error.
+    if last_was_traceback or (finished and tracebacks):
+        return f"{name} took no picture. It caught this error, and printed it:\n{_with_advice(tracebacks[-1], printed)}"
+    if not finished or not _CATCHES_ANYTHING.search(text):
         return None
-    printed = output.decode(errors="replace").replace("\r\n", "\n")
-    if tracebacks := _PRINTED_TRACEBACK.findall(printed):
-        return f"{name} took no picture. It caught this error, and printed it:\n{_with_advice(tracebacks[-1])}"
-    last_words = [*printed.strip().splitlines()[-_LAST_LINES:], *lcd_texts[-_LAST_LINES:]]
     message = f"{name} ended before its first picture. If it catches an error, have it call sys.print_exception."
-    return _with_advice("\n  ".join([f"{message} Its last words:", *last_words])) if last_words else message
+    last_words = [*printed.splitlines()[-_LAST_LINES:], *board.screen.texts[-_LAST_LINES:]]
+    return _with_advice("\n  ".join([f"{message} Its last words:", *last_words]), printed) if last_words else message
 
 
-def _with_advice(text: str) -> str:
+def _scripts_output(board: SimulatedBoard) -> str:
+    """The end of what the script printed."""
+    text = board.console.recent.decode(errors="replace").replace("\r", "")
+    return _FIRMWARE_WORDS.sub("", text).strip()
+
+
+def _with_advice(text: str, printed: str) -> str:
     text = text.strip()
+    if "load error" in text and "encrypted model" in printed:
+        return f"{text}\n{_ENCRYPTED_ADVICE}"
     for line in reversed(text.splitlines()):
         for pattern, advice in _ADVICE.items():
             if match := re.search(pattern, line):

@@ -18,6 +18,7 @@ from support.board import virtual_board
 from support.datasets import labelme, write_files
 from support.models import squares
 from support.scenes import backdrop, detection_set
+from support.scripts import firmware_fixture, on_both  # noqa: F401
 
 ROOT = Path(__file__).parents[2]
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), *ROOT.glob("[fm]*/*.md")]
@@ -47,9 +48,9 @@ def follow(run_cli, tmp_path, monkeypatch):
         assert result.exit_code == interrupted, f"{line}\n{result.output}"
         return result.output
 
-    def follow(guide, pictures=None):
+    def follow(guide, pictures=None, firmware=None):
         lines = re.findall(r"^ *(kpukit [a-z]+ ?[^`\n]*)$", "".join(sh_blocks(ROOT / "docs/guides" / guide)), re.M)
-        with virtual_board(pictures) as board:
+        with virtual_board(pictures, firmware=firmware) as board:
             monkeypatch.setenv("KPUKIT_PORT", board.port)
             return "".join(map(run, lines))
 
@@ -72,11 +73,12 @@ def scenes(count):
     return [backdrop(np.random.default_rng(seed), (320, 240)) for seed in range(count)]
 
 
-def test_faces(follow, shared):
+@on_both
+def test_faces(follow, shared, firmware):
     Path("photos").mkdir()
     shutil.copy(shared / "kmodels/astronaut.png", "photos")
     shutil.copy(shared / "kmodels/face_model_at_0x300000.kfpkg", ".")
-    assert re.search(r"face\W+95", follow("faces.md", [read_picture("photos/astronaut.png")]))
+    assert re.search(r"face\W+95", follow("faces.md", [read_picture("photos/astronaut.png")], firmware))
     assert list(Path("lcd").glob("*astronaut.png"))
 
 

@@ -5,15 +5,19 @@ from kpukit.device.builds import BUILDS
 from kpukit.device.models import read_model
 from kpukit.inference.capture import capture
 from kpukit.inference.model import Model
+from kpukit.kmodel.layers import FullyConnected
+from kpukit.kmodel.v3 import parse
+from kpukit.kmodel.writer import write
 from kpukit.media.pictures import read_picture
 from kpukit.virtual.maixpy.board import Board
 from support.models import classifier, detector, squares
-from support.scripts import CAMERA, ending, run, variables
+from support.scripts import CAMERA, Table, ending, run, variables
 
 LOAD = "task = kpu.load(0x300000)"
 YOLO = "kpu.init_yolo2(task, 0.5, 0.3, 5, (1, 1, 2, 2, 3, 3, 4, 4, 5, 5))"
 FIND = "found = kpu.run_yolo2(task, sensor.snapshot())"
 FORWARD = "fm = kpu.forward(task, sensor.snapshot())"
+TWO_BOXES = "[((32, 48, 16, 16), 0, 2), ((160, 96, 16, 16), 2, 2)]"
 VOC_ANCHORS = (1.08, 1.19, 3.42, 4.41, 6.63, 11.38, 9.42, 5.11, 16.62, 10.52)
 FACE_ANCHORS = (1.889, 2.5245, 2.9465, 3.94056, 3.99987, 5.3658, 5.155437, 6.92275, 6.718375, 9.01025)
 
@@ -55,14 +59,6 @@ def test_the_eleventh_box_is_a_fault():
     assert ending(board, f"try:\n {FIND}\nexcept Exception:\n pass").startswith("Fault: run_yolo2 found 11 boxes")
 
 
-def test_run_yolo2_overwrites_the_logits():
-    board = Board([squares()] * 2, model=detector())
-    assert variables(board, CAMERA, LOAD, YOLO, FORWARD, "before = fm[0]", FIND, "both = before, fm[0]")["both"] == (
-        0,
-        0.5,
-    )
-
-
 @pytest.mark.parametrize(
     ("model", "picture", "anchors", "expected"),
     [
@@ -89,9 +85,23 @@ def test_the_vendors_detectors_give_their_known_boxes(shared, model, picture, an
         assert corners + 0.5 == pytest.approx([x, y, x + w, y + h], abs=0.6)  # truncated, from figures to one decimal
 
 
-@pytest.mark.parametrize(
-    ("source", "expected"),
+def with_dense_relu():
+    """A model whose last layer gives -2 and 3 before its ReLU."""
+    layers = parse(classifier()).layers[:-1]
+    weights_and_biases = np.array([0] * 8 + [-2, 3], "<f4")
+    return write([*layers, FullyConnected(0, 64, 4, 2, 1, weights_and_biases.tobytes())])
+
+
+PROBES = Table(
     [
+        (f"{YOLO}; {FIND}; print([(box.rect(), box.classid(), box.objnum()) for box in found])", TWO_BOXES),
+        (f"{FORWARD}; print(fm[0], fm[4 * 300], fm.size(), task.model_size())", "0.0 -8.0 48000 2792"),
+        (f"{YOLO}; {FORWARD}; {FIND}; print(fm[0])", "0.5"),
+        (
+            "dense = kpu.load(0x400000); print(kpu.forward(dense, sensor.snapshot())[:]); kpu.deinit(dense)",
+            "(-2.0, 3.0)",
+        ),
+        ("kpu.forward(task, image.Image(size=(8, 8)))", "ValueError: [MAIXPY]kpu: check img format err"),
         ("kpu.load(0)", "ValueError: [MAIXPY]kpu: model_addr must > 0"),
         ("kpu.load(1.5)", "TypeError: [MAIXPY]kpu: only accept int or string"),
         ("kpu.load('m.bin')", "ValueError: [MAIXPY]kpu: model format don't match"),
@@ -101,29 +111,49 @@ def test_the_vendors_detectors_give_their_known_boxes(shared, model, picture, an
             "kpu.load(0x500000)",
             "ValueError: [MAIXPY]kpu: load error:2002, ERR_KMODEL_VERSION: only support kmodel V3/V4",
         ),
-        ("kept = [kpu.load(0x300000) for _ in range(5)]", "ValueError: [MAIXPY]kpu: load error:2009"),
         ("kpu.init_yolo2(task, 1.5, 0.3, 1, (1, 1))", "ValueError: [MAIXPY]kpu: threshold only support 0 to 1"),
         ("kpu.init_yolo2(task, 0.5, 0.3, 5, (1, 1))", "ValueError: requested length 10 but object has length 2"),
         ("kpu.init_yolo2(None, 0.5, 0.3, 1, (1, 1))", "TypeError: [MAIXPY]kpu: kpu_net type error"),
-        ("kpu.forward(task, 'image')", "ValueError: input not support"),
+        ("kpu.forward(task, 5)", "ValueError: input not support"),
+        ("kpu.forward(task, 'image')", None, "Fault: kpu.forward can take a string for a pointer"),
         ("kpu.get_output(task, 1)", "OSError: 2001"),
         (f"{FORWARD}; len(fm)", "TypeError"),
         (f"{FORWARD}; list(fm)", "TypeError"),
         (f"{FORWARD}; fm[::2]", "OSError: only slices with step=1"),
         (f"{FORWARD}; kept = image.Image(); fm[:]", "MemoryError"),
-        (f"{FORWARD}; kpu.fmap(fm, 0)", "ValueError: [MAIXPY]kpu: can't convet float fmap yet"),
-        (f"{FORWARD}; fm.typecode()", "Fault: fmap.typecode()"),
-        (f"{FORWARD}; kpu.deinit(task); fm[0]", "Fault: The 48000 bytes at"),
-        (f"kpu.deinit(task); kpu.deinit(task); {FORWARD}", "Fault: This task was freed"),
-        (FIND, "Fault: run_yolo2 before init_yolo2"),
-        (f"kpu.init_yolo2(task, 0.5, 0.3, 6, (1,) * 12); {FIND}", "Fault: run_yolo2 would read stray memory"),
-        ("kpu.set_layers(task, 0)", "Fault: set_layers cannot make layer 4"),
-        ("kpu.forward(task, sensor.snapshot().copy())", "Fault: This image came from copy()"),
-        ("kpu.load_flash(0x300000, 1, 0xC000, 80000000)", "Fault: KPU.load_flash is not simulated"),
+        (f"{FORWARD}; kpu.fmap(fm, 0)", "ValueError"),  # the board's message is stray memory
+        (f"{FORWARD}; fm.typecode()", None, "Fault: fmap.typecode()"),
+        (f"{FORWARD}; kpu.deinit(task); fm[0]", None, "Fault: The 48000 bytes at"),
+        (f"kpu.deinit(task); kpu.deinit(task); {FORWARD}", None, "Fault: This task was freed"),
+        (FIND, None, "Fault: run_yolo2 before init_yolo2"),
+        (f"kpu.init_yolo2(task, 0.5, 0.3, 6, (1,) * 12); {FIND}", None, "Fault: run_yolo2 would read stray memory"),
+        ("kpu.set_layers(task, 0)", None, "Fault: set_layers cannot make layer 4"),
+        ("kpu.forward(task, sensor.snapshot().copy())", None, "Fault: This image came from copy()"),
+        ("kpu.load_flash(0x300000, 1, 0xC000, 80000000)", None, "Fault: KPU.load_flash is not simulated"),
+        ("kept = [kpu.load(0x300000) for _ in range(5)]", "ValueError: [MAIXPY]kpu: load error:2009"),
     ],
+    CAMERA + LOAD,
+    squares(("blue", 160, 96), ("red", 32, 48)),
+    model={0x300000: detector(), 0x400000: with_dense_relu()},
 )
-def test_errors(source, expected):
-    assert ending(Board([squares()], model=detector()), CAMERA, LOAD, source).startswith(expected)
+
+
+@PROBES.each
+def test_the_mock_gives_what_the_table_says(probe):
+    PROBES.check_mock(probe)
+
+
+def test_the_real_image_gives_what_the_table_says():
+    PROBES.check_real()
+
+
+@pytest.mark.parametrize(("spare_kib", "kind"), [(255, "fault"), (256, "finished")])
+def test_loading_from_flash_briefly_needs_256_kib_more_than_the_file(spare_kib, kind):
+    board = Board(model=detector())
+    board.store("/flash/m.kmodel", detector())
+    board.system_heap.used = board.system_heap.size - parse(detector()).length - spare_kib * 1024
+    variables(board, "import KPU as kpu; kpu.deinit(kpu.load('m.kmodel'))")
+    assert run(board, LOAD).kind == kind
 
 
 def test_a_fine_grid_overflows_run_yolo2s_stack():

@@ -2,7 +2,7 @@ import pytest
 
 from kpukit.virtual.maixpy.board import Board
 from kpukit.virtual.pins import FUNCTIONS
-from support.scripts import ending, run, variables
+from support.scripts import Table, ending, run, variables
 
 IMPORTS = """
 import machine, network, time
@@ -16,6 +16,25 @@ for pin, function in zip((25, 8, 9, 28, 26, 27), "GPIOHS10 GPIOHS11 GPIOHS12 SPI
     fm.register(pin, getattr(fm.fpioa, function))
 nic = network.ESP32_SPI(cs=fm.fpioa.GPIOHS10, rst=fm.fpioa.GPIOHS11, rdy=fm.fpioa.GPIOHS12, spi=1)
 """
+RING = """
+times, start = [], time.ticks_ms()
+def ring(timer): times.append(round(time.ticks_ms() - start, -1))
+often = Timer(0, 0, mode=Timer.MODE_PERIODIC, period=100, callback=ring)
+once = Timer(%d, 1, period=150, callback=ring)
+while time.ticks_ms() - start < 350: time.sleep_ms(1)
+often.stop()
+print(times)
+"""
+LOOP_SPEED = """
+def work(values):
+    for index in range(1000):
+        scaled = values[0] * index + 1
+        half = scaled * 0.5
+        if half > 3: scaled = 0
+start = time.ticks_us()
+work([1])
+print(3000 < time.ticks_us() - start < 4500)
+"""
 
 
 def test_functions_have_the_chips_numbers():
@@ -23,8 +42,7 @@ def test_functions_have_the_chips_numbers():
     assert {name: FUNCTIONS.index(name) for name in known} == known
 
 
-@pytest.mark.parametrize(
-    ("source", "expected"),
+PROBES = Table(
     [
         ("UART(3)", "ValueError: [MAIXPY]UART"),
         ("UART(0, 9600, 9)", "ValueError: [MAIXPY]UART:invalid data bits"),
@@ -45,13 +63,30 @@ def test_functions_have_the_chips_numbers():
         ("from board import board_info; board_info.LED_R", "AttributeError"),
         ("utils.flash_read(0, 300000)", "MemoryError"),
         ("time.sleep_ms(1.5)", "TypeError: can't convert float to int"),
-        (f"{ESP32}fm.unregister(26); nic.adc()", "ValueError: [MaixPy]: esp32 read adc failed!"),
+        (f"{ESP32}fm.unregister(26); nic.adc()", None, "ValueError: [MaixPy]: esp32 read adc failed!"),
         (f"{ESP32}nic.adc((6,))", "OSError: [Errno 22] EINVAL"),
-        (f"{ESP32}nic.scan()", "Fault: ESP32_SPI.scan is not simulated"),
+        (f"{ESP32}nic.scan()", None, "Fault: ESP32_SPI.scan is not simulated"),
+        ("fm.register(9)", "TypeError: register() "),
+        ("print(utils.flash_read(0x300000, 3), utils.gc_heap_size())", r"b'\xff\xff\xff' 524288"),
+        (f"{UART1}; print(uart.read(), uart.readchar(), uart.any())", "None -1 0"),
+        (f"{UART1}; start = time.ticks_ms(); uart.write('x' * 104); print(round(time.ticks_ms() - start, -1))", "100"),
+        (RING % 2, "[100, 150, 200, 300]"),
+        (RING % 0, "[150]"),  # a timer's second channel silences its first
+        ("fm.register(23, 25); led = GPIO(GPIO.GPIOHS1, GPIO.OUT); led.value(1); print(led.value())", "1"),
+        ("print(PWM(Timer(1, 2, mode=Timer.MODE_PWM), freq=50, duty=7.5, pin=24).duty())", "7"),
+        (LOOP_SPEED, "True"),
     ],
+    IMPORTS,
 )
-def test_errors(source, expected):
-    assert ending(Board(), IMPORTS, source).startswith(expected)
+
+
+@PROBES.each
+def test_the_mock_gives_what_the_table_says(probe):
+    PROBES.check_mock(probe)
+
+
+def test_the_real_image_gives_what_the_table_says():
+    PROBES.check_real()
 
 
 def test_flash_read_came_with_v0_5_1():
@@ -120,7 +155,7 @@ def test_timer_callbacks_run_on_time_and_their_errors_are_only_printed():
             times.append(time.ticks_ms())
             1 // timer.callback_arg()
         Timer(0, 0, mode=Timer.MODE_PERIODIC, period=100, callback=ring, arg=1)
-        Timer(0, 1, period=150, callback=ring, arg=0)
+        Timer(1, 1, period=150, callback=ring, arg=0)
         while time.ticks_ms() < 350: pass
     """
     assert variables(board, IMPORTS, script)["times"] == [100, 150, 200, 300]
@@ -148,8 +183,8 @@ def test_the_esp32_reads_the_analog_pins():
     )
 
 
-def test_a_loop_turn_takes_three_microseconds_and_a_deadline_ends_it():
+def test_a_loop_turn_takes_two_microseconds_and_a_deadline_ends_it():
     board = Board()
-    assert board.run("turns = 0\nwhile True: turns += 1", seconds=0.03).kind == "stopped"
+    assert board.run("turns = 0\nwhile True: turns += 1", seconds=0.02).kind == "stopped"
     assert board.globals["turns"] == pytest.approx(10_000, abs=2)
     assert board.run("pass").kind == "finished"

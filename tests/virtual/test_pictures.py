@@ -1,4 +1,5 @@
 import io
+import zlib
 
 import numpy as np
 import pytest
@@ -11,7 +12,7 @@ from kpukit.virtual.maixpy import drawing
 from kpukit.virtual.maixpy.board import Board
 from kpukit.virtual.screen import RGB565, to_rgb, to_rgb565
 from support.models import squares
-from support.scripts import CAMERA, ending, run, variables
+from support.scripts import CAMERA, Table, ending, run, variables
 
 NOISE = np.random.default_rng(0).integers(0, 256, (240, 320, 3), np.uint8)
 
@@ -32,22 +33,83 @@ def test_drawing_off_the_edge_is_only_clipped(x, y, width, height, thickness):
     assert np.array_equal(small, large[40:50, 40:52])
 
 
-@pytest.mark.parametrize(
-    ("options", "setup", "expected"),
+def view(setup, expected):
+    """A probe of all the pixels that a snapshot has after `setup`."""
+    look = "sensor.skip_frames(2); print(binascii.crc32(sensor.snapshot().to_bytes()))"
+    again = "sensor.set_framesize(sensor.QVGA); sensor.set_vflip(0); sensor.set_hmirror(0)"
+    return f"import binascii; {setup}; {look}; {again}", str(zlib.crc32(to_rgb565(expected).tobytes()))
+
+
+def takes(call, milliseconds):
+    """A probe of whether a call takes so long, to within a tenth."""
+    timed = f"start = time.ticks_us(); {call}; took = time.ticks_us() - start"
+    return f"{timed}; assert abs(took / {milliseconds * 1000} - 1) < 0.1, took", ""
+
+
+PROBES = Table(
     [
-        ({}, "", NOISE),
-        ({}, "sensor.set_vflip(1)", NOISE[::-1]),
-        ({}, "sensor.set_hmirror(1)", NOISE[:, ::-1]),
-        ({}, "sensor.skip_frames(10)", NOISE),
-        ({}, "sensor.set_windowing((224, 224))", NOISE[8:232, 48:272]),
-        ({"camera": "ov2640"}, "sensor.set_windowing((224, 224))", NOISE[:224, :224]),
-        ({"version": (0, 5, 0)}, "sensor.set_windowing((224, 224))", NOISE[:224, :224]),
-        ({}, "sensor.set_framesize(sensor.B128X128)", NOISE[:128, :128]),
+        view("pass", NOISE),
+        view("sensor.set_vflip(1)", NOISE[::-1]),
+        view("sensor.set_hmirror(1)", NOISE[:, ::-1]),
+        view("sensor.set_framesize(sensor.B128X128)", NOISE[:128, :128]),
+        view("sensor.set_framesize(sensor.B240X240)", NOISE[:, 40:280]),
+        view("sensor.set_windowing((224, 224))", NOISE[8:232, 48:272]),
+        ("sensor.run(0)\ntry: sensor.snapshot()\nfinally: sensor.run(1)", "RuntimeError: Sensor timeout!"),
+        ("sensor.set_pixformat(sensor.JPEG)", "OSError: Pixel format is not supported!"),
+        ("sensor.set_windowing((100, 100))", "ValueError: value must be multiple of 8"),
+        ("sensor.set_windowing((328, 8))", "ValueError: The selected window is outside"),
+        ("image.Image().draw_rectangle(1.5, 2, 3, 4)", "TypeError: can't convert float to int"),
+        ("image.Image().draw_rectangle(1, 2, 3)", "OSError: Not enough positional arguments!"),
+        ("image.Image().draw_string(0, 0, 5)", "TypeError: can't convert 'int' object to str"),
+        ("image.Image().compress().clear()", "OSError: Image format is not supported"),
+        ("image.Image('startup.jpg')", "OSError: [Errno 5] EIO"),
+        ("kept = [image.Image() for _ in range(4)]", "MemoryError: Out of normal MicroPython Heap"),
+        ("image.Image().find_blobs([])", "", "Fault: Image.find_blobs is not simulated"),
+        ("lcd.draw_string(0, 0, 'a')", "ValueError: not init"),
+        ("lcd.rotation(2)", None, "Fault: lcd.rotation before lcd.init"),
+        ("lcd.init(); lcd.fill_rectangle(0, 0, 320, 10, 0)", "ValueError: arg error"),
+        ("print(image.Image(size=(4, 2)).to_grayscale())", '{"w":4, "h":2, "type"="grayscale", "size":8}'),
+        ("print(image.Image().draw_rectangle(0, 0, 4, 4, (255, 0, 0)).cut(3, 0, 8, 8).get_pixel(0, 3))", "(255, 0, 0)"),
+        takes("image.Image(size=(128, 128)).pix_to_ai()", 1.45),
+        takes("lcd.init()", 310),
+        takes("sensor.set_framesize(sensor.QVGA)", 70),
+        ("sensor.set_framesize(sensor.UXGA)", "OSError: [Errno 12] ENOMEM"),
+        ("sensor.reset(); sensor.snapshot()", "RuntimeError: Not init!"),
     ],
+    CAMERA,
+    NOISE,
 )
-def test_what_each_camera_gives(options, setup, expected):
-    names = variables(Board([NOISE], **options), CAMERA, setup, "data = bytes(sensor.snapshot().to_bytes())")
-    assert np.array_equal(to_rgb(np.frombuffer(names["data"], RGB565)), through_565(expected).reshape(-1, 3))
+OV2640_PROBES = Table(
+    [
+        view("pass", NOISE[:, ::-1]),
+        view("sensor.set_hmirror(0); sensor.set_windowing((224, 224))", NOISE[:224, :224]),
+        takes("sensor.set_framesize(sensor.QVGA)", 410),
+    ],
+    CAMERA,
+    NOISE,
+    camera="ov2640",
+)
+
+
+@PROBES.each
+def test_the_mock_gives_what_the_table_says(probe):
+    PROBES.check_mock(probe)
+
+
+def test_the_real_image_gives_what_the_table_says():
+    PROBES.check_real()
+
+
+def test_an_ov2640_starts_mirrored_and_does_not_move_its_window():
+    for probe in OV2640_PROBES.probes:
+        OV2640_PROBES.check_mock(probe)
+    OV2640_PROBES.check_real()
+
+
+def test_v0_5_0_does_not_move_a_window():
+    board = Board([NOISE], version=(0, 5, 0))
+    image = variables(board, CAMERA, "sensor.set_windowing((224, 224)); img = sensor.snapshot()")["img"]
+    assert bytes(image) == to_rgb565(NOISE[:224, :224]).tobytes()
 
 
 @pytest.mark.parametrize(("dual", "kept"), [(False, (0, 0, 255)), (True, (255, 0, 0))])
@@ -62,28 +124,12 @@ def test_a_snapshot_is_a_view_of_a_frame_buffer(dual, kept):
     ("options", "source", "expected"),
     [
         ({"camera": None}, "", "OSError: Reset Failed"),
-        ({}, "sensor.reset(); sensor.snapshot()", "RuntimeError: Not init!"),
-        ({}, "sensor.run(0); sensor.snapshot()", "RuntimeError: Sensor timeout!"),
         ({}, "sensor.snapshot(); sensor.snapshot()", "RuntimeError: Sensor timeout!"),
-        ({}, "sensor.set_framesize(sensor.UXGA)", "OSError: [Errno 12] ENOMEM"),
-        ({}, "sensor.set_pixformat(sensor.JPEG)", "OSError: Pixel format is not supported!"),
-        ({}, "sensor.set_windowing((100, 100))", "ValueError: value must be multiple of 8"),
-        ({}, "sensor.set_windowing((328, 8))", "ValueError: The selected window is outside"),
-        ({}, "image.Image().draw_rectangle(1.5, 2, 3, 4)", "TypeError: can't convert float to int"),
-        ({}, "image.Image().draw_rectangle(1, 2, 3)", "OSError: Not enough positional arguments!"),
-        ({}, "image.Image().draw_string(0, 0, 5)", "TypeError: can't convert 'int' object to str"),
-        ({}, "image.Image().compress().clear()", "OSError: Image format is not supported"),
-        ({}, "image.Image('startup.jpg')", "OSError: [Errno 2] ENOENT"),
-        ({}, "kept = [image.Image() for _ in range(4)]", "MemoryError: Out of normal MicroPython Heap"),
-        ({}, "image.Image().find_blobs([])", "Fault: Image.find_blobs is not simulated"),
         ({"build": "minimum"}, "image.Image().find_blobs([])", "AttributeError: 'Image' object has no attribute"),
         ({"build": "minimum"}, "image.Image().invert()", "AttributeError"),
-        ({}, "lcd.draw_string(0, 0, 'a')", "ValueError: not init"),
-        ({}, "lcd.rotation(2)", "Fault: lcd.rotation before lcd.init"),
-        ({}, "lcd.init(); lcd.fill_rectangle(0, 0, 320, 10, 0)", "ValueError: arg error"),
     ],
 )
-def test_errors(options, source, expected):
+def test_errors_of_other_boards(options, source, expected):
     assert ending(Board([NOISE, None], **options), CAMERA, source).startswith(expected)
 
 

@@ -167,14 +167,22 @@ class SimulatedBoard:
         if x + width > full_width or y + height > full_height:
             return None
         frame = to_frame(picture, view.size)
-        for call, is_on, axis in (("set_vflip", view.flip, 0), ("set_hmirror", view.mirror, 1)):
+        for is_on, axis in ((view.flip, 0), (view.mirror, 1)):
             if is_on and not self.camera.upright:
                 frame = np.flip(frame, axis)
-                self.note(
-                    f"sensor.{call} flips the pictures, for the KPU too. If it is there to undo how the camera is "
-                    "mounted, give `upright=True`."
-                )
         return frame[y : y + height, x : x + width]
+
+    def note_flips(self, view: View) -> None:
+        """Tell the user if the view with which a snapshot was taken has flipped it."""
+        if self.camera.upright:
+            return
+        causes = ["sensor.set_vflip flips the pictures"] if view.flip else []
+        if view.mirror and self.camera.kind == "ov2640":
+            causes.append("An OV2640 mirrors the pictures unless the script calls sensor.set_hmirror(0)")
+        elif view.mirror:
+            causes.append("sensor.set_hmirror flips the pictures")
+        for cause in causes:
+            self.note(f"{cause}, for the KPU too. If that undoes how the camera is mounted, give `upright=True`.")
 
     def interrupt(self, error: BaseException | None = None) -> None:
         """Press Ctrl-C, or raise another exception, at the script's next step. Safe from any thread."""

@@ -14,7 +14,7 @@ class ScriptEnd:
     """How a script's run ended.
 
     Attributes:
-        kind: "finished" at its last line, "exit" by `sys.exit()`, "error" by an exception, "reset" if the chip
+        kind: "finished" at its last line or by `sys.exit()`, "error" by an exception, "reset" if the chip
             restarted, "fault" if the board would crash, or "stopped" from outside, as when the pictures run out.
         text: The board's traceback after an error. Otherwise it says why the run ended.
         error: The exception that the script did not catch.
@@ -23,7 +23,7 @@ class ScriptEnd:
         >>> print(kpukit.simulate("lamp.py", source="photos").outcome.kind)
     """
 
-    kind: Literal["finished", "error", "exit", "stopped", "reset", "fault"]
+    kind: Literal["finished", "error", "stopped", "reset", "fault"]
     text: str = ""
     error: BaseException | None = None
 

@@ -52,6 +52,8 @@ class Scene:
         self._in_snapshot = False
         if shot := self._board.camera.take():
             name, _ = shot
+            if self._last:
+                self._board.note_flips(self._last[1])
             self._board.screen.start_frame(name, self._board.camera.taken)
 
 

@@ -58,7 +58,7 @@ class Unsimulated:
 
 def not_simulated(what: str) -> NoReturn:
     """Stop the run, naming something that MaixPy has and this imitation lacks."""
-    raise Crash(f"{what} is not simulated, though MaixPy has it. Leave it out to simulate the rest of the script.")
+    raise Crash(f"{what} is not simulated, though MaixPy has it. Add `firmware` to run it on real firmware.")
 
 
 def wired(device: type[_DeviceT], board: BoardState) -> type[_DeviceT]:

@@ -74,7 +74,7 @@ class Board(BoardState):
         except Crash as crash:
             return ScriptEnd("fault", f"{crash}\n{script_frames(crash)}")
         except SystemExit:
-            return ScriptEnd("exit")
+            return ScriptEnd("finished")  # nothing outside a board can tell the two apart
         except BaseException as error:
             text = format_exception(error)
             # Without its traceback, the error no longer keeps the script's variables alive.

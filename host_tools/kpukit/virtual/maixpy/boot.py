@@ -3,7 +3,7 @@
 from kpukit.virtual.halts import SOFT_RESET, ScriptEnd
 from kpukit.virtual.maixpy.board import Board
 
-_REBOOT_SECONDS = 1
+_REBOOT_SECONDS = 0.4  # from a reset to main.py, measured on the standard image
 _PRELOADED = ("os", "sys", "time")  # MaixPy's own start-up leaves these among the globals, and some scripts use that
 
 

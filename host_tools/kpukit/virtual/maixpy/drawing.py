@@ -89,10 +89,10 @@ def text(
         y += round(CELL_HEIGHT * scale) + y_spacing
 
 
-def resized(pixels: np.ndarray, size: Size) -> np.ndarray:
+def resized(pixels: np.ndarray, size: Size, beyond: np.ndarray | None) -> np.ndarray:
     """A copy at another size, by the arithmetic of the board's `resize`."""
     if pixels.dtype == GREY:
-        return arithmetic.resize(pixels, size)
+        return arithmetic.resize(pixels, size, beyond)
     return to_rgb565(arithmetic.resize(to_rgb(pixels), size))
 
 

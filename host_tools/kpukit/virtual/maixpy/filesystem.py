@@ -72,7 +72,7 @@ class Filesystem:
     def listing(self, path: str) -> list[str]:
         """The sorted names in a folder."""
         if not self.is_folder(path):
-            raise os_error("ENOENT")
+            raise self._absence(path)
         prefix = self.resolve(path).rstrip("/") + "/"
         paths = set(self.mounts) if prefix == "/" else {*self.files, *self.made_folders}
         host_path = self._host_path(prefix)
@@ -90,7 +90,7 @@ class Filesystem:
     def read(self, path: str) -> bytes:
         """The whole of a file."""
         if not self.is_file(path):
-            raise os_error("ENOENT")
+            raise self._absence(path)
         path = self.resolve(path)
         host_path = self._host_path(path)
         if host_path and path not in self.files:
@@ -103,7 +103,7 @@ class Filesystem:
         path = self.resolve(path)
         mount = mount_of(path)
         if mount not in self.mounts or self.is_folder(path):
-            raise os_error("ENOENT")
+            raise self._absence(path)
         # SPIFFS is flat: there a slash is just part of a name.
         if mount == "/sd" and not self.is_folder(posixpath.dirname(path)):
             raise os_error("ENOENT")
@@ -115,7 +115,7 @@ class Filesystem:
     def remove(self, path: str) -> None:
         """Delete a file, or hide it if it is the PC's."""
         if not self.is_file(path):
-            raise os_error("ENOENT")
+            raise self._absence(path)
         path = self.resolve(path)
         self.files.pop(path, None)
         self._removed.add(path)
@@ -128,6 +128,11 @@ class Filesystem:
         if "w" in mode or "x" in mode or appends_to_nothing:
             self.write(path, b"")
         return File(self, path, mode, heap)
+
+    def _absence(self, path: str) -> OSError:
+        """The error for a path at which there is nothing."""
+        has_drive = mount_of(self.resolve(path)) in self.mounts
+        return os_error("ENOENT" if has_drive else "ENODEV")
 
     def _host_path(self, path: str) -> Path | None:
         mount = mount_of(path)
@@ -162,7 +167,7 @@ class File:
 
     def write(self, data: object, /) -> int:
         if _WRITING_MODES.isdisjoint(self._mode):
-            raise os_error("EACCES")
+            raise os_error("EIO" if mount_of(self._path) == "/flash" else "EACCES")
         count = self._open_stream().write(buffer_of(data))
         self._filesystem.write(self._path, self._stream.getvalue())
         return count
@@ -180,7 +185,10 @@ class File:
         self._stream.close()
 
     def __iter__(self) -> Iterator[Any]:
-        return map(self._loaded, self._open_stream())
+        return self
+
+    def __next__(self) -> Any:
+        return self._loaded(next(self._open_stream()))
 
     def __enter__(self) -> "File":
         return self

@@ -4,26 +4,16 @@ import builtins
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from types import CodeType, ModuleType
-from typing import Any
+from typing import Any, NoReturn
 
-from kpukit.virtual.maixpy import language
+from kpukit.virtual.maixpy import language, restrictions
 from kpukit.virtual.maixpy.arguments import Buffered, buffer_of, string
-from kpukit.virtual.maixpy.binding import Members, Part, borrowed, public, unsimulated
+from kpukit.virtual.maixpy.binding import Members, Part, public, unsimulated
 from kpukit.virtual.maixpy.filesystem import File
 from kpukit.virtual.maixpy.memory import Allocation
 from kpukit.virtual.maixpy.modules import ALIASES, firmware_module
 from kpukit.virtual.maixpy.printing import repr_of, text_of
 from kpukit.virtual.maixpy.state import BoardState
-
-_AS_ON_THE_PC = """
-    __build_class__ abs all any bin bool bytes callable chr classmethod complex delattr dict dir divmod enumerate
-    filter float frozenset getattr globals hasattr hash hex id int isinstance issubclass iter len list locals map max
-    min object oct ord pow property range reversed round set setattr slice staticmethod str sum super tuple type zip
-    Ellipsis NotImplemented ArithmeticError AssertionError AttributeError BaseException EOFError Exception
-    GeneratorExit ImportError IndentationError IndexError KeyError KeyboardInterrupt LookupError MemoryError NameError
-    NotImplementedError OSError OverflowError RuntimeError StopIteration SyntaxError SystemExit TimeoutError TypeError
-    UnicodeError ValueError ZeroDivisionError
-"""
 
 
 class Interpreter:
@@ -36,7 +26,8 @@ class Interpreter:
     def __init__(self, board: BoardState) -> None:
         self._board = board
         self._firmware_modules: dict[str, Any] = {}
-        self.builtins = borrowed(builtins, _AS_ON_THE_PC)
+        names = restrictions.MODULE_NAMES["builtins"]
+        self.builtins = {name: value for name, value in vars(builtins).items() if name in names}
         self.builtins |= unsimulated("builtins", "help")
         self.builtins |= public(_Builtins(board, self.builtins))
         self.builtins |= language.hooks(board.clock.tick)
@@ -157,6 +148,9 @@ class _Bytearray(bytearray):
     __str__ = __repr__
 
 
+_Bytearray.__name__ = "bytearray"  # as messages name it
+
+
 class _Builtins(Part):
     """The built-in functions that differ from CPython's."""
 
@@ -165,6 +159,7 @@ class _Builtins(Part):
         self._all_builtins = all_builtins
         self.bytearray = _stand_in(bytearray, self._bytearray)
         self.memoryview = _stand_in(memoryview, buffer_of)
+        self.slice = _stand_in(slice, _no_slice)
         self.repr = repr_of
 
     def const(self, value: int) -> int:
@@ -191,9 +186,31 @@ class _Builtins(Part):
         """It takes no default."""
         return next(iterator)
 
+    def iter(self, values: Iterable[Any], /) -> object:
+        """It takes no sentinel."""
+        return iter(values)
+
+    def reversed(self, values: Any, /) -> object:
+        """It takes a dict for a sequence, and looks up its indices."""
+        if isinstance(values, dict):
+            return (values[index] for index in reversed(range(len(values))))
+        return reversed(values)
+
+    def getattr(self, owner: object, name: str, /, *default: object) -> object:
+        try:
+            return restrictions.checked_attribute(owner, name)
+        except AttributeError:
+            if not default:
+                raise
+            return default[0]
+
+    def hasattr(self, owner: object, name: str, /) -> bool:
+        absent = object()
+        return self.getattr(owner, name, absent) is not absent
+
     def sorted(self, values: Iterable[Any], /, **options: Any) -> list[Any]:
         result = list(values)
-        language.sort(result, **options)
+        restrictions.sort(result, **options)
         return result
 
     def compile(self, source: str, filename: str, mode: str, /) -> CodeType:
@@ -231,6 +248,10 @@ class _Builtins(Part):
         array = _Bytearray(source)
         array.allocation = allocation
         return array
+
+
+def _no_slice(*_: object) -> NoReturn:
+    raise TypeError("cannot create 'slice' instances")
 
 
 def _stand_in(real_class: type, construct: Callable[..., object]) -> type:

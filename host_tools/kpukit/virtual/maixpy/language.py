@@ -2,45 +2,28 @@
 
 import __future__
 
-import array
 import ast
 import io
 import sys
 import tokenize
 import warnings
 from collections.abc import Callable, Iterable
-from functools import partial
 from types import CodeType
-from typing import Any
 
 from kpukit.virtual.halts import Halt
+from kpukit.virtual.maixpy import restrictions
 from kpukit.virtual.maixpy.arguments import string
 from kpukit.virtual.maixpy.printing import NewerSyntax, text_of
 
-STATEMENT_TIME = 1.5e-6  # a loop of one statement takes about 3 us a turn on the K210
+STATEMENT_TIME = 1e-6  # on the standard image, a turn of a loop takes 1.1 us with one statement and 3.4 with three
 
-_TEXT_METHODS = {
-    "center", "count", "encode", "endswith", "find", "format", "index", "isalpha", "isdigit", "islower", "isspace",
-    "isupper", "join", "lower", "lstrip", "partition", "replace", "rfind", "rindex", "rpartition", "rsplit", "rstrip",
-    "split", "splitlines", "startswith", "strip", "upper",
-}  # fmt: skip
-_BOARD_ATTRIBUTES: dict[type, set[str]] = {
-    str: _TEXT_METHODS,
-    bytes: _TEXT_METHODS | {"decode"},
-    bytearray: {"append", "extend", "decode"},
-    array.array: {"append", "extend"},
-    memoryview: set(),
-    int: {"from_bytes", "to_bytes"},
-    float: set(),
-    OSError: {"args"},
+_OPERATORS = {
+    ast.BitOr: "__or__",
+    ast.BitAnd: "__and__",
+    ast.BitXor: "__xor__",
+    ast.Sub: "__sub__",
+    ast.Mult: "__mul__",
 }
-_MISSING_ATTRIBUTES = {
-    builtin: {name for name in dir(builtin) if name not in present and not name.startswith("_")}
-    for builtin, present in _BOARD_ATTRIBUTES.items()
-}
-_CHECKED_ATTRIBUTES = {"sort"}.union(*_MISSING_ATTRIBUTES.values())
-_NO_STEPPED_SLICES = (str, bytes, bytearray, memoryview, tuple, array.array)
-
 _NEWER_SYNTAX: dict[type, str] = {
     ast.JoinedStr: "f-strings",
     ast.NamedExpr: "the := operator",
@@ -71,19 +54,18 @@ def compile_script(source: str | bytes, filename: str, mode: str = "exec") -> Co
 def hooks(tick: Callable[[float], bool]) -> dict[str, object]:
     """The built-in names that compiled scripts call. `tick` is told the seconds that each step takes."""
     return {
-        "__attribute__": _checked_attribute,
-        "__step__": _stepped_slice,
+        "__attribute__": restrictions.checked_attribute,
+        "__settable__": restrictions.checked_for_setting,
+        "__keywords__": restrictions.checked_for_keywords,
+        "__operand__": restrictions.checked_operand,
+        "__step__": restrictions.stepped_slice,
+        "__no_step__": restrictions.no_step,
+        "__depth__": restrictions.check_depth,
         "__text__": _converted_to_text,
         "__tick__": tick,
         "__Halt__": Halt,
         "__halted__": _is_halting,
     }
-
-
-def sort(values: list[Any], /, *, key: Callable[[Any], Any] | None = None, reverse: bool = False) -> None:
-    """The board's sort is not stable. Here ties come out reversed, so that a script which relies on them shows it."""
-    values.reverse()
-    list.sort(values, key=key, reverse=reverse)
 
 
 def _parse(source: str | bytes, filename: str, mode: str) -> ast.AST:
@@ -131,41 +113,13 @@ def _newer_feature(node: ast.AST) -> str | None:
             return "two ** in one call"
         case ast.arguments() if node.posonlyargs:
             return "positional-only parameters"
+        case ast.ClassDef() if node.keywords:
+            return "metaclass="
     return _NEWER_SYNTAX.get(type(node))
 
 
 def _has_star(nodes: Iterable[ast.expr]) -> bool:
     return any(isinstance(node, ast.Starred) for node in nodes)
-
-
-def _checked_attribute(owner: object, name: str) -> object:
-    """`owner.name`, unless the board's built-in types lack it."""
-    if name == "sort" and isinstance(owner, list):
-        return partial(sort, owner)
-    for builtin, missing in _MISSING_ATTRIBUTES.items():
-        if name not in missing:
-            continue
-        is_that_type = owner is builtin or isinstance(owner, builtin)
-        if is_that_type and name not in _own_attributes(owner, builtin):
-            raise AttributeError(f"'{builtin.__name__}' object has no attribute '{name}'")
-    return getattr(owner, name)
-
-
-def _own_attributes(owner: object, builtin: type) -> set[str]:
-    """What a script's subclass of a built-in type has added."""
-    classes = type(owner).__mro__
-    if builtin not in classes:
-        return set()
-    names = set(getattr(owner, "__dict__", ()))
-    for subclass in classes[: classes.index(builtin)]:
-        names.update(vars(subclass))
-    return names
-
-
-def _stepped_slice(sequence: Any, start: Any, stop: Any, step: Any) -> object:
-    if step not in (None, 1) and isinstance(sequence, _NO_STEPPED_SLICES):
-        raise NotImplementedError("only slices with step=1 (aka None) are supported")
-    return sequence[start:stop:step]
 
 
 def _converted_to_text(convert: Callable[[object], object], value: object) -> object:
@@ -180,6 +134,9 @@ def _is_halting() -> bool:
 class _Instrumenter(ast.NodeTransformer):
     """Puts calls to the `hooks` into a script."""
 
+    def __init__(self) -> None:
+        self._functions: set[str] = set()  # the names of those defined so far
+
     def _visit_timed(self, node: ast.For | ast.While | ast.FunctionDef) -> ast.AST:
         """Charge for a body's statements each time that it is entered."""
         self.generic_visit(node)
@@ -187,7 +144,13 @@ class _Instrumenter(ast.NodeTransformer):
         node.body.insert(0, ast.Expr(tick))
         return node
 
-    visit_For = visit_While = visit_FunctionDef = _visit_timed
+    visit_For = visit_While = _visit_timed
+
+    def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
+        self._functions.add(node.name)
+        if _calls_itself(node):
+            node.body.insert(0, ast.Expr(_hook_call("__depth__")))
+        return self._visit_timed(node)
 
     def visit_comprehension(self, node: ast.comprehension) -> ast.AST:
         self.generic_visit(node)
@@ -207,9 +170,23 @@ class _Instrumenter(ast.NodeTransformer):
 
     def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
         self.generic_visit(node)
-        if node.attr in _CHECKED_ATTRIBUTES and isinstance(node.ctx, ast.Load):
-            call = _hook_call("__attribute__", node.value, ast.Constant(node.attr))
-            return ast.copy_location(call, node)
+        name = ast.Constant(node.attr)
+        match node:
+            case ast.Attribute(owner, _, ast.Load()) if restrictions.may_differ(node.attr):
+                return ast.copy_location(_hook_call("__attribute__", owner, name), node)
+            case ast.Attribute(ast.Name(variable), _, ast.Store()) if variable in self._functions:
+                node.value = _hook_call("__settable__", node.value, name)
+        return node
+
+    def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
+        self.generic_visit(node)
+        node.left = _checked_operand(node.left, node.op)
+        node.right = _checked_operand(node.right, node.op)
+        return node
+
+    def visit_AugAssign(self, node: ast.AugAssign) -> ast.AST:
+        self.generic_visit(node)
+        node.value = _checked_operand(node.value, node.op)
         return node
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
@@ -218,6 +195,8 @@ class _Instrumenter(ast.NodeTransformer):
             case ast.Call(ast.Name("str"), [value], []) if not isinstance(value, ast.Starred):
                 call = _hook_call("__text__", node.func, value)
                 return ast.copy_location(call, node)
+        if any(keyword.arg for keyword in node.keywords):
+            node.func = _hook_call("__keywords__", node.func)
         return node
 
     def visit_Subscript(self, node: ast.Subscript) -> ast.AST:
@@ -226,7 +205,25 @@ class _Instrumenter(ast.NodeTransformer):
             case ast.Subscript(sequence, ast.Slice(start, stop, step), ast.Load()) if step:
                 call = _hook_call("__step__", sequence, start, stop, step)
                 return ast.copy_location(call, node)
+            case ast.Subscript(_, ast.Slice(step=step) as changed) if step:
+                changed.step = _hook_call("__no_step__", step)
         return node
+
+
+def _calls_itself(function: ast.FunctionDef) -> bool:
+    for node in ast.walk(function):
+        match node:
+            case ast.Call(ast.Name(name) | ast.Attribute(ast.Name("self"), name)) if name == function.name:
+                return True
+    return False
+
+
+def _checked_operand(operand: ast.expr, operator: ast.operator) -> ast.expr:
+    """Arithmetic must stay quick, so beside an operator other than | only the result of a call is checked."""
+    name = _OPERATORS.get(type(operator))
+    if name and (isinstance(operator, ast.BitOr) or isinstance(operand, ast.Call)):
+        return _hook_call("__operand__", operand, ast.Constant(name))
+    return operand
 
 
 def _hook_call(hook: str, *arguments: ast.expr | None) -> ast.Call:

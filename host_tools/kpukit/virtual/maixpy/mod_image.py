@@ -11,9 +11,10 @@ import PIL.Image
 
 from kpukit.virtual.halts import Crash
 from kpukit.virtual.maixpy import drawing
-from kpukit.virtual.maixpy.arguments import Buffered, buffer_of, integer, integers, real, require, string
-from kpukit.virtual.maixpy.binding import Members, Unsimulated, not_simulated, unsimulated
+from kpukit.virtual.maixpy.arguments import Buffered, buffer_of, integer, integers, os_error, real, require, string
+from kpukit.virtual.maixpy.binding import Members, Unsimulated, not_simulated
 from kpukit.virtual.maixpy.canvas import Canvas, loose_or_tuple
+from kpukit.virtual.maixpy.filesystem import mount_of
 from kpukit.virtual.maixpy.memory import Allocation
 from kpukit.virtual.maixpy.state import BoardState
 from kpukit.virtual.screen import GREY, LCD_SIZE, RGB565, to_grey, to_rgb, to_rgb565
@@ -21,7 +22,8 @@ from kpukit.virtual.screen import GREY, LCD_SIZE, RGB565, to_grey, to_rgb, to_rg
 FORMAT_RGB565, FORMAT_GRAYSCALE, FORMAT_JPEG = 2, 4, 5
 _FORMAT_NAMES = {FORMAT_RGB565: "rgb565", FORMAT_GRAYSCALE: "grayscale", FORMAT_JPEG: "jpeg"}
 _FILE_FORMATS = {".jpg": "JPEG", ".jpeg": "JPEG", ".bmp": "BMP", ".ppm": "PPM", ".pgm": "PPM"}
-_PIXEL_TIME = 25e-9  # an assumption: ten cycles for each pixel that a conversion writes
+# Nanoseconds for each pixel, measured on the standard image.
+_PIXEL_NS = {"new": 11, "cut": 21, "grey": 33, "copy": 55, "from_ai": 67, "rotate": 130, "jpeg": 147, "to_ai": 80}
 _AI_ROW_BYTES = 64  # colour rows are padded to a multiple of this in the allocation, though not in use
 _REDUCE = "Please reduce the resolution of the image you are running this algorithm on to bypass this issue!"
 _OUT_OF_HEAP = f"Out of normal MicroPython Heap Memory! {_REDUCE}"
@@ -41,10 +43,6 @@ _UNSIMULATED_OPENMV_METHODS = """
     find_datamatrices find_barcodes find_displacement find_template find_features find_eye find_lbp find_keypoints
     find_domain find_edges find_hog selective_search
 """
-_UNSIMULATED_MEMBERS = """
-    font_load font_free ImageWriter ImageReader rgb_to_lab lab_to_rgb rgb_to_grayscale grayscale_to_rgb
-    get_affine_transform warp_affine_ai HaarCascade load_descriptor save_descriptor match_descriptor ASCII UTF8
-"""
 
 
 def members(board: BoardState) -> Members:
@@ -58,9 +56,12 @@ def members(board: BoardState) -> Members:
             return Image._on_heap(board, width, height, RGB565)
         if options.get("from_bytes"):
             return _decoded(board, bytes(buffer_of(source)))
-        return _decoded(board, board.filesystem.read(source))
+        filesystem = board.filesystem
+        if mount_of(filesystem.resolve(source)) == "/flash" and not filesystem.is_file(source):
+            raise os_error("EIO")
+        return _decoded(board, filesystem.read(source))
 
-    return {"Image": new_image} | unsimulated("image", _UNSIMULATED_MEMBERS)
+    return {"Image": new_image}
 
 
 class Image(Canvas, Buffered):
@@ -76,6 +77,7 @@ class Image(Canvas, Buffered):
         super().__init__(array)
         self._board = board
         self._ai = ai
+        self._beyond: np.ndarray | None = None  # the memory after its pixels, where that is known
         self._ai_is_garbage = False
         self._allocations: list[Allocation] = []
 
@@ -90,7 +92,7 @@ class Image(Canvas, Buffered):
         array = np.ascontiguousarray(make()) if make else np.zeros((height, width), dtype)
         image = cls(board, array)
         image._allocations.append(allocation)
-        image._spend_conversion_time()
+        image._spend("copy" if make else "new")
         return image
 
     def __getattr__(self, name: str) -> Any:
@@ -153,13 +155,14 @@ class Image(Canvas, Buffered):
     def resize(self, width: int, height: int, /) -> Self:
         size = integer(width), integer(height)
         pixels = self._pixels
-        return self._on_heap(self._board, *size, pixels.dtype, lambda: drawing.resized(pixels, size))
+        return self._on_heap(self._board, *size, pixels.dtype, lambda: drawing.resized(pixels, size, self._beyond))
 
     def cut(self, x: int, y: int, width: int, height: int, /) -> Self:
         if min(integer(x), integer(y)) < 0:
             raise Crash(f"cut({x}, {y}, ...) starts outside the image, where the board would read stray memory.")
         piece = self._on_heap(self._board, integer(width), integer(height), self._pixels.dtype)
         drawing.paste(piece._pixels, self._pixels, -x, -y)
+        piece._spend("cut")
         return piece
 
     def copy(self, roi: object = None, x_scale: float = 1.0, y_scale: float = 1.0, **options: object) -> Self:
@@ -192,8 +195,11 @@ class Image(Canvas, Buffered):
             copied = self._on_heap(self._board, self.width(), self.height(), GREY, grey.copy)
             copied._allocate_ai(3 * grey.size)
             return copied
-        self._spend_conversion_time()
-        self._array = grey
+        self._spend("grey")
+        memory = self._array.reshape(-1).view(GREY)
+        memory[: grey.size] = grey.ravel()
+        self._array = memory[: grey.size].reshape(grey.shape)
+        self._beyond = memory[grey.size :]
         return self._alias()
 
     def pix_to_ai(self) -> None:
@@ -208,7 +214,7 @@ class Image(Canvas, Buffered):
         if ai is None:
             ai = self._allocate_ai(room)
         ai[: planes.size] = planes.ravel()
-        self._spend_conversion_time()
+        self._spend("to_ai")
 
     def ai_to_pix(self) -> None:
         ai = self._pix_ai()
@@ -220,7 +226,7 @@ class Image(Canvas, Buffered):
         else:
             planes = ai[: 3 * pixels.size].reshape(3, *pixels.shape)
             pixels[...] = to_rgb565(planes.transpose(1, 2, 0))
-        self._spend_conversion_time()
+        self._spend("from_ai")
 
     def strech_char(self, darken_corners: int, /) -> None:
         if self._pixels.dtype == GREY:
@@ -231,7 +237,7 @@ class Image(Canvas, Buffered):
     def compress(self, quality: int = 50, **_: object) -> Self:
         jpeg = _encoded(self._pixels, "JPEG", quality)
         require(len(jpeg) <= self.size(), "Can't compress in place!")
-        self._spend_conversion_time()
+        self._spend("jpeg")
         self._jpeg = jpeg
         return self
 
@@ -274,7 +280,7 @@ class Image(Canvas, Buffered):
         self._board.system_heap.claim(self.size(), MemoryError(_OUT_OF_SCRATCH))
         shift = complex(real(x_translation), real(y_translation))
         self._pixels[...] = drawing.rotated(self._pixels, real(z_rotation), shift, zoom)
-        self._spend_conversion_time()
+        self._spend("rotate")
         return self
 
     def _buffer(self) -> memoryview:
@@ -304,8 +310,8 @@ class Image(Canvas, Buffered):
         vars(twin).update(vars(self))
         return twin
 
-    def _spend_conversion_time(self) -> None:
-        self._board.clock.spend(self._array.size * _PIXEL_TIME)
+    def _spend(self, work: str) -> None:
+        self._board.clock.spend(self._array.size * _PIXEL_NS[work] / 1e9)
 
 
 def as_image(value: object) -> Image:

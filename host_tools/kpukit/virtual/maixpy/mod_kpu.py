@@ -14,7 +14,7 @@ from kpukit.onboard import cardreader
 from kpukit.virtual.halts import Crash, on_host
 from kpukit.virtual.maixpy import yolo2
 from kpukit.virtual.maixpy.arguments import integer, items, real
-from kpukit.virtual.maixpy.binding import Members, Part, Record, not_simulated, public, unsimulated
+from kpukit.virtual.maixpy.binding import Members, Part, Record, not_simulated, public
 from kpukit.virtual.maixpy.fmap import Fmap
 from kpukit.virtual.maixpy.mod_image import Image, as_image
 from kpukit.virtual.maixpy.state import BoardState
@@ -23,6 +23,8 @@ from kpukit.virtual.maixpy.task import PREFIX, KpuTask, LoadedModel, YoloSetting
 _MAX_MODELS = 5
 _MODEL_SUFFIXES = (".kmodel", ".smodel", ".emodel")
 _V4_START = b"LDMK\4\0\0\0"
+_ENCRYPTED_START = (10003).to_bytes(4, "little")
+_FLASH_BUFFER_BYTES = 256 << 10  # freed before the working memory is taken
 _WORKING_BYTES_FIELD = 5  # of a v3 header
 
 _BAD_PARAMETER = 2001
@@ -56,7 +58,7 @@ _ReadBytes = Callable[[int, int], bytes]  # given an offset into a model and a c
 
 def members(board: BoardState) -> Members:
     """What `import KPU` gives."""
-    return public(Kpu(board)) | unsimulated("KPU", "load_flash face_encode face_compare classifier")
+    return public(Kpu(board))
 
 
 class Kpu(Part):
@@ -67,6 +69,11 @@ class Kpu(Part):
         if len(self._board.models) >= _MAX_MODELS:
             raise self._load_error(_MODELS_FULL)
         length, working_bytes = self._sizes(read)
+        if isinstance(source, int) and 0 <= self._board.system_heap.free - length < _FLASH_BUFFER_BYTES:
+            raise Crash(
+                f"kpu.load from flash briefly needs {_FLASH_BUFFER_BYTES >> 10} KiB more than the model's size, and "
+                "without it the board crashes. Load the model before the camera and the LCD start, or from an SD card."
+            )
         allocation = self._board.system_heap.claim(length + working_bytes, self._load_error(_NO_MEMORY))
         try:
             kmodel = v3.parse(read(0, length), "The script's model")
@@ -108,6 +115,8 @@ class Kpu(Part):
         _refuse_dma(dma)
         if isinstance(img, list):
             not_simulated("kpu.forward on a list")
+        if isinstance(img, str):
+            raise Crash("kpu.forward can take a string for a pointer and crash the board. Give it an image.")
         if not isinstance(img, Image):
             raise ValueError("input not support")
         model_of(task).run(img)
@@ -207,6 +216,8 @@ class Kpu(Part):
         """The model's length and its working memory, from its header."""
         if read(0, len(_V4_START)) == _V4_START and self._board.build.kmodel_v4:
             not_simulated("kmodel v4")
+        if read(0, len(_ENCRYPTED_START)) == _ENCRYPTED_START:
+            self._board.print("encrypted model\n")  # with another chip's key, it then looks like no kmodel
         try:
             table = cardreader.layer_table(read)
         except cardreader.CardError:

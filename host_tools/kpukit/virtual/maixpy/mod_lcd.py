@@ -6,7 +6,7 @@ from kpukit.device.builds import LCD_BYTES_PER_PIXEL
 from kpukit.virtual.halts import Crash
 from kpukit.virtual.maixpy import drawing
 from kpukit.virtual.maixpy.arguments import integer, integers, os_error, string
-from kpukit.virtual.maixpy.binding import Members, Part, not_simulated, public, unsimulated
+from kpukit.virtual.maixpy.binding import Members, Part, not_simulated, public
 from kpukit.virtual.maixpy.memory import Allocation
 from kpukit.virtual.maixpy.mod_image import as_image
 from kpukit.virtual.maixpy.state import BoardState
@@ -28,12 +28,13 @@ _COORDINATE_MASK = 0xFFFF  # `draw_string` keeps 16 bits, so a negative place is
 _LOWEST_TEXT_ROW = LCD_WIDTH - 16  # the firmware compares y with the width
 _NO_LCD, _MAIXDUINO_LCD, _LAST_LCD_TYPE = 0, 1, 5
 _BUS_HERTZ = 15_000_000  # a byte each
+_INIT_SECONDS = 0.3  # measured on the standard image
 _WIRING = {36: "SPI0_SS3", 37: "GPIOHS30", 38: "GPIOHS31", 39: "SPI0_SCLK"}
 
 
 def members(board: BoardState) -> Members:
     """What `import lcd` gives."""
-    return public(Lcd(board)) | _COLOURS | _DIRECTIONS | unsimulated("lcd", "bgr_to_rgb register")
+    return public(Lcd(board)) | _COLOURS | _DIRECTIONS
 
 
 class Lcd(Part):
@@ -71,6 +72,7 @@ class Lcd(Part):
         self._hertz = integer(freq)
         self._mirrored = False
         self._screen.rotation = 0
+        self._board.wait_for_hardware(_INIT_SECONDS)
         self.clear(color)
 
     def deinit(self) -> None:

@@ -16,14 +16,16 @@ import zlib
 from collections.abc import Callable
 from typing import Any
 
-from kpukit.virtual.maixpy.arguments import ERRNO, ERROR_NAMES, buffer_of, bytes_in, integer, real
-from kpukit.virtual.maixpy.binding import Members, borrowed, unsimulated
-from kpukit.virtual.maixpy.printing import single
+from kpukit.virtual.maixpy.arguments import ERRNO, ERROR_NAMES, buffer_of, bytes_in, integer, real, string
+from kpukit.virtual.maixpy.binding import Members, borrowed
+from kpukit.virtual.maixpy.printing import repr_of, single
+from kpukit.virtual.maixpy.restrictions import by_position
 
 _FLOAT_FUNCTIONS = """
     acos acosh asin asinh atan atan2 atanh copysign cos cosh degrees erf erfc exp expm1 fabs fmod gamma lgamma log
     log10 log2 pow radians sin sinh sqrt tan tanh
 """
+_MOST_RANDOM_BITS = 32
 _BYTE_ORDERS = "@=<>!"
 _STRUCT_FORMAT = re.compile(rf"[{_BYTE_ORDERS}]?(\d*[bBhHiIlLqQPfds])*")
 _STRUCT_FIELD = re.compile(r"(\d*)(.)")  # a count and a type code
@@ -34,21 +36,102 @@ LIBRARY: dict[str, Callable[[], Members]] = {
     "cmath": lambda: borrowed(cmath, "cos e exp log log10 phase pi polar rect sin sqrt"),
     "math": lambda: _math_members(),
     "ubinascii": lambda: _borrowed_for_buffers(binascii, "a2b_base64 b2a_base64 crc32 hexlify unhexlify"),
-    "ucollections": lambda: borrowed(collections, "OrderedDict deque namedtuple"),
+    "ucollections": lambda: {"OrderedDict": collections.OrderedDict, "deque": deque, "namedtuple": _namedtuple},
     "uerrno": lambda: {**ERRNO, "errorcode": dict(ERROR_NAMES)},
     "uhashlib": lambda: {"sha256": _sha256},
     "uheapq": lambda: borrowed(heapq, "heapify heappop heappush"),
-    "uio": lambda: borrowed(io, "BytesIO StringIO") | unsimulated("uio", "BufferedWriter FileIO IOBase TextIOWrapper"),
-    "ujson": lambda: borrowed(json, "dump dumps load loads"),
-    "urandom": lambda: borrowed(random.Random(0), "choice getrandbits randint random randrange seed uniform"),
+    "uio": lambda: borrowed(io, "BytesIO StringIO"),
+    "ujson": lambda: _json_members(),
+    "urandom": lambda: _random_members(),
     "ure": lambda: borrowed(re, "compile match search sub"),
     "ustruct": lambda: _struct_members(),
-    "uzlib": lambda: _borrowed_for_buffers(zlib, "decompress") | unsimulated("uzlib", "DecompIO"),
+    "uzlib": lambda: _borrowed_for_buffers(zlib, "decompress"),
 }
 
 
+def library_members(name: str) -> Members:
+    """What one of the LIBRARY's modules holds. None of its functions takes keywords."""
+    members = LIBRARY[name]()
+    functions = {key: value for key, value in members.items() if callable(value) and not isinstance(value, type)}
+    return members | {key: by_position(function) for key, function in functions.items()}
+
+
+class deque:
+    """The board's: it starts empty, has a fixed size, and cannot be indexed or iterated."""
+
+    def __init__(self, values: object, size: int, refuse_when_full: int = 0, /) -> None:
+        if values != ():
+            raise ValueError
+        self._values: collections.deque[object] = collections.deque(maxlen=integer(size))
+        self._refuse_when_full = refuse_when_full
+
+    def __len__(self) -> int:
+        return len(self._values)
+
+    def append(self, value: object, /) -> None:
+        if self._refuse_when_full and len(self) == self._values.maxlen:
+            raise IndexError("full")
+        self._values.append(value)
+
+    def popleft(self) -> object:
+        if not self._values:
+            raise IndexError("empty")
+        return self._values.popleft()
+
+
+def _namedtuple(name: str, fields: str | list[str]) -> type:
+    made: type = collections.namedtuple(name, fields)  # type: ignore[misc]
+    for helper in ("_asdict", "_fields", "_make", "_replace"):
+        delattr(made, helper)
+    return made
+
+
+def _json_members() -> Members:
+    return {
+        "dumps": _json_text,
+        "dump": lambda value, file: file.write(_json_text(value)),
+        "loads": _json_value,
+        "load": lambda file: _json_value(file.read()),
+    }
+
+
+def _json_text(value: object) -> str:
+    """The board refuses nothing. It leaves a number as a key unquoted, and prints what JSON has no form for."""
+    match value:
+        case dict():
+            pairs = [f"{_json_text(key)}: {_json_text(item)}" for key, item in value.items()]
+            return "{" + ", ".join(pairs) + "}"
+        case list() | tuple():
+            return "[" + ", ".join(map(_json_text, value)) + "]"
+        case str() | bytes():
+            return json.dumps(string(value), ensure_ascii=False)
+        case bool() | None:
+            return json.dumps(value)
+    return repr_of(value)
+
+
+def _json_value(text: object) -> object:
+    try:
+        return json.loads(string(text))
+    except ValueError:
+        raise ValueError("syntax error in JSON") from None
+
+
+def _random_members() -> Members:
+    generator = random.Random(0)
+
+    def getrandbits(count: int) -> int:
+        if not 0 < integer(count) <= _MOST_RANDOM_BITS:
+            raise ValueError
+        return generator.getrandbits(count)
+
+    return borrowed(generator, "choice randint random randrange seed uniform") | {"getrandbits": getrandbits}
+
+
 def _math_members() -> Members:
-    members = borrowed(math, "ceil floor frexp isfinite isinf isnan ldexp modf trunc")
+    members = borrowed(math, "ceil floor frexp ldexp modf trunc")
+    # The firmware was compiled to assume that every float is finite, which turned its tests into constants.
+    members |= {"isinf": lambda _: False, "isnan": lambda _: False, "isfinite": lambda _: True}
     for name, function in borrowed(math, _FLOAT_FUNCTIONS).items():
         members[name] = _in_single_precision(function)
     members["e"] = single(math.e)
@@ -60,13 +143,13 @@ def _in_single_precision(function: Callable[..., float]) -> Callable[..., float]
     def on_board(*arguments: float) -> float:
         values = [single(real(argument)) for argument in arguments]
         try:
-            result = single(function(*values))
+            return single(function(*values))
         except OverflowError:
-            result = math.inf
-        of_one_finite_value = len(values) == 1 and math.isfinite(values[0])
-        if math.isinf(result) and of_one_finite_value:
-            raise ValueError("math domain error")
-        return result
+            return math.inf
+        except ValueError:
+            if function is math.log:  # the only one that checks its argument
+                raise ValueError("math domain error") from None
+            return math.nan
 
     return on_board
 

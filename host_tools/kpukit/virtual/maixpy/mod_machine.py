@@ -5,7 +5,7 @@ from typing import Any, NoReturn
 
 from kpukit.virtual.halts import HARD_RESET, SOFT_RESET, WDT1_RESET, WDT_RESET, Crash, Reset
 from kpukit.virtual.maixpy.arguments import integer, real
-from kpukit.virtual.maixpy.binding import Device, Members, unsimulated, wired
+from kpukit.virtual.maixpy.binding import Device, Members, wired
 from kpukit.virtual.maixpy.mod_uart import UART
 from kpukit.virtual.maixpy.state import BoardState
 from kpukit.virtual.pins import PIN_COUNT
@@ -18,7 +18,6 @@ _WATCHDOG_LEAST_POWER, _WATCHDOG_MOST_POWER = 16, 31
 def members(board: BoardState) -> Members:
     """What `import machine` gives."""
     return {
-        **unsimulated("machine", "I2C SPI SDCard"),
         "UART": wired(UART, board),
         "Timer": wired(Timer, board),
         "PWM": wired(PWM, board),
@@ -45,7 +44,8 @@ class Timer(Device):
     def __init__(self, timer: int, channel: int, /, **options: Any) -> None:
         _check(0 <= integer(timer) <= self.TIMER2, "Timer", "timer")
         _check(0 <= integer(channel) <= self.CHANNEL3, "Timer", "timer")
-        self._function = f"TIMER{timer}_TOGGLE{channel + 1}"
+        self._channels = [f"TIMER{timer}_TOGGLE{toggle}" for toggle in (1, 2, 3, 4)]
+        self._function = self._channels[channel]
         self.init(**options)
 
     def init(
@@ -74,6 +74,8 @@ class Timer(Device):
         _check(0 <= unit <= self.UNIT_S and 0 <= integer(div) <= 255, "Timer", "period or div")
         counts = self._seconds() * _PLL0_HERTZ / 2 ** (div + 1)
         _check(1 <= counts < 2**32, "Timer", "period or div")
+        for channel in self._channels:  # the SDK's timer_init forgets the callbacks of them all
+            self._board.clock.cancel_alarm(channel)
         if start:
             self.restart()
 

@@ -30,7 +30,6 @@ def maix_members(board: BoardState) -> Members:
         **unsimulated("Maix.freq", "set"),
     )
     return {
-        **unsimulated("Maix", "I2S Audio FFT MIC_ARRAY"),
         "FPIOA": wired(FPIOA, board),
         "GPIO": wired(GPIO, board),
         "config": Config(board),
@@ -51,7 +50,7 @@ def board_members(board: BoardState) -> Members:
 
 def network_members(board: BoardState) -> Members:
     """What `import network` gives."""
-    return {"ESP32_SPI": wired(ESP32_SPI, board)} | unsimulated("network", "ESP8285 WIZNET5K route")
+    return {"ESP32_SPI": wired(ESP32_SPI, board)}
 
 
 class Utils(Part):

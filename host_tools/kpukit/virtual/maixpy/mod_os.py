@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from kpukit.device import flashmap
 from kpukit.virtual.maixpy.arguments import integer, os_error
-from kpukit.virtual.maixpy.binding import Members, Part, public, unsimulated
+from kpukit.virtual.maixpy.binding import Members, Part, public
 from kpukit.virtual.maixpy.filesystem import CAPACITY, mount_of
 from kpukit.virtual.maixpy.state import BoardState, version_text
 
@@ -16,7 +16,7 @@ _LONGEST_NAME = 128
 
 def members(board: BoardState) -> Members:
     """What `import uos` gives."""
-    return public(Os(board)) | unsimulated("uos", "mount umount flash_format dupterm set_REPLio VfsSpiffs VfsFat")
+    return public(Os(board))
 
 
 class Uname(namedtuple("Uname", "sysname nodename release version machine")):

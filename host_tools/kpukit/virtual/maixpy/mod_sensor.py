@@ -11,7 +11,7 @@ from kpukit.device.builds import CAMERA_BYTES_PER_PIXEL
 from kpukit.virtual.camera import CAMERA_IDS, FRAME_SECONDS, View
 from kpukit.virtual.halts import Crash
 from kpukit.virtual.maixpy.arguments import integer, integers, os_error, require
-from kpukit.virtual.maixpy.binding import Members, Part, not_simulated, numbered, public, unsimulated
+from kpukit.virtual.maixpy.binding import Members, Part, not_simulated, numbered, public
 from kpukit.virtual.maixpy.memory import Allocation
 from kpukit.virtual.maixpy.mod_image import FORMAT_GRAYSCALE, FORMAT_RGB565, Image
 from kpukit.virtual.maixpy.state import BoardState
@@ -26,9 +26,12 @@ _SIZES = {
     "WVGA": (720, 480), "WVGA2": (752, 480), "SVGA": (800, 600), "SXGA": (1280, 1024), "UXGA": (1600, 1200),
 }  # fmt: skip
 _QVGA = _SIZES["QVGA"]
-_GC0328_MODES = [_SIZES[name] for name in ("QQVGA", "B240X240", "QVGA", "VGA")]
+_GC0328_MODES = [_SIZES[name] for name in ("QQVGA", "QVGA", "VGA")]
 _WINDOW_OFFSET_SINCE = (0, 5, 1)
-_RESET_SECONDS = 0.04
+_GC0328_SQUARE_LEFT = 40  # its B240X240 is the middle of QVGA
+# Both are measured on the standard image.
+_RESET_SECONDS = {"gc0328": 1.26, "ov2640": 2.3, None: 0.85}
+_FRAMESIZE_SECONDS = {"gc0328": 0.07, "ov2640": 0.41}
 _TIMEOUT_SECONDS = 0.3
 _DEFAULT_SKIP_SECONDS = 0.3
 _RESET_MESSAGES = {
@@ -47,10 +50,6 @@ _TUNING = {
     "set_auto_whitebal": None,
     "set_jb_quality": None,
 }
-_UNSIMULATED = """
-    binocular_reset sleep shutdown flush get_fb set_framerate set_colorbar get_gain_db get_exposure_us
-    get_rgb_gain_db set_special_effect set_lens_correction __write_reg __read_reg
-"""
 
 
 def members(board: BoardState) -> Members:
@@ -60,7 +59,6 @@ def members(board: BoardState) -> Members:
         **numbered(_FORMATS, start=1),
         **numbered(_SIZES, start=1),
         **{call: partial(_tune, board, call) for call in _TUNING},
-        **unsimulated("sensor", _UNSIMULATED),
         "OV2640": CAMERA_IDS["ov2640"],
     }
 
@@ -94,12 +92,13 @@ class Sensor(Part):
 
     def reset(self, *_: object, dual_buff: bool = False, **options: object) -> None:
         self.deinit()
-        self._board.clock.spend(_RESET_SECONDS)
         kind = self._board.camera.kind
+        self._board.wait_for_hardware(_RESET_SECONDS[kind])
         for line in _RESET_MESSAGES[kind]:
             self._board.print(f"[MAIXPY]: {line}\n")
         require(kind, "Reset Failed")
         self._kind = kind
+        self._mirror = kind == "ov2640"  # MaixPy's table of its registers sets that bit
         self._buffer_count = 2 if dual_buff else 1
 
     def get_id(self) -> int:
@@ -118,6 +117,7 @@ class Sensor(Part):
             raise Crash(f"{framesize} is not a frame size, and the board would not check it. Use one like sensor.QVGA.")
         width, height = list(_SIZES.values())[framesize - 1]
         self._allocate_buffers(width * height)
+        self._board.wait_for_hardware(_FRAMESIZE_SECONDS[self._kind])
         self._size = (width, height)
         self._window = (0, 0, width, height)
         self._running = True
@@ -224,9 +224,14 @@ class Sensor(Part):
 
     def _view(self, picture: Picture) -> Picture:
         """The part of a picture that reaches the frame buffer."""
-        frame = self._board.see(picture, View(self._mode(), self._window, self._mirror, self._flip))
+        x, y, width, height = self._window
+        if self._kind == "gc0328" and self._size == _SIZES["B240X240"]:
+            x += _GC0328_SQUARE_LEFT
+        view = View(self._mode(), (x, y, width, height), self._mirror, self._flip)
+        frame = self._board.see(picture, view)
         if frame is None:
             raise RuntimeError("Sensor timeout!")
+        self._board.note_flips(view)
         return frame
 
     def _store(self, rgb: Picture) -> Image:

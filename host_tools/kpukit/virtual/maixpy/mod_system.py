@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from kpukit.virtual.maixpy.arguments import buffer_of, integer, string
-from kpukit.virtual.maixpy.binding import Members, Part, public, unsimulated
+from kpukit.virtual.maixpy.binding import Members, Part, public
 from kpukit.virtual.maixpy.fmap import Fmap
 from kpukit.virtual.maixpy.printing import format_exception
 from kpukit.virtual.maixpy.state import BoardState
@@ -103,7 +103,7 @@ class Gc(Part):
 
 def gc_members(board: BoardState) -> Members:
     """What `import gc` gives."""
-    return public(Gc(board)) | unsimulated("gc", "disable")
+    return public(Gc(board))
 
 
 class MicroPython(Part):
@@ -122,8 +122,7 @@ class MicroPython(Part):
 
 def micropython_members(board: BoardState) -> Members:
     """What `import micropython` gives."""
-    rest = "opt_level mem_info qstr_info stack_use heap_lock heap_unlock alloc_emergency_exception_buf"
-    return public(MicroPython(board)) | unsimulated("micropython", rest)
+    return public(MicroPython(board))
 
 
 class Ctypes(Part):
@@ -144,4 +143,4 @@ class Ctypes(Part):
 
 def uctypes_members(board: BoardState) -> Members:
     """What `import uctypes` gives."""
-    return public(Ctypes(board)) | unsimulated("uctypes", "struct sizeof")
+    return public(Ctypes(board))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 
 from kpukit.virtual.maixpy.arguments import integer, integers, real
-from kpukit.virtual.maixpy.binding import Members, Part, public, unsimulated
+from kpukit.virtual.maixpy.binding import Members, Part, public
 from kpukit.virtual.maixpy.state import BoardState
 
 CPU_HERTZ = 400_000_000
@@ -16,7 +16,7 @@ _FPS_WINDOW_MS = 2000
 
 def members(board: BoardState) -> Members:
     """What `import utime` gives."""
-    return public(Time(board)) | unsimulated("utime", "set_time")
+    return public(Time(board))
 
 
 class FrameClock(Part):

@@ -16,7 +16,8 @@ from kpukit.virtual.maixpy import (
     mod_time,
 )
 from kpukit.virtual.maixpy.binding import Members, Unsimulated
-from kpukit.virtual.maixpy.mod_library import LIBRARY
+from kpukit.virtual.maixpy.mod_library import LIBRARY, library_members
+from kpukit.virtual.maixpy.restrictions import MODULE_NAMES
 from kpukit.virtual.maixpy.state import BoardState
 
 # These also go without their "u", unless the user has a file of that name.
@@ -55,11 +56,12 @@ def firmware_module(name: str, board: BoardState, builtins: Members) -> ModuleTy
     if name in _MEMBERS:
         members = _MEMBERS[name](board)
     elif name in LIBRARY:
-        members = LIBRARY[name]()
+        members = library_members(name)
     elif name == "builtins":
         members = builtins
     else:
         return None
     module = ModuleType(name)
-    vars(module).update(members)
+    lacking = {member: Unsimulated(f"{name}.{member}") for member in MODULE_NAMES.get(name, ())}
+    vars(module).update(lacking | members)
     return module

@@ -1,5 +1,6 @@
 """Values and exceptions as MicroPython prints them."""
 
+import re
 import traceback
 from types import ModuleType
 
@@ -23,6 +24,7 @@ _BOARD_CLASS: dict[type, type] = {
     UnboundLocalError: NameError,
     NewerSyntax: SyntaxError,
 }
+_CLASS_BEFORE_FUNCTION = re.compile(r"^[\w.<>]+\.(?=[\w<>]+\(\))")  # the board names only the function
 
 
 def single(value: float) -> float:
@@ -42,12 +44,15 @@ def repr_of(value: object) -> str:
     if type(value) is tuple:
         inside = ", ".join(map(repr_of, value))
         return f"({inside},)" if len(value) == 1 else f"({inside})"
+    if type(value) is dict:
+        pairs = [f"{repr_of(key)}: {repr_of(item)}" for key, item in value.items()]
+        return "{" + ", ".join(pairs) + "}"
     return repr(value)
 
 
 def text_of(value: object) -> str:
     """Like `str`, but floats have the board's seven digits."""
-    if type(value) in (float, list, tuple):
+    if type(value) in (float, list, tuple, dict):
         return repr_of(value)
     return str(value)
 
@@ -86,6 +91,8 @@ def _message(error: BaseException) -> str:
             return "divide by zero"
         case OSError(args=(int(number),)) if number in ERROR_NAMES:
             return str(BoardOSError(number))
+        case TypeError():
+            return _CLASS_BEFORE_FUNCTION.sub("", str(error))
         case KeyError(args=(key,)):
             return text_of(key)
     return str(error)

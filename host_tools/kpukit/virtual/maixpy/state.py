@@ -20,7 +20,7 @@ Version = tuple[int, int, int]
 
 LATEST_VERSION = (0, 6, 3)
 _CTRL_C = 3
-_FLASH_BYTES_PER_SECOND = 20e6  # an assumption: no figure is published
+_FLASH_BYTES_PER_SECOND = 7.6e6  # measured on the standard image
 _FALLBACK_GC_HEAP_BYTES = 128 << 10  # what the firmware takes if the stored size does not fit
 
 
@@ -71,6 +71,7 @@ class BoardState(SimulatedBoard):
             raise KpukitError(f"There is no MaixPy build called {build!r}. Choose from: {', '.join(BUILDS)}.")
         super().__init__(pictures, camera=camera, realtime=realtime, reporter=reporter)
         self.sd = sd
+        self._paced = realtime
         self.build = BUILDS[build]
         self.version = version
         self.filesystem = Filesystem(self)
@@ -102,6 +103,11 @@ class BoardState(SimulatedBoard):
         data = self.flash[start : start + length]
         wrapped = self.flash[: length - len(data)]
         return bytes(data + wrapped)
+
+    def wait_for_hardware(self, seconds: float) -> None:
+        """Take the time that a camera or an LCD needs to start. A paced board does not keep its user waiting."""
+        if not self._paced:
+            self.clock.spend(seconds)
 
     def print(self, text: str) -> None:
         """Send text to the console, with the board's line ends."""

@@ -16,7 +16,7 @@ _ASSUMED_ANCHORS = 5  # when it counts classes, whatever `init_yolo2` was told
 _MAX_RESULTS = 10
 # An entry is one anchor of one grid cell. The firmware's NMS takes 16 bytes for each, of a 32 KiB stack.
 _SAFE_ENTRIES, _FATAL_ENTRIES = 1500, 2000
-_VALUE_TIME = 0.3e-6  # an assumption: most values of the head go through an `expf`
+_VALUE_TIME = 0.5e-6  # for each value of the head, measured on the standard image
 _ADVICE = "Decode in the script, as kpukit's main.py does"
 
 

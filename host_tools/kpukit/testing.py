@@ -15,26 +15,48 @@ if TYPE_CHECKING:
     from kpukit.virtual.installing import BoardModels
 
 
+def pytest_addoption(parser: pytest.Parser) -> None:
+    """Give pytest the option that runs a whole suite on real firmware."""
+    parser.getgroup("kpukit").addoption(
+        "--kpukit-firmware",
+        metavar="IMAGE",
+        help="Run the maixpy fixture's scripts on this real MaixPy or CanMV image, and not on the mock.",
+    )
+
+
 @pytest.fixture
-def maixpy() -> Callable[..., "Simulation"]:
+def maixpy(pytestconfig: pytest.Config) -> Callable[..., "Simulation"]:
     """`maixpy(script, pictures, model=...)` runs a MaixPy script and gives its LCD frames, UART bytes and pins.
 
-    The test fails if the script raises or would crash the board, unless `check=False`. Other keywords are those of
+    The test fails if the script raises or would crash the board, unless `check=False`. `firmware` is a real image
+    to run on, or None for the mock; left out, it is that of pytest's --kpukit-firmware. Other keywords are those of
     `kpukit.simulate`.
     """
     from kpukit.api.simulate import simulate
+
+    suites_firmware = _suites_firmware(pytestconfig)
 
     def boot(
         script: str | Path | None,
         pictures: "CameraSource | None" = None,
         model: "BoardModels | None" = None,
         *,
+        firmware: str | Path | None = suites_firmware,
         check: bool = True,
         **options: Any,
     ) -> "Simulation":
-        run = simulate(script, model, pictures, **options)
+        run = simulate(script, model, pictures, firmware=firmware, **options)
         if check and run.failure:
             pytest.fail(run.failure, pytrace=False)
         return run
 
     return boot
+
+
+def _suites_firmware(config: pytest.Config) -> str | Path | None:
+    """A build's name, or a file. A file's path is made whole, since a test may change the current folder."""
+    given: str | None = config.getoption("kpukit_firmware", None)
+    if not given:
+        return None
+    path = config.invocation_params.dir / Path(given).expanduser()
+    return path if path.exists() else given

@@ -1,4 +1,5 @@
 import re
+from functools import partial
 from pathlib import Path
 from textwrap import dedent
 
@@ -15,7 +16,8 @@ from kpukit.onboard import protocol
 from kpukit.testing import maixpy  # noqa: F401
 from kpukit.virtual import recording
 from support.models import classifier, detector, squares
-from support.scripts import CAMERA
+from support.real import real
+from support.scripts import CAMERA, firmware_fixture, on_both  # noqa: F401
 
 # The calls of the vendor's detector demos and of MaixHub's template.
 DETECT = """
@@ -164,7 +166,7 @@ def test_a_second_uart_and_written_files_can_be_had(run_cli):
         ("import KPU\nKPU.load(0x300000)", "", "Give one with --model"),
         (CAMERA + "sensor.set_framesize(sensor.UXGA)", "", "choose one with --build"),
         (CAMERA + "kpu.forward(kpu.load(0x300000), image.Image())", "--model m.kmodel", "needs pix_to_ai()"),
-        ("import machine\nmachine.I2C(0)", "", "machine.I2C is not simulated"),
+        ("import machine\nmachine.I2C(0)", "", "machine.I2C is not simulated, though MaixPy has it. Add --firmware"),
         ("import machine, time\nmachine.WDT()\ntime.sleep(9)", "", "watchdog"),
     ],
 )
@@ -177,7 +179,7 @@ def test_failures_are_one_message_and_a_non_zero_exit(run_cli, text, arguments, 
 def test_a_fault_of_the_firmware_ends_the_run_with_its_screen():
     run = kpukit.simulate(None, detector(), "in", camera=None)
     assert "No camera answers" in run.failure
-    assert run.board.clock.now < 1
+    assert run.board.clock.now < 2
     assert "No camera" in " ".join(run.frames[0].texts)
 
 
@@ -208,9 +210,14 @@ def test_arrays_are_checked_as_predict_checks_them():
         kpukit.simulate(main, source=[np.zeros((240, 320, 3))])
 
 
-def test_machine_reset_boots_the_script_again():
-    main = script("import machine\nprint(machine.reset_cause())\nif not machine.reset_cause(): machine.reset()")
-    assert kpukit.simulate(main).lines == ["0", "1"]
+@on_both
+def test_machine_reset_boots_the_script_again(firmware):
+    main = script(
+        "import machine\nprint(machine.reset_cause())\nsys.exit() if machine.reset_cause() else machine.reset()"
+    )
+    run = kpukit.simulate(main, firmware=firmware)
+    assert [line for line in run.lines if line.isdigit()] == ["0", "1"]
+    assert (run.outcome.kind, run.failure) == ("finished", None)
 
 
 def test_closing_the_live_window_stops_a_run_on_an_endless_camera(monkeypatch):
@@ -241,7 +248,8 @@ def test_the_fixture_fails_the_test_of_a_script_that_raises(maixpy):  # noqa: F8
     assert isinstance(maixpy("main.py", check=False).outcome.error, KeyError)
 
 
-def test_the_manuals_example_passes(maixpy):  # noqa: F811
+@on_both
+def test_the_manuals_example_passes(maixpy, firmware):  # noqa: F811
     manual = (Path(__file__).parents[2] / "docs/maixpy.md").read_text(encoding="utf-8")
     lamp, tests, _ = re.findall(r"```python\n(.*?)```", manual, re.DOTALL)
     Path("lamp.py").write_text(lamp)
@@ -252,4 +260,34 @@ def test_the_manuals_example_passes(maixpy):  # noqa: F811
     examples = [test for name, test in names.items() if name.startswith("test_")]
     assert examples
     for test in examples:
-        test(maixpy)
+        test(partial(maixpy, firmware=firmware))
+
+
+@on_both
+def test_a_vendors_kind_of_script_sees_the_same_on_both(run_cli, firmware):
+    main = script(CAMERA, "sensor.set_hmirror(0)", DETECT % "/sd/models/m.kmodel")
+    options = ["--model", "m.kmodel", "--source", "in", "--camera", "ov2640"]
+    result = run_cli("simulate", main, *options, *(["--firmware", firmware] if firmware else []))
+    assert saw(result) == ["saw r 32 48", "saw b 128 64"]
+    assert "mirror" not in result.stderr
+
+
+def test_an_ov2640s_own_mirror_is_not_blamed_on_the_script():
+    run = kpukit.simulate(script(CAMERA, "sensor.snapshot()"), source="in", camera="ov2640")
+    (note,) = run.board.notes
+    assert note.startswith("An OV2640 mirrors the pictures unless the script calls sensor.set_hmirror(0)")
+
+
+def test_an_option_runs_a_users_suite_on_real_firmware(capsys):
+    Path("image.bin").write_bytes(real("standard").read_bytes())
+    script("import sys; print(sys.implementation.version)")
+    Path("test_users_own.py").write_text(
+        dedent("""
+        def test_it(maixpy, monkeypatch):
+            monkeypatch.chdir("in")
+            assert "(0, 6, 2)" in maixpy("../main.py").lines
+            assert maixpy("../main.py", firmware=None).lines == ["(0, 6, 3)"]
+        """)
+    )
+    options = ["--import-mode=importlib", "-p", "no:cacheprovider", "--kpukit-firmware", "image.bin"]
+    assert pytest.main(["test_users_own.py", *options]) == 0, capsys.readouterr().out

@@ -28,6 +28,7 @@ EVERYDAY = {
     "numpy": "numpy",
     "PIL.Image": "pillow",
     "pillow_heif": "pillow-heif",
+    "charset_normalizer": "charset-normalizer",
     "cv2": "opencv-python-headless",
     "defusedxml.ElementTree": "defusedxml",
     "faster_coco_eval": "faster-coco-eval",

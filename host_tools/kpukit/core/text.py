@@ -1,0 +1,112 @@
+"""The one place where users' bytes become text."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from kpukit.core.errors import KpukitError
+
+ENCODING_VARIABLE = "KPUKIT_ENCODING"
+
+# What Windows means by "ANSI" in each part of the world, the commonest among K210 users first.
+_CODE_PAGES = ["gbk", "cp1252", "cp1251", "cp950", "cp932", "cp949", "cp1250", "cp1254"]
+_CODE_PAGES += ["cp1253", "cp1255", "cp1256", "cp1257", "cp874"]
+_WIDE = ["utf_16", "utf_32", "utf_16_le", "utf_16_be"]
+_WIDE_MARKS = (b"\xff\xfe", b"\xfe\xff")
+_MOST_SHOWN = 4
+
+
+class UnclearText(KpukitError):
+    """Bytes are not text, or could be several texts. The message may quote a line, so secrets need their own.
+
+    Attributes:
+        readings: The text that each likely encoding gives. A caller may go on if they agree in all that it uses.
+    """
+
+    def __init__(self, message: str, readings: dict[str, str] | None = None) -> None:
+        super().__init__(message)
+        self.readings = readings or {}
+
+
+def decode_text(data: bytes, name: str, encoding: str | None = None) -> str:
+    """Turn bytes into text. Valid UTF-8 is always read as UTF-8, and no other encoding is chosen while one rivals it.
+
+    Args:
+        data: The whole of a file.
+        name: What to call it in an error.
+        encoding: The code page that the file says it has. By default KPUKIT_ENCODING names it, if that is set.
+
+    Returns:
+        The text, without a byte order mark. Line endings are as they were.
+
+    Raises:
+        UnclearText: If it is not text, or encodings that fit it equally read it differently.
+    """
+    is_wide = data.startswith(_WIDE_MARKS) or b"\0" in data.rstrip(b"\0")  # UTF-16 can pass for UTF-8 otherwise
+    if not is_wide:
+        with suppress(UnicodeDecodeError):
+            return data.decode("utf-8-sig")
+        if encoding := encoding or os.environ.get(ENCODING_VARIABLE):
+            return _decode_as(data, name, encoding)
+
+    readings = _readings(data, _WIDE if is_wide else _CODE_PAGES)
+    if not readings:
+        raise UnclearText(f"{name} is not text in any usual encoding. Save it as plain text, in UTF-8.")
+    if len(readings) > 1:
+        raise UnclearText(
+            f"{name} is not UTF-8, and could have {_differences(readings)}. "
+            f"Save it as UTF-8, or set the variable {ENCODING_VARIABLE} to the right one of these encodings.",
+            readings,
+        )
+    (text,) = readings.values()
+    return text
+
+
+def read_text(path: str | Path) -> str:
+    """Read a user's text file, as `decode_text` does.
+
+    Args:
+        path: The file.
+
+    Returns:
+        Its text.
+
+    Raises:
+        OSError: If it cannot be opened.
+        UnclearText: If it is not text, or its encoding is in doubt.
+    """
+    return decode_text(Path(path).read_bytes(), str(path))
+
+
+def _decode_as(data: bytes, name: str, encoding: str) -> str:
+    try:
+        return data.decode(encoding)
+    except (LookupError, UnicodeError):
+        raise UnclearText(
+            f"{name} is neither UTF-8 nor {encoding!r:.40}. Save it as UTF-8, or correct the encoding's name."
+        ) from None
+
+
+def _readings(data: bytes, encodings: list[str]) -> dict[str, str]:
+    """Each different text that these bytes are likely to be, by the first of the encodings that gives it."""
+    from charset_normalizer import from_bytes  # slow to import, and seldom needed
+
+    matches = from_bytes(data, cp_isolation=encodings, preemptive_behaviour=False)
+    texts = {encoding: str(match) for match in matches for encoding in match.could_be_from_charset}
+    readings: dict[str, str] = {}
+    for encoding in encodings:
+        if encoding in texts and texts[encoding] not in readings.values():
+            readings[encoding] = texts[encoding]
+    return readings
+
+
+def _differences(readings: dict[str, str]) -> str:
+    """Where the readings first part, as in: 'café' (cp1252) or 'cafй' (cp1251) in line 3."""
+    shared = os.path.commonprefix(list(readings.values()))  # noqa: RUF071 (text, not paths)
+    line_number = shared.count("\n") + 1
+    start = max(shared.rfind("\n") + 1, len(shared) - 10)
+    excerpts = []
+    for encoding, text in list(readings.items())[:_MOST_SHOWN]:
+        excerpt, _, _ = text[start : start + 24].partition("\n")
+        excerpts.append(f"{excerpt.strip()!r} ({encoding})")
+    return f"{' or '.join(excerpts)} in line {line_number}"

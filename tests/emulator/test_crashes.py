@@ -76,3 +76,8 @@ def test_a_reset_boots_again_with_its_cause_and_clean_ram():
         power_up(source, board, on_reset=lambda reset: causes.append(reset.cause))
     assert causes == [SOFT_RESET, WDT_RESET]
     assert list(board.console.sent) == [0, 2, 0, 16, 0, 4]
+
+
+def test_an_empty_loop_is_no_crash_while_a_watchdog_will_end_it():
+    with pytest.raises(Reset, match="watchdog"):
+        power_up(store(0x50400000, 1) + "hang: j hang")

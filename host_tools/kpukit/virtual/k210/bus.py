@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -153,8 +153,9 @@ class Peripheral:
         self.base = base
         self.clock = bus.clock
         bus.name_block(base, name)
-        for register_name, register in _registers_of(type(self)):
-            self._attach(register_name, register)
+        for member_name, member in vars(type(self)).items():
+            if isinstance(member, Register):
+                self._attach(member_name, member)
 
     def at(self, when: float, callback: Callable[[], object], purpose: str = "") -> None:
         """Have `callback` called at a time, in place of any call that this block has booked for that purpose."""
@@ -188,9 +189,3 @@ class Peripheral:
                 on_write(value)
 
         self.bus.attach(address, on_read or partial(values.__getitem__, name), write)
-
-
-@cache
-def _registers_of(block: type) -> list[tuple[str, Register]]:
-    members = [member for ancestor in block.__mro__ for member in vars(ancestor).items()]
-    return [(name, member) for name, member in members if isinstance(member, Register)]

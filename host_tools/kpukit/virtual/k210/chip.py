@@ -42,6 +42,7 @@ _REGISTERS = (
 )
 _TRAP_PAGE = 0x70000000  # where the chip has nothing, and the emulator has instructions that come to Python
 _TURN = 40_000  # instructions. A core may learn of the other's write this much later than on the chip.
+_STUCK_SECONDS = 1
 _LONGEST_SLEEP_SECONDS = 0.005  # between looks at what the PC has sent
 
 
@@ -83,6 +84,7 @@ class Chip:
         self._cycle = 0.0
         self._has_input = True
         self._trap_count = 0
+        self._last_unstuck_at = self._clock.now
 
         Clint(bus)
         Plic(bus)
@@ -104,8 +106,7 @@ class Chip:
             I2c(bus, number, partial(wiring.i2c, f"I2C{number}_SCLK"))
             I2s(bus, number)
             Timer(bus, number)
-        for number in range(2):
-            Watchdog(bus, number)
+        self._watchdogs = [Watchdog(bus, number) for number in range(2)]
         for core in self.cores:
             self._map(core)
             core.engine.replace_code(RAM_BASE, image, with_hart_id(image, core.number))
@@ -167,7 +168,7 @@ class Chip:
             elif core.wakes_at < end:
                 end = core.wakes_at
         if not awake:
-            self._check_not_stuck()
+            self._check_not_stuck(start)
             return max(start, end)
         count = max(1, min(_TURN, math.ceil((end - start) * hz)))
         bus.run_ends_at = start + count / hz
@@ -176,11 +177,16 @@ class Chip:
             bus.core = core
             ran = core.run(longest or count, start, int(self._cycle), hz)
             longest = max(longest, ran)
+        if longest >= _TURN:
+            self._last_unstuck_at = start
         return start + longest / hz
 
-    def _check_not_stuck(self) -> None:
+    def _check_not_stuck(self, now: float) -> None:
+        """An empty loop is the end, unless a watchdog will reset the chip, or an interrupt leads to another task."""
         core = self.cores[0]
-        if core.is_stuck:
+        if not core.is_stuck or any(watchdog.is_running for watchdog in self._watchdogs):
+            self._last_unstuck_at = now
+        elif not core.wakes_for or now - self._last_unstuck_at > _STUCK_SECONDS:
             raise Crash(f"The firmware has given up, and waits for ever in an empty loop at {core.engine.get(PC):#x}.")
 
     def _map(self, core: Core) -> None:

@@ -60,6 +60,7 @@ class Core:
         engine: What runs its instructions.
         traps: What to call in place of the instruction at each of these addresses, which must hold an illegal one.
         wakes_at: It sleeps until this time, or until an interrupt, or until the memory that it spins on changes.
+        wakes_for: A bit for each interrupt that ends its sleep.
         instructions: How many it has run in all, less those that it slept through.
         register_poll: Watches how it reads the peripherals.
         clock_poll: Watches how it reads the cycle counter.
@@ -81,7 +82,7 @@ class Core:
         self._spins = SpinFinder(self.engine, memory, self._step)
         self._spin: Spin | None = None
         self._countdown: Countdown | None = None
-        self._wakes_for = 0  # a bit for each interrupt that ends its sleep
+        self.wakes_for = 0
         self._next_run = math.inf  # the most instructions to run before the next look at what it does
         self._began_at = 0.0  # the time, the cycle count and the clock at the start of this run
         self._first_cycle = 0
@@ -102,7 +103,7 @@ class Core:
         """Whether it has something to do at this time."""
         if not self.wakes_at:
             return True
-        is_called = now >= self.wakes_at or self._csrs[_PENDING] & self._wakes_for
+        is_called = now >= self.wakes_at or self._csrs[_PENDING] & self.wakes_for
         if not is_called and not (self._spin and has_changed(self._spin.inputs)):
             return False
         if self._countdown and now < self.wakes_at:
@@ -170,7 +171,7 @@ class Core:
 
     def _sleep(self, until: float, interrupts: int) -> None:
         self.wakes_at = until
-        self._wakes_for = interrupts
+        self.wakes_for = interrupts
         self.engine.pause()
 
     def _allowed(self) -> int:

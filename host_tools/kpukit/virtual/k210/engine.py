@@ -224,7 +224,7 @@ class Engine:
 
 
 def _open() -> Any:
-    engine = unicorn.Uc(unicorn.UC_ARCH_RISCV, unicorn.UC_MODE_RISCV64)
+    engine: Any = unicorn.Uc(unicorn.UC_ARCH_RISCV, unicorn.UC_MODE_RISCV64)
     engine.ctl_set_tcg_buffer_size(_CODE_CACHE_BYTES)
     engine.ctl_exits_enabled(True)  # with none set, so that only the count ends a run
     engine.reg_write(riscv_const.UC_RISCV_REG_MSTATUS, _FLOATS_ON)

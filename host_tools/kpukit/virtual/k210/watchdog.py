@@ -25,6 +25,11 @@ class Watchdog(Peripheral):
         self._number = number
         self._interrupts = False
 
+    @property
+    def is_running(self) -> bool:
+        """Whether it will reset the chip, unless it is fed."""
+        return bool(self.cr & _ENABLE)
+
     def write_cr(self, value: int) -> None:
         """Start it or stop it."""
         self._restart()
@@ -44,7 +49,7 @@ class Watchdog(Peripheral):
         return 0
 
     def _restart(self) -> None:
-        if not self.cr & _ENABLE:
+        if not self.is_running:
             self.cancel()
             return
         ticks = 1 << _SHORTEST_PERIOD_BITS + (self.torr & _RANGE_MASK)

@@ -121,6 +121,31 @@ def test_a_lost_link_stays_lost_and_a_silent_host_takes_long_to_fail():
     assert request(nina, 0x20)[0] == bytes.fromhex("e0 a0 01 01 06 ee")
 
 
+def test_a_socket_keeps_what_a_silent_host_has_not_taken_until_its_buffer_is_full():
+    board = SimulatedBoard()
+    nina = Nina(board)
+    request(nina, 0x11, b"home", b"secret")
+    board.clock.now += 5
+
+    def send(number, data):
+        reply, _ = nina.handle(bytes([0xE0, 0x44, 2, 0, 1, number, *len(data).to_bytes(2), *data, 0xEE]))
+        return int.from_bytes(reply[4:6], "little")
+
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        port = server.getsockname()[1].to_bytes(2)
+        assert request(nina, 0x2D, b"localhost", bytes(4), port, b"\0", b"\0")[0] == bytes.fromhex("e0 ad 00 ee")
+        for number in (b"\0", b"\1"):
+            request(nina, 0x2D, bytes([127, 0, 0, 1]), port, number, b"\0")
+        board.network.answers = False
+        assert send(0, b"late") == 4
+        assert [send(1, bytes(4000)) for _ in range(3)] == [4000, 1744, 0]
+        board.network.answers = True
+        assert [request(nina, 0x2F, number)[0][4] for number in (b"\0", b"\1")] == [4, 0]
+        nina.close()
+        with server.accept()[0] as connection:
+            assert connection.recv(10) == b"late"
+
+
 @given(st.integers(0, 255), st.binary(max_size=12))
 def test_any_request_gets_a_framed_reply(command, rest):
     reply, _ = Nina(SimulatedBoard()).handle(bytes([0xE0, command]) + rest)

@@ -63,6 +63,7 @@ class _Spi1:
     """The bus that the SD card and the ESP32 share. With neither selected, or no pins, it reads as zeros (assumed)."""
 
     def __init__(self, board: SimulatedBoard, drives: Drives, esp32: Esp32) -> None:
+        self._board = board
         self._esp32 = esp32
         self._pins = board.pins
         self._sd = SdCard(drives) if board.sd else None
@@ -100,6 +101,8 @@ class _Spi1:
         return True
 
     def _reached_sd(self) -> SdCard | None:
+        if not self._board.sd:  # it has been pulled out, and would not answer again until it was started afresh
+            self._sd = None
         return self._sd if self._pins.carrying(_SPI1_CLOCK_FUNCTION) else None
 
     def _select_sd(self, signal: Signal) -> None:

@@ -92,7 +92,8 @@ class Esp32:
         self._nina = Nina(self._board)
         self._request.clear()
         self._reply = None
-        self._be_busy(_BOOT_SECONDS)
+        starts_as_bluetooth = self._pins[_SELECT].level == 0  # and is then never ready
+        self._be_busy(None if starts_as_bluetooth else _BOOT_SECONDS)
 
     def _on_clock(self, signal: Signal) -> None:
         """In mode 0 both sides read at the rising edge, high bit first."""

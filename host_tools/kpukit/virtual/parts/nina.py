@@ -33,7 +33,7 @@ _JOIN_SECONDS = 2.0
 _ROUND_TRIP_SECONDS = 0.02
 _SILENCE_SECONDS = 18.0  # until lwIP gives up on a host that does not answer
 _PEER_WAIT_SECONDS = 0.02  # of the PC's time, once after each send, as the board's may run faster
-_BUFFER_BYTES = 5744  # lwIP's window
+_BUFFER_BYTES = 5744  # lwIP's window, and its buffer for sending
 
 
 class NinaCommand(IntEnum):
@@ -101,6 +101,7 @@ class _Client:
     port: int
     received: bytearray = field(default_factory=bytearray)
     datagram: bytearray = field(default_factory=bytearray)  # the one that is being put together
+    unsent: bytearray = field(default_factory=bytearray)  # what TCP repeats until the host answers again
     awaits_reply: bool = False
     is_closed: bool = False
 
@@ -225,6 +226,9 @@ class Nina:
         if kind is None:
             self._board.note("The emulated ESP32 has no TLS. Test against a server on this PC without it.")
             return []
+        if len(host) == 2 and kind == socket.SOCK_STREAM:  # WiFiClient::connect looks the address up as a name
+            self._board.note("The ESP32's firmware cannot connect by name. Look the name up first.")
+            return []
         address = self._look_up(host[0]) if len(host) == 2 else IPv4Address(host[0])
         port = int.from_bytes(port_bytes)
         connection = self._network.connect(address, port, kind) if address and self._reaches_out() else None
@@ -279,24 +283,33 @@ class Nina:
         return [client.address.packed, client.port.to_bytes(2)] if client else [bytes(4), bytes(2)]
 
     def _send(self, number: bytes, data: bytes) -> int:
-        """How many bytes a socket took. While nothing answers they are taken, and lost."""
+        """How many bytes a socket took. One whose buffer is full is closed, as in WiFiClient::write."""
         client = self._clients.get(number[0])
         if not client or client.is_closed:
             return 0
-        if not self._network.answers:
-            return len(data)
-        try:
+        taken = data[: _BUFFER_BYTES - len(client.unsent)]
+        client.is_closed = bool(data) and not taken
+        client.unsent += taken
+        self._deliver(client)
+        return 0 if client.is_closed else len(taken)
+
+    def _deliver(self, client: _Client) -> None:
+        """Pass on what a socket holds. While nothing answers, TCP keeps it, and UDP loses it."""
+        if self._network.answers and client.unsent and not client.is_closed:
             client.awaits_reply = True
-            return client.connection.send(data)
-        except OSError:
-            client.is_closed = True
-            return 0
+            try:
+                del client.unsent[: client.connection.send(client.unsent)]
+            except OSError:
+                client.is_closed = True
+        if client.connection.type == socket.SOCK_DGRAM:
+            client.unsent.clear()
 
     def _with_news(self, number: bytes) -> _Client | None:
         """A socket, with whatever has arrived for it."""
         client = self._clients.get(number[0])
         if not client or client.is_closed or not self._network.answers or len(client.received) >= _BUFFER_BYTES:
             return client
+        self._deliver(client)
         wait = _PEER_WAIT_SECONDS if client.awaits_reply else 0
         client.awaits_reply = False
         if select.select([client.connection], [], [], wait)[0]:

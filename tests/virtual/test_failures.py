@@ -42,7 +42,7 @@ def failure(tmp_path):
     ("text", "advice"),
     [
         ("import KPU\nKPU.load('own.smodel')", "encrypted for one board's chip"),
-        ("from fpioa_manager import fm\nfm.register(12)", "leave out the pin's function"),
+        ("from fpioa_manager import fm\nfm.register(12)", "Give the pin's function too"),
         (TEMPLATE % ("pass", PRINT), "Give one with `model`"),
         (TEMPLATE % (LOOK, "print(error)"), "Its last words:\n  [MAIXPY]kpu: load error:2002"),
     ],

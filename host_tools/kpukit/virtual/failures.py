@@ -21,7 +21,7 @@ _ADVICE = {
         "Use the pin's IO number, or give `pin_names=True` for the Maixduino's. Other boards have other names."
     ),
     r"^TypeError: register\(\) (takes|missing)": (
-        "Only old firmware lets you leave out the pin's function. Write, say: fm.register(9, fm.fpioa.GPIO0)"
+        "Give the pin's function too, as in fm.register(9, fm.fpioa.GPIO0). Old firmware only printed a warning."
     ),
     r"no attribute '(init|run)_yolo3'": (
         "Sipeed's builds have only init_yolo2 and run_yolo2. Give the script's author's own image with `firmware`."

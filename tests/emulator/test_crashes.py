@@ -79,5 +79,7 @@ def test_a_reset_boots_again_with_its_cause_and_clean_ram():
 
 
 def test_an_empty_loop_is_no_crash_while_a_watchdog_will_end_it():
-    with pytest.raises(Reset, match="watchdog"):
-        power_up(store(0x50400000, 1) + "hang: j hang")
+    resets = []
+    with pytest.raises(Stopped):
+        power_up(store(0x50400004, 7) + store(0x50400000, 1) + "hang: j hang", on_reset=resets.append)
+    assert [reset.cause for reset in resets] == [WDT_RESET]

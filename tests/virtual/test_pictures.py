@@ -71,8 +71,6 @@ PROBES = Table(
         ("print(image.Image(size=(4, 2)).to_grayscale())", '{"w":4, "h":2, "type"="grayscale", "size":8}'),
         ("print(image.Image().draw_rectangle(0, 0, 4, 4, (255, 0, 0)).cut(3, 0, 8, 8).get_pixel(0, 3))", "(255, 0, 0)"),
         takes("image.Image(size=(128, 128)).pix_to_ai()", 1.45),
-        takes("lcd.init()", 310),
-        takes("sensor.set_framesize(sensor.QVGA)", 70),
         ("sensor.set_framesize(sensor.UXGA)", "OSError: [Errno 12] ENOMEM"),
         ("sensor.reset(); sensor.snapshot()", "RuntimeError: Not init!"),
     ],
@@ -83,7 +81,6 @@ OV2640_PROBES = Table(
     [
         view("pass", NOISE[:, ::-1]),
         view("sensor.set_hmirror(0); sensor.set_windowing((224, 224))", NOISE[:224, :224]),
-        takes("sensor.set_framesize(sensor.QVGA)", 410),
     ],
     CAMERA,
     NOISE,

@@ -28,7 +28,6 @@ _COORDINATE_MASK = 0xFFFF  # `draw_string` keeps 16 bits, so a negative place is
 _LOWEST_TEXT_ROW = LCD_WIDTH - 16  # the firmware compares y with the width
 _NO_LCD, _MAIXDUINO_LCD, _LAST_LCD_TYPE = 0, 1, 5
 _BUS_HERTZ = 15_000_000  # a byte each
-_INIT_SECONDS = 0.3  # measured on the standard image
 _WIRING = {36: "SPI0_SS3", 37: "GPIOHS30", 38: "GPIOHS31", 39: "SPI0_SCLK"}
 
 
@@ -72,7 +71,6 @@ class Lcd(Part):
         self._hertz = integer(freq)
         self._mirrored = False
         self._screen.rotation = 0
-        self._board.wait_for_hardware(_INIT_SECONDS)
         self.clear(color)
 
     def deinit(self) -> None:

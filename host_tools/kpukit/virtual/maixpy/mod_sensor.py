@@ -30,8 +30,6 @@ _GC0328_MODES = [_SIZES[name] for name in ("QQVGA", "QVGA", "VGA")]
 _WINDOW_OFFSET_SINCE = (0, 5, 1)
 _GC0328_SQUARE_LEFT = 40  # its B240X240 is the middle of QVGA
 # Both are measured on the standard image.
-_RESET_SECONDS = {"gc0328": 1.26, "ov2640": 2.3, None: 0.85}
-_FRAMESIZE_SECONDS = {"gc0328": 0.07, "ov2640": 0.41}
 _TIMEOUT_SECONDS = 0.3
 _DEFAULT_SKIP_SECONDS = 0.3
 _RESET_MESSAGES = {
@@ -93,7 +91,6 @@ class Sensor(Part):
     def reset(self, *_: object, dual_buff: bool = False, **options: object) -> None:
         self.deinit()
         kind = self._board.camera.kind
-        self._board.wait_for_hardware(_RESET_SECONDS[kind])
         for line in _RESET_MESSAGES[kind]:
             self._board.print(f"[MAIXPY]: {line}\n")
         require(kind, "Reset Failed")
@@ -117,7 +114,6 @@ class Sensor(Part):
             raise Crash(f"{framesize} is not a frame size, and the board would not check it. Use one like sensor.QVGA.")
         width, height = list(_SIZES.values())[framesize - 1]
         self._allocate_buffers(width * height)
-        self._board.wait_for_hardware(_FRAMESIZE_SECONDS[self._kind])
         self._size = (width, height)
         self._window = (0, 0, width, height)
         self._running = True

@@ -71,7 +71,6 @@ class BoardState(SimulatedBoard):
             raise KpukitError(f"There is no MaixPy build called {build!r}. Choose from: {', '.join(BUILDS)}.")
         super().__init__(pictures, camera=camera, realtime=realtime, reporter=reporter)
         self.sd = sd
-        self._paced = realtime
         self.build = BUILDS[build]
         self.version = version
         self.filesystem = Filesystem(self)
@@ -103,11 +102,6 @@ class BoardState(SimulatedBoard):
         data = self.flash[start : start + length]
         wrapped = self.flash[: length - len(data)]
         return bytes(data + wrapped)
-
-    def wait_for_hardware(self, seconds: float) -> None:
-        """Take the time that a camera or an LCD needs to start. A paced board does not keep its user waiting."""
-        if not self._paced:
-            self.clock.spend(seconds)
 
     def print(self, text: str) -> None:
         """Send text to the console, with the board's line ends."""

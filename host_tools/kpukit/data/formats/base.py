@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
+from urllib.parse import unquote
 
 from kpukit.core.errors import KpukitError
 from kpukit.data.dataset import Problem
@@ -16,6 +17,7 @@ from kpukit.data.tree import Tree
 
 MAX_LABEL_BYTES = 500 * 10**6
 MAX_NAME = 255
+ONLY_LINES = "it has only points or lines; draw rectangles"
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
 _NEARLY_UPRIGHT = 1e-3  # radians
 
@@ -58,6 +60,7 @@ class Annotation:
         fault: Why it cannot be used, if it cannot.
         predicted: Whether its boxes are a model's, and no person has reviewed them.
         picture_name: The name that it gives the picture, where the file's own name was not enough.
+        tags: The classes that it gives the whole picture.
     """
 
     source: Path
@@ -69,6 +72,7 @@ class Annotation:
     fault: str | None = None
     predicted: bool = False
     picture_name: str = ""
+    tags: list[str] = field(default_factory=list)
 
     def rejected(self, cause: str) -> Problem:
         """The problem that tells why its picture was left out."""
@@ -104,6 +108,29 @@ class Labelling:
     annotations: list[Annotation] = field(default_factory=list)
     names: list[str] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
+
+    def add(self, source: Path, written: Any, tree: Tree, hints: Sequence[str] = ()) -> Annotation:
+        """Start the annotation of a picture that a file names, perhaps with the escapes of a web address.
+
+        Args:
+            source: The label file.
+            written: The picture's name or path in it.
+            tree: The data set's files.
+            hints: More names that the picture's folders may have.
+
+        Returns:
+            The annotation, which has no shapes yet.
+        """
+        name = str(written or "").strip()
+        pictures = tree.named(name, source, hints) or tree.named(unquote(name), source, hints)
+        self.annotations.append(Annotation(source, pictures, picture_name=name))
+        return self.annotations[-1]
+
+    def note_not_a_box(self, source: Path, kind: str, name: str) -> None:
+        """Tell that a shape with no area, such as a point or a line, was left out."""
+        self.problems.append(
+            Problem("not-a-box", source, f"the {kind} {name!r} is not an object's box and was left out")
+        )
 
     def used_names(self) -> set[str]:
         """The classes that at least one shape has."""
@@ -173,6 +200,21 @@ def records(document: JsonObject, key: str) -> list[JsonObject]:
     return value
 
 
+def records_if_any(document: JsonObject, key: str) -> list[JsonObject]:
+    """The same as `records`, for a key that may be missing or null."""
+    return [] if document.get(key) is None else records(document, key)
+
+
+def numbers(record: Any, *keys: str) -> list[float]:
+    """The numbers that a JSON object, or an XML element's attributes, have under some keys.
+
+    Raises:
+        BadLabels: If one is missing, or is anything else.
+    """
+    values = record if isinstance(record, dict) else {}
+    return [number(values.get(key), f'"{key}"') for key in keys]
+
+
 def class_name(value: Any) -> str:
     """A class's name, without the differences that nobody can see.
 
@@ -223,6 +265,16 @@ def stated_size(width: Any, height: Any) -> StatedSize | None:
 def enclosing(xs: Sequence[float], ys: Sequence[float]) -> Corners:
     """The upright box around some points."""
     return min(xs), min(ys), max(xs), max(ys)
+
+
+def from_top_left(x: float, y: float, width: float, height: float) -> Corners:
+    """The box that has this corner and size."""
+    return enclosing((x, x + width), (y, y + height))
+
+
+def from_centre(x: float, y: float, width: float, height: float) -> Corners:
+    """The box that has this centre and size."""
+    return from_top_left(x - width / 2, y - height / 2, width, height)
 
 
 def is_tilted(xs: Sequence[float], ys: Sequence[float]) -> bool:

@@ -1,6 +1,7 @@
 """The one place where users' bytes become text."""
 
 import os
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -9,11 +10,12 @@ from kpukit.core.errors import KpukitError
 ENCODING_VARIABLE = "KPUKIT_ENCODING"
 
 # What Windows means by "ANSI" in each part of the world, the commonest among K210 users first.
-_CODE_PAGES = ["gbk", "cp1252", "cp1251", "cp950", "cp932", "cp949", "cp1250", "cp1254"]
-_CODE_PAGES += ["cp1253", "cp1255", "cp1256", "cp1257", "cp874"]
+_ANSI: tuple[str, ...] = ("gbk", "cp1252", "cp1251", "cp950", "cp932", "cp949", "cp1250", "cp1254")
+_ANSI += ("cp1253", "cp1255", "cp1256", "cp1257", "cp874")
+DOS_CODE_PAGES = ("gbk", "cp850", "cp866", "cp950", "cp932", "cp949", "cp852", "cp857", "cp737", "cp874")  # as in zips
 _WIDE = ["utf_16", "utf_32", "utf_16_le", "utf_16_be"]
 _WIDE_MARKS = (b"\xff\xfe", b"\xfe\xff")
-_MOST_SHOWN = 4
+_MOST_SHOWN = 6
 
 
 class UnclearText(KpukitError):
@@ -28,13 +30,14 @@ class UnclearText(KpukitError):
         self.readings = readings or {}
 
 
-def decode_text(data: bytes, name: str, encoding: str | None = None) -> str:
+def decode_text(data: bytes, name: str, encoding: str | None = None, code_pages: Sequence[str] = _ANSI) -> str:
     """Turn bytes into text. Valid UTF-8 is always read as UTF-8, and no other encoding is chosen while one rivals it.
 
     Args:
         data: The whole of a file.
         name: What to call it in an error.
         encoding: The code page that the file says it has. By default KPUKIT_ENCODING names it, if that is set.
+        code_pages: Those that it may have otherwise. By default they are the ones that Notepad saves.
 
     Returns:
         The text, without a byte order mark. Line endings are as they were.
@@ -49,7 +52,7 @@ def decode_text(data: bytes, name: str, encoding: str | None = None) -> str:
         if encoding := encoding or os.environ.get(ENCODING_VARIABLE):
             return _decode_as(data, name, encoding)
 
-    readings = _readings(data, _WIDE if is_wide else _CODE_PAGES)
+    readings = _readings(data, _WIDE if is_wide else code_pages)
     if not readings:
         raise UnclearText(f"{name} is not text in any usual encoding. Save it as plain text, in UTF-8.")
     if len(readings) > 1:
@@ -87,11 +90,11 @@ def _decode_as(data: bytes, name: str, encoding: str) -> str:
         ) from None
 
 
-def _readings(data: bytes, encodings: list[str]) -> dict[str, str]:
+def _readings(data: bytes, encodings: Sequence[str]) -> dict[str, str]:
     """Each different text that these bytes are likely to be, by the first of the encodings that gives it."""
     from charset_normalizer import from_bytes  # slow to import, and seldom needed
 
-    matches = from_bytes(data, cp_isolation=encodings, preemptive_behaviour=False)
+    matches = from_bytes(data, cp_isolation=list(encodings), preemptive_behaviour=False)
     texts = {encoding: str(match) for match in matches for encoding in match.could_be_from_charset}
     readings: dict[str, str] = {}
     for encoding in encodings:

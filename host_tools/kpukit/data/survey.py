@@ -8,10 +8,11 @@ from pathlib import Path
 from kpukit.core.errors import KpukitError
 from kpukit.data.archive import unpacked
 from kpukit.data.dataset import Problem
-from kpukit.data.formats import coco, data_yaml, labelme, split_lists, voc, yolo
+from kpukit.data.formats import coco, data_yaml, edge_impulse, exports, labelme, split_lists, voc, yolo
 from kpukit.data.formats.base import Annotation, Labelling
 from kpukit.data.formats.data_yaml import DataYaml
 from kpukit.data.formats.split_lists import SplitSource
+from kpukit.data.formats.unread import Unread
 from kpukit.data.tree import Tree, closeness
 
 _LAST_IMAGES_FOLDER = re.compile(r"(.*[\\/])images(?=$|[\\/])")
@@ -28,6 +29,8 @@ class Survey:
         annotations: The labels of each picture that has any.
         formats: The formats that label at least one picture.
         names: The classes, as those formats declare them.
+        exported: The label files that were read, other than VOC, COCO, LabelMe and YOLO.
+        unread: The label files of kinds that cannot be read. Each is among the problems too.
     """
 
     tree: Tree
@@ -36,6 +39,15 @@ class Survey:
     annotations: dict[Path, Annotation] = field(default_factory=dict)
     formats: list[str] = field(default_factory=list)
     names: list[str] = field(default_factory=list)
+    exported: set[Path] = field(default_factory=set)
+    unread: dict[Path, Unread] = field(default_factory=dict)
+
+    @property
+    def has_tags(self) -> bool:
+        """Whether its labels are a classifier's: two or more classes of whole pictures, and no box."""
+        annotations = self.annotations.values()
+        classes = {tag for annotation in annotations for tag in annotation.tags}
+        return len(classes) > 1 and not any(annotation.shapes for annotation in annotations)
 
 
 def survey(path: Path) -> Survey:
@@ -60,6 +72,7 @@ def survey(path: Path) -> Survey:
         found.problems.extend(settings.problems)
 
     labellings = [voc.read(tree), coco.read(tree), labelme.read(tree), yolo.read(tree, settings)]
+    labellings += _other_formats(labellings, found)
     for labelling in sorted(labellings, key=_coverage, reverse=True):
         before = dict(found.annotations)
         _claim_pictures(labelling, found)
@@ -69,6 +82,31 @@ def survey(path: Path) -> Survey:
             found.names.extend(labelling.names)
             found.problems.extend(labelling.problems)
     return found
+
+
+def _other_formats(earlier: list[Labelling], found: Survey) -> list[Labelling]:
+    """The labels in the files that the earlier readers left. What cannot be used of them goes into the survey."""
+    others = exports.read(found.tree, earlier)
+    found.exported.update(each.source for labelling in others.labellings for each in labelling.annotations)
+    found.unread.update(others.unread)
+    for path, file in others.unread.items():
+        found.problems.append(Problem("unread-labels", path, f"not used: {file.cause}"))
+    labellings = [*earlier, *others.labellings]
+    if not others.unread and not any(labelling.annotations for labelling in labellings):
+        others.labellings.append(edge_impulse.read_picture_names(found.tree))
+
+    has_boxes = any(labelling.used_names() for labelling in labellings)
+    usable = []
+    for labelling in others.labellings:
+        is_faulty = any(annotation.fault for annotation in labelling.annotations)
+        if not labelling.annotations:
+            found.problems.extend(labelling.problems)
+        elif has_boxes and not labelling.used_names() and not is_faulty:  # all its pictures would be background
+            message = "not used: it has no boxes, and other label files have"
+            found.problems.append(Problem("labelled-twice", labelling.annotations[0].source, message))
+        else:
+            usable.append(labelling)
+    return usable
 
 
 def _index(given: Path) -> tuple[Tree, DataYaml | None]:
@@ -136,12 +174,16 @@ def _claim_pictures(labelling: Labelling, found: Survey) -> None:
 
 
 def _claim(picture: Path, annotation: Annotation, found: Survey) -> None:
-    """The first to claim a picture keeps it, unless that is a model's guess and this is a person's work."""
+    """The first to claim a picture keeps it, unless that is a model's guess and this is a person's work.
+
+    A person's boxes also replace an empty entry in a file of many pictures, where tools list those not yet drawn on.
+    """
     earlier = found.annotations.setdefault(picture, annotation)
     if earlier is annotation:
         return
     winner, loser = earlier, annotation
-    if earlier.predicted and not annotation.predicted:
+    was_only_listed = earlier.picture_name and not earlier.shapes and not earlier.fault
+    if not annotation.predicted and (earlier.predicted or (was_only_listed and annotation.shapes)):
         winner, loser = annotation, earlier
     found.annotations[picture] = winner
     message = f"not used for {picture.name}, which {winner.source.name} labels too"

@@ -294,3 +294,12 @@ def rotated_shape(
     half_height = (width * sin + height * cos) / 2
     corners = x - half_width, y - half_height, x + half_width, y + half_height
     return LabelledShape(name, corners, ignored, rotated=min(cos, sin) > _NEARLY_UPRIGHT)
+
+
+def around_ellipse(centre: tuple[float, float], radii: tuple[float, float], radians: float) -> Corners:
+    """The upright box that just holds an ellipse that is turned about its centre."""
+    x_radius, y_radius = radii
+    cos, sin = math.cos(radians), math.sin(radians)
+    width = 2 * math.hypot(x_radius * cos, y_radius * sin)
+    height = 2 * math.hypot(x_radius * sin, y_radius * cos)
+    return from_centre(*centre, width, height)

@@ -6,6 +6,7 @@ import subprocess
 import sysconfig
 import tempfile
 from collections.abc import Callable
+from itertools import islice
 from pathlib import Path
 
 from kpukit.api.models import load
@@ -60,12 +61,13 @@ def label(
     pictures = pictures_under(folder) if folder.is_dir() else []
     if not pictures:
         raise KpukitError(f"{folder} is not a folder of pictures. To take some, run `kpukit collect`.")
-    detector = None if model is None else load(model)
+    detector = None if model is None else load(model, reporter=reporter)
     if detector and detector.card.task != "detector":
         raise KpukitError(f"{model} is a classifier, which draws no boxes. Give a detector.")
     surveys = surveys_around(folder, len(pictures))
     if detector and not not_classes:
         _check_not_classes(folder, surveys)
+    _check_nothing_is_lost(pictures, surveys, reporter, pre_labelling=detector is not None, editing=open_editor)
 
     rare = [path for path in pictures if path.suffix.lower() in RARE_SUFFIXES]
     if rare:
@@ -87,7 +89,32 @@ def label(
     return written
 
 
+def _check_nothing_is_lost(
+    pictures: list[Path], surveys: list[Survey], reporter: Reporter, *, pre_labelling: bool, editing: bool
+) -> None:
+    """Guard the labels that LabelMe would save over, and those that a model's guesses would seem to stand for."""
+    for path, file in islice(surveys[0].unread.items(), 1):
+        if pre_labelling and file.has_boxes:
+            raise KpukitError(f"{path} cannot be used: {file.cause}. The model would draw on pictures that it labels.")
+        reporter.warn(f"{path.name} is not shown or used: {file.cause}.")
+    if not editing:
+        return
+    others = {*surveys[0].unread, *surveys[0].exported}
+    for picture in pictures:
+        if (path := picture.with_suffix(".json")) in others:
+            raise KpukitError(
+                f"{path} is another tool's label file, and LabelMe would save over it. "
+                "Run `kpukit convert` on the folder, and label the copy."
+            )
+
+
 def _check_not_classes(folder: Path, surveys: list[Survey]) -> None:
+    for found in surveys:
+        if found.has_tags and any(picture.is_relative_to(folder) for picture in found.annotations):
+            raise KpukitError(
+                f"{found.tree.root} gives each picture a class, and with boxes in it, it would no longer train a "
+                "classifier. Label a copy of the pictures."
+            )
     if top := classifier_around(folder, surveys):
         raise KpukitError(
             f"{top} has a folder for each class, and with boxes in it, it would no longer train a classifier. "

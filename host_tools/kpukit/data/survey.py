@@ -30,7 +30,7 @@ class Survey:
         formats: The formats that label at least one picture.
         names: The classes, as those formats declare them.
         exported: The label files that were read, other than VOC, COCO, LabelMe and YOLO.
-        unread: The label files of kinds that cannot be read. Each is among the problems too.
+        unread: The label files of kinds that cannot be read.
     """
 
     tree: Tree
@@ -89,8 +89,7 @@ def _other_formats(earlier: list[Labelling], found: Survey) -> list[Labelling]:
     others = exports.read(found.tree, earlier)
     found.exported.update(each.source for labelling in others.labellings for each in labelling.annotations)
     found.unread.update(others.unread)
-    for path, file in others.unread.items():
-        found.problems.append(Problem("unread-labels", path, f"not used: {file.cause}"))
+    found.problems.extend(others.problems)
     labellings = [*earlier, *others.labellings]
     if not others.unread and not any(labelling.annotations for labelling in labellings):
         others.labellings.append(edge_impulse.read_picture_names(found.tree))

@@ -4,7 +4,7 @@ import json
 import math
 import re
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 from kpukit.core.errors import KpukitError
+from kpukit.core.text import UnclearText, decode_text
 from kpukit.data.dataset import Problem
 from kpukit.data.tree import Tree
 
@@ -19,6 +20,7 @@ MAX_LABEL_BYTES = 500 * 10**6
 MAX_NAME = 255
 ONLY_LINES = "it has only points or lines; draw rectangles"
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
+LFS_POINTER = b"version https://git-lfs"
 _NEARLY_UPRIGHT = 1e-3  # radians
 
 Corners = tuple[float, float, float, float]  # x1, y1, x2, y2
@@ -61,6 +63,7 @@ class Annotation:
         predicted: Whether its boxes are a model's, and no person has reviewed them.
         picture_name: The name that it gives the picture, where the file's own name was not enough.
         tags: The classes that it gives the whole picture.
+        unfinished: Why its lack of shapes need not mean that the picture shows no objects, if there is a reason.
     """
 
     source: Path
@@ -73,6 +76,7 @@ class Annotation:
     predicted: bool = False
     picture_name: str = ""
     tags: list[str] = field(default_factory=list)
+    unfinished: str | None = None
 
     def rejected(self, cause: str) -> Problem:
         """The problem that tells why its picture was left out."""
@@ -137,6 +141,15 @@ class Labelling:
         return {shape.name for annotation in self.annotations for shape in annotation.shapes}
 
 
+def mark_unfinished(annotations: list[Annotation], path: Path) -> None:
+    """Tools list every picture, whether or not anyone has got to it. If most have no box, the work was left undone."""
+    bare = [annotation for annotation in annotations if not annotation.shapes and not annotation.fault]
+    if 2 * len(bare) > len(annotations):
+        boxed = len(annotations) - len(bare)
+        for annotation in bare:
+            annotation.unfinished = f"{path.name} has boxes for only {boxed:,} of its {len(annotations):,} pictures"
+
+
 def read_bytes(path: Path) -> bytes:
     """Read a label file.
 
@@ -151,29 +164,62 @@ def read_bytes(path: Path) -> bytes:
         raise BadLabels(f"{path.name} cannot be opened ({error.strerror})") from error
 
 
-def read_lines(path: Path) -> list[str]:
-    """Read a text file's lines, without their outer spaces.
+def peek(path: Path) -> bytes:
+    """A file's bytes, in which ASCII words can be looked for whatever its encoding is.
 
     Raises:
-        BadLabels: If it cannot be read as UTF-8.
+        BadLabels: As `read_bytes` does.
     """
+    return read_bytes(path).replace(b"\0", b"")
+
+
+def read_label_text(path: Path, used: Callable[[str], object] = str, encoding: str | None = None) -> str:
+    """Read a label file's text.
+
+    Args:
+        path: The file.
+        used: Picks out what matters in its text. Doubt about the encoding is no fault if it is only about the rest,
+            such as a comment or the name of a folder on its maker's computer.
+        encoding: The one that the file says it has.
+
+    Returns:
+        The text.
+
+    Raises:
+        BadLabels: If it cannot be opened, is not text, or its encoding is in doubt.
+    """
+    content = read_bytes(path)
+    if content.startswith(LFS_POINTER):
+        raise BadLabels("it is a Git LFS pointer, not the file itself; run `git lfs pull`")
     try:
-        text = read_bytes(path).decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise BadLabels("it is not UTF-8 text; save it again as UTF-8") from error
+        return decode_text(content, "it", encoding)
+    except UnclearText as error:
+        texts = list(error.readings.values())
+        if texts and all(used(text) == used(texts[0]) for text in texts):
+            return texts[0]
+        raise BadLabels(str(error).removesuffix(".")) from error
+
+
+def read_lines(path: Path, used: Callable[[str], object] = str) -> list[str]:
+    """Read a text file's lines, without their outer spaces. `used` is as for `read_label_text`.
+
+    Raises:
+        BadLabels: If it cannot be read as text.
+    """
+    text = read_label_text(path, used).replace("\r\r\n", "\n")  # as a program writes \r\n in Windows' text mode
     return [line.strip() for line in text.splitlines()]
 
 
-def read_json(path: Path) -> Any:
-    """Read a JSON file.
+def read_json(path: Path, used: Callable[[str], object] = str) -> Any:
+    """Read a JSON file. `used` is as for `read_label_text`.
 
     Raises:
         BadLabels: If it cannot be read as JSON.
     """
     try:
-        return json.loads(read_bytes(path))
+        return json.loads(read_label_text(path, used))
     except (ValueError, RecursionError) as error:
-        raise BadLabels(f"it is not valid UTF-8 JSON ({error})") from error
+        raise BadLabels(f"it is not valid JSON ({error})") from error
 
 
 def read_names(path: Path) -> list[str]:

@@ -13,6 +13,7 @@ LISTS = [
     ("gbk", "猫\r\n狗\r\n"),
     ("gbk", "可回收垃圾\r\n有害垃圾\r\n"),
     ("cp950", "蘋果\r\n香蕉\r\n"),
+    ("cp949", "개_a\r\n"),
     ("cp932", "猫\r\n犬\r\n"),
 ]
 
@@ -39,10 +40,8 @@ def test_a_byte_order_mark_settles_it_however_odd_the_text(text):
     assert decode_text(text.encode("utf-16"), "a.txt") == text
 
 
-@pytest.mark.parametrize(
-    ("encoding", "text"), [("cp1251", "яблоко\nбанан\n"), ("cp950", "剪刀\n石頭\n布\n")]
-)
-def test_a_code_page_with_no_rival_is_read(encoding, text):
+def test_a_code_page_with_no_rival_is_read():
+    encoding, text = "cp1251", "яблоко\nсобака\nчеловек\nзнак\n"
     assert decode_text(text.encode(encoding), "a.txt") == text
 
 

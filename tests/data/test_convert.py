@@ -4,9 +4,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import yaml
 from faster_coco_eval import COCO
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
+from PIL import Image
 
 import kpukit
 from kpukit import KpukitError, convert
@@ -18,7 +20,9 @@ from support.datasets import BOX, SIZE, boxes_of, stems, voc, voc_object, write_
 FORMS = {"voc": BOX, "coco": (20, 10, 100, 50), "yolo": (0.35, 0.35, 0.5, 0.5), "normalised": (0.1, 0.1, 0.6, 0.6)}
 PETS = {"a.jpg": None, "a.xml": voc(voc_object())}
 
-names = st.sampled_from(["no", "010", "a: b", "<b>&", "猫", "# x", "null", "it's", "two words", "=1+1"])
+names = st.sampled_from(
+    ["no", "010", "a: b", "<b>&", "猫", "# x", "null", "it's", "two words", "=1+1", "_background_", "a,"]
+)
 corners = st.tuples(st.floats(0, 99), st.floats(0, 49), st.floats(100, 200), st.floats(50, 100))
 pictures = st.tuples(
     st.sampled_from(["train", "val", "test"]),
@@ -49,7 +53,9 @@ def test_a_conversion_that_cannot_be_made(box, target, message):
 def test_round_trips_keep_every_box_class_and_split(to, labels, drawn):
     with tempfile.TemporaryDirectory() as scratch:
         root, splits = Path(scratch, "in"), {}
-        for index, (split, stem, objects) in enumerate([("train", "first", [(BOX, 0, False)]), *drawn]):
+        for index, (split, stem, objects) in enumerate(
+            [("train", "first", [(BOX, 0, False)]), ("val", "v", []), *drawn]
+        ):
             path = write_files(root / str(index), {f"{stem}.jpg": None}) / f"{stem}.jpg"
             boxes, classes, ignored = (np.array([each[i] for each in objects], t) for i, t in enumerate("fq?"))
             splits.setdefault(split, []).append(Sample(path, SIZE, boxes.reshape(-1, 4), classes, ignored))
@@ -64,6 +70,27 @@ def test_round_trips_keep_every_box_class_and_split(to, labels, drawn):
             assert after.boxes == pytest.approx(before.boxes, abs=0.002)
             assert after.classes.tolist() == before.classes.tolist()
             assert to == "yolo" or after.ignored.tolist() == before.ignored.tolist()
+
+
+@pytest.mark.parametrize(("count", "val"), [(12, "images/val"), (1, "images/train")])
+def test_yolo_always_has_the_keys_and_pictures_that_ultralytics_needs(tmp_path, run_cli, count, val):
+    """Its check_det_dataset needs train and val, and verify_image_label drops a cut JPEG or a GIF named .jpg."""
+    files = {f"{name}.jpg": None for name in "abcdefghijkl"[:count]}
+    root = write_files(tmp_path / "in", files | {name.replace("jpg", "xml"): voc(voc_object()) for name in files})
+    (root / "a.jpg").write_bytes((root / "a.jpg").read_bytes()[:-20])
+    if count > 1:
+        Image.new("RGB", SIZE, "red").save(root / "b.jpg", "GIF")
+    result = run_cli("convert", root, tmp_path / "out", "--to", "yolo")
+    assert "Ultralytics needs" in result.output
+
+    settings = yaml.safe_load((tmp_path / "out/data.yaml").read_text())
+    assert settings == {"train": "images/train", "val": val, "nc": 1, "names": {0: "cat"}}
+    assert list((tmp_path / "out" / val).iterdir())
+    pictures = list((tmp_path / "out").glob("images/*/*"))
+    assert len(pictures) == count
+    for picture in pictures:
+        assert (picture.read_bytes()[:2], picture.read_bytes()[-2:]) == (b"\xff\xd8", b"\xff\xd9")
+        assert (tmp_path / "out/labels" / picture.parent.name / f"{picture.stem}.txt").is_file()
 
 
 def test_cocos_own_reader_takes_what_is_written(tmp_path, run_cli):

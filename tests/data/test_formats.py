@@ -124,8 +124,8 @@ def test_boxes_and_their_problems(tmp_path, files, boxes, noted):
 @pytest.mark.parametrize(
     ("name", "content", "cause"),
     [
-        ("b.xml", XML[:60], "not valid UTF-8 XML"),
-        ("b.xml", voc(voc_object("汽车")).encode("gbk"), "not valid UTF-8 XML"),
+        ("b.xml", XML[:60], "not valid XML"),
+        ("b.xml", voc(voc_object("汽车")).encode("gbk"), "汽车"),
         ("b.xml", voc(voc_object(box=("1,5", 2, 9, 9))), "<xmin> is '1,5'"),
         ("b.xml", voc(voc_object(box=("nan", 2, 9, 9))), "not a number"),
         ("b.xml", voc(voc_object(box=(0.1, 0.1, 0.6, 0.6))), "fractions"),

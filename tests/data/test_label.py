@@ -52,7 +52,7 @@ def test_labelme_gets_the_folder_and_the_known_classes(tmp_path, run_cli, progra
     install_editor(
         programs, f"import json; json.dump([sys.argv[1], open(sys.argv[3]).read()], open({str(record)!r}, 'w'))"
     )
-    data = write_files(tmp_path / "data", {"a.jpg": None, "a.txt": YOLO_ROW, "classes.txt": "cat, tabby"})
+    data = write_files(tmp_path / "data", {"a.jpg": None, "a.txt": YOLO_ROW, "classes.txt": '"cat, tabby"'})
     result = run_cli("label", data)
     assert json.loads(record.read_text()) == [str(data), "cat, tabby"]
     assert "LabelMe does not show" in result.stderr

@@ -1,3 +1,5 @@
+import struct
+
 import numpy as np
 import pytest
 from PIL import Image, ImageOps
@@ -82,6 +84,46 @@ def test_pictures_cut_short_are_left_out_but_trailing_bytes_do_no_harm(tmp_path,
     files = {f"b.{suffix}": whole[: len(whole) // 2], f"c.{suffix}": b"", f"d.{suffix}": whole + b"maker's notes"}
     dataset = load_dataset(write_files(tmp_path, files | {f"{name}.xml": voc(voc_object()) for name in "abcd"}))
     assert (stems(dataset), kinds(dataset)) == ({"train": ["a", "d"]}, ["unreadable"] * 2)
+
+
+@pytest.mark.parametrize("progressive", [False, True])
+@pytest.mark.parametrize("lost", [1, 2, 20])
+def test_a_jpeg_short_of_its_end_is_read(tmp_path, lost, progressive):
+    path = tmp_path / "a.jpg"
+    pattern(1).save(path, progressive=progressive)
+    whole = read_picture(path)
+    path.write_bytes(path.read_bytes()[:-lost])
+    assert read_header(path).size == SIZE
+    assert np.abs(read_picture(path).astype(int) - whole)[:80].max() <= 2
+
+
+def with_text_for_a_fraction():
+    """EXIF that turns the picture, and gives its resolution as text, as GIMP does to an iPhone's notes."""
+    orientation = struct.pack("<HHLHH", 0x0112, 3, 1, 6, 0)
+    resolution = struct.pack("<HHL4s", 0x011A, 2, 4, b"1/2")
+    return b"Exif\0\0II*\0" + struct.pack("<LH", 8, 2) + orientation + resolution + bytes(4)
+
+
+@pytest.mark.parametrize(("notes", "orientation"), [(with_text_for_a_fraction(), 6), (b"Exif\0\0II*\0\xff", 1)])
+@pytest.mark.parametrize("suffix", ["jpg", "png"])
+def test_odd_exif_notes_do_no_harm(tmp_path, suffix, notes, orientation):
+    path = tmp_path / f"a.{suffix}"
+    stored(pattern(1), orientation).save(path, exif=notes)
+    with pictures.whole_picture(path) as whole:
+        readings = [read_picture(path), np.array(whole), np.array(pictures.read_cutout(path))[..., :3]]
+    for pixels in readings:
+        assert np.abs(pixels - np.asarray(pattern(1), int)).mean() < 6
+
+
+def test_damaged_pictures_do_not_stop_predict_and_are_named(tmp_path, run_cli):
+    whole = (write_files(tmp_path, {"d.jpg": None}) / "d.jpg").read_bytes()
+    pointer = "version https://git-lfs.github.com/spec/v1"
+    write_files(tmp_path, {"a.jpg": whole[: len(whole) // 2], "b.jpg": pointer, "c.jpg": whole[:-20]})
+    result = run_cli("predict", "demo", tmp_path, "--json")
+    assert result.exit_code == 1
+    assert ["c.jpg" in line or "d.jpg" in line for line in result.stdout.splitlines()] == [True, True]
+    assert "a.jpg cannot be read as a picture (image file is truncated" in result.stderr
+    assert "b.jpg cannot be read as a picture (a Git LFS pointer" in result.stderr
 
 
 def test_a_picture_past_the_limit_is_refused(tmp_path, monkeypatch):

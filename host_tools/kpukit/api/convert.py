@@ -15,11 +15,10 @@ from kpukit.data.load import load_dataset
 from kpukit.data.names import UniqueNames
 from kpukit.data.problems import report_problems
 from kpukit.data.splits import with_validation
-from kpukit.media.pictures import read_header, read_picture, write_picture
+from kpukit.media.pictures import is_plain, read_picture, write_picture
 
 _WRITERS = {"voc": voc, "yolo": yolo, "coco": coco}
 _COMMON_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp")
-_UPRIGHT = 1  # the EXIF orientation
 
 
 def convert(
@@ -38,7 +37,8 @@ def convert(
         data: A folder, a zip, a data.yaml, or a data set that is loaded already.
         out: A new or empty folder. It appears whole or not at all.
         to: The format to write.
-        make_val: If there is no "val" split, make the one that training would.
+        make_val: If there is no "val" split, make the one that training would. YOLO always gets one, since
+            Ultralytics cannot train without.
         with_unreviewed: Also copy pictures whose boxes are a model's guesses. In the copy they pass for a person's.
         unlabelled_as_background: Take a picture that has no label file to show no objects. For a loaded data set,
             give this to `load_dataset` instead.
@@ -71,6 +71,8 @@ def convert(
     check_outside(out, dataset.root)  # which for a data.yaml is the folder that it is in
     if not with_unreviewed:
         dataset = _reviewed_only(dataset, reporter)
+    if to == "yolo":
+        dataset = _with_train_and_val(dataset, reporter)
     ignored = sum(int(sample.ignored.sum()) for sample in dataset.samples)
     if ignored and to == "yolo":
         reporter.warn(f"YOLO cannot mark boxes as difficult or crowds, so {ignored:,} of them become ordinary boxes.")
@@ -94,6 +96,24 @@ def _reviewed_only(dataset: Dataset, reporter: Reporter) -> Dataset:
         pictures = counted(len(unreviewed), "picture")
         reporter.warn(f"Left out {pictures} whose boxes are a model's unreviewed guesses. {advice}")
     return dataset.subset(reviewed)
+
+
+def _with_train_and_val(dataset: Dataset, reporter: Reporter) -> Dataset:
+    """The splits that Ultralytics needs. Where they cannot be made, data.yaml gives one folder for both."""
+    if {"train", "val"} <= dataset.splits.keys():
+        return dataset
+    try:
+        dataset = with_validation(dataset, reporter=reporter)
+    except KpukitError:
+        lacking = " and ".join(f"`{split}:`" for split in ("train", "val") if split not in dataset.splits)
+        reporter.warn(
+            f"Ultralytics needs {lacking} in data.yaml, and there are no pictures to spare. The "
+            f"{next(iter(dataset.splits))} pictures are given there too, so its scores will mean nothing."
+        )
+    else:
+        pictures = counted(len(dataset.splits["val"]), "picture")
+        reporter.say(f"Ultralytics needs a val split, so it has {pictures} from train.")
+    return dataset
 
 
 def _copy_pictures(dataset: Dataset, root: Path, to: str, reporter: Reporter) -> Dataset:
@@ -120,7 +140,7 @@ def _copy_picture(picture: Path, folder: Path, stem: str) -> Path:
     """Copy a picture. One that other tools might not read, or not turn upright, is saved afresh."""
     folder.mkdir(parents=True, exist_ok=True)
     suffix = picture.suffix.lower()
-    if suffix in _COMMON_SUFFIXES and read_header(picture).orientation == _UPRIGHT:
+    if suffix in _COMMON_SUFFIXES and is_plain(picture):
         copy = folder / f"{stem}{suffix}"
         shutil.copyfile(picture, copy)
     else:

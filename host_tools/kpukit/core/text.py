@@ -15,7 +15,9 @@ _ANSI += ("cp1253", "cp1255", "cp1256", "cp1257", "cp874")
 DOS_CODE_PAGES = ("gbk", "cp850", "cp866", "cp950", "cp932", "cp949", "cp852", "cp857", "cp737", "cp874")  # as in zips
 _WIDE = ["utf_16", "utf_32", "utf_16_le", "utf_16_be"]
 _WIDE_MARKS = (b"\xff\xfe", b"\xfe\xff")
-_MOST_SHOWN = 6
+_LIKELY = 0.2  # the most "chaos" in a likely reading, as charset-normalizer measures it
+_ANY_CHAOS = 100.0
+_ENOUGH_TO_JUDGE = 12  # bytes outside ASCII; with fewer, that measure sometimes rules out the true reading
 
 
 class UnclearText(KpukitError):
@@ -52,7 +54,8 @@ def decode_text(data: bytes, name: str, encoding: str | None = None, code_pages:
         if encoding := encoding or os.environ.get(ENCODING_VARIABLE):
             return _decode_as(data, name, encoding)
 
-    readings = _readings(data, _WIDE if is_wide else code_pages)
+    is_short = not is_wide and len(data.translate(None, bytes(range(128)))) < _ENOUGH_TO_JUDGE
+    readings = _readings(data, _WIDE if is_wide else code_pages, _ANY_CHAOS if is_short else _LIKELY)
     if not readings:
         raise UnclearText(f"{name} is not text in any usual encoding. Save it as plain text, in UTF-8.")
     if len(readings) > 1:
@@ -90,16 +93,18 @@ def _decode_as(data: bytes, name: str, encoding: str) -> str:
         ) from None
 
 
-def _readings(data: bytes, encodings: Sequence[str]) -> dict[str, str]:
-    """Each different text that these bytes are likely to be, by the first of the encodings that gives it."""
+def _readings(data: bytes, encodings: Sequence[str], most_chaos: float) -> dict[str, str]:
+    """Each different text that these bytes may be, likely ones first, by the first encoding that gives it."""
     from charset_normalizer import from_bytes  # slow to import, and seldom needed
 
-    matches = from_bytes(data, cp_isolation=list(encodings), preemptive_behaviour=False)
-    texts = {encoding: str(match) for match in matches for encoding in match.could_be_from_charset}
+    matches = from_bytes(data, threshold=most_chaos, cp_isolation=list(encodings), preemptive_behaviour=False)
+    match_of = {encoding: match for match in matches for encoding in match.could_be_from_charset}
+    possible = [encoding for encoding in encodings if encoding in match_of]
     readings: dict[str, str] = {}
-    for encoding in encodings:
-        if encoding in texts and texts[encoding] not in readings.values():
-            readings[encoding] = texts[encoding]
+    for encoding in sorted(possible, key=lambda encoding: match_of[encoding].chaos > _LIKELY):
+        text = str(match_of[encoding])
+        if text not in readings.values():
+            readings[encoding] = text
     return readings
 
 
@@ -109,7 +114,7 @@ def _differences(readings: dict[str, str]) -> str:
     line_number = shared.count("\n") + 1
     start = max(shared.rfind("\n") + 1, len(shared) - 10)
     excerpts = []
-    for encoding, text in list(readings.items())[:_MOST_SHOWN]:
+    for encoding, text in readings.items():
         excerpt, _, _ = text[start : start + 24].partition("\n")
         excerpts.append(f"{excerpt.strip()!r} ({encoding})")
     return f"{' or '.join(excerpts)} in line {line_number}"

@@ -4,13 +4,16 @@ import hashlib
 import shutil
 import zipfile
 import zlib
-from pathlib import Path, PureWindowsPath
+from collections.abc import Collection
+from pathlib import Path, PurePosixPath, PureWindowsPath
 from zipfile import ZipFile, ZipInfo
 
 from filelock import FileLock
 
 from kpukit.core.errors import KpukitError
 from kpukit.core.files import cache_dir
+from kpukit.data import zip_names
+from kpukit.data.names import folded
 from kpukit.media.folders import MAX_DEPTH, MAX_FILES, is_clutter
 
 MAX_BYTES = 20 * 10**9
@@ -32,18 +35,18 @@ def unpacked(path: Path) -> Path:
         KpukitError: If the zip is damaged, too large or unsafe, or needs a password.
     """
     try:
-        with ZipFile(path, metadata_encoding="utf-8") as archive:
+        with ZipFile(path) as archive:
             _check_size(path, archive.infolist())
+            zip_names.decode(path, archive.infolist())
             members = _wanted_members(path, archive.infolist())
             folder = _folder_for(members)
             folder.parent.mkdir(parents=True, exist_ok=True)
             with FileLock(folder.with_suffix(".lock")):
                 if not folder.is_dir():
+                    _check_case(path, members, folder.parent)
                     _extract(archive, members, folder)
             return folder
-    except UnicodeDecodeError as error:
-        raise KpukitError(f"The names in {path} are not UTF-8. Unpack it yourself and give the folder.") from error
-    except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError) as error:
+    except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, UnicodeDecodeError) as error:
         raise KpukitError(f"{path} cannot be unpacked ({error}). Download it again, or unpack it yourself.") from error
 
 
@@ -58,7 +61,7 @@ def _check_size(path: Path, members: list[ZipInfo]) -> None:
         )
 
 
-def _wanted_members(path: Path, members: list[ZipInfo]) -> dict[Path, ZipInfo]:
+def _wanted_members(path: Path, members: list[ZipInfo]) -> dict[PurePosixPath, ZipInfo]:
     """Where each file that is worth unpacking goes, once every name in the zip is known to be safe."""
     wanted = {}
     for member in members:
@@ -71,7 +74,7 @@ def _wanted_members(path: Path, members: list[ZipInfo]) -> dict[Path, ZipInfo]:
             raise KpukitError(f"{path} needs a password. Unpack it yourself and give the folder.")
         is_folder = not name.parts or member.filename.endswith(("/", "\\"))
         if not is_folder and not any(map(is_clutter, name.parts)):
-            wanted[Path(*name.parts)] = member
+            wanted[PurePosixPath(*name.parts)] = member
     return wanted
 
 
@@ -81,13 +84,32 @@ def _escapes(name: PureWindowsPath) -> bool:
     return any(PureWindowsPath(part).drive for part in name.parts)
 
 
-def _folder_for(members: dict[Path, ZipInfo]) -> Path:
+def _check_case(path: Path, files: Collection[PurePosixPath], cache: Path) -> None:
+    """Refuse names of which one would replace the other, as on the disks of Windows and macOS."""
+    if not _ignores_case(cache):
+        return
+    first_spelt: dict[str, PurePosixPath] = {}
+    folders = {folder for name in files for folder in name.parents}
+    for name in [*sorted(folders), *files]:
+        first = first_spelt.setdefault(folded(str(name)), name)
+        if first != name:
+            raise KpukitError(
+                f"{path} holds both {first} and {name}, which differ only by case, and this "
+                "disk cannot keep them apart. Rename one inside the zip."
+            )
+
+
+def _ignores_case(folder: Path) -> bool:
+    return folder.with_name(folder.name.swapcase()).exists()
+
+
+def _folder_for(members: dict[PurePosixPath, ZipInfo]) -> Path:
     listing = [(member.filename, member.CRC, member.file_size) for member in members.values()]
     digest = hashlib.sha256(repr(listing).encode()).hexdigest()
     return cache_dir() / "datasets" / digest[:16]
 
 
-def _extract(archive: ZipFile, members: dict[Path, ZipInfo], folder: Path) -> None:
+def _extract(archive: ZipFile, members: dict[PurePosixPath, ZipInfo], folder: Path) -> None:
     scratch = folder.with_suffix(".part")
     try:
         scratch.mkdir(exist_ok=True)

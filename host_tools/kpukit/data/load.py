@@ -1,8 +1,10 @@
 """From a folder, zip or data.yaml in any format to a Dataset."""
 
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -12,17 +14,17 @@ from kpukit.data import fitting
 from kpukit.data.dataset import SPLITS, Dataset, Problem, Sample
 from kpukit.data.formats import folders, split_lists
 from kpukit.data.formats.base import Annotation, BadLabels
-from kpukit.data.names import first_split_named
+from kpukit.data.names import Folder, first_split_named, with_splits_spelt_out
 from kpukit.data.problems import summarise
 from kpukit.data.survey import Survey, survey
 from kpukit.data.tree import Tree
 from kpukit.media.folders import natural_order
 from kpukit.media.pictures import Header, read_header
 
-_UNLABELLED = (
-    "left out: it has no label file; run `kpukit label`, or use `unlabelled_as_background=True` if all such show no "
-    "objects"
-)
+_LABEL_THEM = "run `kpukit label`, or use `unlabelled_as_background=True` if all such show no objects"
+_MANY_BACKGROUNDS = 0.25  # of the pictures
+_FEWEST_TO_TELL_OF = 5
+_MOST_NOTES = 0.05  # for each picture of a classifier
 _WORD_BREAK = re.compile(r"[\s_]|(?<=\w)-")
 
 
@@ -56,18 +58,34 @@ def load_dataset(path: str | Path, *, unlabelled_as_background: bool = False) ->
         message = f"{path} holds no pictures. Give the folder that has both pictures and labels."
         raise KpukitError(_with_problems(message, found))
 
-    has_boxes = any(annotation.shapes or annotation.fault for annotation in found.annotations.values())
-    dataset = _detection_set(found, unlabelled_as_background) if has_boxes else _classification_set(found)
+    if found.has_tags:
+        dataset = _classification_set(found, _places_by_tag(found), "+".join(found.formats))
+    elif _has_boxes(found):
+        dataset = _detection_set(found, unlabelled_as_background)
+    else:
+        _check_no_unread_boxes(found)
+        dataset = _classification_set(found, folders.read(found.tree), "folders")
     if not dataset.labels or not dataset.splits:
         message = (
-            f"{path} has no usable labels. Give a folder that holds pictures with their Pascal VOC, YOLO, COCO or "
-            "LabelMe files, or a folder for each of two or more classes. To draw boxes, run `kpukit label` on it. "
+            f"{path} has no usable labels. Give a folder that holds pictures with their label files, such as "
+            "Pascal VOC, YOLO, COCO or LabelMe, or a folder for each of two or more classes. "
+            "To draw boxes, run `kpukit label` on it. "
             "If it has one picture of each card, run `kpukit synth` on it."
         )
         if found.annotations or found.problems:
             raise KpukitError(_with_problems(message, found))
         raise NoLabels(message)
-    return replace(dataset, problems=(*found.problems, *_similar_labels(dataset.labels)))
+    return replace(dataset, problems=(*found.problems, *_similar_labels(dataset.labels), *_garbled(dataset.labels)))
+
+
+def _has_boxes(found: Survey) -> bool:
+    """Whether it is a detector's data, even if faulty. A few notes named like pictures in class folders are not."""
+    if any(annotation.shapes for annotation in found.annotations.values()):
+        return True
+    faulty = [annotation for annotation in found.annotations.values() if annotation.fault]
+    are_notes = all(annotation.source.suffix.lower() == ".txt" for annotation in faulty)
+    are_few = len(faulty) <= max(1, _MOST_NOTES * len(found.tree.pictures))
+    return bool(faulty) and not (are_notes and are_few and folders.read(found.tree))
 
 
 def _detection_set(found: Survey, unlabelled_as_background: bool) -> Dataset:
@@ -88,6 +106,8 @@ def _detection_set(found: Survey, unlabelled_as_background: bool) -> Dataset:
             members.append((split, sample))
     if not any(len(sample.boxes) for _, sample in members):
         labels = ()
+    if not unlabelled_as_background:
+        found.problems.extend(_many_backgrounds([sample for _, sample in members]))
     return Dataset("detector", "+".join(found.formats), found.tree.root, labels, _by_split(members))
 
 
@@ -97,41 +117,90 @@ def _usable_pictures(found: Survey, unlabelled_as_background: bool) -> Iterator[
     sources = found.split_sources or split_lists.find(tree)
     listed = split_lists.read(tree, sources, problems)
     lists_training = "train" in listed.values()
+    spelt_out = _folders_spelt_out(found)
+    told = set()  # a file that could be for any of several pictures is told of once
     for picture in tree.pictures:
-        annotation = found.annotations.get(picture) or Annotation(picture, [picture])
-        if picture not in found.annotations and not unlabelled_as_background:
-            problems.append(Problem("unlabelled", picture, _UNLABELLED))
+        annotation = found.annotations.get(picture) or Annotation(picture, [picture], unfinished="it has no label file")
+        if annotation.unfinished and not annotation.fault and not unlabelled_as_background:
+            problems.append(Problem("unlabelled", picture, f"left out: {annotation.unfinished}; {_LABEL_THEM}"))
         elif annotation.fault:
-            problems.append(annotation.rejected(annotation.fault))
+            if (problem := annotation.rejected(annotation.fault)) not in told:
+                told.add(problem)
+                problems.append(problem)
         elif lists_training and picture not in listed:
             problems.append(Problem("unlisted", picture, "left out: no split lists it; add it to one"))
         elif header := _header(picture, problems):
-            split = listed.get(picture) or annotation.split or _split_by_folder(tree, picture, annotation.source)
+            split = listed.get(picture) or annotation.split or _split_by_folder(tree, spelt_out, picture, annotation)
             yield _LabelledPicture(split, annotation, header)
 
 
-def _split_by_folder(tree: Tree, picture: Path, label_file: Path) -> str:
+def _folders_spelt_out(found: Survey) -> dict[Folder, Folder]:
+    files = [*found.tree.pictures, *(annotation.source for annotation in found.annotations.values())]
+    return with_splits_spelt_out({found.tree.folders_of(path) for path in files})
+
+
+def _split_by_folder(tree: Tree, spelt_out: dict[Folder, Folder], picture: Path, annotation: Annotation) -> str:
     """The split of the picture's innermost folder that is named after one, else of its label file's, else train."""
-    names = tree.folders_of(label_file) + tree.folders_of(picture)
+    names = spelt_out[tree.folders_of(annotation.source)] + spelt_out[tree.folders_of(picture)]
     return first_split_named(reversed(names)) or "train"
 
 
-def _classification_set(found: Survey) -> Dataset:
+def _check_no_unread_boxes(found: Survey) -> None:
+    """Folders such as raw/ and drawn/ must not become classes because the boxes could not be read."""
+    for path, file in found.unread.items():
+        if file.has_boxes:
+            raise KpukitError(
+                f"{path} cannot be used: {file.cause}. To train a classifier on the folders, move such files away."
+            )
+
+
+def _places_by_tag(found: Survey) -> dict[Path, folders.SplitAndClass]:
+    """The split and class of each picture that a label file gives one class. The others add a problem."""
+    places = {}
+    spelt_out = _folders_spelt_out(found)
+    for picture in found.tree.pictures:
+        annotation = found.annotations.get(picture) or Annotation(picture, [picture])
+        tags = list(dict.fromkeys(annotation.tags))
+        if annotation.fault or len(tags) > 1:
+            several = f"it has the classes {' and '.join(tags)}, but a classifier needs one"
+            found.problems.append(annotation.rejected(annotation.fault or several))
+        elif not tags:
+            found.problems.append(Problem("unlabelled", picture, "left out: no label file gives it a class"))
+        else:
+            split = annotation.split or _split_by_folder(found.tree, spelt_out, picture, annotation)
+            places[picture] = folders.SplitAndClass(split, tags[0])
+    return places
+
+
+def _many_backgrounds(samples: list[Sample]) -> Iterator[Problem]:
+    bare = [sample for sample in samples if not len(sample.boxes)]
+    if len(samples) > len(bare) >= max(_FEWEST_TO_TELL_OF, _MANY_BACKGROUNDS * len(samples)):
+        message = (
+            f"this and {len(bare) - 1:,} more of {len(samples):,} pictures are labelled as showing no objects, and are "
+            "taught as background; if they do show some, label them"
+        )
+        yield Problem("backgrounds", bare[0].path, message)
+
+
+def _classification_set(found: Survey, places: dict[Path, folders.SplitAndClass], format_name: str) -> Dataset:
     tree = found.tree
-    places = folders.read(tree)
     if not places:
-        return Dataset("classifier", "folders", tree.root, (), {})
+        return Dataset("classifier", format_name, tree.root, (), {})
     labels = sorted({place.label for place in places.values()}, key=natural_order)
     class_numbers = {name: number for number, name in enumerate(labels)}
+    for annotation in found.annotations.values():
+        if annotation.fault and format_name == "folders":
+            found.problems.append(Problem("not-a-box", annotation.source, f"not used as labels: {annotation.fault}"))
 
     members = []
     for picture in tree.pictures:
         if picture not in places:
-            found.problems.append(Problem("unlabelled", picture, "left out: it is in no class's folder"))
+            if format_name == "folders":
+                found.problems.append(Problem("unlabelled", picture, "left out: it is in no class's folder"))
         elif header := _header(picture, found.problems):
             split, label = places[picture]
             members.append((split, Sample(picture, header.size, label=class_numbers[label])))
-    return Dataset("classifier", "folders", tree.root, tuple(labels), _by_split(members))
+    return Dataset("classifier", format_name, tree.root, tuple(labels), _by_split(members))
 
 
 def _header(picture: Path, problems: list[Problem]) -> Header | None:
@@ -160,6 +229,18 @@ def _similar_labels(labels: Iterable[str]) -> Iterator[Problem]:
             advice = "if they are one, spell them alike"
             message = f"{names} differ only by case or spacing, and are separate classes; {advice}"
             yield Problem("similar-labels", None, message)
+
+
+def _garbled(labels: Iterable[str]) -> Iterator[Problem]:
+    """Some Chinese words in GBK are valid UTF-8 too, and then come out as signs or letters that spell nothing."""
+    for label in labels:
+        scripts = {unicodedata.name(character, "").partition(" ")[0] for character in label}
+        is_word = label.isalpha() and len(label) > 1 and len(scripts) == 1 and scripts != {"LATIN"}
+        if not is_word and all("\x80" <= character <= "\u07ff" for character in label):
+            with suppress(UnicodeDecodeError):
+                chinese = label.encode().decode("gb2312")
+                message = f"the class {label!r} may be {chinese!r}, saved as GBK; if so, save its labels as UTF-8"
+                yield Problem("garbled-name", None, message)
 
 
 def _with_problems(message: str, found: Survey) -> str:

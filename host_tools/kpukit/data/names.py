@@ -2,26 +2,34 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Collection, Iterable
 from functools import lru_cache
+
+Folder = tuple[str, ...]  # the parts of its path
 
 PICTURE_FOLDERS = {"images", "imgs", "jpegimages"}
 LABEL_FOLDERS = {"labels", "annotations", "anns", "xml"}
 
-_CONTENTS = r"(?:images?|imgs?|labels?|annotations?|annots?|anns?)"
+_CONTENTS = r"(?:(?:jpeg)?images?|imgs?|pics?|pictures?|photos?|labels?|annotations?|annots?|anns?|xmls?|jsons?|txts?)"
+_TRAIN = "train(?:ing|val)?|entrenamiento|treino|treinamento|训练|訓練|学習|학습"
+_VAL = "val(?:id(?:ation|ate|aci[oó]n|a[cç][aã]o)?)?|eval(?:uation)?|验证|驗證|検証|검증"
+_TEST = "test(?:ing|e)?|prueba|测试|測試|テスト|테스트"
 _SPLIT = re.compile(
     rf"(?:(?:obj|seg|{_CONTENTS})[_ -])?"
-    r"(?:(?P<train>train(?:ing|val)?)|(?P<val>val(?:id(?:ation|ate)?)?)|(?P<test>test(?:ing)?))"
-    rf"[0-9]*(?:[_ -]?(?:data(?:set)?|set|{_CONTENTS}))?(?:_folder)?",
+    rf"(?:(?P<train>{_TRAIN})|(?P<val>{_VAL})|(?P<test>{_TEST}))"
+    rf"[0-9]*(?:[_ -]?(?:data(?:set)?|set|{_CONTENTS}|集|数据集?|图片))?(?:_folder)?",
     re.IGNORECASE,
 )
+_CONTENTS_WORD = re.compile(_CONTENTS, re.IGNORECASE)
+_WORD_BREAK = re.compile(r"[_ .-]+|(?<=[a-z])(?=[A-Z])|(?=[训訓][练練]|[验驗][证證]|[测測][试試])")
 _UNSAFE_IN_NAME = re.compile(r'[\x00-\x1f\x85\u2028\u2029\ud800-\udfff\\:*?"<>|]|^\s|\s$')
 
 
 @lru_cache(maxsize=1024)
 def split_named(name: str) -> str | None:
     """The split that a name such as valid, Training, val2017, obj_train_data or imgs_validation stands for."""
-    match = _SPLIT.fullmatch(name)
+    match = _SPLIT.fullmatch(unicodedata.normalize("NFC", name))
     return match.lastgroup if match else None
 
 
@@ -31,6 +39,58 @@ def first_split_named(names: Iterable[str]) -> str | None:
         if split := split_named(name):
             return split
     return None
+
+
+@lru_cache(maxsize=1 << 16)
+def subject_and_split(name: str) -> tuple[str, str | None]:
+    """What a folder's name is about, and any split in it: fruit_train_xml and fruitTrain give "fruit" and "train"."""
+    subject = []
+    split = None
+    for word in filter(None, _WORD_BREAK.split(name)):
+        if split_named(word):
+            split = split_named(word)
+        elif not _CONTENTS_WORD.fullmatch(word):
+            subject.append(word)
+    return "_".join(subject), split
+
+
+def with_splits_spelt_out(folders: Collection[Folder], are_classes: bool = False) -> dict[Folder, Folder]:
+    """Give fruit_train/ beside fruit_test/ as fruit/train/ and fruit/test/. Alone, a name like toy_train is no split.
+
+    Args:
+        folders: The names on the way to each folder of pictures.
+        are_classes: Whether the last names may be classes. Then blood/ beside blood_test/ is not enough.
+
+    Returns:
+        The same for each folder, but for such names.
+    """
+    splits_in: dict[Folder, set[str | None]] = defaultdict(set)  # by parent
+    splits_of: dict[tuple[Folder, str], set[str | None]] = defaultdict(set)  # by parent and subject
+    for folder in folders:
+        for depth, name in enumerate(folder):
+            subject, split = subject_and_split(name)
+            splits_in[folder[:depth]].add(split)
+            splits_of[folder[:depth], folded(subject)].add(split)
+    families = {key for key, splits in splits_of.items() if len(splits) > 1 and splits != {None, "train"}}
+
+    def spelt_out(parent: Folder, name: str, may_be_class: bool) -> list[str]:
+        subject, split = subject_and_split(name)
+        family = parent, folded(subject)
+        if not subject:
+            return [name]
+        if family in families:
+            is_doubtful = may_be_class and len(families) == 1 and None in splits_of[family]
+            return [name] if is_doubtful else [subject, split or "train"]
+        has_other_split = len(splits_in[parent] - {None}) > 1
+        return [subject, split] if split and has_other_split and not may_be_class else [name]
+
+    meant = {}
+    for folder in folders:
+        names = []
+        for depth, name in enumerate(folder):
+            names += spelt_out(folder[:depth], name, are_classes and depth == len(folder) - 1)
+        meant[folder] = tuple(names)
+    return meant
 
 
 def path_parts(written: str) -> list[str]:

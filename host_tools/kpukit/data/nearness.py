@@ -6,9 +6,7 @@ from functools import cache, lru_cache
 from operator import itemgetter
 from typing import NamedTuple
 
-from kpukit.data.names import folded, split_named
-
-Folder = tuple[str, ...]  # the parts of its path
+from kpukit.data.names import Folder, folded, split_named, subject_and_split
 
 
 class Nearest(NamedTuple):
@@ -121,5 +119,6 @@ def _meanings(names: Iterable[str]) -> set[str]:
 
 @lru_cache(maxsize=1 << 16)
 def _meaning(name: str) -> str:
-    """The same for Valid and val2017, and for names that differ only by case."""
-    return split_named(name) or folded(name)
+    """The same for Valid and val2017, for xml_day1 and images_day1, and for names that differ only by case."""
+    subject, split = subject_and_split(name)
+    return split_named(name) or folded(f"{subject} {split or ''}".strip() or name)

@@ -1,12 +1,12 @@
 """The two files that an app's helpers need on the board: kpukit_board.py and wifi.txt."""
 
-import codecs
 import os
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from kpukit.core.errors import KpukitError
+from kpukit.core.text import UnclearText, read_text
 from kpukit.device.linker import excerpt
 
 if TYPE_CHECKING:  # a type checker knows the board's modules by their flat names
@@ -70,7 +70,7 @@ def wifi_file(app_folder: Path) -> bytes | None:
         settings |= {key: os.environ[name] for key, name in variables.items()}
         wifitxt.check_wifi(settings)
         return "".join(_line(key, settings[key]) for key in _WIFI_VARIABLES if settings.get(key)).encode()
-    except UnicodeError:  # whose own text quotes the bytes
+    except (UnclearText, UnicodeError):  # whose own text quotes the bytes
         cause = "they are not UTF-8 text. Save them as plain text, in UTF-8"
     except ValueError as error:
         cause = str(error)
@@ -86,9 +86,7 @@ def wifi_file(app_folder: Path) -> bytes | None:
 def _read_text(file: Path) -> str:
     if file.stat().st_size > _LONGEST_WIFI_FILE:
         raise ValueError(f"the file has more than {_LONGEST_WIFI_FILE:,} bytes")
-    data = file.read_bytes()
-    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return data.decode("utf-16" if is_utf16 else "utf-8-sig")
+    return read_text(file)
 
 
 def _line(key: str, value: str) -> str:

@@ -7,7 +7,7 @@ import struct
 import threading
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import closing, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -27,15 +27,34 @@ PHOTO_PIXELS = 2_000_000  # past this, a picture that is wanted small comes at j
 _HUGE_PIXELS = 25_000_000  # past this, pictures are opened one at a time, however many cores there are
 _ONE_HUGE_PICTURE = threading.RLock()
 _STRIP_ROWS = 512
-_END_MARKERS = {"JPEG": b"\xff\xd9", "MPO": b"\xff\xd9", "PNG": b"IEND\xaeB`\x82"}
+_JPEG_SCAN = b"\xff\xda"
+_JPEG_END = b"\xff\xd9"
+_END_MARKERS = {"JPEG": _JPEG_END, "MPO": _JPEG_END, "PNG": b"IEND\xaeB`\x82"}
+_COMMON_FORMATS = ("JPEG", "MPO", "PNG", "BMP")
+_LFS_POINTER = b"version https://git-lfs"
+
+# A JPEG that is cut short is used if it has lost no more than a strip along its bottom.
+_JPEG_FILL = 128  # the grey that libjpeg gives to what is missing
+_MOST_LOST_ROWS = 32
+_MOST_LOST_SHARE = 0.05  # of a taller picture's rows
 
 # EXIF's orientations.
 _UPRIGHT = 1
-_ORIENTATIONS = range(1, 9)
 _ON_ITS_SIDE = range(5, 9)
+_TO_UPRIGHT = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+_DAMAGE = (OSError, ValueError, SyntaxError, EOFError, struct.error)  # Pillow's decoders raise all of these
 
 pillow_heif.register_heif_opener()
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # `_opened` keeps to a limit of its own
+warnings.filterwarnings("ignore", module="PIL.TiffImagePlugin")  # about damaged EXIF notes
 
 
 @dataclass(frozen=True)
@@ -64,6 +83,16 @@ def read_header(path: Path) -> Header:
             image.draft(None, (1, 1))
             image.load()
         return header
+
+
+def is_plain(path: Path) -> bool:
+    """Whether any tool reads a picture as kpukit does: it is a whole JPEG, PNG or BMP, and is stored upright.
+
+    Raises:
+        UnreadablePicture: If it is no picture.
+    """
+    with _opened(path) as image:
+        return image.format in _COMMON_FORMATS and _header(image).orientation == _UPRIGHT and not _is_cut(path, image)
 
 
 def read_picture(path: str | Path, at_least: Size | None = None) -> Picture:
@@ -98,9 +127,8 @@ def whole_picture(path: Path) -> Iterator[Image.Image]:
     Raises:
         UnreadablePicture: If it cannot be decoded.
     """
-    with _opened(path) as image:
-        yield _decoded(image, None)
-        image.close()  # frees its pixels before the next huge one is let in
+    with _opened(path) as image, closing(_decoded(image, None)) as upright:
+        yield upright  # closing it frees its pixels before the next huge one is let in
 
 
 def read_cutout(path: Path) -> Image.Image:
@@ -110,8 +138,7 @@ def read_cutout(path: Path) -> Image.Image:
         UnreadablePicture: If it cannot be decoded.
     """
     with _opened(path) as image:
-        upright = ImageOps.exif_transpose(image)
-        return _eight_bit(upright).convert("RGBA")
+        return _eight_bit(_upright(image)).convert("RGBA")
 
 
 def write_picture(path: Path, picture: Picture) -> None:
@@ -143,12 +170,17 @@ def _opened(path: Path) -> Iterator[Image.Image]:
                 raise Image.DecompressionBombError
             turn = _ONE_HUGE_PICTURE if _area(image) > _HUGE_PIXELS else nullcontext()
             with turn:
-                yield image
+                ended = _with_its_end(path) if _is_cut(path, image) else None
+                with Image.open(ended) if ended else nullcontext(image) as usable:
+                    yield usable
     except Image.DecompressionBombError as error:
         raise UnreadablePicture(path, f"over the limit of {MAX_PIXELS // 10**6} megapixels") from error
     except Image.UnidentifiedImageError as error:
-        raise UnreadablePicture(path, "empty, damaged or not a picture") from error
-    except (OSError, ValueError, SyntaxError, EOFError, struct.error) as error:  # Pillow's decoders raise all of these
+        with path.open("rb") as file:
+            is_pointer = file.read(len(_LFS_POINTER)) == _LFS_POINTER
+        cause = "a Git LFS pointer; run `git lfs pull`" if is_pointer else "empty, damaged or not a picture"
+        raise UnreadablePicture(path, cause) from error
+    except _DAMAGE as error:
         cause = getattr(error, "strerror", None) or str(error).strip()
         raise UnreadablePicture(path, cause) from error
 
@@ -160,8 +192,9 @@ def _area(image: Image.Image) -> int:
 def _header(image: Image.Image) -> Header:
     orientation = _UPRIGHT
     if "exif" in image.info or "xmp" in image.info:  # without either, a PNG's getexif() would decode every pixel
-        orientation = image.getexif().get(ExifTags.Base.Orientation, _UPRIGHT)
-    if orientation not in _ORIENTATIONS:
+        with suppress(*_DAMAGE, TypeError):  # damaged notes do no harm to the pixels
+            orientation = image.getexif().get(ExifTags.Base.Orientation, _UPRIGHT)
+    if orientation not in _TO_UPRIGHT:
         orientation = _UPRIGHT
     if orientation in _ON_ITS_SIDE:
         return Header((image.height, image.width), orientation)
@@ -174,6 +207,36 @@ def _ends_with(path: Path, marker: bytes) -> bool:
         return file.read() == marker
 
 
+def _is_cut(path: Path, image: Image.Image) -> bool:
+    """Whether it is a JPEG whose last scan has no end. Phones put notes and clips after the end, which is no fault."""
+    if _END_MARKERS.get(image.format or "") != _JPEG_END or _ends_with(path, _JPEG_END):
+        return False
+    content = path.read_bytes()
+    return content.rfind(_JPEG_END) < content.rfind(_JPEG_SCAN)
+
+
+def _with_its_end(path: Path) -> io.BytesIO | None:
+    """A cut JPEG, ended so that it decodes. None if too much of it is lost."""
+    ended = io.BytesIO(path.read_bytes() + _JPEG_END)
+    with Image.open(ended) as image:
+        height = image.height
+        image.draft("L", (1, 1))
+        last_column = np.asarray(image.convert("L"))[:, -1]
+    last_kept = np.flatnonzero(last_column != _JPEG_FILL).max(initial=-1)
+    lost_share = 1 - (last_kept + 1) / len(last_column)
+    is_little = lost_share <= _MOST_LOST_SHARE or (lost_share * height <= _MOST_LOST_ROWS and lost_share <= 0.5)
+    return ended if is_little else None
+
+
+def _upright(image: Image.Image) -> Image.Image:
+    """Pillow's exif_transpose also writes the notes out again, which fails on many that editors have saved."""
+    turn = _TO_UPRIGHT.get(_header(image).orientation)
+    if turn is None:
+        return image
+    with closing(image):
+        return image.transpose(turn)
+
+
 def _decoded(image: Image.Image, at_least: Size | None) -> Image.Image:
     header = _header(image)
     if at_least:
@@ -181,9 +244,7 @@ def _decoded(image: Image.Image, at_least: Size | None) -> Image.Image:
         scale = min(at_least[0] / width, at_least[1] / height)
         enough = math.ceil(image.width * scale), math.ceil(image.height * scale)
         image.draft(None, enough)  # only JPEG can be decoded smaller
-    if header.orientation != _UPRIGHT:
-        ImageOps.exif_transpose(image, in_place=True)
-    plain = _plain_rgb(image)
+    plain = _plain_rgb(_upright(image))
     if at_least and _area(plain) > _HUGE_PIXELS:
         factor = max(plain.width // at_least[0], plain.height // at_least[1], 1)
         return plain.reduce(factor)

@@ -19,6 +19,7 @@ from kpukit.data.tree import Tree
 MAX_LABEL_BYTES = 500 * 10**6
 MAX_NAME = 255
 ONLY_LINES = "it has only points or lines; draw rectangles"
+_NUMBERED = re.compile(r"(\d+)(\s*[:)]\s*|\.\s+|\s*,\s*|\s+)(\S.*)")  # 0 Cat, or 1. Cat
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
 LFS_POINTER = b"version https://git-lfs"
 _NEARLY_UPRIGHT = 1e-3  # radians
@@ -222,18 +223,6 @@ def read_json(path: Path, used: Callable[[str], object] = str) -> Any:
         raise BadLabels(f"it is not valid JSON ({error})") from error
 
 
-def read_names(path: Path) -> list[str]:
-    """Read a file with one class on each line.
-
-    Raises:
-        KpukitError: If it cannot be read, or a line cannot be a class's name.
-    """
-    try:
-        return [class_name(line) for line in read_lines(path) if line]
-    except BadLabels as error:
-        raise KpukitError(f"{path} cannot be read: {error}.") from error
-
-
 def records(document: JsonObject, key: str) -> list[JsonObject]:
     """The list of objects that a JSON document has under a key.
 
@@ -273,6 +262,29 @@ def class_name(value: Any) -> str:
     if len(name) > MAX_NAME or _UNPRINTABLE.search(name):
         raise BadLabels(f"the class {name!r:.60} must be one line of up to {MAX_NAME} printable characters")
     return unicodedata.normalize("NFC", re.sub(r"\s", " ", name))
+
+
+def without_numbers(lines: Sequence[str]) -> list[str]:
+    """Take the numbers off labels such as "0 Cat", where they only count the lines.
+
+    They do if they start at 0, or at 1 with a mark after them, and the names differ without them. So "1 euro" and
+    "2 euro" stay as they are, and so does "7 up" among other names.
+
+    Args:
+        lines: The labels as they are written.
+
+    Returns:
+        The names, in the order of their numbers.
+    """
+    matches = [match for line in lines if (match := _NUMBERED.fullmatch(line))]
+    by_number = {int(match[1][:9]): match[3] for match in matches}
+    is_marked = all(match[2].strip() for match in matches)
+    first = 1 if is_marked and 0 not in by_number else 0
+    numbers = range(first, first + len(lines))
+    singular = {name.removesuffix("s") for name in by_number.values()}  # 0 fingers, 1 finger
+    if sorted(by_number) != list(numbers) or len(singular) < len(lines):
+        return list(lines)
+    return [by_number[number] for number in numbers]
 
 
 def number(value: Any, what: str) -> float:

@@ -17,8 +17,9 @@ from kpukit.data.formats.base import (
     Labelling,
     class_name,
     enclosing,
+    mark_unfinished,
     number,
-    read_bytes,
+    peek,
     read_json,
     records,
     rotated_shape,
@@ -28,8 +29,9 @@ from kpukit.data.names import first_split_named
 from kpukit.data.tree import Tree
 
 _KEYS = {"images", "annotations", "categories"}
-_ANY_KEY = re.compile(rb'"(images|annotations|categories)"')
+_ANY_KEY = re.compile(rb'\A[^[{]*\{.*?"(images|annotations|categories)"', re.DOTALL)  # a list is no COCO file
 _USUAL_FILE_NAME = re.compile(r"instances_|.*\.coco\.")
+_COMPLETE = "every_picture_is_labelled"  # in the "info" of a file that kpukit wrote
 _PLACEHOLDER_ID = "0"  # Roboflow puts the project's name in this category, and others "background"
 
 
@@ -74,7 +76,13 @@ def write(dataset: Dataset, out: Path) -> None:
             width, height = sample.size
             images.append({"id": image_id, "file_name": sample.path.name, "width": width, "height": height})
             annotations += _box_records(sample, image_id, first_id=len(annotations) + 1)
-        document = {"info": {}, "licenses": [], "categories": categories, "images": images, "annotations": annotations}
+        document = {
+            "info": {_COMPLETE: True},
+            "licenses": [],
+            "categories": categories,
+            "images": images,
+            "annotations": annotations,
+        }
         write_text(out / "annotations" / f"instances_{split}.json", json.dumps(document))
 
 
@@ -83,7 +91,7 @@ def _document(path: Path) -> JsonObject | None:
     try:
         document = read_json(path)
     except BadLabels:
-        if _ANY_KEY.search(read_bytes(path)) or _USUAL_FILE_NAME.match(path.name):
+        if _ANY_KEY.search(peek(path)) or _USUAL_FILE_NAME.match(path.name):
             raise
         return None
     if not isinstance(document, dict) or not _KEYS.issubset(document):
@@ -131,7 +139,11 @@ def _annotations(
         else:
             message = f"a box is for image id {image_id}, which it does not list"
             problems.append(Problem("missing-picture", path, message))
-    return list(by_id.values())
+    annotations = list(by_id.values())
+    info = document.get("info")
+    if not (isinstance(info, dict) and info.get(_COMPLETE)):
+        mark_unfinished(annotations, path)
+    return annotations
 
 
 def _shape(record: JsonObject, names: dict[str, str]) -> LabelledShape:

@@ -11,7 +11,7 @@ import yaml
 
 from kpukit.core.errors import KpukitError
 from kpukit.data.dataset import Problem
-from kpukit.data.formats.base import BadLabels, class_name, read_bytes
+from kpukit.data.formats.base import BadLabels, class_name, peek, read_label_text
 from kpukit.data.formats.split_lists import SplitSource
 from kpukit.data.names import path_parts, split_named
 from kpukit.data.tree import Tree
@@ -19,6 +19,13 @@ from kpukit.data.tree import Tree
 SUFFIXES = (".yaml", ".yml")
 MAX_BYTES = 10**6
 _NAMES_KEY = re.compile(rb"^\W*names\W*:", re.MULTILINE)
+_COMMENT_OR_PATH = re.compile(r"(?:^|\s)#.*|^path\s*:.*", re.MULTILINE)
+_QUOTED_WITH_BACKSLASH = re.compile(r'"[^"\n]*\\[^"\n]*"')
+_ONLY_CHARACTER_CODES = re.compile(
+    r"(?:[^\\]|\\u[0-9A-Fa-f]{4}|\\x[0-9A-Fa-f]{2})*"
+)  # as PyYAML writes what is not ASCII
+_TOP_KEY = re.compile(r"(\w+)\s*:")
+_DOWNLOAD_KEY = re.compile(rb"^download\s*:", re.MULTILINE)
 _NULLS = ("", "null", "~")
 
 
@@ -31,7 +38,7 @@ class DataYaml:
         names: The name of each class, by its number.
         split_sources: The folders and list files of each split.
         keypoints: Whether each row of labels has key points after its box.
-        problems: The splits whose paths were not found.
+        problems: The splits whose paths were not found, and an `nc` that is not the count of the names.
     """
 
     path: Path
@@ -56,13 +63,16 @@ def find(tree: Tree, zipped: bool = False) -> DataYaml | None:
     """
     paths = [path for path in tree.files(*SUFFIXES) if _describes_data(path)]
     paths = [path for path in paths if path.stem.lower() == "data"] or paths
+    zip_root = tree.root if zipped else None
+    if len(paths) > 1:  # such as the samples in a copy of YOLO's own source
+        paths = [path for path in paths if not _is_for_other_data(path, zip_root)]
     if not paths:
         return None
     if len(paths) > 1:
         raise KpukitError(
             f"{tree.root} holds both {paths[0]} and {paths[1]}. Give the one to use instead of the folder."
         )
-    return read(paths[0], zip_root=tree.root if zipped else None)
+    return read(paths[0], zip_root)
 
 
 def read(path: Path, zip_root: Path | None = None) -> DataYaml:
@@ -97,21 +107,55 @@ def read(path: Path, zip_root: Path | None = None) -> DataYaml:
         else:
             absent = "is not in the zip" if zip_root else "is not there"
             problems.append(Problem("missing-split", path, f"`{key}: {entry}` {absent}; correct the path"))
+    count = settings.get("nc")
+    if names and isinstance(count, str) and count.isdecimal() and int(count) != len(names):
+        message = (
+            f"it says `nc: {count}`, but `names:` has {len(names)}, so boxes may have the wrong class; "
+            "look for a lost name or comma, or correct `nc`"
+        )
+        problems.append(Problem("names-disagree", path, message))
     return DataYaml(path, names, sources, "kpt_shape" in settings, problems)
 
 
 def _describes_data(path: Path) -> bool:
-    return path.stem.lower() in ("data", "dataset") or bool(_NAMES_KEY.search(read_bytes(path)))
+    return path.stem.lower() in ("data", "dataset") or bool(_NAMES_KEY.search(peek(path)))
+
+
+def _is_for_other_data(path: Path, zip_root: Path | None) -> bool:
+    """Whether it is for data that is to be downloaded, or names places of which none is there."""
+    if _DOWNLOAD_KEY.search(peek(path)):
+        return True
+    try:
+        settings = read(path, zip_root)
+    except KpukitError:
+        return False
+    return not settings.split_sources and any(problem.kind == "missing-split" for problem in settings.problems)
 
 
 def _parse(path: Path) -> dict[str, Any]:
-    content = read_bytes(path)
-    if len(content) > MAX_BYTES:
+    text = read_label_text(path, lambda text: _COMMENT_OR_PATH.sub("", text))
+    if len(text) > MAX_BYTES:
         raise BadLabels(f"it is over the limit of {MAX_BYTES // 10**6} MB")
-    settings = yaml.load(content, yaml.BaseLoader)  # all text, so that classes named no, on or 010 stay so
+    # BaseLoader gives only text, so that classes named no, on or 010 stay so.
+    settings = yaml.load(_with_forward_slashes(text), yaml.BaseLoader)
     if not isinstance(settings, dict):
         raise BadLabels("it has no `names:`, `train:` or `val:`")
     return settings
+
+
+def _with_forward_slashes(text: str) -> str:
+    """In double quotes, YAML takes the backslashes of a Windows path for escapes. Only names may need those."""
+
+    def mended(quoted: re.Match[str]) -> str:
+        return quoted[0] if _ONLY_CHARACTER_CODES.fullmatch(quoted[0]) else re.sub(r"\\{1,2}", "/", quoted[0])
+
+    lines = []
+    key = ""
+    for line in text.splitlines():
+        if top_key := _TOP_KEY.match(line):
+            key = top_key[1]
+        lines.append(_QUOTED_WITH_BACKSLASH.sub(mended, line) if key == "path" or split_named(key) else line)
+    return "\n".join(lines)
 
 
 def _names(settings: dict[str, Any]) -> dict[int, str]:

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from kpukit.data.formats.base import class_name
-from kpukit.data.names import LABEL_FOLDERS, PICTURE_FOLDERS, split_named
+from kpukit.data.names import LABEL_FOLDERS, PICTURE_FOLDERS, split_named, with_splits_spelt_out
 from kpukit.data.nearness import Folder, common_depth
 from kpukit.data.tree import Tree
 
@@ -29,18 +29,23 @@ def read(tree: Tree) -> dict[Path, SplitAndClass]:
     Raises:
         BadLabels: If a folder's name cannot be a class's.
     """
-    folders = {tree.folders_of(picture) for picture in tree.pictures}
+    spelt_out = with_splits_spelt_out({tree.folders_of(picture) for picture in tree.pictures}, are_classes=True)
+    folders = set(spelt_out.values())
     placed = _with_classes(_classes_inside_splits(folders) or _splits_inside_classes(folders))
     if not any(place.split == "train" for place in placed.values()):
         unplaced = {folder: _SplitFolder("train", folder) for folder in folders if folder not in placed}
         placed |= _with_classes(unplaced)
+
+    named_as_splits = {split_named(place.label) for place in placed.values()} - {None}
+    if len(named_as_splits) > 1:  # one may be a class, as trains are
+        placed = {folder: place for folder, place in placed.items() if not split_named(place.label)}
 
     labels = {place.label for place in placed.values() if place.label.lower() not in _NOT_CLASSES}
     if len(labels) < 2 or all(map(split_named, labels)):
         return {}
     places = {}
     for picture in tree.pictures:
-        if place := placed.get(tree.folders_of(picture)):
+        if place := placed.get(spelt_out[tree.folders_of(picture)]):
             places[picture] = place
     return places
 

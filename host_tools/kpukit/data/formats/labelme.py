@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -18,7 +19,7 @@ from kpukit.data.formats.base import (
     enclosing,
     is_tilted,
     number,
-    read_bytes,
+    peek,
     read_json,
     records,
     stated_size,
@@ -35,6 +36,7 @@ _UNREVIEWED_VERSION = "5.0.0+kpukit.unreviewed"
 _EARLIER_VERSION = "5.0.0"
 _EARLIER_KEYS = ["version", "flags", "shapes", "imagePath", "imageData", "imageWidth", "imageHeight"]
 
+_LABELS = re.compile(r'"label"\s*:\s*"[^"]*')
 _TYPES_WITH_NO_AREA = ("point", "points", "line", "linestrip")
 _ROTATED_TYPES = ("oriented_rectangle", "rotation")
 _NOT_OBJECTS = ("__ignore__", "_background_")  # regions that LabelMe's segmentation scripts give a meaning
@@ -46,9 +48,9 @@ def read(tree: Tree) -> Labelling:
     for path in tree.files(".json"):
         annotation = Annotation(path, tree.beside(path))
         with annotation.noting_faults():
-            if not annotation.pictures and b'"shapes"' not in read_bytes(path):
+            if not annotation.pictures and b'"shapes"' not in peek(path):
                 continue
-            document = read_json(path)
+            document = read_json(path, _LABELS.findall)
             if not isinstance(document, dict) or "shapes" not in document:
                 continue  # another program's notes on the picture
             annotation.find_picture(tree, str(document.get("imagePath") or ""))

@@ -6,14 +6,16 @@ from typing import NamedTuple
 
 from kpukit.core.errors import KpukitError
 from kpukit.data.dataset import SPLITS, Problem
-from kpukit.data.formats.base import BadLabels, read_bytes, read_lines
-from kpukit.data.names import split_named
+from kpukit.data.formats.base import BadLabels, peek, read_label_text
+from kpukit.data.names import path_parts, split_named
 from kpukit.data.nearness import Folder
 from kpukit.data.tree import Tree
 from kpukit.media.pictures import SUFFIXES
 
 _OTHER_TASKS = {"Segmentation", "Layout", "Action"}  # their lists sit beside VOC's ImageSets/Main
 _YOLO_ROW = re.compile(rb"\W*[0-9]+(\s+-?[0-9]*\.[0-9]+){2}")
+_ANY_BYTES = "latin-1"
+_QUOTED = re.compile(r"""(["'])(.+?)\1(?:$|[\s,;])""")  # as Windows' "Copy as path" gives it
 
 
 class SplitSource(NamedTuple):
@@ -71,14 +73,22 @@ def entries(list_file: Path) -> list[str]:
     if list_file.suffix.lower() in SUFFIXES:
         return [list_file.name]
     try:
-        return [line for line in read_lines(list_file) if line]
+        text = read_label_text(list_file, encoding=_ANY_BYTES if _has_ascii_names(list_file) else None)
     except BadLabels as error:
         raise KpukitError(f"{list_file} cannot be read: {error}.") from error
+    lines = map(str.strip, text.splitlines())
+    return [quoted[2] if (quoted := _QUOTED.match(line)) else line for line in lines if line]
+
+
+def _has_ascii_names(list_file: Path) -> bool:
+    """Whether each picture and its folder read alike in any code page. The folders above are another computer's."""
+    lines = peek(list_file).decode(_ANY_BYTES).split("\n")
+    return all(name.isascii() for line in lines if not line.startswith("#") for name in path_parts(line)[-2:])
 
 
 def _holds_boxes(tree: Tree, path: Path) -> bool:
     """Whether test.txt is the YOLO file of a picture called test, and not a list."""
-    content = read_bytes(path)
+    content = peek(path)
     if content.strip():
         return bool(_YOLO_ROW.match(content))
     return "ImageSets" not in path.parts and bool(tree.beside(path))

@@ -1,34 +1,30 @@
 """YOLO: a text file for each picture, with a row of fractions for each box, polygon or oriented box."""
 
-import re
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Iterable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
 import yaml
 
+from kpukit.core.errors import KpukitError
 from kpukit.core.files import write_text
 from kpukit.core.geometry import convert_boxes
 from kpukit.data.dataset import Dataset, Problem, Sample
-from kpukit.data.formats import split_lists
-from kpukit.data.formats.base import (
-    Annotation,
-    BadLabels,
-    LabelledShape,
-    Labelling,
-    enclosing,
-    is_tilted,
-    number,
-    read_lines,
-    read_names,
-)
+from kpukit.data.formats import edge_impulse, name_lists, split_lists, yolo_rows
+from kpukit.data.formats.base import Annotation, BadLabels, LabelledShape, Labelling, read_lines
 from kpukit.data.formats.data_yaml import DataYaml
+from kpukit.data.formats.name_lists import Names
+from kpukit.data.formats.yolo_rows import Layout, Row
 from kpukit.data.nearness import Folder, FolderIndex
 from kpukit.data.tree import Tree
 
 NAME_LISTS = ("classes.txt", "_classes.txt", "labels.txt")
-_BOX_FIELDS = 5  # class, x, y, width, height
-_MAX_FRACTION = 2  # a box may hang over the edge, but anything past this is in pixels
+_NO_NAMES = "the classes have numbers but no names; list them in a classes.txt, one to a line"
+_MAYBE_KEYPOINTS = (
+    "its long rows were read as polygons; if they are boxes with key points, add `kpt_shape` to data.yaml"
+)
 
 
 def read(tree: Tree, settings: DataYaml | None) -> Labelling:
@@ -45,29 +41,38 @@ def read(tree: Tree, settings: DataYaml | None) -> Labelling:
         KpukitError: If a list of class names cannot be read.
     """
     text_files = tree.files(".txt")
-    name_lists = tree.files(".names", ".labels")
-    name_lists += [path for path in text_files if path.name.lower() in NAME_LISTS]
-    not_labels = set(name_lists) | {source.path for source in split_lists.find(tree)}
+    lists = [path for path in tree.files(".names", ".labels") if path.name.lower() not in edge_impulse.FILE_NAMES]
+    lists += [path for path in text_files if path.name.lower() in NAME_LISTS]
+    not_labels = set(lists) | {source.path for source in split_lists.find(tree)}
     pictures_of = {path: tree.beside(path) for path in text_files if path not in not_labels}
     label_folders = {path.parent for path in pictures_of if pictures_of[path]}
-    names_for = _class_names(settings, name_lists)
-    has_keypoints = settings is not None and settings.keypoints
+
+    rows_of: dict[Path, list[Row]] = {}
+    annotations = []
+    for path, pictures in pictures_of.items():
+        if path.parent in label_folders:
+            annotations.append(Annotation(path, pictures, normalised=True))
+            with annotations[-1].noting_faults():
+                rows_of[path] = yolo_rows.parse(read_lines(path, yolo_rows.without_comments))
 
     labelling = Labelling("yolo")
-    for path, pictures in pictures_of.items():
-        if path.parent not in label_folders:
-            continue
-        annotation = Annotation(path, pictures, normalised=True)
-        with annotation.noting_faults():
-            annotation.shapes = _shapes(read_lines(path), names_for(path.parent), has_keypoints)
-        if pictures or not annotation.fault:  # other text is a README or the like
+    all_rows = [row for rows in rows_of.values() for row in rows]
+    layout = yolo_rows.layout_of(all_rows, settings is not None and settings.keypoints)
+    names_in = _class_names(rows_of, settings, lists, labelling.problems)
+    for annotation in annotations:
+        if rows := rows_of.get(annotation.source):
+            annotation.predicted = any(map(layout.has_score, rows))
+            with annotation.noting_faults():
+                annotation.shapes = _shapes(rows, layout, names_in[annotation.source.parent])
+        if annotation.pictures or not annotation.fault:  # other text is a README or the like
             labelling.annotations.append(annotation)
 
-    for folder in sorted(label_folders):
-        labelling.names += names_for(folder).values()
-    if not labelling.names:
-        message = "the classes have numbers but no names; list them in a classes.txt, one to a line"
-        labelling.problems.append(Problem("no-names", None, message))
+    for folder in sorted(names_in):
+        labelling.names += names_in[folder].values()
+    if all_rows and not labelling.names:
+        labelling.problems.append(Problem("no-names", None, _NO_NAMES))
+    if layout.may_be_keypoints:
+        labelling.problems.append(Problem("doubtful-rows", next(filter(rows_of.get, rows_of)), _MAYBE_KEYPOINTS))
     return labelling
 
 
@@ -80,84 +85,83 @@ def write(dataset: Dataset, out: Path) -> None:
     """Write the label files and a data.yaml under `out`. The pictures must be in their `picture_folder` already."""
     for split, sample in dataset.members:
         write_text(out / "labels" / split / f"{sample.path.stem}.txt", _rows(sample))
-    settings = {
-        **{split: picture_folder(split).as_posix() for split in dataset.splits},
+    first_split = next(iter(dataset.splits))
+    required = {"train": first_split, "val": first_split}  # Ultralytics refuses a file that lacks either
+    places = required | {split: split for split in dataset.splits}
+    settings = {  # with no `path:`, which Ultralytics would not take to be relative to this file
+        **{key: picture_folder(split).as_posix() for key, split in places.items()},
         "nc": len(dataset.labels),
         "names": dict(enumerate(dataset.labels)),
     }
     write_text(out / "data.yaml", yaml.safe_dump(settings, allow_unicode=True, sort_keys=False))
 
 
-def _class_names(settings: DataYaml | None, name_lists: list[Path]) -> Callable[[Path], dict[int, str]]:
-    """What gives the classes for a folder of labels. labelImg writes a classes.txt into each, in orders that differ."""
-    declared = settings.names if settings else {}
-    if declared or not name_lists:
-        return lambda folder: declared
-    first_list_in: dict[Folder, int] = {}
-    for position, path in enumerate(name_lists):
-        first_list_in.setdefault(path.parent.parts, position)
-    index = FolderIndex(first_list_in)
+def _class_names(
+    rows_of: dict[Path, list[Row]], settings: DataYaml | None, lists: list[Path], problems: list[Problem]
+) -> dict[Path, Names]:
+    """The classes for each folder of labels. labelImg writes a classes.txt into each, in orders that differ."""
+    used_in: dict[Path, set[int]] = defaultdict(set)
+    for path, rows in rows_of.items():
+        used_in[path.parent].update(row.class_number for row in rows)
 
-    @cache
-    def names_in_first(folders: frozenset[Folder]) -> dict[int, str]:
-        position = min(first_list_in[folder] for folder in folders)
-        return dict(enumerate(read_names(name_lists[position])))
+    names_in = {}
+    for own_lists, folders in _by_nearest_lists(used_in, lists).items():
+        used = {number for folder in folders for number in used_in[folder]}
+        if settings and settings.names:
+            source, names, rivals = settings.path, settings.names, own_lists
+        elif own_lists:
+            source, rivals = own_lists[0], own_lists[1:]
+            names = name_lists.read(source, used)
+        else:
+            return {folder: {} for folder in used_in}
+        names_in |= dict.fromkeys(folders, names)
 
-    return lambda folder: names_in_first(index.nearest(folder.parts).folders)
+        for rival in rivals:
+            with suppress(KpukitError):  # a list that is not used need not be readable
+                others = name_lists.read(rival, used)
+                if (number := name_lists.disagreement(names, others, used)) is not None:
+                    message = (
+                        f"it calls class {number} {others[number]!r}, but {source.name} calls it {names[number]!r} "
+                        "and was used; correct the one that is wrong"
+                    )
+                    problems.append(Problem("names-disagree", rival, message))
+    return names_in
 
 
-def _shapes(lines: list[str], names: dict[int, str], has_keypoints: bool) -> list[LabelledShape]:
+def _by_nearest_lists(folders: Iterable[Path], lists: list[Path]) -> dict[tuple[Path, ...], list[Path]]:
+    """Group folders by the name lists that are nearest to them: all those of one folder, in their given order."""
+    if not lists:
+        return {(): list(folders)}
+    lists_in: dict[Folder, list[Path]] = defaultdict(list)
+    for path in lists:
+        lists_in[path.parent.parts].append(path)
+    position = {home: place for place, home in enumerate(lists_in)}
+    index = FolderIndex(lists_in)
+    first_of = cache(lambda homes: min(homes, key=position.__getitem__))
+
+    groups = defaultdict(list)
+    for folder in folders:
+        home = first_of(index.nearest(folder.parts).folders)
+        groups[tuple(lists_in[home])].append(folder)
+    return groups
+
+
+def _shapes(rows: list[Row], layout: Layout, names: Names) -> list[LabelledShape]:
     shapes = []
-    for line_number, line in enumerate(lines, 1):
-        row, _, _comment = line.partition("#")
-        fields = _fields(row)
-        if not fields:
-            continue
-        has_score_or_track_id = len(fields) == _BOX_FIELDS + 1
-        if has_keypoints or has_score_or_track_id:
-            fields = fields[:_BOX_FIELDS]
+    for row in rows:
         try:
-            shapes.append(_shape(fields, names))
+            shapes.append(layout.shape(row, _name(row.class_number, names)))
         except BadLabels as error:
-            raise BadLabels(f"line {line_number}: {error}") from error
+            raise BadLabels(f"line {row.line}: {error}") from error
     return shapes
 
 
-def _fields(row: str) -> list[str]:
-    """A comma parts the numbers, unless spaces or semicolons do: then one between digits is a decimal comma."""
-    fields = re.sub(r";|,\s", " ", row).strip(" ,").split()
-    if len(fields) == 1:
-        return fields[0].split(",")
-    return [field.replace(",", ".") for field in fields]
-
-
-def _shape(fields: list[str], names: dict[int, str]) -> LabelledShape:
-    if len(fields) < _BOX_FIELDS or len(fields) % 2 == 0:
-        raise BadLabels("a row must be `class x y width height` or `class x1 y1 x2 y2 x3 y3 ...`")
-    name = _class(fields[0], names)
-    values = [number(field, "a coordinate") for field in fields[1:]]
-    largest = max(map(abs, values))
-    if largest > _MAX_FRACTION:
-        raise BadLabels(f"{largest:g} looks like pixels, but YOLO's coordinates are fractions of the picture, 0 to 1")
-    if len(fields) == _BOX_FIELDS:
-        x, y, width, height = values
-        xs = [x - width / 2, x + width / 2]
-        ys = [y - height / 2, y + height / 2]
-    else:
-        xs, ys = values[0::2], values[1::2]
-    return LabelledShape(name, enclosing(xs, ys), rotated=is_tilted(xs, ys))
-
-
-def _class(field: str, names: dict[int, str]) -> str:
-    value = number(field, "the class")
-    if value < 0 or not value.is_integer():
-        raise BadLabels(f"the class is {field}, not a whole number from 0")
-    index = int(value)
+def _name(number: int, names: Names) -> str:
     if not names:
-        return str(index)
-    if index not in names:
-        raise BadLabels(f"class {field} has no name, as the names run from {min(names)} to {max(names)}")
-    return names[index]
+        return str(number)
+    if number not in names:
+        raise BadLabels(f"class {number} has no name, as the names run from {min(names)} to {max(names)}")
+    return names[number]
 
 
 def _rows(sample: Sample) -> str:

@@ -28,7 +28,7 @@ SOFTMAX = 15
 LOGISTIC = 25
 
 CARD_MAGIC = b"KPUC"
-CARD_VERSION = 1
+CARD_VERSION = 2  # the latest; 2 added padding
 CARD_HEAD = "<4sIII"  # magic, version, length of the JSON text that follows, its CRC-32
 CARD_HEAD_BYTES = 16
 MAX_CARD_BYTES = 65536
@@ -111,8 +111,8 @@ def read_card(read: "ReadBytes") -> "dict | None":
     if len(head) < CARD_HEAD_BYTES:
         raise CardError("card-damaged", "the card is cut short")
     _, version, length, crc = struct.unpack(CARD_HEAD, head)
-    if version != CARD_VERSION:
-        raise CardError("card-version", "the card has version %d, not %d" % (version, CARD_VERSION))
+    if not 1 <= version <= CARD_VERSION:
+        raise CardError("card-version", "the card has version %d, not 1 to %d" % (version, CARD_VERSION))
     if length > MAX_CARD_BYTES:
         raise CardError("card-damaged", "the card is too long")
     text = read(start + CARD_HEAD_BYTES, length)

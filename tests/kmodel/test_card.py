@@ -60,7 +60,7 @@ def test_no_flipped_bit_leaves_a_model_that_seems_sound(offset, bit):
         (b"", "no-model"),
         (b"LDMK\5\0\0\0", "model-version"),
         (detector()[:-1], "card-damaged"),
-        (BARE + struct.pack("<4sIII", b"KPUC", 2, 0, 0), "card-version"),
+        (BARE + struct.pack("<4sIII", b"KPUC", 3, 0, 0), "card-version"),
         (BARE + struct.pack("<4sIII", b"KPUC", 1, 2**31, 0), "card-damaged"),
     ],
     ids=range(5),
@@ -174,9 +174,9 @@ def test_a_damaged_card_can_be_replaced_but_a_damaged_model_cannot_get_a_fresh_c
 
 
 def test_card_json(run_cli, tmp_path):
-    (tmp_path / "m.kmodel").write_bytes(detector())
     result = run_cli("card", tmp_path, "--out", tmp_path / "n.kmodel")
     assert "a folder with no model.kmodel" in result.stderr
+    (tmp_path / "m.kmodel").write_bytes(detector())
     result = run_cli("card", tmp_path / "m.kmodel", "--iou", "0.4", "--out", tmp_path / "m.kmodel", "--json")
     assert json.loads(result.stdout)["iou"] == read_model(tmp_path / "m.kmodel").card.iou == 0.4
 

@@ -93,7 +93,7 @@ def act(
         >>> for decision in kpukit.act("runs/signs", 0, settings=settings, port="COM3", frames=300):
         ...     print(decision.command)
     """
-    loaded = load(model)
+    loaded = load(model, reporter=reporter)
     card = loaded.card
     check_frames(frames)
     if not settings.on:

@@ -12,8 +12,9 @@ from kpukit.data.dataset import SPLITS
 from kpukit.data.holdout import Scan
 from kpukit.data.load import load_dataset
 from kpukit.data.problems import report_problems
+from kpukit.evaluation.label_order import better_order
 from kpukit.evaluation.scores import Scores
-from kpukit.evaluation.scoring import score_model, with_conditions
+from kpukit.evaluation.scoring import predict_samples, score_predictions, with_conditions
 from kpukit.evaluation.selection import select_pictures, split_names
 from kpukit.inference.model import Model
 from kpukit.training.unrecorded import recover_record
@@ -53,7 +54,7 @@ def evaluate(
         >>> scores = kpukit.evaluate("runs/cups", "photos", split="test")
         >>> print(scores.map50)
     """
-    model = load(model)
+    model = load(model, reporter=reporter)
     card = model.card
     dataset = load_dataset(data, unlabelled_as_background=unlabelled_as_background)
     if dataset.task != card.task:
@@ -69,7 +70,10 @@ def evaluate(
     if not samples:
         return Scores.none(card.labels, remark)
 
-    scores = score_model(model, samples, card.threshold, reporter)
+    predictions = predict_samples(model, samples, card.threshold, reporter)
+    scores = score_predictions(samples, predictions, card.threshold)
+    if advice := better_order(scores, samples, predictions):
+        remark = f"{remark} {advice}".lstrip()
     if conditions:
         scores = with_conditions(scores, model, samples, reporter)
     return replace(scores, basis=basis, remark=remark)

@@ -105,7 +105,7 @@ def inspect_command(model: str, as_json: bool) -> None:
     click.echo()
     for title, text in _summary_lines(inspection):
         click.echo(f"{title:10}{text}")
-    if inspection.layers[0].runs_on == "KPU":
+    if inspection.version == 4 or inspection.layers[0].runs_on == "KPU":
         click.echo()
         _show_builds(inspection)
     for note in inspection.notes:
@@ -114,6 +114,11 @@ def inspect_command(model: str, as_json: bool) -> None:
 
 @click.command("card")
 @click.argument("model")
+@click.option(
+    "--script",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="The script that came with MODEL, such as boot.py. It is read for whatever you leave out, and never run.",
+)
 @labels_option
 @anchors_option
 @click.option("--threshold", type=fraction, help="The score that a box must beat.  [default: 0.5]")
@@ -132,11 +137,12 @@ def card_command(model: str, out: Path, as_json: bool, **options: Any) -> None:
     """Give someone else's MODEL labels and anchors, so that predict, eval and deploy work on it.
 
     With anchors it is a YOLO2 detector, and without them a classifier. Both are checked against the model's output.
-    If MODEL has a card already, what you leave out is kept.
+    If MODEL has a card already, what you leave out is kept. MODEL may be a folder or zip from MaixHub, aXeleRate or
+    CanMV, whose own script is then read.
     """
     from kpukit.api.models import card
 
-    written = card(model, out, **options)
+    written = card(model, out, reporter=CommandReporter(), **options)
     if as_json:
         print_json({"model": str(out), **asdict(written)})
         return
@@ -196,6 +202,11 @@ def _card_lines(card: "Card") -> Iterator[tuple[str, str]]:
         capture += ", grey"
     if card.invert:
         capture += ", inverted"
+    if any(card.padding):
+        above, below = card.padding
+        capture += f", with {above} black rows above and {below} below"
+    if card.shift_y:
+        capture += f"; boxes are moved {'down' if card.shift_y > 0 else 'up'} {abs(card.shift_y)} pixels"
     yield "Capture", capture
     if card.anchors:
         yield "Anchors", ", ".join(f"{width:g}, {height:g}" for width, height in card.anchors)

@@ -43,11 +43,13 @@ def predict_command(model: str, sources: tuple[str, ...], as_json: bool, **optio
 
     Example: kpukit predict demo clip.mp4 --only stop --count-line 160,0,160,240 --save counted.mp4
     """
+    from kpukit.api.models import load
     from kpukit.api.predict import predict
 
     unreadable: list[UnreadablePicture] = []
     done = 0
-    results = predict(model, sources, stream=True, on_unreadable=unreadable.append, **options)
+    loaded = load(model, reporter=CommandReporter())
+    results = predict(loaded, sources, stream=True, on_unreadable=unreadable.append, **options)
     try:
         with _told_of_failure(results):
             for result in results:

@@ -29,6 +29,8 @@ class Card:
         grey: Whether the input has one channel.
         invert: Whether the model knows light marks on a dark ground, as MNIST has them.
         remark: What a reader of `scores` must know, or why there are none.
+        padding: How many black rows lie above and below the crop in the input, as in CanMV's 320x256 models.
+        shift_y: How many pixels every box is moved down, or up if it is negative, as that model's own decoder does.
 
     Raises:
         KpukitError: If a value is out of range, or the task and the anchors disagree.
@@ -48,6 +50,8 @@ class Card:
     grey: bool = False
     invert: bool = False
     remark: str = ""
+    padding: tuple[int, int] = (0, 0)
+    shift_y: int = 0
 
     def __post_init__(self) -> None:
         """Lists and NumPy numbers become plain tuples, so that a card equals itself read back."""
@@ -58,6 +62,8 @@ class Card:
             "threshold": float(self.threshold),
             "iou": float(self.iou),
             "crop": tuple(map(int, self.crop)),
+            "padding": tuple(map(int, self.padding)),
+            "shift_y": int(self.shift_y),
             "scores": {name: float(score) for name, score in dict(self.scores).items()},
         }
         for name, value in plain.items():
@@ -78,6 +84,19 @@ class Card:
             raise KpukitError("The threshold and the IoU limit are fractions. Give numbers from 0 to 1.")
         if min(x, y) < 0 or min(w, h) < 1 or x + w > FRAME_SIZE[0] or y + h > FRAME_SIZE[1]:
             raise KpukitError(f"The crop {x},{y},{w},{h} leaves the camera frame. Keep it within 320x240.")
+        above, below = self.padding
+        fills_input = (w, above + h + below) == self.input_size and min(above, below) >= 0
+        if (above or below) and (not fills_input or self.grey or self.invert):
+            raise KpukitError("Only a colour crop that is not resized or inverted can be padded. Give `crop` too.")
+        if not abs(self.shift_y) <= above + below:
+            raise KpukitError("Boxes can be shifted no further than the padding reaches.")
+
+    @property
+    def grid_area(self) -> Rect:
+        """The x, y, width and height in the camera frame of the whole input, and so of a detector's grid."""
+        x, y, w, h = self.crop
+        above, below = self.padding
+        return x, y - above + self.shift_y, w, above + h + below
 
     @property
     def takes_frame(self) -> bool:

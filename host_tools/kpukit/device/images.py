@@ -15,11 +15,12 @@ from kpukit.device.kfpkg import (
     WRAPPING_BYTES,
     WRAPPING_HEADER,
     Entry,
-    is_package,
+    is_kfpkg,
     read_file,
     read_package,
     wrap,
 )
+from kpukit.device.kinds import kind_of
 from kpukit.device.releases import DOWNLOADS, fetch_build, means_build
 
 MAX_IMAGE_BYTES = 6 << 20  # the chip's general RAM, into which the boot ROM loads an image
@@ -31,18 +32,11 @@ _CONTROL_BYTE = re.compile(rb"[\x00-\x08\x0e-\x1a]")
 _TEXT_SAMPLE_BYTES = 4096
 
 _GIVE_AN_IMAGE = "Give a MaixPy or CanMV .bin file."
-_DOWNLOAD_ITSELF = "Download the file itself: on GitHub, that is the button called Download raw file."
-# Files that are taken for firmware by mistake: how each starts, what it is, and the next step.
-_OTHER_KINDS = (
-    (rb"\x7fELF", "an ELF file", "Give the .bin that was built with it, or make one with `objcopy -O binary`."),
-    (rb"version https://git-lfs", "a Git LFS pointer", _DOWNLOAD_ITSELF),
-    (rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype|html|head|!--|\?xml)", "a web page", _DOWNLOAD_ITSELF),
-    # Its mark, a count of segments, the flash's mode and speed, and an entry at 0x40......; alone, or at 0x1000.
-    (rb"(?s)(\xff{4096})?\xe9[\x01-\x10][\x00-\x05].{4}\x40", "an ESP32 or ESP8285 program", "Give one for the K210."),
-    (rb"PK\x03\x04|Rar!|7z\xbc\xaf|\x1f\x8b\x08", "an archive", "Unpack it, and give the .bin that it holds."),
-    (rb"\xff\xd8\xff|\x89PNG|GIF8", "a picture", _GIVE_AN_IMAGE),
-    (rb"\xff{64}|\x00{64}", "blank at its start", _GIVE_AN_IMAGE),
-)
+_ADVICE_BY_KIND = {
+    "an ELF file": "Give the .bin that was built with it, or make one with `objcopy -O binary`.",
+    "an ESP32 or ESP8285 program": "Give one for the K210.",
+    "an archive": "Unpack it, and give the .bin that it holds.",
+}
 
 
 class NotFirmware(KpukitError):
@@ -156,7 +150,7 @@ def _unwrap(flash: bytes | bytearray) -> bytes | None:
 
 def _image_in(content: bytes, path: Path, reporter: Reporter) -> FirmwareImage:
     has_more = False
-    if _is_kfpkg(content, path):
+    if is_kfpkg(content, path):
         entries = read_package(content, str(path))
         at_start = [entry for entry in entries if entry.address == FIRMWARE.start]
         if not at_start:
@@ -182,11 +176,6 @@ def _image_in(content: bytes, path: Path, reporter: Reporter) -> FirmwareImage:
     return image
 
 
-def _is_kfpkg(content: bytes, path: Path) -> bool:
-    """A zip's names are stored as plain text, so a package is known from another zip without opening it."""
-    return is_package(content) and (b"flash-list.json" in content or path.suffix.lower() == ".kfpkg")
-
-
 def _check_not_damaged(content: bytes, path: Path) -> None:
     """Refuse a header with an image after it, when the SHA-256 has been found wrong."""
     after_header = FirmwareImage(path.name, content[WRAPPING_HEADER.size :][:_SDK_MARK_END])
@@ -202,9 +191,8 @@ def _check_is_program(image: FirmwareImage, shown: str) -> None:
         raise NotFirmware(shown, "empty", "Make or download it again.")
     if Entry(image.name, FIRMWARE.start, image.data).is_model:
         raise NotFirmware(shown, "a kmodel")
-    for start, kind, advice in _OTHER_KINDS:
-        if re.match(start, image.data):
-            raise NotFirmware(shown, kind, advice)
+    if kind := kind_of(image.data):
+        raise NotFirmware(shown, kind.name, kind.advice or _ADVICE_BY_KIND.get(kind.name, _GIVE_AN_IMAGE))
     if _is_text(image):
         raise NotFirmware(shown, "text")
     if len(image.data) > MAX_IMAGE_BYTES:

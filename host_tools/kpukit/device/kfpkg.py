@@ -33,7 +33,7 @@ ENCRYPTED_FLAG = 1
 _DUAL_IO_FLAG = 2  # how the boot ROM is to read the flash
 
 _MAX_ENTRIES = 256
-_LIST_NAME = "flash-list.json"
+LIST_NAME = "flash-list.json"
 _MAX_LIST_BYTES = 64 << 10
 _MAX_NAME_LENGTH = 80
 _HEX_ADDRESS = re.compile(r'("address"\s*:\s*)(0[xX][0-9a-fA-F]+)')
@@ -100,6 +100,11 @@ def is_package(content: bytes) -> bool:
     return content.startswith(b"PK")
 
 
+def is_kfpkg(content: bytes, path: Path) -> bool:
+    """Tell a package from any other zip. A zip's names are stored as plain text, so it need not be opened."""
+    return is_package(content) and (LIST_NAME.encode() in content or path.suffix.lower() == ".kfpkg")
+
+
 def read_package(content: bytes, name: str = "The package") -> list[Entry]:
     """Unpack a .kfpkg.
 
@@ -117,7 +122,7 @@ def read_package(content: bytes, name: str = "The package") -> list[Entry]:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
             return _read_entries(archive)
     except (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError) as error:
-        where = f" in its {_LIST_NAME}" if isinstance(error, json.JSONDecodeError | UnicodeError) else ""
+        where = f" in its {LIST_NAME}" if isinstance(error, json.JSONDecodeError | UnicodeError) else ""
         raise KpukitError(
             f"{name} is not a usable .kfpkg: {error}{where}. Download it again, or make one with `kpukit pack`."
         ) from error
@@ -130,7 +135,7 @@ def write_package(entries: Sequence[Entry]) -> bytes:
     listing = json.dumps({"version": "0.1.0", "files": rows}, indent=2)
     package = io.BytesIO()
     with zipfile.ZipFile(package, "w") as archive:
-        archive.writestr(zipfile.ZipInfo(_LIST_NAME), listing, zipfile.ZIP_DEFLATED)
+        archive.writestr(zipfile.ZipInfo(LIST_NAME), listing, zipfile.ZIP_DEFLATED)
         for entry in entries:
             member = zipfile.ZipInfo(_member_name(entry))
             archive.writestr(member, entry.data, zipfile.ZIP_DEFLATED, compresslevel=1)
@@ -199,16 +204,16 @@ def _read_entries(archive: zipfile.ZipFile) -> list[Entry]:
                 entries.append(Entry(_safe_name(member), start, data, wrapped))
                 room -= len(data)
             case _:
-                raise ValueError(f'each file in its {_LIST_NAME} needs a whole "address", a "bin" and a "sha256Prefix"')
+                raise ValueError(f'each file in its {LIST_NAME} needs a whole "address", a "bin" and a "sha256Prefix"')
     return entries
 
 
 def _read_list(archive: zipfile.ZipFile) -> list[object]:
-    text = _read_member(archive, _LIST_NAME, _MAX_LIST_BYTES).decode("utf-8-sig")
+    text = _read_member(archive, LIST_NAME, _MAX_LIST_BYTES).decode("utf-8-sig")
     listing = json.loads(_HEX_ADDRESS.sub(r'\1"\2"', text))  # JSON has no hex numbers, so they are quoted
     rows = listing.get("files") if isinstance(listing, dict) else None
     if not isinstance(rows, list) or not 0 < len(rows) <= _MAX_ENTRIES:
-        raise ValueError(f'its {_LIST_NAME} must list 1 to {_MAX_ENTRIES} "files"')
+        raise ValueError(f'its {LIST_NAME} must list 1 to {_MAX_ENTRIES} "files"')
     return rows
 
 

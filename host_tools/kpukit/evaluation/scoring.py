@@ -89,6 +89,18 @@ def score_model(
         condition: One of `CONDITIONS`, to spoil each picture first.
         quiet_threshold: As for `score_predictions`.
     """
+    predictions = predict_samples(model, samples, threshold, reporter, condition)
+    return score_predictions(samples, predictions, threshold, quiet_threshold)
+
+
+def predict_samples(
+    model: FramePredictor,
+    samples: Sequence[Sample],
+    threshold: float | None,
+    reporter: Reporter,
+    condition: str | None = None,
+) -> list[Prediction]:
+    """Run a model on pictures, as `score_predictions` needs it done. The arguments are those of `score_model`."""
     lowest_score = min(FLOOR, threshold) if threshold else FLOOR
 
     def predict(number: int) -> Prediction:
@@ -104,7 +116,7 @@ def score_model(
         for prediction in on_all_cores(predict, range(len(samples))):
             predictions.append(prediction)
             advance(len(predictions))
-    return score_predictions(samples, predictions, threshold, quiet_threshold)
+    return predictions
 
 
 def with_conditions(scores: Scores, model: FramePredictor, samples: Sequence[Sample], reporter: Reporter) -> Scores:

@@ -16,15 +16,15 @@ from kpukit.onboard import actions, cardreader
 def capture(frame: Picture, card: Card) -> Picture:
     """The KPU's input, CHW, by the steps of firmware/cropper.py."""
     if not card.takes_frame:
-        frame = _fitted(_cut(frame, card.crop), card)
+        frame = _fitted(np.pad(_cut(frame, card.crop), (card.padding, (0, 0), (0, 0))), card)
         if card.invert:
             frame = ~frame
     return np.ascontiguousarray(frame.transpose(2, 0, 1))
 
 
 def _fitted(crop: Picture, card: Card) -> Picture:
-    """The crop at the input's size, with one channel or three."""
-    width, height, averages = cardreader.canvas_size(card.crop[2:], card.input_size, card.grey)
+    """The crop, with any padding, at the input's size, with one channel or three."""
+    width, height, averages = cardreader.canvas_size(card.grid_area[2:], card.input_size, card.grey)
     canvas = pixels.nearest(crop, (width, height))
     canvas = pixels.to_grey(canvas) if card.grey else pixels.through_565(canvas)
     if averages:
@@ -36,12 +36,12 @@ def _fitted(crop: Picture, card: Card) -> Picture:
 
 def boxes_to_input(xyxy: Xyxy, card: Card) -> Xyxy:
     """From the camera's pixels to the model's."""
-    return map_boxes(xyxy, card.crop, (0, 0, *card.input_size))
+    return map_boxes(xyxy, card.grid_area, (0, 0, *card.input_size))
 
 
 def boxes_from_input(xyxy: Xyxy, card: Card) -> Xyxy:
     """From the model's pixels to the camera's, not cut off."""
-    return map_boxes(xyxy, (0, 0, *card.input_size), card.crop)
+    return map_boxes(xyxy, (0, 0, *card.input_size), card.grid_area)
 
 
 def has_detail(picture: Picture, crop: Rect) -> bool:

@@ -20,6 +20,7 @@ from kpukit.onboard import cardreader
 STOCK_ANCHORS = 5
 STOCK_MAX_ENTRIES = 1500  # run_yolo2 keeps 16 bytes of stack for each anchor of each cell
 _WIDEST_ANCHOR = 4  # in grids; the 20-class model's largest is 1.7
+_VERSION_WITHOUT_PADDING = 1
 _MOST_ANCHORS = 9  # that a message suggests
 _ROOM_FOR_RESULTS = 700  # bytes of a card for what is known only after training: scores, remark, shape and checksum
 
@@ -35,7 +36,14 @@ class _SectionHead(NamedTuple):
     checksum: int
 
 
-def new_card(source: Shape, output: Shape, labels: Sequence[str], anchors: Sequence[tuple[float, float]] = ()) -> Card:
+def new_card(
+    source: Shape,
+    output: Shape,
+    labels: Sequence[str],
+    anchors: Sequence[tuple[float, float]] = (),
+    *,
+    any_size: bool = False,
+) -> Card:
     """Make the card for a model of which only the labels and anchors are known.
 
     Args:
@@ -43,6 +51,7 @@ def new_card(source: Shape, output: Shape, labels: Sequence[str], anchors: Seque
         output: The shape of its output.
         labels: Its classes, in order.
         anchors: A detector's, in grid cells. A classifier has none.
+        any_size: Take anchors that seem to be in pixels, since a script is known to decode with them as they are.
 
     Raises:
         KpukitError: If the labels and anchors do not fit the output, or the anchors seem to be in pixels.
@@ -58,7 +67,7 @@ def new_card(source: Shape, output: Shape, labels: Sequence[str], anchors: Seque
     )
     _check_output(card, output)
     _, rows, columns = output
-    if any(w > _WIDEST_ANCHOR * columns or h > _WIDEST_ANCHOR * rows for w, h in anchors):
+    if not any_size and any(w > _WIDEST_ANCHOR * columns or h > _WIDEST_ANCHOR * rows for w, h in anchors):
         raise KpukitError(
             f"These anchors are far larger than the model's {columns}x{rows} grid, so they seem to be in pixels. "
             f"Give them in grid cells: divide each by {width / columns:g}."
@@ -107,6 +116,19 @@ def stock_decoder_fault(card: Card, model: Kmodel) -> str | None:
     return None
 
 
+def unused_outputs(model: Kmodel) -> str | None:
+    """What to tell the user of a model that has more than one output."""
+    first, *others = model.outputs
+    if not others:
+        return None
+    shapes = " and ".join(str(output.shape) for output in others)
+    which = "a second output" if len(others) == 1 else f"{len(others)} more outputs"
+    return (
+        f"The model has {which} ({shapes}), which kpukit does not use. A card describes only the first "
+        f"({first.shape}), so whatever the model finds with the rest is lost."
+    )
+
+
 def check_room(card: Card) -> None:
     """Find out before any long work whether this card can be written, once it has its scores.
 
@@ -138,8 +160,12 @@ def with_card(kmodel: bytes, card: Card, record: PictureRecord | None = None) ->
     content["model_crc"] = zlib.crc32(bare)
     if not card.remark:
         del content["remark"]
+    version = cardreader.CARD_VERSION
+    if not any(card.padding):  # earlier firmware can read all other cards
+        version = _VERSION_WITHOUT_PADDING
+        del content["padding"], content["shift_y"]
     text = _card_text(content, cardreader.MAX_CARD_BYTES)
-    card_section = _section(cardreader.CARD_MAGIC, cardreader.CARD_VERSION, text)
+    card_section = _section(cardreader.CARD_MAGIC, version, text)
     if record:
         record_section = _section(RECORD_MAGIC, RECORD_VERSION, record.to_bytes())
     else:

@@ -9,7 +9,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any  # noqa: F401  (the type comments use it)
 
-    from family import MAIX, MODEL_HEAD_BYTES, UnknownFirmware, has_flash_read, new_task
+    from family import MAIX, MODEL_HEAD_BYTES, UnknownFirmware, has_flash_read, new_task, wait_out_ctrl_c
 
 _buffer = None  # type: Any
 _task = None  # type: Any
@@ -159,6 +159,11 @@ def checksum_buffer() -> "list[int]":
     import ubinascii
 
     return [len(_buffer), ubinascii.crc32(_buffer)]
+
+
+def prepare_kpu() -> None:
+    """Call this before `load_model`. It is a call of its own, since what it waits for happens only at the prompt."""
+    wait_out_ctrl_c()
 
 
 def load_model(address: int, length: int) -> None:

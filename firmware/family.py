@@ -8,6 +8,7 @@ import struct
 import sys
 
 import uctypes
+import utime
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -17,6 +18,8 @@ MODEL_HEAD = "<9I"  # a kmodel v3's header, and then its first output's place an
 MODEL_HEAD_BYTES = 36
 OUTPUT_ROWS_OFFSET = 28
 NO_MEMORY = "2006"  # in the text of kpu.load's error
+NO_WORKING_MEMORY = "Failed to init model"  # all that CanMV says of it
+CTRL_C_SWEEP_MS = 500
 
 RAM_STARTS = (0x80000000, 0x40000000)  # the same memory, through the cache and past it
 RAM_BYTES = 6 << 20
@@ -56,6 +59,12 @@ def has_flash_read() -> bool:
 def new_task() -> "MaixPyTask | CanMVTask":
     """This firmware's way to run a model. Raises UnknownFirmware if it has neither."""
     return CanMVTask() if hasattr(MAIX, "KPU") else MaixPyTask()
+
+
+def wait_out_ctrl_c() -> None:
+    """Some CanMV builds free every model once 400 ms have passed since a Ctrl-C, and no code is running."""
+    if hasattr(MAIX, "KPU"):
+        utime.sleep_ms(CTRL_C_SWEEP_MS)
 
 
 class MaixPyTask:
@@ -113,7 +122,12 @@ class CanMVTask:
 
     def load(self, source: "int | str", head: bytes, length: int) -> None:
         """Raises UnknownFirmware if that record is not found."""
-        self.kpu.load_kmodel(source, length)
+        try:
+            self.kpu.load_kmodel(source, length)
+        except OSError as error:
+            if NO_WORKING_MEMORY in str(error):
+                raise MemoryError
+            raise
         (self.context,) = struct.unpack("<Q", memory_at(id(self.kpu) + POINTER_BYTES, POINTER_BYTES))
         self.output = output_address(self.context, head)
 

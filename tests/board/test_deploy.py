@@ -62,7 +62,7 @@ def test_deploy_then_monitor_gives_the_boxes_of_predict(run_cli, model, tmp_path
         frames = monitor_afresh(run_cli, virtual, "--frames", 4, "--csv", "log.csv")
     assert report["flashed"]
     assert report["self_test"]["largest_difference"] == 0
-    assert list(report) == ["port", "maixpy", "flashed", "self_test"]
+    assert list(report) == ["port", "maixpy", "flashed", "self_test", "family"]
     predicted = json_lines(run_cli("predict", model, *paths, "--json"))
     assert sorted(len(frame["boxes"]) for frame in frames) == [0, 1, 2, 32]
     for seen in frames:

@@ -25,6 +25,7 @@ STANDARD_BYTES = 2_115_264
 
 @pytest.fixture(autouse=True)
 def server(tmp_path, monkeypatch):
+    monkeypatch.setattr("kpukit.virtual.maixduino.find_spec", lambda name: None)  # no chip can run these images
     publish(monkeypatch, "minimum", IMAGE)
     with mirror(monkeypatch, tmp_path / "cache", IMAGE) as server:
         yield server

@@ -61,7 +61,7 @@ def test_the_stamp_vouches_for_the_code_of_any_other_release(run, monkeypatch):
 @pytest.mark.parametrize(("encoding", "newline"), [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r\n")])
 def test_edits_are_taken_as_editors_save_them(run, script, encoding, newline):
     script = edited(script, on='[\n\t["red", "左"],  # mine\n    ]', threshold="1", hflip="1", tx_pin="21")
-    script = script.replace("REPEAT_MS=1000", "# a note\nREPEAT_MS = 1000")
+    script = re.sub("REPEAT_MS ?= ?1000", "# a note\nREPEAT_MS  =  1000", script)
     settings, notes = settings_of(run, script, encoding=encoding, newline=newline)
     assert settings == Settings(on=(("red", "左"),), threshold=1.0, hflip=True, tx_pin=21)
     assert "threshold = 1.0, hflip = True, tx_pin = 21, on = " in notes
@@ -100,7 +100,7 @@ def test_a_bad_edit_is_explained(run, script, edits, words):
 
 @both_releases
 def test_edited_code_is_not_dropped(run_cli, run, script, tmp_path):
-    (run / "main.py").write_text(script.replace("REPEAT_MS=1000", "REPEAT_MS = 500"))
+    (run / "main.py").write_text(re.sub("REPEAT_MS ?= ?1000", "REPEAT_MS = 500", script))
     for result in run_cli("deploy", run, "--sd", tmp_path), run_cli("simulate", "--model", run):
         assert result.exit_code == 1 and "was edited outside" in result.stderr
     assert not list(tmp_path.iterdir())

@@ -124,9 +124,9 @@ def test_main_py_defines_each_name_once_and_leaves_out_the_pcs_part():
     assert "boxes_line" in names and "parse_line" not in names
 
 
-def test_main_py_explains_itself_in_comments_which_take_none_of_the_boards_heap():
+def test_main_py_is_packed_and_keeps_the_names_that_a_traceback_needs():
     source = main_py()
     nodes = list(ast.walk(ast.parse(source)))
     assert not [node for node in nodes if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)]
     assert not [node for node in nodes if getattr(node, "annotation", None) or getattr(node, "returns", None)]
-    assert "def take(self):\n        # The next frame, or None after a time-out.\n" in source
+    assert "\n# ---- camera.py\n" in source and "\n def take(self):\n  if self.timeouts==" in source

@@ -21,25 +21,24 @@ class Picture:
     def __init__(self, width, height):
         self.size, self.pixels, self.planes = (width, height), bytearray(2 * width * height), None
 
+    def __del__(self):
+        self.pixels = None
+
     def cut(self, x, y, width, height):
         return Picture(width, height)
 
     def resize(self, width, height):
         return Picture(width, height)
 
-    def draw_image(self, other, x, y):
-        pass
-
     def to_grayscale(self):
+        self.pixels = memoryview(self.pixels)[: self.size[0] * self.size[1]]
+        if scene == "object":
+            self.pixels[:64] = b"\xff" * 64
         return self
 
     def to_bytes(self):
-        """Grey, and blank but for one white cell if the arguments say so."""
-        count = self.size[0] * self.size[1]
-        grey = memoryview(self.pixels)[:count]
-        if scene == "object":
-            grey[:64] = b"\xff" * 64
-        return grey
+        """Blank, but for one white cell in a grey one if the arguments say so."""
+        return self.pixels
 
     def pix_to_ai(self):
         self.planes = self.planes or bytearray((self.size[0] + 63 & ~63) * self.size[1] * 3)
@@ -52,17 +51,20 @@ class Stub:
         pass
 
     init = rotation = display = clear = draw_string = draw_rectangle = set_layers = deinit = ignore
-    reset = run = set_pixformat = set_framesize = set_hmirror = set_vflip = ignore
+    reset = run = skip_frames = set_pixformat = set_framesize = set_hmirror = set_vflip = ignore
     fm = GPIO = UART = WDT = RGB565 = QVGA = WHITE = RED = BLACK = None
     cut, resize = Picture.cut, Picture.resize
     taken = 0
+
+    def Image(self, size):
+        return Picture(*size)
 
     def flash_read(self, address, count):
         flash.seek(address - 0x300000)
         return flash.read(count)
 
     def heap_free(self):
-        return 1 << 20
+        return 2 << 20
 
     def listdir(self):
         return []
@@ -93,7 +95,7 @@ class Stub:
 
 
 Stub.utils = board = Stub()
-for name in ("KPU", "Maix", "fpioa_manager", "lcd", "machine", "os", "sensor"):
+for name in ("KPU", "Maix", "fpioa_manager", "image", "lcd", "machine", "uos", "sensor"):
     sys.modules[name] = board
 sys.path.insert(0, folder)
 try:

@@ -41,7 +41,7 @@ def assert_fault(board, code, words):
         ({"model": MODEL[:LENGTH]}, "no-card", "kpukit card"),
         ({"model": changed(LENGTH - 100)}, "bad-model", "damaged"),
         ({"model": changed(LENGTH + 30)}, "bad-card", "checksum"),
-        ({"model": changed(LENGTH + 4, struct.pack("<I", 2))}, "bad-card", "version 2"),
+        ({"model": changed(LENGTH + 4, struct.pack("<I", 99))}, "bad-card", "version 99"),
         ({"model": models.detector(("a", "b", "c"))}, "bad-rule", "'red'"),
         ({"model": MODEL, "version": (0, 5, 0)}, "old-maixpy", "v0.5.1"),
         ({"model": MODEL, "camera": None}, "no-camera", "ribbon"),
@@ -113,7 +113,7 @@ def test_an_unexpected_error_shows_its_traceback_and_stops_the_robot():
 @pytest.mark.parametrize("model", [MODEL, None])
 def test_stop_at_any_moment_frees_everything_and_the_next_run_works(stop, model):
     board = slowly(Board(model=model), RED)
-    for delay in (0.02, 0.1, 0.4, 0.8, 1.25):
+    for delay in (0.02, 0.1, 0.4, 0.8, 1.25, 1.7, 3):
         board.clock.at(board.clock.now + delay, lambda: board.interrupt(stop))
         assert run_main(board, watchdog=2, **ROBOT).error is stop
         assert commands(board.console)[-1] == "STOP" and board.pins[21].level == 0 and not board.models

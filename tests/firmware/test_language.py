@@ -58,6 +58,21 @@ def test_the_board_can_run_it(name, tmp_path):
     assert missing_calls(SOURCES[name]) == []
 
 
+def test_main_py_is_the_firmwares_own_code_and_imports_no_module_by_an_alias():
+    """Each alias costs the board a tenth of a second, in which it searches its flash for a file of that name."""
+    tree = ast.parse(SOURCES["main.py"])
+    imported = {alias.name for node in ast.walk(tree) if isinstance(node, ast.Import) for alias in node.names}
+    imported |= {node.module for node in ast.walk(tree) if isinstance(node, ast.ImportFrom)}
+    assert "ustruct" in imported
+    assert not imported & {"binascii", "collections", "errno", "heapq", "json", "os", "random", "re", "struct", "time"}
+
+    def body_of(name, source):
+        (function,) = (node for node in ast.walk(ast.parse(source)) if getattr(node, "name", None) == name)
+        return [ast.dump(statement) for statement in function.body]
+
+    assert body_of("suppress", SOURCES["main.py"]) == body_of("suppress", SOURCES["decoder.py"])[1:]
+
+
 def test_the_compiler_is_old_enough_to_refuse_new_syntax(tmp_path):
     assert not compiles("count: int = 0", tmp_path)
     assert not compiles("print(f'{1}')", tmp_path)

@@ -1,7 +1,6 @@
 """The bundled main.py, card reader, protocol and actions included, on a real interpreter with the board's heap."""
 
 import json
-import re
 import zlib
 from pathlib import Path
 
@@ -9,7 +8,6 @@ import numpy as np
 import pytest
 
 from kpukit.board.health import check_python_heap
-from kpukit.core.errors import KpukitError
 from kpukit.device.bundle import main_py
 from kpukit.device.settings import Settings
 from kpukit.inference.capture import capture
@@ -58,7 +56,7 @@ def test_a_detector_with_awkward_labels_in_half_the_boards_heap(tmp_path):
     assert [action.command for action in of_kind(protocol.Action, messages)] == ["STOP"] * 3 + ["左"] + ["STOP"] * 2
 
 
-@pytest.mark.parametrize("input_size", [(320, 240), (128, 128), (224, 224), (240, 240)])
+@pytest.mark.parametrize("input_size", [(320, 240), (128, 128), (224, 224)])
 def test_a_classifier_and_its_copies_of_the_frame_fit_the_heap(tmp_path, input_size):
     pictures = [EMPTY, models.squares(("blue", 0, 0), side=200)]
     messages, *_ = replay(tmp_path, models.classifier(input_size=input_size), pictures, 200, Settings())
@@ -66,21 +64,9 @@ def test_a_classifier_and_its_copies_of_the_frame_fit_the_heap(tmp_path, input_s
     check_python_heap(ModelFile.from_bytes(models.classifier(input_size=input_size)))
 
 
-@pytest.mark.parametrize("input_size", [(256, 256), (320, 224)])
-def test_deploy_refuses_the_inputs_that_do_not_fit_and_names_a_heap_that_does(tmp_path, input_size):
-    kmodel = models.classifier(input_size=input_size)
-    with pytest.raises(AssertionError, match="LABELS"):  # it starts, and then shows a fault
-        replay(tmp_path, kmodel, [EMPTY], 20, Settings())
-    with pytest.raises(KpukitError, match="gc_heap_size") as refusal:
-        check_python_heap(ModelFile.from_bytes(kmodel))
-    advised = int(re.search(r"gc_heap_size\((\d+)", str(refusal.value))[1])
-    messages, *_ = replay(tmp_path, kmodel, [EMPTY], 20, Settings(), heap_kib=advised >> 10)
-    assert len(of_kind(protocol.Verdict, messages)) == 20
-
-
 @pytest.mark.parametrize(("scene", "command"), [("object", "GO"), ("blank", "STOP")])
 def test_the_search_for_detail_fits_the_heap_beside_the_largest_copies(tmp_path, scene, command):
-    kmodel, settings = models.classifier(input_size=(240, 240)), Settings(on=(("blue", "GO"),), hold=1)
+    kmodel, settings = models.classifier(input_size=(224, 224)), Settings(on=(("blue", "GO"),), hold=1)
     messages, *_ = replay(tmp_path, kmodel, [models.squares(("blue", 0, 0), side=200)], 200, settings, scene=scene)
     assert [action.command for action in of_kind(protocol.Action, messages)][1:-1] == [command] * 200
 

@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+import kpukit
 from kpukit.device.bundle import main_py
 from kpukit.device.settings import Settings
 from kpukit.onboard import protocol
@@ -45,3 +46,12 @@ def heard(port, kind=tuple):
 
 def commands(port):
     return [action.command for action in heard(port, protocol.Action)]
+
+
+def boot_main(firmware, pictures, model, sd=None, camera="gc0328", prepare=None, **settings):
+    """Boot main.py on an image, or with None on the mock, and give the board once the pictures have run out."""
+    run = kpukit.simulate(
+        None, model, pictures, settings=settings, firmware=firmware, sd=sd, camera=camera, prepare=prepare
+    )
+    run.check()
+    return run.board

@@ -1,5 +1,6 @@
 """The real firmware images in ../shared, for tests that run them on the emulator."""
 
+import os
 from pathlib import Path
 
 import pytest
@@ -23,3 +24,10 @@ def real(name):
     if not path.is_file():
         pytest.skip("needs the firmware images in ../shared")
     return path
+
+
+def images_for(*usual):
+    """The names of the images that a test runs on: these, or with KPUKIT_ALL_IMAGES=1, all that can run a model."""
+    if os.environ.get("KPUKIT_ALL_IMAGES"):
+        return [name for name in IMAGES if name != "v0.5.0"]
+    return list(usual)

@@ -83,6 +83,7 @@ def self_test(repl: Repl, model: ModelFile, address: int) -> SelfTest:
     expected = Model(model).run(planes).astype(F32).ravel()
 
     digits = "".join(map(str, colours.flat))
+    repl.call(agent.prepare_kpu)
     repl.call(agent.load_model, address, model.kmodel.length)
     repl.call(agent.draw_tiles, (width, height), _TILE_SIDE, digits, grey_step)
     output_address, microseconds = repl.call(agent.run_model)

@@ -11,7 +11,9 @@ GC_HEAP_BYTES = 512 << 10  # Python's heap, unless the user has changed it
 CANMV_GC_HEAP_BYTES = 768_432
 CAMERA_BYTES_PER_PIXEL = 5  # RGB565 for the script, and three planes for the KPU
 LCD_BYTES_PER_PIXEL = 2
-CAMERA_AND_LCD_BYTES = math.prod(FRAME_SIZE) * (CAMERA_BYTES_PER_PIXEL + LCD_BYTES_PER_PIXEL)
+_DRIVER_BYTES = 19 << 10  # the most that benchmarks/firmware_memory.py finds that main.py needs besides
+# Loading a model briefly takes 256 KiB more than its file. main.py starts the camera later, so this covers that too.
+CAMERA_AND_LCD_BYTES = math.prod(FRAME_SIZE) * (CAMERA_BYTES_PER_PIXEL + LCD_BYTES_PER_PIXEL) + _DRIVER_BYTES
 
 
 @dataclass(frozen=True)

@@ -163,7 +163,7 @@ class _Stripper(ast.NodeTransformer):
 
 
 def _squeezed(source: str) -> str:
-    """The same tokens in ASCII, with no blank line, one space for each level of depth, and others only between words."""
+    """The same tokens in ASCII, with one space for each level of depth, and others only between words."""
     lines = []
     line = ""
     depth = 0

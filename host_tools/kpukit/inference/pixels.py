@@ -152,7 +152,15 @@ def _grow_levels(levels: Picture, size: Size) -> Picture:
     down = down[:, None, None]
     rows = (1 - across) * levels[:, left] + across * levels[:, right]
     mixed = (1 - down) * rows[top] + down * rows[bottom]
-    mixed = mixed.clip(0, _TOP_LEVELS).astype(np.uint8)
+    mixed = _packed_and_unpacked(mixed.clip(0).astype(np.uint16))
     at_edge = (top == bottom)[:, None] | (left == right)
-    nearest = levels[top][:, left]
-    return np.where(at_edge[..., None], nearest, mixed)
+    unmixed = levels[top][:, left]
+    return np.where(at_edge[..., None], unmixed, mixed)
+
+
+def _packed_and_unpacked(levels: NDArray[np.uint16]) -> Picture:
+    """In the first row and column a level may pass its top. The board then spills it into the next colour's bits."""
+    red, green, blue = np.moveaxis(levels, -1, 0)
+    pixel = red << 3 | green >> 3 | (green & _LOW_GREEN_MASK) << 13 | blue << 8  # RGB565, high byte first
+    unpacked = pixel >> 3, (pixel & 0b111) << 3 | pixel >> 13, pixel >> 8
+    return (np.stack(unpacked, axis=-1) & _TOP_LEVELS).astype(np.uint8)

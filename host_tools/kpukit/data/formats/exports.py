@@ -27,6 +27,7 @@ _JSON_SUFFIXES = (".json", ".labels")
 _TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
 _TEXT_SUFFIXES = (*_JSON_SUFFIXES, *_TABLE_SUFFIXES, ".xml", ".jsonl", ".ndjson", ".manifest", ".odgt", ".idl")
 _MARK_OF_JSON_LABELS = re.compile(r'"(boundingBox(es)?|coordinates|original_width|was_cancelled|regions)"\s*:')
+_NOT_ASCII = re.compile(rb"[^\t\n\r -~]")
 _MARK_OF_CVAT = re.compile(r"<annotations>\s*<version>1|<box [^>]*xtl=")
 
 
@@ -112,11 +113,13 @@ def read(tree: Tree, earlier: Sequence[Labelling]) -> Exports:
 def _text(path: Path) -> tuple[str, UnclearText | None]:
     """A file's text, and any doubt of its encoding, which matters only if it turns out to hold labels."""
     try:
-        return decode_text(read_bytes(path), str(path)), None
-    except UnclearText as error:
-        return next(iter(error.readings.values()), ""), error
+        content = read_bytes(path)
     except BadLabels:
         return "", None
+    try:
+        return decode_text(content, str(path)), None
+    except UnclearText as error:
+        return decode_text(_NOT_ASCII.sub(b"", content), str(path)), error
 
 
 def _recognise(text: str, path: Path) -> tuple[ModuleType, Any] | None:
@@ -139,6 +142,8 @@ def _damage(text: str, path: Path) -> Unread | None:
     """Know a label file of one of these tools that is cut short, or otherwise cannot be parsed."""
     if text.startswith(LFS_POINTER.decode()) and unread.LABELS_IN_NAME.search(path.name):
         return Unread("it is a Git LFS pointer, not the file itself; run `git lfs pull`")
+    if not text.strip() and path.suffix.lower() != ".txt" and unread.LABELS_IN_NAME.search(path.name):
+        return Unread("it is empty, cannot be opened or is over the limit of size; export it again")
     if path.suffix.lower() == ".xml" and _MARK_OF_CVAT.search(text):
         return Unread("it is CVAT's XML, but is cut short or damaged; export it again", has_boxes=True)
     is_labels = path.name.lower() in edge_impulse.FILE_NAMES or _MARK_OF_JSON_LABELS.search(text)

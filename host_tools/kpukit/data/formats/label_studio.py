@@ -191,7 +191,7 @@ def _fill(annotation: Annotation, values: list[JsonObject], labelling: Labelling
             raise BadLabels("it has a brush mask; draw rectangles or polygons")
         if not names:
             raise BadLabels("a region has no label; give it one in Label Studio")
-        if value.keys() & {"height", "radiusX", "points"}:
+        if value.keys() & {"height", "radiusX", "points", "rotation", "rectanglelabels"}:
             annotation.shapes += [_shape(value, name) for name in names]
         else:
             labelling.note_not_a_box(annotation.source, "point", names[0])

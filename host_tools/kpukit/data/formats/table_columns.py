@@ -2,10 +2,11 @@
 
 import os
 import re
-from collections.abc import Callable, Sequence
+import unicodedata
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
-from kpukit.data.formats.base import Corners, enclosing, from_centre, from_top_left
+from kpukit.data.formats.base import BadLabels, Corners, enclosing, from_centre, from_top_left, number
 from kpukit.media.pictures import SUFFIXES
 
 Row = list[str]
@@ -34,6 +35,8 @@ _HEADINGS = {
 }
 _QUADRILATERAL = {"x3", "x4", "x0", "angle", "rotation"}  # x1 and x2 are then not a box's sides
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
+_GROUPED = re.compile(r"-?\d{1,3}(?P<mark>[., '])\d{3}(?!(?P=mark))[.,]\d+|-?\d{1,3}[ ']\d{3}")  # 1,200.5 or 1 200
+_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")  # or a number with three decimals
 _AGREEING = 0.9  # the share of rows that a guessed order of columns must suit
 
 
@@ -84,8 +87,13 @@ class Layout(NamedTuple):
         return row[position] if position < len(row) else ""
 
     def box(self, row: Row) -> list[str]:
-        """The four cells that make a row's box."""
-        return [self.cell(row, meaning) for meaning in self.form.columns]
+        """The four cells that make a row's box, in plain digits."""
+        return [_plain(self.cell(row, meaning)) for meaning in self.form.columns]
+
+    def decimal_marks(self, rows: Iterable[Row]) -> set[str]:
+        """The marks that these rows' boxes have where they cannot be between thousands."""
+        cells = [cell for row in rows for cell in self.box(row) if not _THOUSANDS.fullmatch(cell)]
+        return {mark for cell in cells for mark in ".," if mark in cell}
 
 
 def by_headings(row: Row) -> Layout | None:
@@ -114,8 +122,10 @@ def by_contents(rows: Sequence[Row]) -> Layout | None:
         meanings = order.split(",")
         layout = Layout(form, {meaning: position for position, meaning in enumerate(meanings)}, len(meanings))
         boxed = [row for row in rows if is_picture(layout.cell(row, "picture")) and any(layout.box(row))]
-        suited = sum(_suits(layout, row) for row in boxed)
-        if suited and suited >= _AGREEING * len(boxed):
+        numeric = [row for row in boxed if all(map(_NUMBER.fullmatch, layout.box(row)))]
+        decimal_marks = layout.decimal_marks(numeric) or {"."}
+        suited = sum(_suits(layout, row, decimal_marks) for row in numeric)
+        if 2 * len(numeric) > len(boxed) and suited >= _AGREEING * len(numeric):
             suiting.append(layout)
     return suiting[0] if len(suiting) == 1 else None
 
@@ -125,15 +135,39 @@ def is_picture(cell: str) -> bool:
     return os.path.splitext(cell)[1].lower() in SUFFIXES
 
 
-def _suits(layout: Layout, row: Row) -> bool:
+def coordinate(cell: str, decimal_marks: set[str]) -> float:
+    """Parse a number. One such as 1,200 is read by the decimal marks of the table's other numbers.
+
+    Raises:
+        BadLabels: If it is no number, or nothing settles what its comma means.
+    """
+    if _THOUSANDS.fullmatch(cell):
+        mark = cell[-4]
+        if decimal_marks and mark not in decimal_marks:
+            cell = cell.replace(mark, "")
+        elif mark == "," and decimal_marks != {","}:
+            raise BadLabels(f"{cell} could be over a thousand, or under; write it with no mark between the thousands")
+    return number(cell.replace(",", ".") or None, "a coordinate")
+
+
+def _plain(cell: str) -> str:
+    """A number without full-width digits, or a mark between thousands that can be nothing else."""
+    cell = unicodedata.normalize("NFKC", cell)
+    if grouped := _GROUPED.fullmatch(cell):
+        return cell.replace(grouped["mark"] or cell[-4], "")
+    return cell
+
+
+def _suits(layout: Layout, row: Row, decimal_marks: set[str]) -> bool:
     """Whether it has all the cells, a class, and a box whose corners are in order."""
     cells = layout.box(row)
     name = layout.cell(row, "class")
-    if not name or not all(map(_NUMBER.fullmatch, cells)):
-        return False
     if _NUMBER.fullmatch(name) and not name.isdigit():
         return False
     if any(row[layout.length :]) or not all(layout.cell(row, meaning) for meaning in layout.columns if meaning):
         return False
-    x1, y1, x2, y2 = (float(cell.replace(",", ".")) for cell in cells)
+    try:
+        x1, y1, x2, y2 = (coordinate(cell, decimal_marks) for cell in cells)
+    except BadLabels:
+        return False
     return layout.form is not CORNERS or (x1 < x2 and y1 < y2)

@@ -9,8 +9,16 @@ from pathlib import Path
 from typing import NamedTuple
 
 from kpukit.data.dataset import Problem
-from kpukit.data.formats.base import Annotation, BadLabels, LabelledShape, Labelling, class_name, number, stated_size
-from kpukit.data.formats.table_columns import UNSTATED, Layout, Row, by_contents, by_headings, is_picture
+from kpukit.data.formats.base import (
+    Annotation,
+    BadLabels,
+    LabelledShape,
+    Labelling,
+    StatedSize,
+    class_name,
+    stated_size,
+)
+from kpukit.data.formats.table_columns import UNSTATED, Layout, Row, by_contents, by_headings, coordinate, is_picture
 from kpukit.data.names import split_named
 from kpukit.data.tree import Tree
 
@@ -20,7 +28,6 @@ _SEPARATORS = ",;\t| "
 _ROWS_JUDGED = 200
 _MAX_FRACTION = 1.5  # a box may hang over the edge
 _ONLY_CLASS = "object"
-_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
 _OPEN_IMAGES_CLASS = re.compile(r"/[mg]/\w+")
 
 
@@ -60,23 +67,23 @@ def read(table: Table, path: Path, tree: Tree, labelling: Labelling) -> None:
         BadLabels: If nothing shows whether its x and y are a corner or the centre.
     """
     layout = table.layout
-    cells = [cell for _, row in table.rows for cell in layout.box(row)]
-    has_decimal_comma = any("," in cell and not _THOUSANDS.fullmatch(cell) for cell in cells)
+    decimal_marks = layout.decimal_marks(row for _, row in table.rows)
     annotations: dict[str, Annotation] = {}
     name = ""
     for line, row in table.rows:
         written = layout.cell(row, "picture")
         name = written or name  # a spreadsheet's merged cell is saved in its first row only
-        if not (written and any(row[1:])) and not is_picture(written) and not any(layout.box(row)):
-            continue  # a title or a note
+        is_note = not is_picture(written) and not any(layout.box(row)) and not any(row[1:])
+        if is_note or not (name or any(map(str.isdigit, "".join(layout.box(row))))):
+            continue  # a title, or a row of units
         if name not in annotations:
             annotations[name] = labelling.add(path, name, tree)
-            annotations[name].size = stated_size(layout.cell(row, "width"), layout.cell(row, "height"))
+            annotations[name].size = _size(layout, row, decimal_marks)
             annotations[name].split = split_named(layout.cell(row, "split"))
         try:
             if not written:
                 raise BadLabels("the row names no picture")
-            annotations[name].shapes += _shapes(layout, row, has_decimal_comma)
+            annotations[name].shapes += _shapes(layout, row, decimal_marks)
         except BadLabels as error:
             annotations[name].fault = f"line {line}: {error}"
 
@@ -84,6 +91,8 @@ def read(table: Table, path: Path, tree: Tree, labelling: Labelling) -> None:
     in_fractions = bool(values) and max(values) <= _MAX_FRACTION
     for annotation in annotations.values():
         annotation.normalised = in_fractions
+    if not annotations:
+        labelling.problems.append(Problem("unread-labels", path, "not used: it has headings, but no rows"))
     if layout.form is UNSTATED:
         advice = "rename them xmin and ymin if they are the top left corner, or x_center and y_center"
         if in_fractions:
@@ -124,7 +133,14 @@ def _if_usable(table: Table) -> Table | None:
     return table
 
 
-def _shapes(layout: Layout, row: Row, has_decimal_comma: bool) -> list[LabelledShape]:
+def _size(layout: Layout, row: Row, decimal_marks: set[str]) -> StatedSize | None:
+    try:
+        return stated_size(*(coordinate(layout.cell(row, side), decimal_marks) for side in ("width", "height")))
+    except BadLabels:
+        return None
+
+
+def _shapes(layout: Layout, row: Row, decimal_marks: set[str]) -> list[LabelledShape]:
     """The row's box, if it has one."""
     cells = layout.box(row)
     if not any(cells) and not layout.cell(row, "class"):
@@ -132,13 +148,6 @@ def _shapes(layout: Layout, row: Row, has_decimal_comma: bool) -> list[LabelledS
     if any(row[layout.length :]):
         raise BadLabels(f"it has more than {layout.length} cells; put quotes round one that holds a comma")
     name = class_name(layout.cell(row, "class")) if "class" in layout.columns else _ONLY_CLASS
-    values = [_coordinate(cell, has_decimal_comma) for cell in cells]
+    values = [coordinate(cell, decimal_marks) for cell in cells]
     ignored = layout.cell(row, "ignored").lower() in ("1", "true")
     return [LabelledShape(name, layout.form.corners(*values), ignored)]
-
-
-def _coordinate(cell: str, has_decimal_comma: bool) -> float:
-    other_mark = "." if has_decimal_comma else ","
-    if other_mark in cell and _THOUSANDS.fullmatch(cell):
-        raise BadLabels(f"{cell} could be over a thousand, or under; write it with no mark between the thousands")
-    return number(cell.replace(",", ".") or None, "a coordinate")

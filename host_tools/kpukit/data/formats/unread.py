@@ -55,7 +55,7 @@ _BEFORE_NAME = re.compile(r"[\"',;\t\n>|]")
 _KEY = re.compile(r"\"([\w ]{1,40})\"\s*:|<(\w{1,40})|\s(\w{1,40})=\"")
 _ONE_WORD_AFTER_PICTURE = re.compile(r"[^,;\t]{1,300}\.\w{3,4}\"?[,;\t ] *\"?[\w-]+\"?")
 _ONE_HOT_AFTER_PICTURE = re.compile(r"\.\w{3,4}(?:[,;\t] ?[01]){2,}$")
-_NUMBERS_AFTER_PICTURE = re.compile(rf"\.\w{{3,4}}\"?[,;\t ]+(?:[\w\"-]+[,;\t ]+)?(?:{_N}[,;\t ]+){{3}}{_N}")
+_NUMBERS_AFTER_PICTURE = re.compile(rf"\.\w{{3,4}}\"?[,;\t ]+(?:[\w\"-]+[,;\t ]+)?(?:\"?{_N}[\",;\t ]+){{3}}{_N}")
 
 
 class Unread(NamedTuple):

@@ -49,6 +49,11 @@ class BoardOutputs:
         print()
         self.uart.write("\r\n")
 
+    def send_frame(self, lines: "list[str]") -> None:
+        """Send all of one frame's lines."""
+        for line in lines:
+            self.send(line)
+
     def command(self, sequence: int, command: str, target: "Target") -> None:
         """Give the robot a command, on the pins and on the serial ports."""
         for gpio, commands in self.pins:  # lower first, so that two sides of a motor bridge are never on together

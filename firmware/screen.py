@@ -43,12 +43,17 @@ def start_lcd(rotation: int) -> None:
 class Overlay:
     """Draws on each frame and sends it to the LCD. `crop` is the part of the frame that the model sees."""
 
-    def __init__(self, labels: "Sequence[str]", crop: "tuple[int, int, int, int]", is_detector: bool) -> None:
+    def __init__(
+        self, labels: "Sequence[str]", crop: "tuple[int, int, int, int]", is_detector: bool, count_line: "Any" = None
+    ) -> None:
         self.names = [lcd_name(class_id, label) for class_id, label in enumerate(labels)]
         self.crop = crop
         self.is_detector = is_detector
+        self.count_line = count_line
 
-    def show(self, frame: "Any", predictions: "Predictions", status: str) -> None:
+    def show(
+        self, frame: "Any", predictions: "Predictions", status: str, ids: "Any" = None, counts: "Any" = None
+    ) -> None:
         """Show a frame with its predictions, and with `status` in the bottom left corner."""
         if self.crop != WHOLE_FRAME:
             frame.draw_rectangle(self.crop, color=WHITE)

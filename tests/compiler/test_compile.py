@@ -30,7 +30,8 @@ def relative_error(found, wanted):
 @pytest.mark.parametrize("padding", ["valid", "same"])
 def test_a_lenet_ends_in_cpu_layers(padding):
     kmodel, found, wanted = outputs(lenet(padding), noise((1, 32, 32), 64), noise((1, 32, 32), 8, seed=1))
-    assert [layer.NAME for layer in kmodel.layers[-4:]] == [*["fully connected"] * 3, "softmax"]
+    names = [layer.NAME for layer in kmodel.layers]
+    assert (names.count("fully connected"), names[-1], kmodel.lost_activations) == (3, "softmax", [])
     np.testing.assert_allclose(np.log(found), np.log(wanted), atol=0.05)
 
 

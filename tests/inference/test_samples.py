@@ -100,13 +100,13 @@ def test_mnist_reads_digits_in_ink_on_paper(carded):
     assert read == "0123456789"
 
 
-def test_a_model_with_no_convolution_takes_floats(samples):
-    model = kpukit.load(samples / "iris.kmodel")
+@pytest.mark.parametrize("name", ["iris.kmodel", "iris.v4.kmodel"])
+def test_a_model_with_no_convolution_takes_floats(samples, name):
+    model = kpukit.load(samples / name)
     flowers = [[5.1, 3.5, 1.4, 0.2], [5.7, 2.8, 4.1, 1.3], [7.7, 2.6, 6.9, 2.3]]
     assert [model.run(flower).argmax() for flower in flowers] == [0, 1, 2]
 
 
-@pytest.mark.parametrize(("name", "version"), [("iris.v4.kmodel", "v4"), ("face.v5.kmodel", "v5")])
-def test_later_versions_are_named(samples, name, version):
-    with pytest.raises(kpukit.KpukitError, match=f"is a kmodel {version}"):
-        kpukit.load(samples / name)
+def test_a_v5_is_named(samples):
+    with pytest.raises(kpukit.KpukitError, match="is a kmodel v5"):
+        kpukit.load(samples / "face.v5.kmodel")

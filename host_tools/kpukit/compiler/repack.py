@@ -1,17 +1,17 @@
 """From nncase's v5 file, which no MaixPy loads, to v3, which all do."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
-from kpukit.compiler.chain import Chain, CpuPool, Dense
+from kpukit.compiler.chain import Chain
 from kpukit.compiler.refusals import Unsupported
 from kpukit.compiler.v5 import read_v5
-from kpukit.kmodel import layers, limits
-from kpukit.kmodel.shapes import Shape
+from kpukit.core.errors import KpukitError
+from kpukit.kmodel import idioms, kpu_copies, layers, limits
+from kpukit.kmodel.assembly import Assembly, Inexpressible
 from kpukit.kmodel.v3 import parse
-from kpukit.kmodel.writer import aligned, write, write_chain
+from kpukit.kmodel.writer import write_chain
 
 
 def repack(v5: bytes, chain: Chain, scale: np.ndarray, shift: np.ndarray) -> bytes:
@@ -42,10 +42,23 @@ def repack(v5: bytes, chain: Chain, scale: np.ndarray, shift: np.ndarray) -> byt
 
     step, zero = program.output
     front = write_chain(program.convolutions, step * scale, zero * scale + shift)
-    *model, dequantize = parse(front).layers
-    for cpu_layer in _tail(chain, dequantize):
-        model.append(_placed_after(model[-1], cpu_layer))
-    return write(model)
+    dequantize = parse(front).layers[-1]
+    if not (chain.cpu_pool or chain.average or chain.dense or chain.softmax):
+        return front
+    assert isinstance(dequantize, layers.ChannelDequantize)
+    model = Assembly()
+    line = model.new_array()
+    for layer in program.convolutions:
+        line, address = kpu_copies.convolve(model, layer, line, download=layer is program.convolutions[-1])
+    assert address is not None
+    try:
+        output = _add_tail(model, chain, address, dequantize.data)
+        kpu_copies.break_up_cpu_runs(model)
+        return model.write([layers.Tensor(output, chain.output, layers.F32)])
+    except Inexpressible as error:
+        raise KpukitError(
+            f"The K210 cannot run this network: {error}. Use fewer channels or a smaller input."
+        ) from None
 
 
 def _left_to_cpu(layer: str) -> Unsupported:
@@ -56,52 +69,20 @@ def _left_to_cpu(layer: str) -> Unsupported:
     )
 
 
-def _tail(chain: Chain, dequantize: Any) -> list[layers.CpuLayer]:
-    """The chain's CPU layers, with no addresses yet."""
-    tail = []
+def _add_tail(model: Assembly, chain: Chain, address: int, lines: bytes) -> int:
+    """Add the chain's CPU layers, and give their result's address. `lines` are each channel's scale and bias."""
     shape = chain.kpu_output
-    if chain.cpu_pool:
-        tail.append(_max_pool(shape, chain.cpu_pool))
-        shape = chain.cpu_pool.output
-    tail.append(replace(dequantize, channel_size=shape.area))
+    if pool := chain.cpu_pool:
+        window = idioms.Window(pool.output[1:], kernel=(pool.window, pool.window), stride=(pool.stride, pool.stride))
+        address = idioms.pool(model, layers.QuantizedMaxPool, address, shape, window)
+        shape = pool.output
+    address = model.run(layers.ChannelDequantize, address, shape.channels, shape.area, lines)
     if chain.average:
-        tail.append(layers.GlobalAveragePool(0, 0, shape.area, shape.channels))
-    tail += map(_fully_connected, chain.dense)
+        address = model.run(layers.GlobalAveragePool, address, shape.area, shape.channels)
+    scales, biases = np.frombuffer(lines, layers.F32).reshape(-1, 2).T
+    bound = float(np.abs([biases, biases + 255 * scales]).max())
+    for dense in chain.dense:
+        address, bound = idioms.fully_connected(model, address, dense.weights, dense.bias, bound, dense.activation)
     if chain.softmax:
-        tail.append(layers.Softmax(0, 0, chain.output.size))
-    return tail
-
-
-def _max_pool(shape: Shape, pool: CpuPool) -> layers.CpuLayer:
-    return layers.QuantizedMaxPool(
-        source=0,
-        target=0,
-        width=shape.width,
-        height=shape.height,
-        channels=shape.channels,
-        out_width=pool.output.width,
-        out_height=pool.output.height,
-        out_channels=pool.output.channels,
-        kernel_width=pool.window,
-        kernel_height=pool.window,
-        stride_width=pool.stride,
-        stride_height=pool.stride,
-        padding_width=0,
-        padding_height=0,
-    )
-
-
-def _fully_connected(dense: Dense) -> layers.CpuLayer:
-    outputs, inputs = dense.weights.shape
-    activation = layers.FULLY_CONNECTED_ACTIVATIONS.index(dense.activation)
-    numbers = np.append(dense.weights, dense.bias).astype(layers.F32)
-    return layers.FullyConnected(0, 0, inputs, outputs, activation, numbers.tobytes())
-
-
-def _placed_after(previous: layers.Layer, layer: Any) -> layers.Layer:
-    """Have `layer` read the previous result, and write below that if there is room, or else above."""
-    source = previous.writes()
-    assert source
-    fits_below = layer.writes().nbytes <= source.address
-    target = 0 if fits_below else aligned(source.end)
-    return replace(layer, source=source.address, target=target)
+        address = model.run(layers.Softmax, address, chain.output.size)
+    return address

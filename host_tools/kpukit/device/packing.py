@@ -11,8 +11,10 @@ from kpukit.device.images import FirmwareImage, NotFirmware, read_image
 from kpukit.device.kfpkg import Entry, check_fit, check_model_area, is_package, read_file, read_package
 from kpukit.device.models import read_model
 from kpukit.device.releases import means_build
+from kpukit.kmodel.conversion import NotConvertible
 from kpukit.kmodel.model_file import ModelFile
 from kpukit.kmodel.v3 import parse
+from kpukit.kmodel.v4 import V4_MAGIC
 
 if TYPE_CHECKING:  # it imports OpenCV, which `card`, `pack` and `flash` do not wait for
     from kpukit.inference.model import Model
@@ -67,7 +69,7 @@ def entries_to_flash(
     """
     place = MODEL_ADDRESS if address is None else address
     if not isinstance(file, str | Path):
-        return [model_entry(file.file, place)]
+        return [_placed(_script_model(file, place, reporter))]
     path = Path(file)
     suffix = path.suffix.lower()
     is_placed_as_data = address not in (None, FIRMWARE.start)
@@ -81,8 +83,8 @@ def entries_to_flash(
         if is_placed_as_data:
             raise KpukitError(f"{file} is a build of MaixPy, which starts only from address 0. Leave out `address`.")
         return [firmware_entry(read_image(file, reporter))]
-    if not path.is_file() and suffix != ".bin":  # a run folder, or the name of a ready-made model
-        return [model_entry(read_model(file), place)]
+    if not path.is_file() and suffix != ".bin":  # a folder, or the name of a ready-made model
+        return [_placed(_script_model(file, place, reporter))]
 
     raw = Entry(path.name, place, read_file(path))
     if is_package(raw.data) or suffix == ".kfpkg":
@@ -93,7 +95,7 @@ def entries_to_flash(
         return entries
     is_model = raw.is_model or suffix.endswith("model")  # .smodel and .emodel are encrypted
     if is_model and not force:
-        return [model_entry(_read_model_or_advise_force(path), place)]
+        return [_model_or_advise_force(path, place, reporter)]
     if is_model or is_placed_as_data:
         return [_placed(raw)]
     return [_recognised_firmware(path, force, reporter)]
@@ -138,11 +140,24 @@ def _recognised_firmware(path: Path, force: bool, reporter: Reporter) -> Entry:
     raise KpukitError(f"{path} is not a .kfpkg, a kmodel or a K210 firmware image. {as_data}")
 
 
-def _read_model_or_advise_force(path: Path) -> ModelFile:
+def _script_model(model: "str | Path | Model", address: int, reporter: Reporter) -> Entry:
+    """`flash` is for people's own scripts, so a kmodel v4 goes as it is, whether it converts or not."""
     try:
-        return read_model(path)
+        file = read_model(model)
+        name, data = file.name, file.script_data
+    except NotConvertible as refusal:
+        name, data = str(model), refusal.data
+    if data.startswith(V4_MAGIC):
+        reporter.warn(f"{name} is a kmodel v4, and is written as it is. MaixPy's minimum builds cannot load it.")
+    return Entry(Path(name).stem + ".kmodel", address, data)
+
+
+def _model_or_advise_force(path: Path, address: int, reporter: Reporter) -> Entry:
+    try:
+        entry = _script_model(path, address, reporter)
     except KpukitError as error:
         raise KpukitError(f"{error}\nTo write it as it is, for a script of your own, give `force=True`.") from error
+    return _placed(entry)
 
 
 def _check_package(entries: list[Entry], force: bool) -> None:

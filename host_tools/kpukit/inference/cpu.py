@@ -88,7 +88,7 @@ def _l2_normalize(source: np.ndarray) -> np.ndarray:
 
 
 def _fully_connected(layer: layers.FullyConnected, source: np.ndarray) -> np.ndarray:
-    """With its activation, as the file means and as CanMV does. MaixPy leaves the activation out."""
+    """With its activation, as CanMV and the C SDK run it. `Engine` first takes away any that MaixPy leaves out."""
     values = np.frombuffer(layer.data, F32)
     weights, bias = np.split(values, [layer.inputs * layer.outputs])
     weights_by_input = weights.reshape(layer.outputs, layer.inputs).T

@@ -1,11 +1,13 @@
 """Runs a model's layers over the chip's two memories, at the addresses that the file gives."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from kpukit.core.parallel import one_blas_thread
 from kpukit.inference import cpu, fast
 from kpukit.kmodel.convolution import Convolution, Tensor
-from kpukit.kmodel.layers import AddPadding, Layer, ToKpu, Upload
+from kpukit.kmodel.layers import AddPadding, FullyConnected, Layer, ToKpu, Upload
 from kpukit.kmodel.shapes import KPU_LINES, LINE_BYTES, Shape
 from kpukit.kmodel.v3 import Kmodel
 
@@ -30,6 +32,7 @@ class Engine:
     def __init__(self, model: Kmodel, convolvers: Convolvers | None = None) -> None:
         self.model = model
         self.main = np.zeros(model.main_bytes, np.uint8)
+        self._layers = _as_maixpy_runs(model)
         self._convolvers = convolvers or prepare_all(model)
         self._kpu_ram = _LastMap() if _is_chain(model) else KpuRam(np.zeros(KPU_LINES * LINE_BYTES, np.uint8))
 
@@ -45,7 +48,7 @@ class Engine:
         """
         self._load(source)
         with one_blas_thread():
-            for layer in self.model.layers[:layers]:
+            for layer in self._layers[:layers]:
                 result = self._step(layer)
         shapes = self.model.shapes[:layers]
         return result.reshape(shapes[-1])
@@ -118,6 +121,15 @@ class _LastMap:
 
     def write(self, line: int, values: np.ndarray) -> None:
         self._values = values
+
+
+def _as_maixpy_runs(model: Kmodel) -> list[Layer]:
+    """The model's layers, without the activations that MaixPy leaves out."""
+    lost = model.lost_activations
+    return [
+        replace(layer, activation=0) if isinstance(layer, FullyConnected) and index in lost else layer
+        for index, layer in enumerate(model.layers)
+    ]
 
 
 def _is_chain(model: Kmodel) -> bool:

@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from math import ceil
+from math import ceil, prod
 
 from kpukit.kmodel.layers import Convolution, FullyConnected, Layer
 from kpukit.kmodel.registers import BATCH_NORM_BYTES
 from kpukit.kmodel.shapes import LINE_BYTES, ConvShape
 from kpukit.kmodel.v3 import Kmodel
+from kpukit.kmodel.v4 import KmodelV4
+from kpukit.kmodel.v4_nodes import Node
 
 CLOCK_MHZ = 400
 
@@ -87,6 +89,16 @@ def estimate(model: Kmodel) -> Estimate:
     )
 
 
+def estimate_v4(model: KmodelV4) -> Estimate:
+    """The cost of a kmodel v4 as it is, on a build that loads it."""
+    return Estimate(
+        layer_ms=tuple(map(_node_ms, model.nodes)),
+        kpu_ram_bytes=_kpu_ram_bytes([node["layer"].shape for node in model.nodes if node.is_on_kpu]),
+        model_bytes=len(model.data),
+        working_bytes=model.main_bytes,
+    )
+
+
 def estimate_chain(shapes: Sequence[ConvShape]) -> Estimate:
     """The cost of a network that is not trained yet: these convolutions, then a dequantize."""
     values = shapes[-1].output.size
@@ -97,6 +109,18 @@ def estimate_chain(shapes: Sequence[ConvShape]) -> Estimate:
         model_bytes=sum(map(_body_bytes, shapes)),
         working_bytes=WORKING_BYTES_PER_OUTPUT * values,
     )
+
+
+def _node_ms(node: Node) -> float:
+    if node.is_on_kpu:
+        return convolution_ms(node["layer"].shape)
+    outputs: int = node["target"].length
+    if "groups" in node.fields:
+        _, channels, _, _ = node["shape"]
+        return float(_CPU_MS_PER_VALUE * outputs * prod(node["kernel"]) * channels / max(1, node["groups"]))
+    if "rows" in node.fields:
+        return float(_CPU_MS_PER_PRODUCT * outputs * node["inputs"])
+    return _CPU_MS_PER_VALUE * sum(place.length for place in node.sources)
 
 
 def _body_bytes(shape: ConvShape) -> int:

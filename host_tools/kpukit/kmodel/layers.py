@@ -250,9 +250,9 @@ class QuantizedResize(Resize):
 
 @dataclass(frozen=True)
 class WindowPool(_Spatial):
-    """A pool with any window, stride and padding."""
+    """A pool with any window, stride and padding. Padding below zero crops."""
 
-    FORMAT = "14I"  # an average pool has one more word, an activation that the runtime never applies
+    FORMAT = "12I2i"  # an average pool has one more word, an activation that the runtime never applies
     out_width: int
     out_height: int
     out_channels: int
@@ -278,7 +278,7 @@ class AveragePool(WindowPool):
     """The mean of the floats in each window."""
 
     TYPE, NAME = 9, "average pool"
-    FORMAT = "14I4x"
+    FORMAT = "12I2i4x"
 
 
 @dataclass(frozen=True)

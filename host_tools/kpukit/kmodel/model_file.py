@@ -7,6 +7,7 @@ from kpukit.core.card import Card
 from kpukit.core.errors import KpukitError
 from kpukit.core.record import PictureRecord
 from kpukit.kmodel.card import read_card, read_record, record_start, with_card
+from kpukit.kmodel.conversion import as_v3
 from kpukit.kmodel.public import known_card
 from kpukit.kmodel.v3 import Kmodel, parse
 
@@ -21,6 +22,8 @@ class ModelFile:
         kmodel: Its layers.
         card: What its numbers mean, if that is known.
         stored_bytes: Its size before any padding or card was added here.
+        notes: How its card was made from the files that came with it, or why none could be.
+        v4: The file that it was converted from, if that was a kmodel v4.
     """
 
     name: str
@@ -28,22 +31,30 @@ class ModelFile:
     kmodel: Kmodel
     card: Card | None
     stored_bytes: int
+    notes: tuple[str, ...] = ()
+    v4: bytes | None = None
 
     @classmethod
     def from_bytes(cls, data: bytes, name: str = "The model") -> Self:
-        """Read a kmodel file. The makers' face and 20-class models are given their cards.
+        """Read a kmodel file. A v4 is converted to v3. The makers' face and 20-class models are given their cards.
 
         Raises:
-            KpukitError: If it is no sound kmodel v3.
+            KpukitError: If it is no sound kmodel v3, nor a v4 that converts.
             UnusableCard: If only its card is at fault.
         """
-        stored_bytes = len(data)
+        stored = data
+        data = as_v3(stored, name)
         kmodel = parse(data, name)
         card = read_card(data, kmodel, name)
         padded = data.ljust(kmodel.length, b"\0")
         if card is None and (card := known_card(padded[: kmodel.length])):
             padded = with_card(padded, card)
-        return cls(name, padded, kmodel, card, stored_bytes)
+        return cls(name, padded, kmodel, card, len(stored), v4=None if data is stored else stored)
+
+    @property
+    def script_data(self) -> bytes:
+        """What someone else's script is to be given. One that was written for a v4 needs that, and not its v3."""
+        return self.v4 or self.data
 
     @property
     def board_data(self) -> bytes:
@@ -62,8 +73,10 @@ class ModelFile:
             KpukitError: If there is none. The message says how to add one.
         """
         if self.card is None:
-            raise KpukitError(
+            advice = (
                 f"{self.name} has no card, so its labels and anchors are unknown. Give it one: "
-                "kpukit card MODEL --labels A,B --anchors 1.1,2.2,... --out NEW.kmodel (no anchors for a classifier)"
+                "kpukit card MODEL --labels A,B --anchors 1.1,2.2,... --out NEW.kmodel (no anchors for a classifier), "
+                "or from its script: kpukit card MODEL --script boot.py --out NEW.kmodel"
             )
+            raise KpukitError("\n".join([*self.notes, advice]))
         return self.card

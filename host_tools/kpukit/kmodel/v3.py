@@ -35,7 +35,7 @@ _GEOMETRY = (
     "out_row_lines",
     "out_pack",
 )
-_LATER_VERSIONS = {4: " (from nncase 0.2)", 5: " (from nncase 1.x), which no MaixPy loads"}
+_LATER_VERSIONS = {5: " (from nncase 1.x), which no MaixPy loads"}
 _MAX_SHIFT = 63
 
 
@@ -66,6 +66,15 @@ class Kmodel:
     def takes_pictures(self) -> bool:
         """MaixPy runs only models that start on the KPU. The C SDK also feeds floats to a fully connected layer."""
         return isinstance(self.layers[0], Convolution)
+
+    @property
+    def lost_activations(self) -> list[int]:
+        """The fully connected layers whose ReLU or ReLU6 MaixPy leaves out. CanMV and the C SDK apply it."""
+        return [
+            index
+            for index, layer in enumerate(self.layers)
+            if self.takes_pictures and isinstance(layer, kinds.FullyConnected) and layer.activation
+        ]
 
     @property
     def input_shape(self) -> Shape:
@@ -114,8 +123,8 @@ def parse(data: bytes, name: str = "The model") -> Kmodel:
     """
     _check_version(data, name)
     try:
-        return _parse(data)
-    except (ValueError, cardreader.CardError) as error:
+        return read_layers(data)
+    except ValueError as error:
         raise KpukitError(f"{name} is damaged: {error}. Copy or download it again, or compile it anew.") from None
 
 
@@ -155,13 +164,18 @@ def _check_version(data: bytes, name: str) -> None:
         )
 
 
-def _parse(data: bytes) -> Kmodel:
+def read_layers(data: bytes) -> Kmodel:
+    """As `parse`, for a file that is known to be a v3. A fault raises ValueError, whose text is a clause."""
+
     def read(offset: int, count: int) -> bytes:
         if offset + count > len(data):
             raise ValueError(f"it is cut short at {len(data):,} bytes, inside its header")
         return data[offset : offset + count]
 
-    table = cardreader.layer_table(read)
+    try:
+        table = cardreader.layer_table(read)
+    except cardreader.CardError as error:
+        raise ValueError(str(error)) from None
     _, flags, _, _, _, main_bytes, output_count = HEADER.unpack_from(data)
     _, last_offset, last_size = table[-1]
     length = last_offset + last_size
@@ -260,13 +274,19 @@ def _check_convolution(layer: Convolution) -> None:
 
 
 def _check_pool(pool: kinds.WindowPool) -> None:
-    fits_across = _windows_fit(pool.width, pool.out_width, pool.kernel_width, pool.stride_width, pool.padding_width)
-    fits_down = _windows_fit(pool.height, pool.out_height, pool.kernel_height, pool.stride_height, pool.padding_height)
-    if not (fits_across and fits_down) or pool.out_channels != pool.channels:
+    across = pool.width, pool.out_width, pool.kernel_width, pool.stride_width, pool.padding_width
+    down = pool.height, pool.out_height, pool.kernel_height, pool.stride_height, pool.padding_height
+    pads = isinstance(pool, kinds.QuantizedMaxPool) and pool.kernel_width == pool.kernel_height == 1
+    if not (_windows_fit(*across, pads) and _windows_fit(*down, pads)) or pool.out_channels != pool.channels:
         raise ValueError("its windows lie outside its input")
 
 
-def _windows_fit(side: int, count: int, kernel: int, stride: int, padding: int) -> bool:
-    """Whether each of `count` windows along one axis holds some of the input."""
+def _windows_fit(side: int, count: int, kernel: int, stride: int, padding: int, pads: bool) -> bool:
+    """Whether each of `count` windows along one axis holds some of the input.
+
+    A pool that `pads` gives 0 for a window before the input, or just after it.
+    """
     last_start = (count - 1) * stride - padding
-    return stride > 0 and padding < kernel and padding <= side and last_start < side
+    if pads:
+        return stride > 0 and last_start <= side
+    return min(stride, kernel) > 0 and padding < kernel and padding <= side and last_start < side

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from kpukit.kmodel import limits, v3
-from kpukit.kmodel.layers import F32, ChannelDequantize, Convolution, Dequantize, Layer
+from kpukit.kmodel.layers import F32, ChannelDequantize, Convolution, Dequantize, Layer, Tensor
 from kpukit.kmodel.shapes import KPU_LINES, Shape
 
 
@@ -37,16 +37,21 @@ def write_chain(convolutions: Sequence[Convolution], scale: ArrayLike, bias: Arr
     return write([*_placed(convolutions), dequantize])
 
 
-def write(layers: Sequence[Layer]) -> bytes:
-    """Write a model of these layers, with their addresses as they are. Its one output is what the last layer writes.
+def write(layers: Sequence[Layer], outputs: Sequence[Tensor] = ()) -> bytes:
+    """Write a model of these layers, with their addresses as they are.
+
+    Without `outputs`, its one output is what the last layer writes.
 
     Raises:
-        ValueError: If the last layer writes nothing to main memory.
+        ValueError: If that is to be so, and the last layer writes nothing to main memory.
     """
-    output = layers[-1].writes()
-    if output is None:
-        raise ValueError("the last layer must write to main memory")
-    head = _header(layers) + v3.OUTPUT_ENTRY.pack(output.address, output.nbytes)
+    if not outputs:
+        written = layers[-1].writes()
+        if written is None:
+            raise ValueError("the last layer must write to main memory")
+        outputs = [written]
+    head = _header(layers, len(outputs))
+    head += b"".join(v3.OUTPUT_ENTRY.pack(output.address, output.nbytes) for output in outputs)
     offset = len(head) + v3.LAYER_ENTRY.size * len(layers)
     bodies = []
     for layer in layers:
@@ -83,7 +88,7 @@ def _placed(convolutions: Sequence[Convolution]) -> list[Convolution]:
     return placed
 
 
-def _header(layers: Sequence[Layer]) -> bytes:
+def _header(layers: Sequence[Layer], outputs: int) -> bytes:
     flags = v3.EIGHT_BIT_WEIGHTS
     lowest_line = KPU_LINES
     main_bytes = 0
@@ -94,7 +99,7 @@ def _header(layers: Sequence[Layer]) -> bytes:
             lowest_line = min(lowest_line, layer.registers.source_line, layer.registers.target_line)
             if layer.weights.itemsize != 1:
                 flags = 0
-    version, arch, outputs = 3, 0, 1
+    version, arch = 3, 0
     return v3.HEADER.pack(version, flags, arch, len(layers), lowest_line, aligned(main_bytes), outputs)
 
 

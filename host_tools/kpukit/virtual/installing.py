@@ -71,7 +71,7 @@ def install_script(board: SimulatedBoard, script: Path, model: BoardModels | Non
     if "/sd" in text:
         board.mount("/sd", script.parent)
     if model is not None:
-        _store_models(board, model, _unchecked if is_real else lambda one: model_file(one).data)
+        _store_models(board, model, _unchecked if is_real else lambda one: model_file(one).script_data)
     return text
 
 
@@ -143,7 +143,7 @@ def _store_models(board: SimulatedBoard, models: BoardModels, read: Callable[[Bo
 
 def _unchecked(model: BoardModel) -> bytes:
     if isinstance(model, Model):
-        return model.file.data
+        return model.file.script_data
     return model if isinstance(model, bytes) else model_bytes(model)
 
 

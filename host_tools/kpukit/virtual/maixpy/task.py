@@ -6,7 +6,7 @@ import numpy as np
 
 from kpukit.inference.engine import Engine
 from kpukit.kmodel.estimate import layer_ms
-from kpukit.kmodel.layers import U8, ChannelDequantize, Convolution, FullyConnected, Layer, Tensor, ToKpu
+from kpukit.kmodel.layers import U8, ChannelDequantize, Convolution, Layer, Tensor, ToKpu
 from kpukit.kmodel.shapes import LINE_BYTES
 from kpukit.kmodel.v3 import Kmodel
 from kpukit.virtual.halts import Crash
@@ -51,7 +51,7 @@ class LoadedModel:
         self.yolo: YoloSettings | None = None
         self._board = board
         self._allocation: Allocation | None = allocation
-        self._engine = Engine(_as_maixpy_runs(kmodel))
+        self._engine = Engine(kmodel)
         self._address = board.addresses.address_of(self._engine.main.data)
         self._side_address: int | None = None  # of an output for which the model itself sets no memory aside
         board.models.append(self)
@@ -198,9 +198,3 @@ def model_of(task: object) -> LoadedModel:
     if task._model.is_freed:
         raise Crash("This task was freed by kpu.deinit, and the board would crash on it. Load the model again.")
     return task._model
-
-
-def _as_maixpy_runs(kmodel: Kmodel) -> Kmodel:
-    """MaixPy leaves out the activation of a fully connected layer."""
-    layers = [replace(layer, activation=0) if isinstance(layer, FullyConnected) else layer for layer in kmodel.layers]
-    return replace(kmodel, layers=tuple(layers))

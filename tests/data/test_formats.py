@@ -192,6 +192,7 @@ def test_formats_may_be_mixed(tmp_path):
         ({"a.jpg": None}, "kpukit label"),
         ({"images/train/a.jpg": None, "images/val/b.jpg": None}, "no usable labels"),
         ({"a.jpg": None, "a.xml": XML[:60]}, "a.xml: a.jpg was left out"),
+        ({"a.jpg": None, "a.xml": ""}, "a.xml is an empty file"),
         ({"a.jpg": None, "a.png": None, "a.txt": YOLO_ROW}, "could be for a.jpg or a.png"),
         ({"a.jpg": None, "all.json": json.dumps(coco())[:-9]}, "all.json cannot be read as COCO"),
         ({"a.jpg": None, "_annotations.coco.json": ""}, "coco.json cannot be read as COCO"),

@@ -72,6 +72,10 @@ def load_dataset(path: str | Path, *, unlabelled_as_background: bool = False) ->
             "To draw boxes, run `kpukit label` on it. "
             "If it has one picture of each card, run `kpukit synth` on it."
         )
+        if dataset.task != "detector":  # whose loading has told of these
+            for picture, annotation in found.annotations.items():
+                if annotation.unfinished:
+                    found.problems.append(Problem("unlabelled", picture, f"left out: {annotation.unfinished}"))
         if found.annotations or found.problems:
             raise KpukitError(_with_problems(message, found))
         raise NoLabels(message)

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -65,7 +66,8 @@ def find(tree: Tree, zipped: bool = False) -> DataYaml | None:
     paths = [path for path in paths if path.stem.lower() == "data"] or paths
     zip_root = tree.root if zipped else None
     if len(paths) > 1:  # such as the samples in a copy of YOLO's own source
-        paths = [path for path in paths if not _is_for_other_data(path, zip_root)]
+        own = (path for path in paths if not _is_for_other_data(path, zip_root))
+        paths = list(islice(own, 2))
     if not paths:
         return None
     if len(paths) > 1:

@@ -104,7 +104,7 @@ def _class_names(
     for path, rows in rows_of.items():
         used_in[path.parent].update(row.class_number for row in rows)
 
-    names_in = {}
+    names_in: dict[Path, Names] = {}
     for own_lists, folders in _by_nearest_lists(used_in, lists).items():
         used = {number for folder in folders for number in used_in[folder]}
         if settings and settings.names:

@@ -10,12 +10,14 @@ from kpukit.device.builds import BUILDS, builds_with_room
 from kpukit.device.flashmap import MODELS
 from kpukit.device.models import read_model
 from kpukit.kmodel import limits
-from kpukit.kmodel.card import stock_decoder_fault
-from kpukit.kmodel.estimate import estimate, layer_ms
+from kpukit.kmodel.card import stock_decoder_fault, unused_outputs
+from kpukit.kmodel.conversion import NotConvertible
+from kpukit.kmodel.estimate import estimate, estimate_v4, layer_ms
 from kpukit.kmodel.layers import Convolution, Layer
 from kpukit.kmodel.model_file import ModelFile
 from kpukit.kmodel.shapes import Pool, Shape
 from kpukit.kmodel.v3 import Kmodel
+from kpukit.kmodel.v4 import KmodelV4, parse_v4
 
 if TYPE_CHECKING:
     from kpukit.inference.model import Model
@@ -60,7 +62,8 @@ class Inspection:
     """What is in a kmodel, and what it costs on the board. Times are estimates, at 400 MHz.
 
     Attributes:
-        version: Of the kmodel format, which is always 3.
+        version: Of the kmodel format, 3 or 4. The layers, time and memory of a v4 are those of the file as it is.
+        converts: Whether kpukit can run it: true for a v3, and for a v4 that can be converted to one.
         bytes: The size of the file.
         input: The shape that it takes.
         outputs: The shape of each output.
@@ -81,6 +84,7 @@ class Inspection:
     """
 
     version: int
+    converts: bool
     bytes: int
     input: Shape
     outputs: list[Shape]
@@ -115,28 +119,33 @@ def inspect(model: "str | Path | Model") -> Inspection:
         All that the file tells.
 
     Raises:
-        KpukitError: If it is no kmodel v3, or is damaged.
+        KpukitError: If it is no kmodel v3 or v4, or is damaged.
 
     Example:
         >>> for note in kpukit.inspect("mask.kmodel").notes:
         ...     print(note)
     """
-    file = read_model(model)
+    try:
+        file = read_model(model)
+    except NotConvertible as refusal:
+        return _inspect_v4(parse_v4(refusal.data), None, [str(refusal)])
+    if file.v4:
+        return _inspect_v4(parse_v4(file.v4), file, [_conversion_note(file.kmodel), *_notes(file)])
     kmodel = file.kmodel
     cost = estimate(kmodel)
     layers = _summaries(kmodel)
-    cpu_ms = sum(layer.ms for layer in layers if layer.runs_on == "CPU")
     pictures = None
     if record := file.record:
         pictures = {"trained": len(record.trained), "held_out": len(record.held_out)}
     return Inspection(
         version=3,
+        converts=True,
         bytes=file.stored_bytes,
         input=kmodel.input_shape,
         outputs=[output.shape for output in kmodel.outputs],
         layers=layers,
         kpu_ms=round(cost.total_ms, 2),
-        cpu_ms=round(cpu_ms, 2),
+        cpu_ms=_cpu_ms(layers),
         kpu_ram_bytes=cost.kpu_ram_bytes,
         main_ram_bytes=cost.main_ram_bytes,
         fits=builds_with_room(cost.main_ram_bytes) if kmodel.takes_pictures else [],
@@ -145,6 +154,52 @@ def inspect(model: "str | Path | Model") -> Inspection:
         pictures=pictures,
         notes=_notes(file),
     )
+
+
+def _inspect_v4(model: KmodelV4, converted: ModelFile | None, notes: list[str]) -> Inspection:
+    cost = estimate_v4(model)
+    layers = [
+        LayerSummary(
+            type=_title(node["layer"]) if node.is_on_kpu else node.title,
+            runs_on="KPU" if node.is_on_kpu else "CPU",
+            shape=shape,
+            bytes=node.body_bytes,
+            ms=round(ms, 3),
+        )
+        for node, shape, ms in zip(model.nodes, model.shapes, cost.layer_ms, strict=True)
+    ]
+    spare_bytes = {name: build.spare_bytes(cost.main_ram_bytes) for name, build in BUILDS.items() if build.kmodel_v4}
+    return Inspection(
+        version=4,
+        converts=converted is not None,
+        bytes=len(model.data),
+        input=model.input_shape,
+        outputs=model.output_shapes,
+        layers=layers,
+        kpu_ms=round(cost.total_ms, 2),
+        cpu_ms=_cpu_ms(layers),
+        kpu_ram_bytes=cost.kpu_ram_bytes,
+        main_ram_bytes=cost.main_ram_bytes,
+        fits=[name for name, spare in spare_bytes.items() if spare >= 0],
+        spare_bytes=spare_bytes,
+        card=converted.card if converted else None,
+        pictures=None,
+        notes=notes,
+    )
+
+
+def _conversion_note(kmodel: Kmodel) -> str:
+    cost = estimate(kmodel)
+    outputs = ", ".join(str(output.shape) for output in kmodel.outputs)
+    builds = builds_with_room(cost.main_ram_bytes) if kmodel.takes_pictures else []
+    return (
+        f"It converts to v3, which predict, eval, card, pack and deploy then use. That gives {outputs} in about "
+        f"{cost.total_ms:.1f} ms, needs {cost.main_ram_bytes >> 10:,} KiB, and fits: {', '.join(builds) or 'no build'}."
+    )
+
+
+def _cpu_ms(layers: list[LayerSummary]) -> float:
+    return round(sum(layer.ms for layer in layers if layer.runs_on == "CPU"), 2)
 
 
 def _summaries(kmodel: Kmodel) -> list[LayerSummary]:
@@ -171,11 +226,18 @@ def _title(layer: Layer) -> str:
 
 def _notes(file: ModelFile) -> list[str]:
     kmodel, card = file.kmodel, file.card
-    notes = []
+    notes = list(file.notes)
+    if (unused := unused_outputs(kmodel)) and unused not in notes:
+        notes.append(unused)
     for index, layer in enumerate(kmodel.layers):
         if isinstance(layer, Convolution):
             for excess in limits.faults(layer.shape):
                 notes.append(f"Layer {index} is outside the KPU's known limits: {excess}.")
+    for index in kmodel.lost_activations:
+        notes.append(
+            f"MaixPy leaves out the ReLU of layer {index}, a fully connected one, and so does kpukit's simulator. "
+            "CanMV applies it, and gives other results. For a model that is right on both, use `kpukit compile`."
+        )
     if len(file.board_data) > len(MODELS):
         notes.append(f"It is larger than the {len(MODELS) >> 20} MiB of flash that is free for models.")
     if not kmodel.takes_pictures:

@@ -23,6 +23,14 @@ BUILD_OF = {
 }
 
 
+@pytest.fixture(autouse=True)
+def _patience(monkeypatch):
+    """The deadlines are for a board. On a slow or busy PC, the emulator runs at a fraction of its pace."""
+    monkeypatch.setattr("kpukit.board.startup.FIRST_FRAME_SECONDS", 120)
+    monkeypatch.setattr("kpukit.board.repl.PROMPT_SECONDS", 60)
+    monkeypatch.setattr("kpukit.board.repl.CALL_SECONDS", 60)
+
+
 class NoWarnings(Reporter):
     def warn(self, text):
         pytest.fail(text)

@@ -152,10 +152,10 @@ def _grow_levels(levels: Picture, size: Size) -> Picture:
     down = down[:, None, None]
     rows = (1 - across) * levels[:, left] + across * levels[:, right]
     mixed = (1 - down) * rows[top] + down * rows[bottom]
-    mixed = _packed_and_unpacked(mixed.clip(0).astype(np.uint16))
+    blended = _packed_and_unpacked(mixed.clip(0).astype(np.uint16))
     at_edge = (top == bottom)[:, None] | (left == right)
     unmixed = levels[top][:, left]
-    return np.where(at_edge[..., None], unmixed, mixed)
+    return np.where(at_edge[..., None], unmixed, blended)
 
 
 def _packed_and_unpacked(levels: NDArray[np.uint16]) -> Picture:

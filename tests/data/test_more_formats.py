@@ -429,7 +429,7 @@ def test_notes_and_metadata_raise_no_alarm(tmp_path):
         "credits.csv": "filename,author,license,width,height\na.jpg,Ann,CC0,200,100\n",
         "sums.txt": "0cc175b9  cat/a.jpg\n92eb5ffe  dog/b.jpg\n",
         "list.csv": "filename,label\na.jpg,cat\nb.jpg,dog\n",
-        "results.csv": "epoch,train/box_loss,val/class_loss\n1,0.5,0.4\n",
+        "cat/results.csv": "epoch,train/box_loss,val/class_loss\n1,0.5,0.4\n",
         "cat/a.jpg.json": {"title": "a.jpg", "geoData": {"latitude": 1}},
         "package.json": {"version": "1", "files": ["a.jpg"]},
         "dataset-metadata.json": {"title": "Pets", "labels": ["cat", "dog"]},

@@ -67,7 +67,7 @@ def convert(
     dataset = with_validation(data, reporter=reporter) if make_val else data
     report_problems(dataset, reporter)
     if dataset.task != "detector":
-        raise KpukitError("A folder for each class has no boxes to convert. To draw some, run `kpukit label`.")
+        raise KpukitError("A classifier's pictures have no boxes to convert. To draw some, run `kpukit label`.")
     check_outside(out, dataset.root)  # which for a data.yaml is the folder that it is in
     if not with_unreviewed:
         dataset = _reviewed_only(dataset, reporter)

@@ -170,7 +170,8 @@ def check_command(
 ) -> None:
     """Show the format, splits, classes and box sizes of DATA, and list its faults.
 
-    DATA is a folder, zip or data.yaml of Pascal VOC, YOLO, COCO or LabelMe labels, or has a folder for each class.
+    DATA is a folder, zip or data.yaml of labels from Pascal VOC, YOLO, COCO, LabelMe, CVAT, Label Studio, Edge Impulse,
+    CreateML, VoTT or a CSV table. Or it has a folder for each class.
     Nothing in it is changed. The exit code is 0 if it can be used at all.
     """
     from kpukit.api.check import check

@@ -127,7 +127,8 @@ def _headings(lines: list[str]) -> str:
     """The first line if it is a row of headings, and not a row of values or a sentence."""
     cells = re.split(r"[,;\t|]", lines[0])
     is_row = len(cells) > 1 and all(len(cell.split()) <= 3 for cell in cells)
-    return lines[0] if is_row and not _PICTURE_SUFFIX.search(lines[0]) else ""
+    is_training_log = cells[0].strip().lower() == "epoch"  # as Ultralytics' results.csv, with its "box_loss"
+    return lines[0] if is_row and not is_training_log and not _PICTURE_SUFFIX.search(lines[0]) else ""
 
 
 def _most(lines: list[str], matches: Callable[[str], object]) -> bool:

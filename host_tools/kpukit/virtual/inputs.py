@@ -129,7 +129,8 @@ def _action(name: str, value: str) -> Callable[[SimulatedBoard], None] | None:
 
 
 def _driven_pins(board: SimulatedBoard) -> list[Pin]:
-    return [pin for pin in board.pins if pin.history and pin.number not in _BOARDS_OWN_PINS]
+    driven = [pin for pin in board.pins if any(signal is not None for _, signal in pin.history)]
+    return [pin for pin in driven if pin.number not in _BOARDS_OWN_PINS]
 
 
 def _name(pin: Pin) -> str:

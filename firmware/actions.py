@@ -20,6 +20,7 @@ FRAME_HEIGHT = 240
 WHOLE_FRAME = (0, 0, FRAME_WIDTH, FRAME_HEIGHT)
 
 NO_TARGET = (0, 0, 0)
+MAX_COMMAND_LETTERS = 32
 SURE = {"detector": 0.5, "classifier": 0.8}  # a detector's score also falls when its box is loose
 
 CELL_SIDE = 8  # pixels; the mean of such a square hardly moves with the sensor's noise
@@ -78,6 +79,10 @@ class Pilot:
             self.forget()
             decision = None
         return decision or (self.idle, NO_TARGET)
+
+    def rule_applies(self) -> bool:
+        """Whether the last decision came from a rule, whose command may be the idle one too."""
+        return self.hold in self.streaks
 
     def sure_of(self, class_id: int, predictions: "Predictions") -> "Predictions":
         """The predictions of one class that score enough for a command."""

@@ -175,6 +175,7 @@ class BoxDecoder:
         crop: The x, y, width and height of the part of the frame that the model sees.
         threshold: The score that a box must beat.
         iou: The most that two boxes of one class may overlap.
+        wanted: The classes whose boxes to find. None means all.
     """
 
     def __init__(
@@ -186,7 +187,9 @@ class BoxDecoder:
         crop: "tuple[int, int, int, int]",
         threshold: float,
         iou: float,
+        wanted: "set[int] | None" = None,
     ) -> None:
+        self.wanted = wanted
         self.threshold = int(threshold * _CERTAIN)
         self.max_overlap = int(iou / (1 + iou) * _FULL_OVERLAP)  # the same limit, as a share of the two areas' sum
 
@@ -239,6 +242,7 @@ class BoxDecoder:
         tops = self.tops
         columns = len(lefts)
         max_overlap = self.max_overlap
+        wanted = self.wanted
         while queue:
             candidate = heappop(queue)
             anchor = anchors[(candidate >> _ANCHOR_SHIFT) & _ANCHOR_MASK]
@@ -253,6 +257,8 @@ class BoxDecoder:
                     if logit > best_logit:
                         best_logit = logit
                 class_id = ~best_logit & _CLASS_MASK
+                if wanted and class_id not in wanted:
+                    continue
 
             xs, ys, ws, hs, x_offsets, y_offsets, half_widths, half_heights = anchor.geometry
             x = lefts[cell % columns] + x_offsets[xs[cell]]

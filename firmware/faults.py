@@ -2,7 +2,8 @@
 
 import lcd
 
-from screen import LETTER_WIDTH, printable
+from freespace import LETTER_WIDTH
+from screen import printable
 
 FIXES = {
     "old-maixpy": "This MaixPy is too old. Flash v0.5.1 or later with kpukit flash.",
@@ -13,6 +14,9 @@ FIXES = {
     "bad-model": "The model at %s is damaged. Run kpukit deploy MODEL again.",
     "unsupported": "This detector does not end in a dequantize. Make it again with kpukit compile.",
     "bad-rule": "A rule names '%s' but the model has no such label. Correct --on and deploy again.",
+    "bad-setting": "%s. Correct the settings in main.py.",
+    "no-app": "The app %s is not in %s. Run kpukit deploy MODEL --app FILE.",
+    "app": "The app failed at %s: %s. Correct it and deploy again.",
     "memory": "Too little memory for this model. Reset the board. If this lasts flash a minimum build of MaixPy or "
     "train with --size s.",
     "heap": "Python's heap is full. At the prompt import Maix (on CanMV maix) and call its utils.gc_heap_size(900000). "
@@ -22,6 +26,7 @@ FIXES = {
     "error": "Unexpected %s. Check any edits to main.py or run kpukit deploy MODEL again.",
 }
 
+IDE_STOP = "IDE interrupt"  # the Stop button raises a plain Exception with this text
 FAULT_LINE_HEIGHT = 16
 MAX_FAULT_LINES = 13
 
@@ -38,6 +43,11 @@ def failure(code: str, *details: object) -> Failure:
         *details: A value for each %s in its text.
     """
     return Failure(code, FIXES[code] % details)
+
+
+def is_stop(error: BaseException) -> bool:
+    """Whether it is Ctrl-C or the IDE's Stop, which must never be taken for a fault."""
+    return isinstance(error, KeyboardInterrupt) or error.args == (IDE_STOP,)
 
 
 def show_fault(code: str, text: str) -> None:

@@ -7,7 +7,7 @@ from collections import namedtuple
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Iterable, Sequence
 
 PROTOCOL_VERSION = 1
 SEQUENCE_MASK = 0xFFFF
@@ -17,6 +17,15 @@ LABELS_LINE_BYTES = 512  # a longer list of labels is spread over several lines
 BOX_FIELDS = 6  # class, score in percent, left, top, width, height
 SEPARATORS = '$*,;%"\u2028\u2029'  # the last two end a line in Unicode
 
+# What a reader may ask of the board. Each is one byte that is in no text, so the prompt ignores it. And one byte that
+# is sent at the wrong speed cannot arrive as a Ctrl-C.
+ASK_FAST = 0xF5  # every frame, at FAST_BAUD
+ASK_SLOW = 0xF6  # every frame, at USUAL_BAUD
+ASK_FINISH = 0xF7  # send all that waits before the next picture
+ASK_END = 0xF9
+USUAL_BAUD = 115200
+FAST_BAUD = 750000  # the USB chip makes 1,500,000 / n, and loses bytes at 1,500,000
+
 Script = namedtuple("Script", ("name", "crc", "model"))
 Hello = namedtuple("Hello", ("version", "task", "model_crc"))
 Labels = namedtuple("Labels", ("total", "first", "names"))
@@ -24,9 +33,12 @@ Boxes = namedtuple("Boxes", ("sequence", "found", "boxes"))
 Verdict = namedtuple("Verdict", ("sequence", "class_id", "score"))
 Action = namedtuple("Action", ("sequence", "command", "x", "y", "size"))
 Fault = namedtuple("Fault", ("code", "text"))
+Ids = namedtuple("Ids", ("sequence", "ids"))
+Totals = namedtuple("Totals", ("sequence", "classes", "totals"))
+Printed = namedtuple("Printed", ("text", "ends_line"))
 
 if TYPE_CHECKING:
-    Message = Script | Hello | Labels | Boxes | Verdict | Action | Fault
+    Message = Script | Hello | Labels | Boxes | Verdict | Action | Fault | Ids | Totals | Printed
 
 
 def next_sequence(sequence: int) -> int:
@@ -97,6 +109,34 @@ def fault_line(code: str, text: str) -> str:
     return with_checksum("FAULT,%s,%s" % (code, escape(text)))
 
 
+def link_line(baud: int) -> str:
+    """Says that every frame now comes at this speed, or with 0 that the line is as usual again."""
+    return with_checksum("LINK,%d" % baud)
+
+
+def ids_line(sequence: int, ids: "list[int]") -> str:
+    """The id of each box on the frame's own line."""
+    return with_checksum("T,%d%s" % (sequence, ",%d" * len(ids) % tuple(ids)))
+
+
+def counts_fields(classes: "Iterable[int]", totals: "list[list[int]]") -> str:
+    """A bit for each class that is counted, and then the totals that are not both 0."""
+    mask = sum([1 << class_id for class_id in classes])
+    groups = [";%d,%d,%d" % (class_id, pair[0], pair[1]) for class_id, pair in enumerate(totals) if any(pair)]
+    return "%X%s" % (mask, "".join(groups))
+
+
+def counts_line(sequence: int, fields: str) -> str:
+    """The totals so far. `fields` is from `counts_fields`."""
+    return with_checksum("N,%d,%s" % (sequence, fields))
+
+
+def print_line(text: str, ends_line: bool) -> str:
+    """A line that an app printed, or a piece of one. No reader can take it for the heading of a traceback."""
+    field = escape(text).replace("Traceback (", "Traceback %28")
+    return with_checksum("P,%s%s" % (field, "" if ends_line else ",+"))
+
+
 def parse_line(line: bytes) -> "Message | None":
     """Read one line from the board.
 
@@ -104,8 +144,8 @@ def parse_line(line: bytes) -> "Message | None":
         line: As it came from the serial port. Its line end, and anything before its last $, are ignored.
 
     Returns:
-        A named tuple: a Script, Hello, Labels, Boxes, Verdict, Action or Fault. For other text, and for a damaged
-        line, it is None.
+        A named tuple: a Script, Hello, Labels, Boxes, Verdict, Action, Fault, Ids, Totals or Printed. For other
+        text, and for a damaged line, it is None.
 
     Example:
         >>> print(kpukit.onboard.protocol.parse_line(b"$C,812,1,99*0205"))
@@ -136,6 +176,18 @@ def _message(body: str) -> "Message | None":
     if kind == "A":
         sequence, command, x, y, size = fields[:5]
         return Action(int(sequence), _unescape(command), int(x), int(y), int(size))
+    if kind == "T":
+        sequence, *ids = fields
+        return Ids(int(sequence), [int(box_id) for box_id in ids])
+    if kind == "N":
+        sequence, mask = fields[:2]
+        bits = int(mask, 16)
+        classes = [class_id for class_id in range(4 * len(mask)) if bits >> class_id & 1]
+        rows = [map(int, group.split(",")) for group in groups[1:]]
+        return Totals(int(sequence), classes, {class_id: (first, second) for class_id, first, second in rows})
+    if kind == "P":
+        text, *more = fields
+        return Printed(_unescape(text), not more)
     if kind == "LABELS":
         total, first = fields[:2]
         names = [_unescape(field) for field in fields[2:]]

@@ -5,10 +5,10 @@ from math import exp
 
 import uctypes
 
-from cropper import Cropper
 from decoder import BoxDecoder
 from family import MAIX, new_task
 from faults import failure
+from padder import input_maker
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -18,29 +18,33 @@ if TYPE_CHECKING:
     from actions import Predictions
     from storage import StoredModel
 
-# MaixPy's kpu.load briefly takes 256 KiB more than the model, and crashes if it cannot have them.
+# To load a model from flash briefly takes 256 KiB more than its length. Without them, the firmware crashes.
 LOADING_BYTES = 272 * 1024
 FLOAT_BYTES = 4
 
 
 class Vision:
-    """A model, and all that is needed to run it. `threshold` and `iou` are for a detector's boxes."""
+    """A model, and all that is needed to run it. `threshold` and `iou` are for a detector's boxes.
 
-    def __init__(self, model: "StoredModel", threshold: float, iou: float) -> None:
+    Boxes of a class that is not in `wanted` are left out.
+    """
+
+    def __init__(self, model: "StoredModel", threshold: float, iou: float, wanted: "set[int]") -> None:
         self.model = model
+        self.wanted = wanted
         self.threshold = threshold
         self.iou = iou
         self.is_detector = model.is_detector
         channels, rows, columns = model.card["output"]
         self.output_count = channels * rows * columns
-        self.cropper = Cropper(model.card)
+        self.cropper = input_maker(model.card)
         self.decoder = None  # type: BoxDecoder | None
         self.task = new_task()
 
     def load(self) -> None:
         """Load the model. Call `close` even if this raises."""
         model = self.model
-        if MAIX.utils.heap_free() < model.length + model.working_bytes + LOADING_BYTES:
+        if MAIX.utils.heap_free() < model.length + max(model.working_bytes, LOADING_BYTES):
             raise failure("memory")
         try:
             self.task.load(model.source, model.head, model.length)
@@ -73,7 +77,10 @@ class Vision:
         output = memoryview(uctypes.bytearray_at(address, self.output_count))
         _, rows, columns = card["output"]
         grid = columns, rows
-        return BoxDecoder(output, model.scales, grid, card["anchors"], card["crop"], self.threshold, self.iou)
+        left, top, width, height = card["crop"]
+        above, below = card.get("padding", (0, 0))
+        area = left, top - above + card.get("shift_y", 0), width, above + height + below
+        return BoxDecoder(output, model.scales, grid, card["anchors"], area, self.threshold, self.iou, self.wanted)
 
 
 def best_class(values: "Sequence[float]", are_probabilities: bool) -> "tuple[int, int]":

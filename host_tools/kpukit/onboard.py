@@ -9,10 +9,11 @@ if TYPE_CHECKING:
     # isort: split
     import actions
     import agent
+    import appfiles
     import cardreader
     import protocol
     import tracking
 else:
-    from kpukit.firmware import actions, agent, cardreader, protocol, tracking
+    from kpukit.firmware import actions, agent, appfiles, cardreader, protocol, tracking
 
-__all__ = ["actions", "agent", "cardreader", "protocol", "tracking"]
+__all__ = ["actions", "agent", "appfiles", "cardreader", "protocol", "tracking"]

@@ -19,7 +19,7 @@ MODULES = {file.stem for file in FILES} | {
     *("micropython", "KPU", "Maix", "fpioa_manager", "image", "lcd", "machine", "network", "sensor", "uctypes", "uio"),
     *("ubinascii", "uos", "uzlib", "uerrno", "uheapq", "ujson", "ustruct"),
 }
-MISSING = {"cast", "ljust", "rjust", "zfill", "bit_length", "inf", "Struct", "FileNotFoundError", "path", "Pin", "ADC"}
+MISSING = {"cast", "ljust", "rjust", "zfill", "bit_length", "inf", "Struct", "FileNotFoundError", "Pin", "ADC"}
 MISSING_METHODS = {"hex", "typecode", "invert", "binary", "histeq", "get_statistics"}
 
 
@@ -29,6 +29,8 @@ def is_missing(node):
             return True
         case ast.Import(names=[ast.alias(name=module), *_]) | ast.ImportFrom(module=module):
             return module not in MODULES
+        case ast.Attribute(value=ast.Name(id="os" | "uos"), attr="path"):
+            return True
         case ast.Slice(step=step):
             return step is not None
         case ast.Call(func=ast.Name(id="next"), args=[_, _]):
@@ -83,7 +85,14 @@ def test_the_compiler_is_old_enough_to_refuse_new_syntax(tmp_path):
     [
         *("data[::2]", "view.cast('f')", "data.hex()", "bytearray(4).find(b'a')", "text.ljust(4)", "n.bit_length()"),
         *("math.inf", "from math import inf", "struct.Struct('<I')", "struct.unpack('<xI', data)", "next(items, None)"),
-        *("raise FileNotFoundError", "import io", "from machine import Pin", "img.find_blobs([])", "img.invert()"),
+        *(
+            "raise FileNotFoundError",
+            "import io",
+            "os.path",
+            "from machine import Pin",
+            "img.find_blobs([])",
+            "img.invert()",
+        ),
     ],
 )
 def test_the_check_notices(source):

@@ -54,6 +54,10 @@ class SettingsFields(TypedDict, total=False):
     pins: tuple[tuple[str, int | str], ...]
     watchdog: int | None
     address: int
+    only: tuple[str, ...] | str
+    track: bool
+    count_line: tuple[int, int, int, int] | str | None
+    app: str | Path | None
 
 
 @dataclass(frozen=True)

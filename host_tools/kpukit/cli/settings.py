@@ -44,6 +44,10 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "pins": {"type": _command_pin, "multiple": True, "metavar": "COMMAND=D3"},
     "watchdog": {"type": int, "metavar": "SECONDS"},
     "address": {"type": address, "metavar": "ADDRESS", "default": hex(Settings.address)},
+    "only": {"multiple": True, "metavar": "A,B"},
+    "track": {"is_flag": True},
+    "count_line": {"metavar": "X1,Y1,X2,Y2"},
+    "app": {"metavar": "FILE"},
 }
 
 

@@ -29,6 +29,21 @@ class Crossing(NamedTuple):
     direction: int
 
 
+def refuse_without_boxes(task: str, **given: bool) -> None:
+    """Refuse, for a classifier, the arguments that work on boxes.
+
+    Args:
+        task: "detector" or "classifier".
+        **given: Whether each such argument was given, by its name.
+
+    Raises:
+        KpukitError: If one was given for a classifier.
+    """
+    asked = [name for name, is_given in given.items() if is_given]
+    if asked and task == "classifier":
+        raise KpukitError(f"`{asked[0]}` works on boxes, and a classifier gives none. Use a detector.")
+
+
 def read_only(only: str | Iterable[str], labels: Sequence[str]) -> tuple[str, ...]:
     """Find the classes that `only` names.
 

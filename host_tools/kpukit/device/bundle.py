@@ -9,6 +9,7 @@ import re
 import tokenize
 import zlib
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 from kpukit.device.linker import program
@@ -114,6 +115,9 @@ def _settings_block(settings: Settings) -> str:
         "\n\nclass Settings:",
     ]
     for field in dataclasses.fields(settings):
-        line = setting_line(field.name, getattr(settings, field.name))
+        value = getattr(settings, field.name)
+        if field.name == "app" and value:
+            value = Path(value).name  # it lies beside main.py
+        line = setting_line(field.name, value)
         lines.append(f"    {line:<22}  # {field.metadata['about']}")
     return "\n".join(lines) + "\n"

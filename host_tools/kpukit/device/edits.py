@@ -31,6 +31,9 @@ _EXAMPLES = {  # of the settings whose defaults would show nothing
     "sure": 0.8,
     "pins": (("LEFT", 22), ("RIGHT", 23)),
     "watchdog": 5,
+    "only": ("person", "car"),
+    "count_line": (160, 0, 160, 240),
+    "app": "my.py",
 }
 
 
@@ -58,6 +61,8 @@ def settings_for(model: str | Path, given: GivenSettings, reporter: Reporter = S
     for name, value in edits.items():
         if name in chosen and chosen[name] != value:
             reporter.say(f"`{name}` wins over {setting_line(name, value)} in {script}")
+    if script and taken.get("app"):
+        taken["app"] = script.parent / taken["app"]
 
     try:
         settings = Settings(**taken, **chosen)
@@ -161,6 +166,8 @@ def _as_type(value: Any, annotation: Any) -> Any:
     if isinstance(annotation, types.UnionType):
         if value is None and types.NoneType in arguments:
             return None
+        if isinstance(value, str) and arguments[0] == tuple[str, ...]:  # a lone label needs no list
+            value = [value]
         return _as_type(value, arguments[0])  # the board takes only the first, such as a pin's number
     if arguments and isinstance(value, list | tuple):
         any_length = arguments[-1] is Ellipsis

@@ -3,11 +3,14 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
+from pathlib import Path
 from typing import Any
 
+from kpukit.core.counting import read_count_line, read_only, refuse_without_boxes
 from kpukit.core.errors import KpukitError
 from kpukit.device.flashmap import MODEL_ADDRESS, MODELS, describe
+from kpukit.onboard import actions
 
 NOTHING = "nothing"  # the class for pictures of no object, which gets the idle command
 
@@ -27,7 +30,7 @@ HEADER_PINS = {
     "D13": 3,
 }
 MAX_COMMAND_PINS = 16
-MAX_COMMAND_LENGTH = 32
+MAX_COMMAND_LENGTH = actions.MAX_COMMAND_LETTERS
 
 _CHIP_PINS = range(48)
 _MAX_LISTED_LABELS = 20
@@ -69,6 +72,10 @@ class Settings:
         pins: Pairs of a command and a pin that is high while it is in force.
         watchdog: Restart the board if it hangs for about this many seconds, from 2 to 60.
         address: Where the model is in flash.
+        only: The labels whose boxes are kept, as a tuple or with commas between them. With none, all are kept.
+        track: Give each box an id, which its object keeps.
+        count_line: X1, Y1, X2 and Y2 in the camera's 320x240 pixels. Track, and count what crosses this line.
+        app: A MicroPython file whose `on_frame(frame)` is called for each frame.
 
     Raises:
         KpukitError: If a value is out of range, a pin is not free, or two settings disagree.
@@ -96,15 +103,37 @@ class Settings:
     pins: tuple[tuple[str, int | str], ...] = _setting((), "A command and a pin that is high while it is in force.")
     watchdog: int | None = _setting(None, "Restart the board if it hangs for about this many seconds.", (2, 60))
     address: int = _setting(MODEL_ADDRESS, "Where the model is in flash. A model.kmodel beside main.py comes first.")
+    only: tuple[str, ...] | str = _setting((), "Keep only the boxes with these labels.")
+    track: bool = _setting(False, "Give each box an id, which its object keeps.")
+    count_line: tuple[int, int, int, int] | str | None = _setting(None, "Track, and count what crosses this line.")
+    app: str | Path | None = _setting(None, "Your own file, whose on_frame(frame) is called for each frame.")
 
     def __post_init__(self) -> None:
         if self.tx_pin is not None:
             object.__setattr__(self, "tx_pin", pin_number(self.tx_pin))
         numbered = tuple((command, pin_number(pin)) for command, pin in self.pins)
         object.__setattr__(self, "pins", numbered)
+        if self.count_line is not None:
+            object.__setattr__(self, "count_line", read_count_line(self.count_line))
+        if self.app is not None and not str(self.app):
+            raise KpukitError("`app` is empty. Give a file such as my.py, or leave it out.")
         self._check_limits()
         self._check_commands()
         self._check_pins()
+
+    def for_model(self, labels: Sequence[str], task: str) -> "Settings":
+        """Give these settings with `only` as a tuple of a model's own labels.
+
+        Args:
+            labels: The model's classes.
+            task: "detector" or "classifier".
+
+        Raises:
+            KpukitError: If `only` names a label that the model lacks, or a classifier is asked for boxes.
+        """
+        has_only = self.only not in ((), [], None)
+        refuse_without_boxes(task, only=has_only, track=self.track, count_line=self.count_line is not None)
+        return replace(self, only=read_only(self.only, labels) if has_only else ())
 
     def check(self, labels: Sequence[str], task: str) -> list[str]:
         """Make sure that the commands suit a model.
@@ -117,7 +146,7 @@ class Settings:
             Any warnings for the user.
 
         Raises:
-            KpukitError: If `on` names a label that the model lacks.
+            KpukitError: If `on` or `only` names a label that the model lacks, or a classifier is asked for boxes.
         """
         for label, _ in self.on:
             if label not in labels:
@@ -126,6 +155,10 @@ class Settings:
         moving = {label for label, command in self.on if command != self.idle}
         never_idles = task == "classifier" and moving.issuperset(labels)
         warning = nothing_advice(labels) if never_idles else None
+        only = self.for_model(labels, task).only
+        left_out = [label for label, _ in self.on if only and label not in only]
+        if left_out:
+            warning = f"`only` leaves out {_listed(left_out)}, so that `on` never applies. Add the label to `only`."
         return [warning] if warning else []
 
     def check_header_pin(self) -> None:
@@ -154,6 +187,8 @@ class Settings:
 
     def _check_commands(self) -> None:
         commands = [self.idle, *(command for _, command in self.on)]
+        if self.app:  # which may give any command
+            commands += [command for command, _ in self.pins]
         for command in commands:
             if not (0 < len(command) <= MAX_COMMAND_LENGTH and command.isprintable()):
                 raise KpukitError(
@@ -163,7 +198,7 @@ class Settings:
             if count > 1:
                 raise KpukitError(f"`on` names {label!r} {count} times. Give each label one command.")
         for name in ("plain", "pins"):
-            if getattr(self, name) and not self.on:
+            if getattr(self, name) and not (self.on or self.app):
                 raise KpukitError(f"`{name}` passes on commands, and there are none. Add `on` LABEL=COMMAND.")
         for command, _ in self.pins:
             if command not in commands:

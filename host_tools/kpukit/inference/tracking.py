@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from kpukit.core.card import Card
-from kpukit.core.counting import Crossing, read_count_line, read_only
+from kpukit.core.counting import Crossing, read_count_line, read_only, refuse_without_boxes
 from kpukit.core.errors import KpukitError
 from kpukit.core.geometry import FRAME_SIZE, Size, boxes_to_frame
 from kpukit.core.predictions import Detections
@@ -47,10 +47,8 @@ class Follower:
 
     def __init__(self, card: Card, only: Only, track: bool, count_line: CountLine) -> None:
         given = {"only": only is not None, "track": track, "count_line": count_line is not None}
-        asked = [name for name, is_given in given.items() if is_given]
-        if asked and card.task == "classifier":
-            raise KpukitError(f"`{asked[0]}` works on boxes, and a classifier gives none. Use a detector.")
-        self.is_needed = bool(asked)
+        refuse_without_boxes(card.task, **given)
+        self.is_needed = any(given.values())
         self._labels = card.labels
         wanted = card.labels if only is None else read_only(only, card.labels)
         self._classes = [index for index, label in enumerate(card.labels) if label in wanted]

@@ -3,16 +3,16 @@
 import re
 
 from kpukit.device.bundle import SCRIPT_NAME
+from kpukit.device.syntax import explain_syntax_error
 from kpukit.virtual.board import SimulatedBoard
 from kpukit.virtual.halts import ScriptEnd
-from kpukit.virtual.maixpy.printing import NewerSyntax
 
 # The errors that other people's scripts most often end with, here as on a board. The first that matches is used.
 _ADVICE = {
     r"no module named 'maix'": "That module belongs to CanMV. Give a CanMV image with `firmware`.",
     r"no module named '(Maix|KPU)'": "That module belongs to MaixPy v1. Give a MaixPy image with `firmware`.",
     r"no module named '(?P<name>\w+)'": (
-        r"If that module is a file, put \g<name>.py beside the script. "
+        r"If that module is a file, put \g<name>.py beside the script, or on the SD card if one is in. "
         "If it is part of the firmware, give a build that has it with `firmware`."
     ),
     r"name 'board_info' isn't defined": "Only old firmware has it built in. Add: from board import board_info",
@@ -72,10 +72,8 @@ def explain_failure(end: ScriptEnd, name: str, text: str, board: SimulatedBoard)
         The message, or None if the run did not fail.
     """
     error = end.error
-    if isinstance(error, NewerSyntax):
-        return f"{error.filename}, line {error.lineno}, uses {error.feature}, which MicroPython 1.11 lacks. Rewrite it."
     if isinstance(error, SyntaxError) and error.lineno:
-        return f"{error.filename}, line {error.lineno}, is not valid Python: {error.msg}. Correct it."
+        return explain_syntax_error(error)
     if end.kind in ("fault", "reset"):
         return end.text.strip()
 

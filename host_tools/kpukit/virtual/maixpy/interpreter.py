@@ -4,13 +4,14 @@ import builtins
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from types import CodeType, ModuleType
-from typing import Any, NoReturn
+from typing import Any, Literal, NoReturn
 
 from kpukit.virtual.maixpy import language, restrictions
 from kpukit.virtual.maixpy.arguments import Buffered, buffer_of, string
 from kpukit.virtual.maixpy.binding import Members, Part, public, unsimulated
-from kpukit.virtual.maixpy.filesystem import File
+from kpukit.virtual.maixpy.filesystem import File, mount_of
 from kpukit.virtual.maixpy.memory import Allocation
+from kpukit.virtual.maixpy.mod_os import FOLDER_MODE
 from kpukit.virtual.maixpy.modules import ALIASES, firmware_module
 from kpukit.virtual.maixpy.printing import repr_of, text_of
 from kpukit.virtual.maixpy.state import BoardState
@@ -99,12 +100,11 @@ class Interpreter:
         return module
 
     def _from_files(self, name: str) -> ModuleType | None:
-        filesystem = self._board.filesystem
         parent, _, leaf = name.rpartition(".")
         folders = getattr(self.load(parent), "__path__", []) if parent else self._board.search_path
         for folder in folders:
             path = f"{folder or '.'}/{leaf}"
-            if filesystem.is_folder(path) or filesystem.is_file(f"{path}.py"):
+            if self._kind_of(path) == "folder" or self._kind_of(f"{path}.py") == "file":
                 module = self._run_module(name, path)
                 if parent:
                     setattr(self.load(parent), leaf, module)
@@ -112,18 +112,38 @@ class Interpreter:
         return None
 
     def _run_module(self, name: str, path: str) -> ModuleType:
-        filesystem = self._board.filesystem
         module = ModuleType(name)
         self._board.modules[name] = module  # 1.11 keeps a module even if running it fails
         vars(module).update(self.new_globals(name))
         file = f"{path}.py"
-        if filesystem.is_folder(path):
+        if self._kind_of(path) == "folder":
             module.__path__ = [path]
             file = f"{path}/__init__.py"
-        if filesystem.is_file(file):
+        if self._kind_of(file) == "file":
             module.__file__ = file.removeprefix("./")
-            self.execute(filesystem.read(file), module.__file__, vars(module))
+            drive, rest = self._script_drive(file)
+            source = drive.open(rest, "r").read() if drive else self._board.filesystem.read(file)
+            self.execute(source, module.__file__, vars(module))
         return module
+
+    def _kind_of(self, path: str) -> Literal["file", "folder"] | None:
+        """What `import` finds at a path."""
+        drive, rest = self._script_drive(path)
+        if drive:
+            try:
+                return "folder" if drive.stat(rest)[0] & FOLDER_MODE else "file"
+            except OSError:
+                return None
+        if path.startswith("/flash/"):  # spiffs_vfs_import_stat looks up an empty name for any whole path
+            return None
+        if self._board.filesystem.is_folder(path):
+            return "folder"
+        return "file" if self._board.filesystem.is_file(path) else None
+
+    def _script_drive(self, path: str) -> tuple[Any, str]:
+        """The script's own drive that a path is on, if any, and the rest of the path."""
+        mount = mount_of(path) if path.startswith("/") else ""
+        return self._board.script_drives.get(mount), path.removeprefix(mount)
 
 
 def _absolute_name(name: str, global_names: Members, level: int) -> str:

@@ -3,17 +3,15 @@
 import __future__
 
 import ast
-import io
 import sys
-import tokenize
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from types import CodeType
 
+from kpukit.device.syntax import parse_for_board
 from kpukit.virtual.halts import Halt
 from kpukit.virtual.maixpy import restrictions
-from kpukit.virtual.maixpy.arguments import string
-from kpukit.virtual.maixpy.printing import NewerSyntax, text_of
+from kpukit.virtual.maixpy.printing import text_of
 
 STATEMENT_TIME = 1e-6  # on the standard image, a turn of a loop takes 1.1 us with one statement and 3.4 with three
 
@@ -24,16 +22,6 @@ _OPERATORS = {
     ast.Sub: "__sub__",
     ast.Mult: "__mul__",
 }
-_NEWER_SYNTAX: dict[type, str] = {
-    ast.JoinedStr: "f-strings",
-    ast.NamedExpr: "the := operator",
-    ast.AnnAssign: "annotated variables",
-    ast.AsyncFunctionDef: "async",
-    ast.Await: "await",
-    ast.Match: "match",
-    ast.TryStar: "except*",
-    ast.MatMult: "the @ operator",
-}
 
 
 def compile_script(source: str | bytes, filename: str, mode: str = "exec") -> CodeType:
@@ -43,8 +31,7 @@ def compile_script(source: str | bytes, filename: str, mode: str = "exec") -> Co
         SyntaxError: If it is not Python. It is a `NewerSyntax` if only the board would refuse it.
     """
     with warnings.catch_warnings(action="ignore"):  # such as `is` with a literal, which the board takes quietly
-        tree = _parse(source, filename, mode)
-        _refuse_newer_syntax(tree, filename)
+        tree = parse_for_board(source, filename, mode)
         tree = _Instrumenter().visit(tree)
         ast.fix_missing_locations(tree)
         # MicroPython parses a function's annotations and never evaluates them.
@@ -66,60 +53,6 @@ def hooks(tick: Callable[[float], bool]) -> dict[str, object]:
         "__Halt__": Halt,
         "__halted__": _is_halting,
     }
-
-
-def _parse(source: str | bytes, filename: str, mode: str) -> ast.AST:
-    try:
-        return ast.parse(source, filename, mode)
-    except TabError:  # the board lets tabs and spaces mix, with a tab stop every eight
-        return _parse(source.expandtabs(), filename, mode)
-    except SyntaxError as error:
-        if "ASCII literal" not in error.msg:
-            raise
-        return ast.parse(_with_escaped_bytes(string(source)), filename, mode)
-
-
-def _with_escaped_bytes(source: str) -> str:
-    """On the board a bytes literal may hold any text, and gives its UTF-8."""
-    for token in tokenize.generate_tokens(io.StringIO(source).readline):
-        literal = token.string
-        if token.type == tokenize.STRING and literal.startswith(("b", "B")):
-            escaped = literal.encode().decode("ascii", "backslashreplace")
-            source = source.replace(literal, escaped)
-    return source
-
-
-def _refuse_newer_syntax(tree: ast.AST, filename: str) -> None:
-    uses = []
-    for parent in ast.walk(tree):
-        parent_line = getattr(parent, "lineno", 1)
-        for node in ast.iter_child_nodes(parent):
-            if feature := _newer_feature(node):
-                uses.append((getattr(node, "lineno", parent_line), feature))
-    if uses:
-        line, feature = min(uses)
-        raise NewerSyntax(feature, filename, line)
-
-
-def _newer_feature(node: ast.AST) -> str | None:
-    match node:
-        case ast.List(ctx=ast.Load()) | ast.Tuple(ctx=ast.Load()) | ast.Set() if _has_star(node.elts):
-            return "* in a list, tuple or set"
-        case ast.Dict() if None in node.keys:
-            return "** in a dict"
-        case ast.Call() if _has_star(node.args[:-1]):
-            return "a positional argument after *args"
-        case ast.Call() if [keyword.arg for keyword in node.keywords].count(None) > 1:
-            return "two ** in one call"
-        case ast.arguments() if node.posonlyargs:
-            return "positional-only parameters"
-        case ast.ClassDef() if node.keywords:
-            return "metaclass="
-    return _NEWER_SYNTAX.get(type(node))
-
-
-def _has_star(nodes: Iterable[ast.expr]) -> bool:
-    return any(isinstance(node, ast.Starred) for node in nodes)
 
 
 def _converted_to_text(convert: Callable[[object], object], value: object) -> object:

@@ -10,7 +10,7 @@ from kpukit.virtual.maixpy.binding import Members, Part, public
 from kpukit.virtual.maixpy.filesystem import CAPACITY, mount_of
 from kpukit.virtual.maixpy.state import BoardState, version_text
 
-_FOLDER_MODE, _FILE_MODE = 0x4000, 0x8000
+FOLDER_MODE, _FILE_MODE = 0x4000, 0x8000
 _LONGEST_NAME = 128
 
 
@@ -96,12 +96,22 @@ class Os(Part):
             raise os_error("EACCES")
         self._files.made_folders.discard(path)
 
+    def mount(self, drive: object, path: str, /) -> None:
+        """Only for a script's own object, with `stat` and `open`, such as kpukit's firmware mounts for an app."""
+        if path in self._board.script_drives or path in self._files.mounts:
+            raise os_error("EPERM")
+        self._board.script_drives[path] = drive
+
+    def umount(self, path: str, /) -> None:
+        if self._board.script_drives.pop(path, None) is None:
+            raise os_error("EINVAL")
+
     def sync(self) -> None:
         """There is nothing to wait for: what was written is already stored."""
 
     def _mode_and_size(self, path: str) -> tuple[int, int]:
         if self._files.is_folder(path):
-            return _FOLDER_MODE, 0
+            return FOLDER_MODE, 0
         return _FILE_MODE, len(self._files.read(path))
 
     def _mount_of(self, path: str) -> str:

@@ -6,16 +6,8 @@ from types import ModuleType
 
 import numpy as np
 
+from kpukit.device.syntax import NewerSyntax
 from kpukit.virtual.maixpy.arguments import ERROR_NAMES, BoardOSError
-
-
-class NewerSyntax(SyntaxError):
-    """Valid on the PC, but not on the board. `feature` says what."""
-
-    def __init__(self, feature: str, filename: str, line: int) -> None:
-        super().__init__("invalid syntax", (filename, line, None, None))
-        self.feature = feature
-
 
 # CPython's finer exception classes, and the ones that the board would raise.
 _BOARD_CLASS: dict[type, type] = {

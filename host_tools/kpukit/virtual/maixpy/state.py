@@ -49,6 +49,7 @@ class BoardState(SimulatedBoard):
         models: The models that are loaded for the KPU.
         modules: The modules that were loaded from files, as in `sys.modules`.
         search_path: Where `import` looks, as in `sys.path`.
+        script_drives: The objects that a script has mounted, by their paths. Only `import` reads them.
         interrupt_character: The byte from USB that raises KeyboardInterrupt.
 
     Raises:
@@ -91,6 +92,7 @@ class BoardState(SimulatedBoard):
         self.models: list[object] = []
         self.modules: dict[str, ModuleType] = {}
         self.search_path = ["", ".", "/sd", "/flash"] if self.sd else ["", ".", "/flash"]
+        self.script_drives: dict[str, Any] = {}
         self.filesystem.cwd = "/sd" if self.sd else "/flash"
         self.interrupt_character = _CTRL_C
         self.reset_chip()

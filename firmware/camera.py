@@ -3,6 +3,7 @@
 from errno import ENOMEM
 
 import sensor
+import utime
 
 from actions import FRAME_HEIGHT, FRAME_WIDTH
 from family import MAIX
@@ -15,6 +16,8 @@ if TYPE_CHECKING:
 FRAME_BYTES = 5 * FRAME_WIDTH * FRAME_HEIGHT  # RGB565, and three planes for the KPU
 SPARE_BYTES = 32 * 1024  # of system heap, for what the drivers allocate as they go
 TIMEOUTS_BEFORE_RESET = 3
+FRAME_US = 33333
+SNAPSHOT_US = 2000  # a snapshot's own work, and a little more with which a late loop catches up
 
 
 class BoardCamera:
@@ -24,6 +27,7 @@ class BoardCamera:
         self.hflip = hflip
         self.vflip = vflip
         self.timeouts = 0
+        self.taken_at = 0
         sensor.deinit()
 
     def start(self) -> None:
@@ -59,7 +63,15 @@ class BoardCamera:
             self.timeouts += 1
             return None
         self.timeouts = 0
+        self.taken_at = utime.ticks_us()
         return frame
+
+    def due_at(self) -> int:
+        """The ticks_us until which the next `take` can be put off, and still get the same frame."""
+        frames = 1
+        if not self.two_buffers:  # the capture starts only with the next frame after `take`
+            frames += (utime.ticks_us() - self.taken_at) // FRAME_US
+        return self.taken_at + frames * FRAME_US - SNAPSHOT_US
 
 
 def grey_strip(frame: "Any", x: int, y: int, width: int, height: int) -> memoryview:

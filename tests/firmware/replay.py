@@ -50,9 +50,9 @@ class Stub:
     def ignore(self, a=0, b=0, c=0, d=0, color=0, fill=0, thickness=0, scale=0, mono_space=0, dual_buff=0):
         pass
 
-    init = rotation = display = clear = draw_string = draw_rectangle = set_layers = deinit = ignore
+    init = rotation = display = draw_string = draw_rectangle = set_layers = deinit = ignore
     reset = run = skip_frames = set_pixformat = set_framesize = set_hmirror = set_vflip = ignore
-    fm = GPIO = UART = WDT = RGB565 = QVGA = WHITE = RED = BLACK = None
+    fm = GPIO = WDT = RGB565 = QVGA = WHITE = RED = BLACK = None
     cut, resize = Picture.cut, Picture.resize
     taken = 0
 
@@ -70,6 +70,18 @@ class Stub:
         return []
 
     def width(self):
+        return 320
+
+    def repl_uart(self):
+        return self
+
+    def any(self):
+        return 0
+
+    def write(self, data):
+        sys.stdout.write(data)
+
+    def clear(self):
         raise SystemExit(1)  # only a fault's message asks for it
 
     def load(self, source):
@@ -94,7 +106,16 @@ class Stub:
         return output
 
 
-Stub.utils = board = Stub()
+class Timer:
+    TIMER2 = CHANNEL3 = UNIT_US = None
+    period = restart = stop = Stub.ignore
+
+    def __init__(self, *place, **options):
+        pass
+
+
+Stub.Timer = Timer
+Stub.utils = Stub.UART = board = Stub()
 for name in ("KPU", "Maix", "fpioa_manager", "image", "lcd", "machine", "uos", "sensor"):
     sys.modules[name] = board
 sys.path.insert(0, folder)

@@ -58,11 +58,11 @@ def test_a_line_cut_short_keeps_the_best_and_states_the_count(boot):
     assert (0, 0) not in [box[2:4] for box in frame.boxes]
 
 
-def test_a_crowd_gets_a_legend_and_scores_and_a_header_pin_sends_the_same_lines_as_usb(boot):
+def test_a_crowd_gets_a_legend_and_a_header_pin_sends_the_same_lines_as_usb(boot):
     board = boot([crowd(32)] * 2, models.detector(), tx_pin=21)
     assert [frame.found for frame in heard(board.console, protocol.Boxes)] == [32, 32]
     assert heard(board.uarts[0], protocol.Boxes) == heard(board.console, protocol.Boxes)
-    assert sorted(board.screen.frames[-1].texts[:-1]) == ["100"] * 32 + ["blue", "green", "red"]
+    assert sorted(board.screen.frames[-1].texts[:-1]) == ["10 blue", "11 green", "11 red"]
 
 
 def test_the_lcd_shows_the_picture_with_a_colour_label_and_score_for_each_class(boot):

@@ -23,6 +23,7 @@ from kpukit.virtual.installing import BoardModels, emulated_image, insert_sd, in
 from kpukit.virtual.maixpy.board import Board
 from kpukit.virtual.maixpy.boot import boot
 from kpukit.virtual.pins import Pin
+from kpukit.virtual.reader import FastReader
 from kpukit.virtual.recording import Recorder, live_lcd
 from kpukit.virtual.screen import LcdFrame
 
@@ -115,6 +116,7 @@ def simulate(
     fps: float | None = None,
     show: bool = False,
     keep_frames: bool = True,
+    every_frame: bool = True,
     prepare: Callable[[SimulatedBoard], object] | None = None,
     reporter: Reporter = SILENT,
 ) -> Simulation:
@@ -148,6 +150,8 @@ def simulate(
         fps: That film's frames a second. Unless given, it has the board's own pace.
         show: Show the LCD in a window, at the board's pace.
         keep_frames: Whether to keep the LCD's frames in the result. A long run needs less memory without them.
+        every_frame: Ask kpukit's firmware for the fast serial line, as `monitor` does, so that each picture has its
+            line. With False you get what a plain terminal would, which in a crowd is only some of the frames.
         prepare: Is given the board just before it boots, to feed a UART or to time a button press.
         reporter: Is warned of calls that had no effect.
 
@@ -196,6 +200,8 @@ def simulate(
         recorder = stack.enter_context(Recorder(board, Path(save) if save else None, keep_frames, fps))
         if prepare:
             prepare(board)
+        if every_frame:
+            FastReader(board)
         faults = _stop_at_first_fault(board) if script is None else []
         wait_for_window = stack.enter_context(live_lcd(board, name)) if show else None
         end = run_script(text, name)

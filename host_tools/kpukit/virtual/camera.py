@@ -59,10 +59,14 @@ class CameraModule:
         shot = self._next[0] if self._next else self._last
         return shot[1] if isinstance(shot, tuple) else shot
 
+    def has_more(self) -> bool:
+        """Whether there is a picture left to take."""
+        self.facing()
+        return bool(self._next)
+
     def check_not_run_out(self) -> None:
         """Raise `Stopped` if there is no picture left to take."""
-        self.facing()
-        if not self._next:
+        if not self.has_more():
             raise Stopped("The pictures ran out.")
 
     def take(self) -> tuple[str, Picture] | None:

@@ -9,6 +9,7 @@ from kpukit.board.repl import NoPrompt, Repl, open_repl
 from kpukit.board.stream import printable
 from kpukit.core.card import Card
 from kpukit.core.errors import KpukitError
+from kpukit.core.geometry import FRAME_SIZE
 from kpukit.device.builds import CAMERA_AND_LCD_BYTES, CANMV_GC_HEAP_BYTES, GC_HEAP_BYTES, builds_with_room
 from kpukit.kmodel.estimate import estimate
 from kpukit.kmodel.model_file import ModelFile
@@ -21,9 +22,11 @@ _ADVISED_BUILD = "minimum_with_ide_support"
 _NO_BUILD_ADVICE = "No build of MaixPy leaves that much. Train a smaller model, with `kpukit train --size s`."
 
 _KIB = 1024
-_FIRMWARE_HEAP_BYTES = 180 * _KIB  # compiling main.py leaves what lasts of it scattered over this much
+_FIRMWARE_HEAP_BYTES = 205 * _KIB  # compiling main.py leaves what lasts of it scattered over this much
 _RGB565_BYTES = 2
 _COLOUR_PLANES = 3
+_STRIPS_BYTES = 20 * _KIB  # two strips of the frame at a time
+_FRAME_PLANES_BYTES = _COLOUR_PLANES * math.prod(FRAME_SIZE)
 
 
 @dataclass(frozen=True)
@@ -178,14 +181,18 @@ def _cropping_bytes(card: Card) -> int:
     if card.takes_frame:
         return 0
     width, height = card.input_size
-    canvas_width, canvas_height, _ = cardreader.canvas_size(card.crop[2:], card.input_size, card.grey)
-    total = _RGB565_BYTES * canvas_width * canvas_height  # a grey one starts as colour too
+    planes_bytes = _COLOUR_PLANES * width * height
+    if any(card.padding) and width == FRAME_SIZE[0] and planes_bytes > _FRAME_PLANES_BYTES:
+        return planes_bytes  # all that firmware/padder.py keeps
+    canvas_width, canvas_height, _ = cardreader.canvas_size(card.grid_area[2:], card.input_size, card.grey)
+    total = _STRIPS_BYTES + _RGB565_BYTES * canvas_width * canvas_height  # a grey canvas starts as colour too
     if (canvas_width, canvas_height) != card.input_size:
         total += width * height * (1 if card.grey else _RGB565_BYTES)
-    if card.grey:
-        return total + width * height
-    row_bytes = math.ceil(width / LINE_BYTES) * LINE_BYTES  # the KPU reads whole lines
-    return total + _COLOUR_PLANES * height * row_bytes
+    channels = 1 if card.grey else _COLOUR_PLANES
+    if channels * width * height > _FRAME_PLANES_BYTES:  # smaller planes take the place of the frame's own
+        row_bytes = math.ceil(width / LINE_BYTES) * LINE_BYTES  # the KPU reads whole lines
+        total += 2 * channels * height * row_bytes  # the last frame's may still be held
+    return total
 
 
 def _build_advice(model_bytes: int, port: str) -> str:

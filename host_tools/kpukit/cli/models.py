@@ -180,7 +180,7 @@ def _show_builds(inspection: "Inspection") -> None:
     for build, spare in inspection.spare_bytes.items():
         fits = f"yes, {_kib(spare)} spare" if spare >= 0 else f"no, {_kib(-spare)} short"
         rows.append((build, fits))
-    print_table(("MaixPy build", "fits with camera and LCD on (estimated)"), rows, text_columns=2)
+    print_table(("MaixPy build", "fits with camera and LCD on"), rows, text_columns=2)
 
 
 def _summary_lines(inspection: "Inspection") -> Iterator[tuple[str, str]]:

@@ -23,7 +23,7 @@ CLOCK_POLL_GAP = 6000  # instructions between two looks at the clock, which the 
 TIGHT_POLL_GAP = 300  # which a driver's loop stays under, and a script's does not
 _POLLS_BEFORE_A_NAP = 2
 # A nap ends when the wait reaches the next of these, since most delays are one of them.
-_ROUND_WAITS = [micro / 1e6 for micro in (1, 2, 5, 10, 20, 50, *range(100, 3000, 100), *range(3000, 100_001, 1000))]
+_ROUND_WAITS = [micro / 1e6 for micro in (2, 10, 50, *range(100, 3000, 100), *range(3000, 100_001, 1000))]
 _LONG_WAIT_SHARE = 1 / 100
 # The loops with long turns wait for the camera, whose interrupt ends a nap, or for the last tick of a `sleep_ms`.
 _SLOW_LOOP_GAP, _SLOW_LOOP_NAP = 1000, 0.005

@@ -118,6 +118,34 @@ def rename_file(folder: str, old: str, new: str) -> None:
         uos.rename(folder + "/" + old, folder + "/" + new)
 
 
+def checksum_file(filename: str) -> "int | None":
+    """Give a file's CRC-32, or None if there is no such file."""
+    import ubinascii
+    import uos
+
+    try:
+        uos.stat(filename)
+    except OSError:
+        return None
+    crc = 0
+    with open(filename, "rb") as file:
+        piece = file.read(4096)
+        while piece:
+            crc = ubinascii.crc32(piece, crc)
+            piece = file.read(4096)
+    return crc
+
+
+def make_folder(folder: str) -> None:
+    """Make a folder on the SD card, unless it is there."""
+    import uos
+
+    try:
+        uos.stat(folder)
+    except OSError:
+        uos.mkdir(folder)
+
+
 def read_file(filename: str) -> None:
     """Put a file's content in the buffer."""
     global _buffer

@@ -155,7 +155,7 @@ class Firmware:
             self.outputs.command(self.sequence, command, steering_target([(0, 0) + place]) if place else NO_TARGET)
             return command
         if not sent:
-            self.outputs.idle(self.sequence)
+            self.outputs.command(self.sequence, self.settings.idle, NO_TARGET)
         return sent
 
     def miss_frame(self) -> None:

@@ -2,7 +2,7 @@
 
 from faults import failure
 from protocol import counts_fields, counts_line, ids_line
-from tracking import LineCounter, Tracker
+from tracking import LineCounter, Tracker, counts_by_label
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -60,10 +60,7 @@ class Tally:
 
     def add_up(self, totals: "list[list[int]]") -> None:
         """Work out all that changes only at a crossing."""
-        counts = self.counts = {}
-        for class_id in self.wanted:  # two classes may have one label
-            first, second = counts.get(self.labels[class_id], (0, 0))
-            counts[self.labels[class_id]] = first + totals[class_id][0], second + totals[class_id][1]
+        self.counts = counts_by_label(self.labels, self.wanted, totals)
         self.fields = counts_fields(self.wanted, totals)
 
     def lines(self, sequence: int, shown: int) -> "list[str]":

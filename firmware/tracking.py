@@ -7,7 +7,8 @@ from heapq import heapify, heappop
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Iterable, Sequence
+    from typing import Any
 
 LAST_TRACK_ID = 9999  # then ids start again from 1
 MAX_TRACKS = 64  # any further box gets a new id in each frame
@@ -216,3 +217,12 @@ class LineCounter:
                     side = 1 if across > 0 else -1
             track.passage = side, counted, between_ends, across, along
         return crossings
+
+
+def counts_by_label(labels: "Any", classes: "Iterable[int]", totals: "Any") -> "dict[str, tuple[int, int]]":
+    """The two totals of some classes, by label. `labels` and `totals` are by class. Two classes may share a label."""
+    counts = {}  # type: dict[str, tuple[int, int]]
+    for class_id in classes:
+        first, second = counts.get(labels[class_id], (0, 0))
+        counts[labels[class_id]] = first + totals[class_id][0], second + totals[class_id][1]
+    return counts

@@ -32,6 +32,8 @@ from .api.observe import SentEvent as SentEvent
 from .api.observe import sent_events as sent_events
 from .api.observe import servo_angles as servo_angles
 from .api.predict import predict as predict
+from .api.run_app import AppRun as AppRun
+from .api.run_app import run_app as run_app
 from .api.setup import Installation as Installation
 from .api.setup import setup as setup
 from .api.simulate import Simulation as Simulation

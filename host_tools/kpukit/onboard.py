@@ -12,8 +12,9 @@ if TYPE_CHECKING:
     import appfiles
     import cardreader
     import protocol
+    import rehearsal
     import tracking
 else:
-    from kpukit.firmware import actions, agent, appfiles, cardreader, protocol, tracking
+    from kpukit.firmware import actions, agent, appfiles, cardreader, protocol, rehearsal, tracking
 
-__all__ = ["actions", "agent", "appfiles", "cardreader", "protocol", "tracking"]
+__all__ = ["actions", "agent", "appfiles", "cardreader", "protocol", "rehearsal", "tracking"]

@@ -1,4 +1,6 @@
-"""A pytest plugin whose `maixpy` fixture boots a script on a simulated board. docs/maixpy.md has examples.
+"""A pytest plugin whose `maixpy` fixture boots a script on a simulated board, and whose `app` fixture tries an app.
+
+docs/maixpy.md and docs/apps.md have examples.
 
 pytest loads this in every project where kpukit is installed, so it imports the simulator only when a test asks.
 """
@@ -10,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 if TYPE_CHECKING:
+    from kpukit.api.run_app import AppRun
     from kpukit.api.simulate import Simulation
     from kpukit.media.sources import CameraSource
     from kpukit.virtual.installing import BoardModels
@@ -51,6 +54,17 @@ def maixpy(pytestconfig: pytest.Config) -> Callable[..., "Simulation"]:
         return run
 
     return boot
+
+
+@pytest.fixture
+def app() -> Callable[..., "AppRun"]:
+    """`app("my.py", frames, track=True)` runs an app on the boxes of each frame, with no model.
+
+    It is `kpukit.run_app`. The test fails if the app raises, unless `check=False`.
+    """
+    from kpukit.api.run_app import run_app
+
+    return run_app
 
 
 def _suites_firmware(config: pytest.Config) -> str | Path | None:

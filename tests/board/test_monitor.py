@@ -73,7 +73,8 @@ def test_a_camera_timeout_warns_once_and_other_faults_raise():
 def test_only_a_fault_that_stops_the_firmware_is_a_fatal_fault():
     traceback = ["Traceback (most recent call last):", '  File "main.py", line 2', "ValueError: x"]
     faults = [protocol.fault_line("camera-timeout", "No picture."), protocol.fault_line("no-model", "Gone.")]
-    assert list(MessageReader().fatal_faults(wire(HELLO, *traceback, *faults))) == ["Gone."]
+    _, *reports = MessageReader().feed(wire(HELLO, *traceback, *faults))
+    assert [report.text for report in reports if report.is_fatal and not report.is_traceback] == ["Gone."]
 
 
 def test_a_traceback_from_boot_py_only_warns():

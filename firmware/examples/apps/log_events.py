@@ -5,11 +5,16 @@ kpukit deploy voc20 --track --app log_events.py
 
 from kpukit_board import EventLog
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from apprunner import AppFrame
+
 log = EventLog("label", "id", "score")
-logged = []  # the ids of the last few objects
+# The ids of the last few objects.
+logged = []  # type: list[int]
 
 
-def on_frame(frame):
+def on_frame(frame: "AppFrame") -> None:
     for box in frame.boxes:
         if box.id is not None and box.id not in logged:
             log.add(box.label, box.id, round(box.score, 2), image=frame.image)

@@ -12,6 +12,7 @@ import serial
 
 from kpukit.api.models import load
 from kpukit.board.ports import open_port
+from kpukit.core.counting import Counts, Crossing
 from kpukit.core.errors import KpukitError
 from kpukit.core.geometry import FRAME_SIZE, Picture, clip_boxes
 from kpukit.core.predictions import Classification, Prediction
@@ -19,11 +20,13 @@ from kpukit.core.progress import SILENT, Reporter
 from kpukit.device.settings import Settings
 from kpukit.inference.capture import has_detail
 from kpukit.inference.model import Model
+from kpukit.inference.results import DetectorResult, result_of
 from kpukit.inference.streams import check_frames
+from kpukit.inference.tracking import Follower
 from kpukit.media import sources
 from kpukit.media.camera import to_frame
 from kpukit.media.draw import draw
-from kpukit.media.sources import Sources
+from kpukit.media.sources import Input, Sources
 from kpukit.media.window import Preview
 from kpukit.onboard import actions, protocol
 
@@ -38,10 +41,12 @@ class Decision:
     Attributes:
         name: The picture's path, or a frame's name such as "webcam0_00012".
         frame: The 320x240 RGB picture that the model saw.
-        prediction: What the model found, in the pixels of `frame`.
+        prediction: What the model found, in the pixels of `frame`. When tracking, each box has an `id`.
         command: The command, such as "LEFT".
         target: Where to steer: x and y from -100 (left, top) to 100, and the height in percent of the frame. These
             are of the largest box that gave the command. With no box, all three are 0.
+        counts: With a `count_line`, each label's two totals so far.
+        crossings: What has crossed that line in this frame.
 
     Example:
         >>> settings = kpukit.Settings(on=(("left", "LEFT"),))
@@ -54,6 +59,8 @@ class Decision:
     prediction: Prediction = field(repr=False)
     command: str
     target: tuple[int, int, int]
+    counts: Counts = field(default_factory=dict)
+    crossings: tuple[Crossing, ...] = ()
 
 
 def act(
@@ -75,7 +82,7 @@ def act(
         model: A kmodel, a run folder, the name of a ready-made model, or a loaded model.
         source: A webcam's number, a video, a folder, or a list or an iterator of pictures.
         settings: The rules. Its `on` gives labels their commands. `threshold`, `iou`, `hflip`, `vflip`, `idle`,
-            `sure`, `hold`, `baud` and `plain` are used too.
+            `sure`, `hold`, `baud`, `plain`, `only`, `track` and `count_line` are used too.
         port: The robot's serial port, such as "COM3". Without it, nothing is sent.
         frames: Stop after this many frames.
         show: Show the camera, what is seen and the command in a window. Q closes it and ends the run.
@@ -85,8 +92,8 @@ def act(
         A generator with a `Decision` for each frame.
 
     Raises:
-        KpukitError: At once, if no label has a command, a label is unknown, or the source is not there. In the loop,
-            if a picture cannot be read or the port fails.
+        KpukitError: At once, if nothing is to be commanded or tracked, a label is unknown, or the source is not
+            there. In the loop, if a picture cannot be read or the port fails.
 
     Example:
         >>> settings = kpukit.Settings(on=(("left", "LEFT"), ("right", "RIGHT")))
@@ -96,10 +103,13 @@ def act(
     loaded = load(model, reporter=reporter)
     card = loaded.card
     check_frames(frames)
-    if not settings.on:
+    if settings.app:
+        raise KpukitError("An `app` runs only on a board. Try it on this PC with `kpukit simulate`.")
+    if not (settings.on or settings.track or settings.count_line):
         raise KpukitError(f"No class has a command. Add one, such as `on` {card.labels[0]}=LEFT.")
     for warning in settings.check(card.labels, card.task):
         reporter.warn(warning)
+    follower = Follower(card, settings.only or None, settings.track, settings.count_line)
     pictures = sources.frames(source)
     pilot = actions.Pilot(card.labels, card.task, settings)
     threshold = actions.lowest_score(settings, card.threshold)
@@ -108,7 +118,13 @@ def act(
         upright = _flipped(picture, settings)
         frame = to_frame(upright)
         prediction = loaded.predict_frame(frame, threshold, settings.iou)
+        if follower.is_needed:
+            followed = follower.follow(result_of(prediction, Input(name, frame), FRAME_SIZE))
+            assert isinstance(followed, DetectorResult)
+            prediction = followed
         command, target = pilot.decide(_as_on_board(prediction), partial(has_detail, upright, card.crop))
+        if isinstance(prediction, DetectorResult):
+            return Decision(name, frame, prediction, command, target, prediction.counts, prediction.crossings)
         return Decision(name, frame, prediction, command, target)
 
     def run() -> Generator[Decision]:

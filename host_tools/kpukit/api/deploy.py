@@ -2,21 +2,25 @@
 
 import zlib
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, TypedDict, Unpack
 
 from kpukit.board import camera, startup
+from kpukit.board.apps import install_app
 from kpukit.board.flashing import flash_holds, write_flash
 from kpukit.board.health import check_memory, check_memory_without_board, check_supported, open_maixpy
 from kpukit.board.ports import find_port
 from kpukit.board.regions import check_room
 from kpukit.board.repl import CallFailed, Repl, open_repl
 from kpukit.board.selftest import SelfTest, self_test
+from kpukit.board.storage import Drive
 from kpukit.core.errors import KpukitError
 from kpukit.core.geometry import Picture
 from kpukit.core.progress import SILENT, Reporter
-from kpukit.device.bundle import main_py
+from kpukit.device.apps import App, read_app
+from kpukit.device.bundle import FIRMWARE_MARK, SCRIPT_NAME, main_py
 from kpukit.device.edits import settings_for
 from kpukit.device.kfpkg import Entry
 from kpukit.device.models import read_model
@@ -68,7 +72,8 @@ class Deployment:
         port: The board's port.
         maixpy: The version of MaixPy, or of CanMV, on the board.
         flashed: Whether the model was written to flash. It is not if the board already holds it.
-        self_test: How the board's KPU compared with the simulator. It is None if that test could not run.
+        self_test: How the board's KPU compared with the simulator. It is None if that test could not run,
+            or was not needed since only an app was deployed.
         sd: The SD card that was written.
         family: Which of those two the board has: "MaixPy" or "CanMV".
 
@@ -124,15 +129,15 @@ def deploy(
         force: Whether to go on though the board seems to have too little memory.
         overwrite: Whether another model or data in flash may be destroyed.
         reporter: Is told of progress, and of each file that is saved or renamed.
-        **fields: Any of the fields of `Settings`, such as `threshold=0.6`. They win over `settings`.
+        **fields: Any of the fields of `Settings`, such as `threshold=0.6` or `app="my.py"`. They win over `settings`.
 
     Returns:
         What was done. With a cable, it returns only once the new main.py has sent a frame from this very model.
 
     Raises:
-        BoardFault: If the firmware reports a fault when it starts, such as a missing camera.
-        KpukitError: Before anything is written, if the model, the settings, the board or the SD card are unfit, or
-            something in flash is in the way. Later, if a step fails. It is safe to call `deploy` again.
+        BoardFault: If the firmware reports a fault when it starts, such as a missing camera or an app's error.
+        KpukitError: Before anything is written, if the model, the settings, the app, the board or the SD card are
+            unfit, or something in flash is in the way. Later, if a step fails. It is safe to call `deploy` again.
 
     Example:
         >>> kpukit.deploy("runs/cups", threshold=0.6, hflip=True)
@@ -147,29 +152,42 @@ def deploy(
     chosen = settings_for(file.name, given, reporter)
     for warning in chosen.check(card.labels, card.task):
         reporter.warn(warning)
+    chosen = chosen.for_model(card.labels, card.task)
+    app = read_app(chosen.app) if chosen.app else None
 
     if sd is not None:
         if not force:
             check_memory_without_board(file)
         script = main_py(chosen).encode()
-        startup.install_on_sd(Path(sd), file.board_data, script, Path(backups), reporter)
+        startup.install_on_sd(Path(sd), file.board_data, script, Path(backups), reporter, app)
         return Deployment(sd=Path(sd))
 
     entry = model_entry(file, chosen.address, with_record=False)
     port = find_port(port)
-    with reporter.task(f"Checking the board on {port}"), open_maixpy(port) as (repl, health):
-        if not force:
-            check_memory(health, file, port)
-        needs_flashing = not flash_holds(repl, entry)
-        if needs_flashing and not overwrite:
-            check_room(repl, [entry])
+    with ExitStack() as session:
+        with reporter.task(f"Checking the board on {port}"):
+            repl, health = session.enter_context(open_maixpy(port))
+            if not force:
+                check_memory(health, file, port)
+            needs_flashing = not flash_holds(repl, entry)
+            if needs_flashing and not overwrite:
+                check_room(repl, [entry])
+        if app and not needs_flashing and not check_camera and Drive(repl).contains_text(SCRIPT_NAME, FIRMWARE_MARK):
+            reporter.say("The board already holds this model.")  # and an earlier deploy has tested it
+            _start(repl, _install(repl, file, chosen, app, Path(backups), reporter), reporter)
+            return Deployment(port, health.version, family=health.family)
     if check_camera:
         _check_camera(port, check_camera, reporter)
     if needs_flashing:
         _write_model(entry, port, reporter)
     else:
         reporter.say("The board already holds this model.")
-    test = _install_and_start(port, file, chosen, Path(backups), reporter)
+    with open_repl(port) as repl:
+        expected = _install(repl, file, chosen, app, Path(backups), reporter)
+        with reporter.task("Testing the KPU"):
+            repl.enter()  # installing has left Python's heap in pieces
+            test = _try_self_test(repl, file, chosen.address, reporter)
+        _start(repl, expected, reporter)
     return Deployment(port, health.version, needs_flashing, test, family=health.family)
 
 
@@ -190,24 +208,24 @@ def _write_model(entry: Entry, port: str, reporter: Reporter) -> None:
         raise KpukitError("The model was written, but MaixPy did not answer to read it back. Deploy it again.")
 
 
-def _install_and_start(
-    port: str, model: ModelFile, settings: Settings, backups: Path, reporter: Reporter
-) -> SelfTest | None:
-    """The steps that follow once the model is in flash."""
-    with open_repl(port) as repl:
-        with reporter.task("Installing main.py"):
-            settings = _with_stored_flips(repl, settings, reporter)
-            script = main_py(settings).encode()
-            startup.install_script(repl, script, backups, reporter)
-            startup.disable_overriding_files(repl, reporter)
-        with reporter.task("Testing the KPU"):
-            repl.enter()  # installing has left Python's heap in pieces
-            test = _try_self_test(repl, model, settings.address, reporter)
-        with reporter.task("Starting the firmware"):
-            model_crc = zlib.crc32(model.data[: model.kmodel.length])
-            expected = startup.ExpectedStart(zlib.crc32(script), settings.address, model_crc)
-            startup.start(repl, expected, reporter)
-    return test
+def _install(
+    repl: Repl, model: ModelFile, settings: Settings, app: App | None, backups: Path, reporter: Reporter
+) -> startup.ExpectedStart:
+    """Install the files, and say what the board should then run. The app goes first, as main.py needs it."""
+    if app:
+        with reporter.task(f"Installing {app.path.name}"):
+            install_app(repl, app, backups, reporter)
+    with reporter.task("Installing main.py"):
+        script = main_py(_with_stored_flips(repl, settings, reporter)).encode()
+        startup.install_script(repl, script, backups, reporter)
+        startup.disable_overriding_files(repl, reporter)
+    model_crc = zlib.crc32(model.data[: model.kmodel.length])
+    return startup.ExpectedStart(zlib.crc32(script), settings.address, model_crc, has_app=app is not None)
+
+
+def _start(repl: Repl, expected: startup.ExpectedStart, reporter: Reporter) -> None:
+    with reporter.task("Starting the firmware"):
+        startup.start(repl, expected, reporter)
 
 
 def _with_stored_flips(repl: Repl, settings: Settings, reporter: Reporter) -> Settings:

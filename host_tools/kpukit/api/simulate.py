@@ -2,16 +2,15 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
 from pathlib import Path
 
-from kpukit.board.stream import MessageReader
 from kpukit.core.errors import KpukitError
 from kpukit.core.progress import SILENT, Reporter, counted
-from kpukit.device.bundle import SCRIPT_NAME, main_py
-from kpukit.device.edits import GivenSettings
+from kpukit.device.bundle import SCRIPT_NAME, main_py, runs_an_app
+from kpukit.device.edits import GivenSettings, with_app
 from kpukit.device.settings import Settings
 from kpukit.media.sources import CameraSource, Shot, camera_shots
 from kpukit.virtual.board import SimulatedBoard
@@ -19,13 +18,22 @@ from kpukit.virtual.camera import fill_if_blank
 from kpukit.virtual.failures import explain_failure
 from kpukit.virtual.halts import ASKED_TO_STOP, ScriptEnd, time_up
 from kpukit.virtual.inputs import TimedInput, book_inputs
-from kpukit.virtual.installing import BoardModels, emulated_image, insert_sd, install_model, install_script, name_pins
+from kpukit.virtual.installing import (
+    BoardModels,
+    emulated_image,
+    insert_sd,
+    install_model,
+    install_script,
+    name_pins,
+    store_app,
+)
 from kpukit.virtual.maixpy.board import Board
 from kpukit.virtual.maixpy.boot import boot
 from kpukit.virtual.pins import Pin
 from kpukit.virtual.reader import FastReader
 from kpukit.virtual.recording import Recorder, live_lcd
 from kpukit.virtual.screen import LcdFrame
+from kpukit.virtual.supervisor import Supervisor
 
 _IDLE_SECONDS = 10  # of board time without a snapshot, after which a run with no time limit ends
 _IDLE_NOTE = f"Stopped after {_IDLE_SECONDS} s of board time with no snapshot. To run longer, give `seconds`."
@@ -45,6 +53,7 @@ class Simulation:
         board: The board as the run left it. `board.notes` lists the calls that had no effect.
         outcome: How the script ended.
         failure: Why the run failed. It is None if the script finished, or ran until it was stopped.
+        prints: Each line that an app printed.
 
     Example:
         >>> run = kpukit.simulate("lamp.py", "traffic-signs", "stop.png")
@@ -54,6 +63,7 @@ class Simulation:
     board: SimulatedBoard
     outcome: ScriptEnd
     failure: str | None
+    prints: list[str] = field(default_factory=list)
 
     def __repr__(self) -> str:
         pictures = counted(self.board.camera.taken, "picture")
@@ -102,6 +112,7 @@ def simulate(
     source: CameraSource | None = None,
     frames: int | None = None,
     *,
+    app: str | Path | None = None,
     settings: GivenSettings | None = None,
     firmware: str | Path | None = None,
     build: str = "standard",
@@ -132,6 +143,8 @@ def simulate(
         source: What the camera sees: a picture, a folder, a video, a webcam's number, an RGB array, a Pillow image,
             or many of these. None among them is a camera time-out.
         frames: Stop after this many pictures.
+        app: Your own file, whose `on_frame(frame)` kpukit's main.py calls. The run then ends with a Ctrl-C, so that
+            its `on_stop` is called too.
         settings: The settings of kpukit's main.py. Those edited in the main.py of the model's run are used too,
             where these do not say otherwise.
         firmware: Run on this real MaixPy or CanMV image, on an emulated K210, and not on the mock. It is a file, or
@@ -153,7 +166,7 @@ def simulate(
         every_frame: Ask kpukit's firmware for the fast serial line, as `monitor` does, so that each picture has its
             line. With False you get what a plain terminal would, which in a crowd is only some of the frames.
         prepare: Is given the board just before it boots, to feed a UART or to time a button press.
-        reporter: Is warned of calls that had no effect.
+        reporter: Is warned of calls that had no effect, and is relayed what an app prints.
 
     Returns:
         The LCD's frames, the serial bytes and the pins. If the script failed, the result's `failure` says why.
@@ -171,16 +184,22 @@ def simulate(
     board.network.allow(_listed(allow_hosts))
     book_inputs(board, [TimedInput.parse(text) for text in _listed(inputs)])
     detail_crop = None  # where the firmware looks for detail before it gives a command
+    settings = with_app(settings, app)
     if script is None:
-        card, chosen = install_model(board, model, settings or {}, reporter)
+        card, chosen = install_model(board, model, settings, reporter)
         name, text = SCRIPT_NAME, main_py(chosen)
         detail_crop = card.crop if chosen.on else None
+        app = chosen.app
     else:
+        if app is not None:
+            raise KpukitError("An `app` is called by kpukit's own firmware. Leave out it or the script.")
         _refuse_settings(settings)
         name = Path(script).name
         text = install_script(board, Path(script), model, is_real=firmware is not None)
     if sd is not None:
         insert_sd(board, Path(sd))
+    if app is not None:
+        store_app(board, app)
     if pin_names:
         name_pins(board)
 
@@ -188,9 +207,7 @@ def simulate(
     shots = islice(shots, frames)
     if detail_crop:
         shots = map(partial(fill_if_blank, detail_crop), shots)
-    if seconds is not None:
-        board.clock.at(seconds, time_up)
-    elif not show:
+    if seconds is None and not show:
         shots = _stop_when_idle(board, shots)
         if firmware is not None:
             _stop_when_only_busy(board, board.camera.taken, board.clock.alarms_rung)
@@ -202,15 +219,27 @@ def simulate(
             prepare(board)
         if every_frame:
             FastReader(board)
-        faults = _stop_at_first_fault(board) if script is None else []
+        has_app = runs_an_app(text)
+        supervisor = Supervisor(board) if script is None or has_app else None
+        _book_end(board, seconds, supervisor if has_app else None)
         wait_for_window = stack.enter_context(live_lcd(board, name)) if show else None
         end = run_script(text, name)
+        end = supervisor.outcome(end) if supervisor else end
+        fault = supervisor.fault if supervisor else None
         recorder.finish()
-        user_stopped_it = end.text == ASKED_TO_STOP and not faults
+        user_stopped_it = end.text == ASKED_TO_STOP and not fault
         if wait_for_window and not user_stopped_it:
             wait_for_window()
-    failure = faults[0] if faults else explain_failure(end, name, text, board)
-    return Simulation(board, end, failure)
+    failure = fault or explain_failure(end, name, text, board)
+    return Simulation(board, end, failure, supervisor.prints if supervisor else [])
+
+
+def _book_end(board: SimulatedBoard, seconds: float | None, tidy: Supervisor | None) -> None:
+    """See that the run ends after `seconds`. With `tidy`, a Ctrl-C ends it then, or when the pictures run out."""
+    if tidy:
+        board.camera.on_run_out = tidy.stop_tidily
+    if seconds is not None:
+        board.clock.at(seconds, partial(tidy.stop_tidily, "The time ran out.") if tidy else time_up)
 
 
 def _make_board(
@@ -233,7 +262,9 @@ def _listed(given: str | Iterable[str]) -> list[str]:
 
 def _refuse_settings(settings: GivenSettings | None) -> None:
     if settings not in (None, {}, Settings()):
-        raise KpukitError("Settings such as `threshold` belong to kpukit's own firmware. Leave out them or the script.")
+        raise KpukitError(
+            "`app` and settings belong to kpukit's own firmware. Leave out them or the script."
+        )
 
 
 def _no_pictures() -> Iterator[Shot]:
@@ -266,19 +297,3 @@ def _stop_when_only_busy(board: SimulatedBoard, pictures: int, events_before: in
         board.note(_BUSY_NOTE)
         time_up()
     clock.at(clock.now + _BUSY_LOOK_SECONDS, partial(_stop_when_only_busy, board, pictures, events_before))
-
-
-def _stop_at_first_fault(board: SimulatedBoard) -> list[str]:
-    """The firmware repeats a fatal fault for ever. Stop at the first, whose text then appears in the list."""
-    faults: list[str] = []
-    reader = MessageReader()
-    deliver = board.console.listener or board.console.sent.extend
-
-    def listen(data: bytes) -> None:
-        deliver(data)
-        for fault in reader.fatal_faults(data):
-            faults.append(f"The firmware stopped: {fault}")
-            board.stop()
-
-    board.console.listener = listen
-    return faults

@@ -11,9 +11,21 @@ from kpukit.core.files import Outputs
 from kpukit.core.geometry import FRAME_SIZE
 from kpukit.core.progress import SILENT, Reporter
 from kpukit.device.bundle import main_py
+from kpukit.device.edits import GivenSettings, with_app
+from kpukit.device.flashmap import MODEL_ADDRESS
+from kpukit.device.settings import Settings
 from kpukit.media.sources import CameraSource, Shot, camera_shots
+from kpukit.virtual.board import DRIVES, FLASH_DRIVE
 from kpukit.virtual.faults import InjectedFault
-from kpukit.virtual.installing import BoardModel, emulated_image, insert_sd, model_file, name_pins
+from kpukit.virtual.installing import (
+    BoardModel,
+    emulated_image,
+    insert_sd,
+    install_model,
+    model_file,
+    name_pins,
+    store_app,
+)
 from kpukit.virtual.maixduino import VirtualBoard, maixpy_image, parse_version
 from kpukit.virtual.maixpy.board import Board
 from kpukit.virtual.maixpy.state import LATEST_VERSION
@@ -24,6 +36,8 @@ def virtual_board(
     source: CameraSource | None = None,
     *,
     model: BoardModel | None = None,
+    app: str | Path | None = None,
+    settings: GivenSettings | None = None,
     sd: str | Path | None = None,
     firmware: str | Path | None = None,
     maixpy: str | None = "0.6.3",
@@ -45,6 +59,8 @@ def virtual_board(
         source: What the camera sees, round and round: a picture, a folder, a video, a webcam's number, an RGB array,
             a Pillow image, or a list of these. With None it sees black.
         model: Start with this model already deployed.
+        app: An app that was deployed with that model.
+        settings: The settings that it was deployed with.
         sd: Insert an SD card with this folder's files. The folder itself is never changed.
         firmware: A real MaixPy or CanMV image for its flash, which runs on an emulated K210. It is a file, or the
             name of one of Sipeed's builds to download. This needs `kpukit[emulator]`. With None, the mock runs.
@@ -79,12 +95,14 @@ def virtual_board(
         outputs = Outputs(flash_file.parent, "virtual-board", overwrite=overwrite)
         outputs.check(flash_file.name)
     pictures = _repeatable(source)
-    kmodel = model_file(model).data if model else None
-    board = Board(model=kmodel, build=build, version=version, camera=camera, realtime=True, reporter=reporter)
-    if model:
-        board.store("/flash/main.py", main_py().encode())
+    board = Board(build=build, version=version, camera=camera, realtime=True, reporter=reporter)
     if sd is not None:
         insert_sd(board, Path(sd))
+    given = with_app(settings, app)
+    if model:
+        _deploy(board, model, given, reporter)
+    elif given not in ({}, Settings()):
+        raise KpukitError("Settings such as `app` are for a board that starts with a model. Give `model` too.")
     board.network.allow([allow_hosts] if isinstance(allow_hosts, str) else allow_hosts)
     if pin_names:
         name_pins(board)
@@ -100,6 +118,19 @@ def virtual_board(
             outputs.write(flash_file.name, bytes(board.flash))
     if virtual.failure:
         raise virtual.failure
+
+
+def _deploy(board: Board, model: BoardModel, given: GivenSettings, reporter: Reporter) -> None:
+    """With no settings the model needs no card, so that a board can show what the firmware says of that."""
+    if given in ({}, Settings()):
+        board.store(MODEL_ADDRESS, model_file(model).data)
+        board.store("/flash/main.py", main_py().encode())
+        return
+    _, settings = install_model(board, model, given, reporter)
+    for drive in DRIVES if board.sd else (FLASH_DRIVE,):
+        board.store(f"{drive}/main.py", main_py(settings).encode())
+    if settings.app:
+        store_app(board, settings.app)
 
 
 def _repeatable(source: CameraSource | None) -> Callable[[], Iterator[Shot]]:

@@ -4,8 +4,10 @@ import os
 import time
 from contextlib import ExitStack
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
+from kpukit.board.apps import files_for_sd
 from kpukit.board.link import Link
 from kpukit.board.repl import Repl
 from kpukit.board.storage import SD_FOLDER, Drive, disabled_name, drives, save_backup
@@ -13,10 +15,13 @@ from kpukit.board.stream import Reader
 from kpukit.core.errors import BoardFault, KpukitError
 from kpukit.core.files import check_writable, replacing
 from kpukit.core.progress import Reporter
+from kpukit.device.apps import App
 from kpukit.device.bundle import FIRMWARE_MARK, SCRIPT_NAME
 from kpukit.onboard import protocol
 
 FIRST_FRAME_SECONDS = 15.0
+_APP_FRAMES = 15  # for which an app must run before it is believed to work
+_APP_SECONDS = 2.0  # unless it is so slow
 _START_TRIES = 4
 _MODEL_NAME = "model.kmodel"
 _BOOT_SCRIPT = "boot.py"
@@ -35,6 +40,7 @@ class ExpectedStart:
     script_crc: int
     model_address: int
     model_crc: int
+    has_app: bool = False
 
 
 @dataclass(frozen=True)
@@ -62,7 +68,7 @@ def install_script(repl: Repl, script: bytes, backups: Path, reporter: Reporter)
         reporter: Is told of each that is saved.
     """
     for drive in drives(repl):
-        if drive.find(SCRIPT_NAME) and drive.has_content(SCRIPT_NAME, script):
+        if drive.has_content(SCRIPT_NAME, script):
             continue
         earlier = drive.read(SCRIPT_NAME)
         if earlier is not None:
@@ -70,7 +76,9 @@ def install_script(repl: Repl, script: bytes, backups: Path, reporter: Reporter)
         drive.write(SCRIPT_NAME, script)
 
 
-def install_on_sd(folder: Path, model: bytes, script: bytes, backups: Path, reporter: Reporter) -> None:
+def install_on_sd(
+    folder: Path, model: bytes, script: bytes, backups: Path, reporter: Reporter, app: App | None = None
+) -> None:
     """Write a model and main.py to an SD card in this computer. With no board to try it on, its boot.py is renamed.
 
     Args:
@@ -79,6 +87,7 @@ def install_on_sd(folder: Path, model: bytes, script: bytes, backups: Path, repo
         script: The new main.py.
         backups: Where the files that get replaced are saved first.
         reporter: Is told of each file that is saved or renamed.
+        app: An app to write beside them.
 
     Raises:
         KpukitError: If `folder` is not a folder that can be written in.
@@ -86,6 +95,7 @@ def install_on_sd(folder: Path, model: bytes, script: bytes, backups: Path, repo
     if not folder.is_dir():
         raise KpukitError(f"{folder} is not a folder. Put the SD card in, and give the place where it is mounted.")
     check_writable(folder)
+    app_files = files_for_sd(folder, app, backups, reporter) if app else {}
     files = {_MODEL_NAME: model, SCRIPT_NAME: script}
     for name, content in files.items():
         if (folder / name).exists():
@@ -94,7 +104,7 @@ def install_on_sd(folder: Path, model: bytes, script: bytes, backups: Path, repo
                 save_backup(backups, f"{SD_FOLDER}/{name}", earlier, reporter)
 
     with ExitStack() as stack:  # a full SD card must not be left with the new model and the old rules
-        for name, content in files.items():
+        for name, content in (files | app_files).items():
             scratch = stack.enter_context(replacing(folder / name))
             scratch.write_bytes(content)
 
@@ -137,7 +147,7 @@ def start(repl: Repl, expected: ExpectedStart, reporter: Reporter) -> None:
     misses = 0
     for _ in range(_START_TRIES):
         repl.restart()
-        boot = _watch_boot(repl.link, reporter)
+        boot = _watch_boot(repl.link, _APP_FRAMES if expected.has_app else 1, reporter)
         if boot.script and boot.script.crc == expected.script_crc:
             _check_running(boot, boot.script.model, expected)
             if boot.hello:
@@ -156,17 +166,19 @@ def start(repl: Repl, expected: ExpectedStart, reporter: Reporter) -> None:
     )
 
 
-def _watch_boot(link: Link, reporter: Reporter) -> _BootReport:
+def _watch_boot(link: Link, wanted_frames: int, reporter: Reporter) -> _BootReport:
     reader = Reader(reporter)
-    sent_frame = False
+    frames = 0
     fault = None
     deadline = time.monotonic() + FIRST_FRAME_SECONDS
     try:
-        while not sent_frame and time.monotonic() < deadline:
-            sent_frame = any(reader.feed(link.read()))
+        while frames < wanted_frames and time.monotonic() < deadline:
+            for _ in islice(reader.feed(link.read()), wanted_frames - frames):
+                frames += 1
+                deadline = min(deadline, time.monotonic() + _APP_SECONDS)
     except BoardFault as error:
         fault = error
-    return _BootReport(reader.script, reader.hello, sent_frame, fault)
+    return _BootReport(reader.script, reader.hello, frames > 0, fault)
 
 
 def _check_running(boot: _BootReport, model_place: str, expected: ExpectedStart) -> None:
@@ -178,6 +190,11 @@ def _check_running(boot: _BootReport, model_place: str, expected: ExpectedStart)
         )
     if boot.fault:
         raise boot.fault
+    if not boot.sent_frame and boot.hello and expected.has_app:
+        raise KpukitError(
+            f"The app started, but no frame came in {FIRST_FRAME_SECONDS:g} seconds. See that it has no endless loop: "
+            "its setup and on_frame must return. If they do, check the camera's ribbon."
+        )
     if not boot.sent_frame:
         raise KpukitError("The firmware started, but sends no frames. Check the camera's ribbon and press RESET.")
 

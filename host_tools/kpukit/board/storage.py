@@ -3,7 +3,7 @@
 import base64
 import zlib
 from collections.abc import Iterable
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from kpukit.board.repl import Repl
 from kpukit.core.errors import KpukitError
@@ -19,7 +19,7 @@ _TEMPORARY_NAME = "kpukit.new"
 
 
 class Drive:
-    """The files at the top of /flash or /sd. Their names are given in lower case.
+    """The files on /flash or /sd. `find`, and the methods that use it, take names in lower case.
 
     Args:
         repl: The board, at its prompt.
@@ -49,14 +49,19 @@ class Drive:
         return self._repl.call(agent.search_file, self.path(name), text)
 
     def has_content(self, name: str, content: bytes) -> bool:
-        """Tell by its length and CRC, with no download, whether a file that exists is just `content`."""
-        self._repl.call(agent.read_file, self.path(name))
-        return buffer_equals(self._repl, content)
+        """Tell by its CRC, with no download, whether a file exists and is just `content`."""
+        return self.checksum(name) == zlib.crc32(content)
+
+    def checksum(self, name: str) -> int | None:
+        """Give a file's CRC-32, or None if there is no such file."""
+        return self._repl.call(agent.checksum_file, self.path(name))
 
     def read(self, name: str) -> bytes | None:
         """Download a file. Gives None if there is no such file."""
-        if not self.find(name):
-            return None
+        return self.download(name) if self.find(name) else None
+
+    def download(self, name: str) -> bytes:
+        """Download a file that exists."""
         self._repl.call(agent.read_file, self.path(name))
         return download_buffer(self._repl)
 
@@ -73,10 +78,16 @@ class Drive:
                 f"{self.folder} did not store {name} correctly, so nothing there was replaced. "
                 "It may be full or worn out: free some space, or take the SD card out, and try again."
             )
+        if self.folder == SD_FOLDER:  # on /flash, a slash is just part of a name
+            for folder in reversed(PurePosixPath(name).parents[:-1]):
+                self._repl.call(agent.make_folder, self.path(str(folder)))
         self._repl.call(agent.rename_file, self.folder, _TEMPORARY_NAME, name)
 
     def disable(self, name: str) -> str | None:
         """Rename a file so that nothing runs or loads it. Gives its new path, or None if there is no such file."""
+        folder, _, leaf = name.rpartition("/")
+        if folder and self.folder.startswith(SD_FOLDER):
+            return Drive(self._repl, self.path(folder)).disable(leaf)
         stored = self.find(name)
         if stored is None:
             return None

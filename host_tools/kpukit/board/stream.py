@@ -1,19 +1,22 @@
 """Turns the bytes that the firmware sends into messages and then frames, whatever else is on the line."""
 
 import time
-from collections import Counter, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
+from kpukit.core.counting import Counts
 from kpukit.core.errors import BoardFault
 from kpukit.core.predictions import Box
 from kpukit.core.progress import SILENT, Reporter
-from kpukit.onboard import protocol
+from kpukit.onboard import protocol, tracking
 
 _MAX_LINE_BYTES = 8192  # three times a line of 100 boxes
 _TRACEBACK_HEADING = "Traceback (most recent call last):"
 _MAX_TRACEBACK_LINES = 40
+_MAX_PRINTED_LETTERS = 65536  # a longer line of an app's is given in parts
+_MAX_FRAME_PRINTS = 10_000
 _MAX_WAITING_FRAMES = 4096
 _MAX_LISTED_BOXES = 3  # with more than this, a frame's text only counts them
 _SEQUENCE_COUNT = 1 << 16
@@ -27,11 +30,13 @@ class Frame:
         number: The board's count of frames, which starts at 0 and wraps round at 65536.
         time: When it arrived, as `time.time()` gives it.
         lost: How many frames just before this one never arrived whole.
-        boxes: A detector's boxes, best first, in the camera's 320x240 pixels.
+        boxes: A detector's boxes, best first, in the camera's 320x240 pixels. When tracking, each has an `id`.
         found: How many boxes the model found. It is more than `len(boxes)` if `max_boxes` cut the list short.
         label: A classifier's best class. It is None for a detector.
         score: That class's score, from 0 to 1.
-        command: The command in force, if the model was deployed with `on` rules.
+        command: The command in force, if the model was deployed with `on` rules or an app.
+        counts: With a `count_line`, each label's two totals since the board started, one for each direction.
+        prints: The lines that the app has printed since the frame before.
 
     Example:
         >>> frame = next(kpukit.watch())
@@ -46,14 +51,19 @@ class Frame:
     label: str | None = None
     score: float | None = None
     command: str | None = None
+    counts: Counts = field(default_factory=dict, hash=False)
+    prints: tuple[str, ...] = ()
 
     def __repr__(self) -> str:
         return f"<Frame {self.number}: {self.summary()}>"
 
     def summary(self) -> str:
-        """Say what was seen, in a few words: the command, and then the class or the boxes."""
+        """Say what was seen, in a few words: the command, any counts, and then the class or the boxes."""
         command = f"[{self.command}] " if self.command else ""
-        return printable(command + self._describe())
+        shown = [label for label, totals in self.counts.items() if any(totals) or len(self.counts) <= _MAX_LISTED_BOXES]
+        totals = ", ".join(f"{label} {self.counts[label][0]}/{self.counts[label][1]}" for label in shown)
+        counts = f"(counted: {totals or 'none'}) " if self.counts else ""
+        return printable(command + counts + self._describe())
 
     def _describe(self) -> str:
         if self.label is not None:
@@ -76,6 +86,10 @@ class Frame:
             line["score"] = self.score
         if self.command:
             line["command"] = self.command
+        if self.counts:
+            line["counts"] = {label: list(totals) for label, totals in self.counts.items()}
+        if self.prints:
+            line["prints"] = list(self.prints)
         return line
 
 
@@ -93,8 +107,15 @@ class ErrorReport(NamedTuple):
     is_fatal: bool
 
 
+class AppLine(NamedTuple):
+    """A whole line that an app printed. It is safe to print."""
+
+    text: str
+
+
 FrameMessage = protocol.Boxes | protocol.Verdict
-Message = protocol.Script | protocol.Hello | protocol.Labels | protocol.Action | FrameMessage | ErrorReport
+FramePart = protocol.Action | protocol.Ids | protocol.Totals  # these come just before their frame's own line
+Message = protocol.Script | protocol.Hello | protocol.Labels | FramePart | FrameMessage | AppLine | ErrorReport
 
 
 class MessageReader:
@@ -103,6 +124,7 @@ class MessageReader:
     def __init__(self) -> None:
         self._partial_line = b""
         self._traceback: list[str] = []
+        self._printed = ""  # the pieces so far of an app's line
 
     def feed(self, data: bytes) -> Iterator[Message]:
         """Take the next bytes, cut anywhere, and yield each message that they complete."""
@@ -113,12 +135,6 @@ class MessageReader:
             if message is not None:
                 yield message
 
-    def fatal_faults(self, data: bytes) -> Iterator[str]:
-        """Take the next bytes as `feed` does, and yield only the text of each fault that stops the firmware."""
-        for message in self.feed(data):
-            if isinstance(message, ErrorReport) and message.is_fatal and not message.is_traceback:
-                yield message.text
-
     def _read_line(self, line: bytes) -> Message | None:
         message = protocol.parse_line(line)
         if message is None:
@@ -126,7 +142,16 @@ class MessageReader:
         if isinstance(message, protocol.Fault):
             is_fatal = message.code != "camera-timeout"
             return ErrorReport(printable(message.text), is_traceback=False, is_fatal=is_fatal)
+        if isinstance(message, protocol.Printed):
+            return self._join(message)
         return message
+
+    def _join(self, piece: protocol.Printed) -> AppLine | None:
+        self._printed += piece.text
+        if not piece.ends_line and len(self._printed) < _MAX_PRINTED_LETTERS:
+            return None
+        text, self._printed = self._printed, ""
+        return AppLine("\t".join(map(printable, text.split("\t"))))
 
     def _read_text(self, line: str) -> ErrorReport | None:
         """A traceback is its heading, indented lines, and one line more."""
@@ -148,7 +173,21 @@ class _Arrival(NamedTuple):
 
     message: FrameMessage
     time: float
-    command: str | None
+    parts: dict[type, Any]  # each `FramePart` that came with it, by its type
+    prints: tuple[str, ...]
+
+    @property
+    def class_ids(self) -> set[int]:
+        """Those whose labels it needs."""
+        if isinstance(self.message, protocol.Verdict):
+            return {self.message.class_id}
+        counted = self.parts[protocol.Totals].classes if protocol.Totals in self.parts else ()
+        return {*counted, *(box[0] for box in self.message.boxes)}
+
+    @property
+    def tracking_lines(self) -> int:
+        """How many of the lines of ids and totals it has."""
+        return (protocol.Ids in self.parts) + (protocol.Totals in self.parts)
 
 
 class Reader:
@@ -157,7 +196,7 @@ class Reader:
     Frames wait until their labels are known, which the board repeats each second.
 
     Args:
-        reporter: Is warned of a camera timeout, and of a boot.py that failed.
+        reporter: Is warned of a camera timeout, and of a boot.py that failed. It is relayed what an app prints.
 
     Attributes:
         hello: The firmware's greeting, once it has come.
@@ -198,7 +237,9 @@ class Reader:
         self._labels: dict[int, str] = {}
         self._label_count = 0
         self._next_sequence: int | None = None
-        self._action: protocol.Action | None = None
+        self._parts: dict[type, FramePart] = {}
+        self._prints: deque[str] = deque(maxlen=_MAX_FRAME_PRINTS)
+        self._tracking_lines = 0  # that the last frame had
         self._waiting: deque[_Arrival] = deque(maxlen=_MAX_WAITING_FRAMES)
 
     def _handle(self, message: Message) -> None:
@@ -209,8 +250,11 @@ class Reader:
                 self._handle_hello(message)
             case protocol.Labels():
                 self._handle_labels(message)
-            case protocol.Action():
-                self._action = message
+            case protocol.Action() | protocol.Ids() | protocol.Totals():
+                self._parts[type(message)] = message
+            case AppLine():
+                self._prints.append(message.text)
+                self._reporter.relay(message.text)
             case ErrorReport(is_traceback=True):
                 self._handle_traceback(message)
             case ErrorReport():
@@ -244,16 +288,21 @@ class Reader:
         self._warned_of_timeout = True
 
     def _handle_frame(self, message: FrameMessage) -> None:
-        command = None
-        if self._action and self._action.sequence == message.sequence:
-            command = self._action.command
-        self._waiting.append(_Arrival(message, time.time(), command))
+        """A frame whose ids or totals went missing, as they may for a reader that joins late, counts as lost."""
+        parts = {kind: part for kind, part in self._parts.items() if part.sequence == message.sequence}
+        arrival = _Arrival(message, time.time(), parts, tuple(self._prints))
+        if self._waiting and self._waiting[-1].tracking_lines < arrival.tracking_lines:
+            self._waiting.pop()
+        if arrival.tracking_lines >= self._tracking_lines:
+            self._waiting.append(arrival)
+            self._prints.clear()
+        self._tracking_lines = arrival.tracking_lines
         self._warned_of_timeout = False
 
     def _labelled_frames(self) -> Iterator[Frame]:
         """The waiting frames whose labels are known by now."""
         while self._waiting:
-            class_ids = _class_ids(self._waiting[0].message)
+            class_ids = self._waiting[0].class_ids
             if class_ids <= self._labels.keys():
                 yield self._make_frame(self._waiting.popleft())
             elif 0 < self._label_count <= len(self._labels):
@@ -265,13 +314,21 @@ class Reader:
         message = arrival.message
         lost = self._count_lost(message.sequence)
         self._next_sequence = protocol.next_sequence(message.sequence)
-        frame = Frame(message.sequence, arrival.time, lost, command=arrival.command)
+        action = arrival.parts.get(protocol.Action)
+        frame = Frame(message.sequence, arrival.time, lost, command=action and action.command, prints=arrival.prints)
         if isinstance(message, protocol.Verdict):
             return replace(frame, label=self._labels[message.class_id], score=message.score / 100)
         boxes = []
-        for class_id, percent, *xywh in message.boxes:
-            boxes.append(Box(self._labels[class_id], percent / 100, *xywh))
-        return replace(frame, boxes=tuple(boxes), found=message.found)
+        ids = iter(arrival.parts[protocol.Ids].ids if protocol.Ids in arrival.parts else ())
+        for class_id, percent, x, y, w, h in message.boxes:
+            boxes.append(Box(self._labels[class_id], percent / 100, x, y, w, h, next(ids, None)))
+        counts = self._counts(arrival.parts.get(protocol.Totals))
+        return replace(frame, boxes=tuple(boxes), found=message.found, counts=counts)
+
+    def _counts(self, message: protocol.Totals | None) -> Counts:
+        if message is None:
+            return {}
+        return tracking.counts_by_label(self._labels, message.classes, defaultdict(lambda: (0, 0), message.totals))
 
     def _count_lost(self, sequence: int) -> int:
         if self._next_sequence is None:
@@ -286,11 +343,6 @@ def printable(text: str) -> str:
     return "".join(char if char.isprintable() else "?" for char in text)
 
 
-def _class_ids(message: FrameMessage) -> set[int]:
-    if isinstance(message, protocol.Boxes):
-        return {box[0] for box in message.boxes}
-    return {message.class_id}
-
-
 def _describe_box(box: Box) -> str:
-    return f"{box.label} {box.score:.0%} at {box.x},{box.y} {box.w}x{box.h}"
+    name = box.label if box.id is None else f"{box.label} #{box.id}"
+    return f"{name} {box.score:.0%} at {box.x},{box.y} {box.w}x{box.h}"

@@ -168,7 +168,8 @@ def deploy_command(
     if as_json:
         print_json(deployment.as_json())
     elif sd:
-        click.echo(f"Wrote model.kmodel and main.py to {sd}. Eject the card, put it in the board and press RESET.")
+        written = "model.kmodel, main.py and the app" if "app" in settings else "model.kmodel and main.py"
+        click.echo(f"Wrote {written} to {sd}. Eject the card, put it in the board and press RESET.")
     else:
         if deployment.self_test:
             click.echo(deployment.self_test)

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from kpukit.board.stream import Frame
 
 _COLUMNS = ("time", "frame", "label", "score", "x", "y", "w", "h", "command")
+_TRACKING_COLUMNS = ("id", "first_total", "second_total")  # a log that 0.2.0 began goes on without these
 _MAX_HEADING_LENGTH = 200
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _RATE_FRAMES = 30  # frames a second are averaged over this many
@@ -108,10 +109,11 @@ def _csv_log(path: Path | None) -> Iterator[Callable[["Frame"], None]]:
     with path.open("a+", encoding="utf-8-sig", errors="replace", newline="") as file:
         file.seek(0)
         heading = file.readline(_MAX_HEADING_LENGTH)
-        if heading and heading.strip() != ",".join(_COLUMNS):
+        columns = tuple(heading.strip().split(",")) if heading else _COLUMNS + _TRACKING_COLUMNS
+        if columns not in (_COLUMNS, _COLUMNS + _TRACKING_COLUMNS):
             raise KpukitError(f"{path} exists and is not a log from `kpukit monitor`. Give --csv another name.")
         file.seek(0, os.SEEK_END)
-        writer = csv.DictWriter(file, _COLUMNS)
+        writer = csv.DictWriter(file, columns, extrasaction="ignore")
         if not heading:
             writer.writeheader()
 
@@ -128,7 +130,8 @@ def _rows(frame: "Frame") -> Iterator[dict[str, object]]:
     if not frame.boxes:
         yield {**common, "label": _as_text(frame.label), "score": frame.score}
     for box in frame.boxes:
-        yield {**common, **box._asdict(), "label": _as_text(box.label)}
+        totals = dict(zip(_TRACKING_COLUMNS[1:], frame.counts.get(box.label, ()), strict=False))
+        yield {**common, **box._asdict(), **totals, "label": _as_text(box.label)}
 
 
 def _as_text(text: str | None) -> str | None:

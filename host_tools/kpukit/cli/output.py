@@ -53,6 +53,10 @@ class CommandReporter(ConsoleReporter):
         """Print a line of news."""
         super().say(with_flags(text, self._command))
 
+    def relay(self, text: str) -> None:
+        """Print an app's line, which is no message of the library's to reword."""
+        super().say(f"app: {text}")
+
     def warn(self, text: str) -> None:
         """Print a warning."""
         super().warn(with_flags(text, self._command))

@@ -122,7 +122,7 @@ def _directions(result: "Result") -> tuple[str, str]:
 @click.option("--source", default="0", show_default=True, help="A webcam's number, a video or a folder of pictures.")
 @click.option("--port", "-p", help="The robot's serial port, such as COM3. Without it, commands are only printed.")
 @settings_options(
-    *("threshold", "iou", "hflip", "vflip", "on", "idle", "sure", "hold"),
+    *("threshold", "iou", "hflip", "vflip", "on", "idle", "sure", "hold", "only", "track", "count_line"),
     baud="Speed of the port.",
     plain="Send only the command word and a newline, each frame.",
 )
@@ -145,14 +145,19 @@ def act_command(model: str, source: str, settings: dict[str, Any], as_json: bool
 
 
 def _print_decisions(decisions: Iterable["Decision"], as_json: bool) -> None:
-    """Print every decision as JSON, or else each change of command."""
+    """Print every decision as JSON, or else each change of command and each crossing."""
     previous = None
     for decision in decisions:
         if as_json:
             x, y, size = decision.target
-            print_json({"picture": decision.name, "command": decision.command, "x": x, "y": y, "size": size})
+            line = {"picture": decision.name, "command": decision.command, "x": x, "y": y, "size": size}
+            is_tracked = getattr(decision.prediction, "ids", None) is not None
+            print_json(line | decision.prediction.as_json() if is_tracked else line)
         elif decision.command != previous:
             click.echo(f"{decision.name}: {decision.command}")
+        for crossing in () if as_json else decision.crossings:
+            first, second = decision.counts[crossing.label]
+            click.echo(f"{decision.name}: {crossing.label} #{crossing.id} crossed, which makes {first}/{second}")
         previous = decision.command
 
 

@@ -185,10 +185,12 @@ def _version_or_none(text: str) -> str | None:
     "--save-flash", type=click.Path(dir_okay=False, path_type=Path), help="Write the 16 MiB of flash here on stopping."
 )
 @overwrite_option
+@settings_options()
 def virtual_board_command(source: tuple[str, ...], camera: str, **options: Any) -> None:
     """Run a simulated Maixduino until Ctrl-C. The first line printed is its port, for --port or a serial terminal.
 
     The second is a socket:// address for the same board; on Windows that is the only one.
+    The options from --threshold on go with --model, and are as in `deploy`.
     """
     from kpukit.api.virtual_board import virtual_board
 

@@ -21,6 +21,10 @@ class Reporter:
     def warn(self, text: str) -> None:
         """Hear of something that the user should act on, though the job goes on."""
 
+    def relay(self, text: str) -> None:
+        """Hear a line that an app has printed on the board. Unless you override this, it is passed on as news."""
+        self.say(f"app: {text}")
+
     @contextmanager
     def task(self, title: str, total: float | None = None) -> Iterator[Callable[[float], None]]:
         """Follow one stage of the work, for as long as the `with` block lasts.

@@ -12,7 +12,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from kpukit.device.linker import program
+from kpukit.device.linker import excerpt, program
 from kpukit.device.settings import HEADER_PINS, Settings
 
 SCRIPT_NAME = "main.py"
@@ -38,6 +38,18 @@ def main_py(settings: Settings = _DEFAULTS) -> str:
     """
     text = f"{_settings_block(settings)}\n\n{program()}\n"
     return text + _STAMP.format(text=_text_checksum(text), code=_own_code_checksum())
+
+
+def rehearsal_py(settings: Settings) -> str:
+    """Make a main.py in which firmware/rehearsal.py takes the place of the model."""
+    code, start = program().rstrip().rsplit("\n", 1)
+    stand_ins = [*excerpt("rehearsal", ["GivenModel", "GivenVision"]), "StoredModel=GivenModel", "Vision=GivenVision"]
+    return "\n".join([_settings_block(settings), code, *stand_ins, start, ""])
+
+
+def runs_an_app(text: str) -> bool:
+    """Tell whether a script is kpukit's main.py, with an app named in its settings."""
+    return FIRMWARE_MARK in text and bool(re.search(r"""^ +app *= *["']""", text, re.M))
 
 
 def is_unedited_script(text: str) -> bool:

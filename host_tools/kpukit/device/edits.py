@@ -37,6 +37,13 @@ _EXAMPLES = {  # of the settings whose defaults would show nothing
 }
 
 
+def with_app(given: GivenSettings | None, app: str | Path | None) -> GivenSettings:
+    """Give some settings, or none, with `app` among them unless it is None."""
+    if app is None:
+        return given or {}
+    return dataclasses.replace(given, app=app) if isinstance(given, Settings) else {**(given or {}), "app": app}
+
+
 def settings_for(model: str | Path, given: GivenSettings, reporter: Reporter = SILENT) -> Settings:
     """Join the settings edited in a run's main.py with those given now, which win.
 

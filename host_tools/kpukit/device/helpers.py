@@ -19,7 +19,7 @@ HELPER_CLASSES = ("EventLog", "Http", "Mqtt", "PanTilt", "Servo")
 WIFI_NAME = "wifi.txt"
 
 _MAIN_CALLS = ("close_all", "run_background")
-_WIFI_FILE_NAMES = (WIFI_NAME, "wifi.txt.txt")  # Windows hides the first ending, so people type a second
+WIFI_FILE_NAMES = (WIFI_NAME, "wifi.txt.txt")  # Windows hides the first ending, so people type a second
 _WIFI_VARIABLES = {
     "name": "KPUKIT_WIFI_NAME",
     "password": "KPUKIT_WIFI_PASSWORD",
@@ -61,7 +61,7 @@ def wifi_file(app_folder: Path) -> bytes | None:
     Raises:
         KpukitError: If the settings cannot be read or used. The message shows none of them.
     """
-    files = sorted(path for path in app_folder.iterdir() if path.name.lower() in _WIFI_FILE_NAMES)[:1]
+    files = sorted(path for path in app_folder.iterdir() if path.name.lower() in WIFI_FILE_NAMES)[:1]
     variables = {key: name for key, name in _WIFI_VARIABLES.items() if os.environ.get(name)}
     if not files and not variables:
         return None

@@ -106,7 +106,7 @@ class Settings:
     only: tuple[str, ...] | str = _setting((), "Keep only the boxes with these labels.")
     track: bool = _setting(False, "Give each box an id, which its object keeps.")
     count_line: tuple[int, int, int, int] | str | None = _setting(None, "Track, and count what crosses this line.")
-    app: str | Path | None = _setting(None, "Your own file, whose on_frame(frame) is called for each frame.")
+    app: str | Path | None = _setting(None, "Your own file, whose on_frame(frame) gets each frame.")  # noqa: RUF009
 
     def __post_init__(self) -> None:
         if self.tx_pin is not None:

@@ -84,10 +84,7 @@ class Follower:
             Crossing(track_id, self._labels[class_id], direction)
             for track_id, class_id, direction in counter.update(self._tracker.found)
         )
-        counts: dict[str, tuple[int, int]] = {}
-        for class_id in self._classes:  # two classes may have one label
-            first, second = counts.get(self._labels[class_id], (0, 0))
-            counts[self._labels[class_id]] = first + counter.totals[class_id][0], second + counter.totals[class_id][1]
+        counts = tracking.counts_by_label(self._labels, self._classes, counter.totals)
         return replace(result, count_line=self._line, counts=counts, crossings=crossings)
 
     def _counter_for(self, origin: Origin) -> "tracking.LineCounter":

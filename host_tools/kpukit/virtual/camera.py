@@ -11,6 +11,7 @@ from kpukit.media.sources import Shot
 from kpukit.virtual.halts import Stopped, on_host
 
 CAMERA_IDS = {"gc0328": 0x9D, "ov2640": 0x2642}
+_RAN_OUT = "The pictures ran out."
 FRAME_SECONDS = 1 / 30  # an assumption: both cameras' nominal rate
 
 
@@ -30,6 +31,7 @@ class CameraModule:
         kind: A key of CAMERA_IDS, or None if the camera is unplugged.
         taken: How many pictures it has taken.
         upright: Whether it is mounted so that the script's flips give the pictures as they are.
+        on_run_out: If set, it is called when there is no picture left, and the camera times out rather than stop.
         on_picture: Is told the number of each picture, from 1, just before the script gets it.
 
     Raises:
@@ -43,6 +45,7 @@ class CameraModule:
         self.taken = 0
         self.upright = False
         self.on_picture: Callable[[int], None] = lambda number: None
+        self.on_run_out: Callable[[str], None] | None = None
         self.show(shots)
 
     def show(self, shots: Iterable[Shot]) -> None:
@@ -65,9 +68,12 @@ class CameraModule:
         return bool(self._next)
 
     def check_not_run_out(self) -> None:
-        """Raise `Stopped` if there is no picture left to take."""
-        if not self.has_more():
-            raise Stopped("The pictures ran out.")
+        """Raise `Stopped` if there is no picture left to take, unless `on_run_out` is set."""
+        if self.has_more():
+            return
+        if self.on_run_out is None:
+            raise Stopped(_RAN_OUT)
+        self.on_run_out(_RAN_OUT)
 
     def take(self) -> tuple[str, Picture] | None:
         """The next picture and its name, or None for a frame that never comes.
@@ -76,6 +82,8 @@ class CameraModule:
             Stopped: If the pictures have run out.
         """
         self.check_not_run_out()
+        if not self._next:
+            return None
         shot = self._last = self._next.pop()
         if shot is None or self.kind is None:
             return None

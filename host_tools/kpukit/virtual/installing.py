@@ -9,14 +9,16 @@ from kpukit.core.card import Card
 from kpukit.core.errors import KpukitError
 from kpukit.core.progress import Reporter
 from kpukit.device import kfpkg
+from kpukit.device.apps import read_app
 from kpukit.device.edits import MAX_SCRIPT_BYTES, GivenSettings, settings_for
 from kpukit.device.flashmap import MODEL_ADDRESS
+from kpukit.device.helpers import WIFI_NAME
 from kpukit.device.images import FirmwareImage, read_image
 from kpukit.device.models import model_bytes, read_model
 from kpukit.device.settings import Settings
 from kpukit.inference.model import Model
 from kpukit.kmodel.model_file import ModelFile
-from kpukit.virtual.board import SimulatedBoard
+from kpukit.virtual.board import DRIVES, FLASH_DRIVE, SimulatedBoard
 from kpukit.virtual.pins import MAIXDUINO_PIN_NAMES
 
 BoardModel = str | Path | bytes | Model
@@ -48,7 +50,21 @@ def install_model(
     for warning in settings.check(card.labels, card.task):
         reporter.warn(warning)
     board.store(settings.address, file.board_data)
-    return card, settings
+    return card, settings.for_model(card.labels, card.task)
+
+
+def store_app(board: SimulatedBoard, path: str | Path) -> None:
+    """Put an app's files on a board, as `deploy` does. Any SD card must be in by now.
+
+    Raises:
+        KpukitError: If the app cannot be read, or has a mistake.
+    """
+    app = read_app(path)
+    for drive in DRIVES if board.sd else (FLASH_DRIVE,):
+        for name, content in app.files.items():
+            board.preload(f"{drive}/{name}", content)
+    if app.wifi:
+        board.preload(f"{FLASH_DRIVE}/{WIFI_NAME}", app.wifi)
 
 
 def install_script(board: SimulatedBoard, script: Path, model: BoardModels | None, is_real: bool = False) -> str:

@@ -80,6 +80,7 @@ from .training.finish import Trained as Trained
 from .virtual.board import SimulatedBoard as SimulatedBoard
 from .virtual.halts import ScriptEnd as ScriptEnd
 from .virtual.maixduino import VirtualBoard as VirtualBoard
+from .virtual.network import WifiNetwork as WifiNetwork
 from .virtual.pins import Pin as Pin
 from .virtual.screen import LcdFrame as LcdFrame
 

@@ -13,7 +13,7 @@ from kpukit.kmodel.v3 import parse
 from kpukit.virtual.board import SimulatedBoard
 from kpukit.virtual.camera import FRAME_SECONDS, View
 from kpukit.virtual.parts.fat import FatDisk
-from kpukit.virtual.parts.lcd import DATA_LINE, Lcd
+from kpukit.virtual.parts.lcd import DATA_LINE, St7789
 from kpukit.virtual.parts.sd_card import SdCard
 from kpukit.virtual.parts.sensors import Gc0328, Ov2640
 from support.bench import DATA, DMAC, SYSCTL
@@ -73,7 +73,7 @@ def test_flash_read_by_dma_takes_the_time_of_its_bits(chip, endian):
 
 def test_the_lcd_takes_commands_by_hand_and_pixels_by_dma(remote):
     board = SimulatedBoard()
-    chip = remote(board=board, spi={0: Lcd(board.screen, lambda: board.pins.signal(DATA_LINE), lambda pixels: None)})
+    chip = remote(board=board, spi={0: St7789(board.screen, lambda: board.pins.signal(DATA_LINE), lambda pixels: None)})
     chip[GPIOHS + 8] = 1 << 31
     chip[SPI0 + BAUDR] = 26  # 15 MHz
 

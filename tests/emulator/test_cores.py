@@ -5,7 +5,7 @@ import struct
 import pytest
 
 from kpukit.virtual.halts import SOFT_RESET, Reset
-from kpukit.virtual.k210.engine import EXECUTE, PC, READ, Engine
+from kpukit.virtual.k210.engine import EXECUTE, PC, READ, RiscvEngine
 from support.bench import CLINT, DATA, HZ, PLIC, SYSCTL
 from support.riscv import assemble
 
@@ -23,7 +23,7 @@ SET_TIMER = f"""
 @pytest.fixture
 def engine(closing_stack):
     """Counts in a0, and reads a register at 0x1000 after each fourth count. The read calls `engine.on_read`."""
-    made = Engine(on_exception=lambda cause: None)
+    made = RiscvEngine(on_exception=lambda cause: None)
     closing_stack.callback(made.close)
     code = assemble("top: lui t0, 1" + "; addi a0, a0, 1" * 4 + "; lw a1, 0(t0); j top")
     made.map_memory(RAM, memoryview(bytearray(code.ljust(4096, b"\0"))), READ | EXECUTE)

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from kpukit.device.flashmap import FLASH_SIZE
 from kpukit.virtual.clock import Clock
 from kpukit.virtual.halts import Crash
-from kpukit.virtual.parts.lcd import Lcd
+from kpukit.virtual.parts.lcd import St7789
 from kpukit.virtual.parts.nor_flash import NorFlash
 from kpukit.virtual.screen import Screen
 
@@ -85,7 +85,7 @@ def test_the_flash_chips_status_and_identity():
 class Panel:
     def __init__(self):
         self.screen, self.is_data = Screen(Clock()), False
-        self.lcd = Lcd(self.screen, lambda: self.is_data, lambda pixels: None)
+        self.lcd = St7789(self.screen, lambda: self.is_data, lambda pixels: None)
 
     def send(self, code, data, piece=1 << 20):
         self.is_data = False

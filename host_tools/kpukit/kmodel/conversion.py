@@ -16,7 +16,7 @@ from kpukit.kmodel.idioms import BYTES
 from kpukit.kmodel.shapes import LINE_BYTES, Shape
 from kpukit.kmodel.v4 import V4_MAGIC, KmodelV4, parse_v4
 from kpukit.kmodel.v4_nodes import CONSTANTS, KPU, Node, Place
-from kpukit.kmodel.v4_values import PICTURE, Value, Values
+from kpukit.kmodel.v4_values import PICTURE, V4Values, Value
 
 _UNIT_PIXELS = (BYTES / 255).astype(F32)  # what nncase gives a network that takes floats, unless it is told otherwise
 _LEAST_UNIT_SCALE = 200  # of a quantize whose input lay between 0 and about 1
@@ -92,7 +92,7 @@ class _Converter:
     def __init__(self, model: KmodelV4) -> None:
         self.doing = "its input"
         self._model = model
-        self._values = Values(model.input_shape)
+        self._values = V4Values(model.input_shape)
         self._operands: dict[Place, arithmetic.Operand] = {}
         self._maps: dict[int, int] = {}  # from a line of the v4's KPU RAM to the assembly's
         self._takes_picture = True

@@ -13,7 +13,7 @@ from kpukit.kmodel.convolution import F32, U8
 from kpukit.kmodel.idioms import BYTES, Window
 from kpukit.kmodel.shapes import Shape
 from kpukit.kmodel.v4_nodes import Node
-from kpukit.kmodel.v4_values import PICTURE, Value, Values
+from kpukit.kmodel.v4_values import PICTURE, V4Values, Value
 
 Operand = Value | np.ndarray  # an array is a constant
 
@@ -53,7 +53,7 @@ def activation_of(node: Node) -> str:
     return _ACTIVATIONS[low, high]
 
 
-def clamped(values: Values, value: Value, node: Node) -> Value:
+def clamped(values: V4Values, value: Value, node: Node) -> Value:
     """A value after a node's fused activation."""
     activation = activation_of(node)
     if activation == "none":
@@ -69,7 +69,7 @@ def quantized(node: Node, floats: Any) -> np.ndarray:
     return np.rint(np.nan_to_num(scaled.astype(F32))).clip(0, 255).astype(U8)
 
 
-def quantize(values: Values, node: Node, value: Value) -> Value:
+def quantize(values: V4Values, node: Node, value: Value) -> Value:
     """From floats to bytes. Any padding that was put off is put off further, so that it is done to the bytes.
 
     The firmware rounds values two at a time. Of an odd one at the end, it drops the fraction.
@@ -91,7 +91,7 @@ def quantize(values: Values, node: Node, value: Value) -> Value:
     return replace(value, address=target, table=BYTES, line=None)
 
 
-def dequantize(values: Values, node: Node, value: Value) -> Value:
+def dequantize(values: V4Values, node: Node, value: Value) -> Value:
     """From bytes to floats."""
     scale = 1 / np.float32(node["scale"])
     bias = np.float32(-node["zero"]) * scale
@@ -106,7 +106,7 @@ def unary(node: Node, value: Value) -> Value:
     return value.mapped(_FUNCTIONS[node["operation"]])
 
 
-def binary(values: Values, node: Node, first: Operand, second: Operand) -> Value:
+def binary(values: V4Values, node: Node, first: Operand, second: Operand) -> Value:
     """Floats with one constant, or the sum of two arrays of them."""
     if isinstance(first, np.ndarray) or isinstance(second, np.ndarray):
         return clamped(values, _with_constant(_FUNCTIONS[node["operation"]], first, second), node)
@@ -115,7 +115,7 @@ def binary(values: Values, node: Node, first: Operand, second: Operand) -> Value
     return clamped(values, _sum(values, node, first, second), node)
 
 
-def quantized_binary(values: Values, node: Node, first: Operand, second: Operand) -> Value:
+def quantized_binary(values: V4Values, node: Node, first: Operand, second: Operand) -> Value:
     """The same for bytes, which are each scaled to whole numbers first."""
     operation = node["operation"]
     out_offset, out_mul, out_shift = node["out_scaling"]
@@ -138,7 +138,7 @@ def quantized_binary(values: Values, node: Node, first: Operand, second: Operand
     return _to_bytes(values, _sum(values, node, first, second), out_mul, out_shift, out_offset)
 
 
-def matmul(values: Values, node: Node, value: Value, matrix: np.ndarray) -> Value:
+def matmul(values: V4Values, node: Node, value: Value, matrix: np.ndarray) -> Value:
     """A vector times a constant matrix, in floats or in bytes."""
     if node["rows"] != 1 or value.length != node["inputs"]:
         raise Inexpressible("v3 can multiply only one vector by a matrix")
@@ -152,7 +152,7 @@ def matmul(values: Values, node: Node, value: Value, matrix: np.ndarray) -> Valu
     return _to_bytes(values, sums, node["mul"], node["shift"], node["out_offset"])
 
 
-def depthwise(values: Values, node: Node, value: Value) -> Value:
+def depthwise(values: V4Values, node: Node, value: Value) -> Value:
     """A depthwise convolution that nncase left in floats, before its activation.
 
     For each place in the kernel, the bytes are shifted and then dequantized by that place's weight in each channel.
@@ -186,7 +186,7 @@ def depthwise(values: Values, node: Node, value: Value) -> Value:
     return Value(total, output.size, largest=float(largest_sums.max()))
 
 
-def _dense(values: Values, value: Value, weights: np.ndarray, bias: np.ndarray, activation: str) -> Value:
+def _dense(values: V4Values, value: Value, weights: np.ndarray, bias: np.ndarray, activation: str) -> Value:
     source = values.settled(value).address
     outputs = len(bias)
     if value.bound < np.inf:
@@ -207,7 +207,7 @@ def _with_constant(function: Any, first: Operand, second: Operand) -> Value:
     return value.mapped(lambda table: function(constant[:1], table))
 
 
-def _sum(values: Values, node: Node, first: Value, second: Value) -> Value:
+def _sum(values: V4Values, node: Node, first: Value, second: Value) -> Value:
     if node["operation"] not in ("add", "subtract") or node["shape"] != node["other_shape"]:
         raise Inexpressible("v3 can only add two arrays, which must have one shape")
     if first.transposed != second.transposed:
@@ -216,7 +216,7 @@ def _sum(values: Values, node: Node, first: Value, second: Value) -> Value:
     return first.floats_at(idioms.add(values.model, *addresses, first.length), first.bound + second.bound)
 
 
-def _to_bytes(values: Values, sums: Value, mul: int, shift: int, offset: int) -> Value:
+def _to_bytes(values: V4Values, sums: Value, mul: int, shift: int, offset: int) -> Value:
     """Scale whole numbers as nncase does in integers. Of the floats near its scale and bias, the truest are taken."""
     gain = mul / 2 ** _checked(shift)
     steps = np.floor((BYTES - 0.5 - offset) / gain).astype(np.int64)

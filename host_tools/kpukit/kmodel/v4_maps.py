@@ -11,14 +11,14 @@ from kpukit.kmodel.convolution import F32, U8
 from kpukit.kmodel.idioms import BYTES, Window
 from kpukit.kmodel.shapes import Shape
 from kpukit.kmodel.v4_nodes import Dimensions, Node
-from kpukit.kmodel.v4_values import PICTURE, Padding, Value, Values
+from kpukit.kmodel.v4_values import PICTURE, V4Padding, V4Values, Value
 
 _AS_THEY_ARE = (0, 1, 2, 3)
 _CHANNELS_LAST = (0, 2, 3, 1)
 _CHANNELS_FIRST = (0, 3, 1, 2)
 
 
-def upload(values: Values, node: Node, value: Value) -> int:
+def upload(values: V4Values, node: Node, value: Value) -> int:
     """Put maps of bytes in KPU RAM, and give their line. The picture is there already, and can gain rows there."""
     shape = _maps(node["shape"])
     picture = values.picture_shape
@@ -37,7 +37,7 @@ def upload(values: Values, node: Node, value: Value) -> int:
     return line
 
 
-def transpose(values: Values, node: Node, value: Value) -> Value:
+def transpose(values: V4Values, node: Node, value: Value) -> Value:
     """Reorder the axes. Putting the channels last is put off, and is never done if the result is an output."""
     dimensions, axes = node["shape"], node["axes"]
     if _waits_to_be(value, dimensions) and axes == _CHANNELS_FIRST:
@@ -60,7 +60,7 @@ def transpose(values: Values, node: Node, value: Value) -> Value:
     return values.swapped(value, rows, columns)
 
 
-def pad_or_slice(values: Values, node: Node, value: Value) -> Value:
+def pad_or_slice(values: V4Values, node: Node, value: Value) -> Value:
     """Pad, crop or stride the rows and columns."""
     value, axes = _oriented(values, value, node["shape"])
     stride: Dimensions
@@ -77,13 +77,13 @@ def pad_or_slice(values: Values, node: Node, value: Value) -> Value:
     transposed = _maps(counts) if value.transposed else None
     walks = zip(window.counts, window.stride, window.before, shape[1:], strict=True)
     if any(before > 0 or (count - 1) * stride - before >= side for count, stride, before, side in walks):
-        return replace(value, padding=Padding(shape, window, fill), transposed=transposed)
+        return replace(value, padding=V4Padding(shape, window, fill), transposed=transposed)
     kind = layers.AveragePool if value.table is None else layers.QuantizedMaxPool
     address = idioms.pool(values.model, kind, values.address(value), shape, window)
     return replace(value, address=address, length=prod(counts), transposed=transposed)
 
 
-def reduce(values: Values, node: Node, value: Value) -> Value:
+def reduce(values: V4Values, node: Node, value: Value) -> Value:
     """The mean or the largest value of each map."""
     value, axes = _oriented(values, value, node["shape"])
     sizes, counts = (_ordered(node[name], axes) for name in ("shape", "out_shape"))
@@ -100,7 +100,7 @@ def reduce(values: Values, node: Node, value: Value) -> Value:
     return Value(address, channels, largest=value.bound)
 
 
-def pool(values: Values, node: Node, value: Value) -> Value:
+def pool(values: V4Values, node: Node, value: Value) -> Value:
     """The mean or the largest value of each window."""
     if node["dilation"] != (1, 1):
         raise Inexpressible("v3's pools have no dilation")
@@ -112,7 +112,7 @@ def pool(values: Values, node: Node, value: Value) -> Value:
     return Value(address, node["target"].length, largest=value.bound)
 
 
-def resize(values: Values, node: Node, value: Value) -> Value:
+def resize(values: V4Values, node: Node, value: Value) -> Value:
     """Resize by taking the nearest value."""
     if node["operation"] != "nearest":
         raise Inexpressible("v3 resizes only by the nearest value")
@@ -121,7 +121,7 @@ def resize(values: Values, node: Node, value: Value) -> Value:
     return replace(value, address=address, length=node["target"].length)
 
 
-def concat(values: Values, node: Node, parts: list[Value]) -> Value:
+def concat(values: V4Values, node: Node, parts: list[Value]) -> Value:
     """Join arrays end to end, as joining maps by channel does."""
     if node["outer"] != 1:
         raise Inexpressible("v3 joins arrays only end to end")
@@ -134,7 +134,7 @@ def concat(values: Values, node: Node, parts: list[Value]) -> Value:
     return Value(target, length, None if is_float else BYTES, largest=max(part.bound for part in parts))
 
 
-def _max_pool(values: Values, node: Node, value: Value, shape: Shape, window: Window) -> Value:
+def _max_pool(values: V4Values, node: Node, value: Value, shape: Shape, window: Window) -> Value:
     if node["operation"] != "max":
         raise Inexpressible("v3 pools only by the mean or the largest value")
     if value.table is None or (value.table[1:] < value.table[:-1]).any():
@@ -158,7 +158,7 @@ def _waits_to_be(value: Value, dimensions: Dimensions) -> bool:
     return value.transposed is not None and _ordered(dimensions, _CHANNELS_FIRST) == (1, *value.transposed)
 
 
-def _oriented(values: Values, value: Value, dimensions: Dimensions) -> tuple[Value, tuple[int, ...]]:
+def _oriented(values: V4Values, value: Value, dimensions: Dimensions) -> tuple[Value, tuple[int, ...]]:
     """A node's input, and which of the node's axes are its batch, channels, rows and columns as it lies in memory."""
     if _waits_to_be(value, dimensions):
         return value, _CHANNELS_FIRST

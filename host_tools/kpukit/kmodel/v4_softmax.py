@@ -12,7 +12,7 @@ from kpukit.kmodel.convolution import F32
 from kpukit.kmodel.idioms import BYTES, Window
 from kpukit.kmodel.shapes import Shape
 from kpukit.kmodel.v4_nodes import Node
-from kpukit.kmodel.v4_values import Value, Values
+from kpukit.kmodel.v4_values import V4Values, Value
 
 _START = ("reduce (max)", "binary (subtract)")
 _EXPONENTIALS = (("unary (exp)",), ("quantize", "table_lookup1d", "dequantize"))
@@ -36,13 +36,13 @@ def spelled_softmax(nodes: Sequence[Node]) -> Sequence[Node]:
     return ()
 
 
-def softmax(values: Values, logits: Value) -> Value:
+def softmax(values: V4Values, logits: Value) -> Value:
     """The softmax of a vector."""
     source = values.settled(logits).address
     return Value(values.model.run(layers.Softmax, source, logits.length), logits.length, largest=1)
 
 
-def softmax_by_table(values: Values, logits: Value, run: Sequence[Node], table: np.ndarray) -> Value:
+def softmax_by_table(values: V4Values, logits: Value, run: Sequence[Node], table: np.ndarray) -> Value:
     """The softmax whose exponential nncase has rounded to a table of bytes.
 
     v3 cannot divide, but the softmax of some numbers' logarithms is those numbers over their sum. So logits that are

@@ -15,7 +15,7 @@ from kpukit.kmodel.shapes import Shape
 PICTURE = -1  # in place of an address: the model's input, which is only in KPU RAM
 
 
-class Padding(NamedTuple):
+class V4Padding(NamedTuple):
     """Padding, cropping or striding that is yet to be done to maps of `shape`."""
 
     shape: Shape
@@ -43,7 +43,7 @@ class Value:
     line: tuple[float, float] | None = None
     largest: float = np.inf
     transposed: Shape | None = None
-    padding: Padding | None = None
+    padding: V4Padding | None = None
 
     @property
     def is_float(self) -> bool:
@@ -70,7 +70,7 @@ class Value:
         return replace(self, address=address, table=None, line=None, largest=largest)
 
 
-class Values:
+class V4Values:
     """Does what was put off, by adding layers to a model.
 
     Attributes:

@@ -15,7 +15,7 @@ from kpukit.media.sources import Shot
 from kpukit.virtual.camera import CameraModule, View
 from kpukit.virtual.clock import Clock
 from kpukit.virtual.halts import ASKED_TO_STOP, Stopped
-from kpukit.virtual.network import Network
+from kpukit.virtual.network import WifiNetwork
 from kpukit.virtual.pins import ANALOG_CHANNELS, CONSOLE_RX, CONSOLE_TX, Pins
 from kpukit.virtual.port import Port
 from kpukit.virtual.screen import Screen
@@ -61,7 +61,7 @@ class SimulatedBoard:
         self.clock = Clock(realtime)
         self.screen = Screen(self.clock)
         self.pins = Pins(self.clock)
-        self.network = Network(self.note)
+        self.network = WifiNetwork(self.note)
         self.analog = [0] * ANALOG_CHANNELS
         self.console = Port("UARTHS", self._on_console_input)
         self.uarts = [Port(f"UART{number}", lambda data: self.on_input()) for number in (1, 2, 3)]

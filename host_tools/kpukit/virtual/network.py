@@ -9,7 +9,7 @@ _LOOPBACK = IPv4Address("127.0.0.1")
 _CONNECT_SECONDS = 5  # of the PC's time
 
 
-class Network:
+class WifiNetwork:
     """What the board's ESP32 can join, and which hosts it then reaches. Only real firmware has Wi-Fi.
 
     Attributes:
@@ -30,7 +30,7 @@ class Network:
         self._allowed: set[str] = set()  # names and addresses
 
     def __repr__(self) -> str:
-        return f"<Network, {'in' if self.in_range else 'out of'} range>"
+        return f"<WifiNetwork, {'in' if self.in_range else 'out of'} range>"
 
     def allow(self, hosts: Iterable[str]) -> None:
         """Let the board reach these names or addresses, besides the PC itself. "any" allows every host."""

@@ -16,7 +16,7 @@ from kpukit.data.formats import edge_impulse, name_lists, split_lists, yolo_rows
 from kpukit.data.formats.base import Annotation, BadLabels, LabelledShape, Labelling, read_lines
 from kpukit.data.formats.data_yaml import DataYaml
 from kpukit.data.formats.name_lists import Names
-from kpukit.data.formats.yolo_rows import Layout, Row
+from kpukit.data.formats.yolo_rows import RowLayout, YoloRow
 from kpukit.data.nearness import Folder, FolderIndex
 from kpukit.data.tree import Tree
 
@@ -47,7 +47,7 @@ def read(tree: Tree, settings: DataYaml | None) -> Labelling:
     pictures_of = {path: tree.beside(path) for path in text_files if path not in not_labels}
     label_folders = {path.parent for path in pictures_of if pictures_of[path]}
 
-    rows_of: dict[Path, list[Row]] = {}
+    rows_of: dict[Path, list[YoloRow]] = {}
     annotations = []
     for path, pictures in pictures_of.items():
         if path.parent in label_folders:
@@ -97,7 +97,7 @@ def write(dataset: Dataset, out: Path) -> None:
 
 
 def _class_names(
-    rows_of: dict[Path, list[Row]], settings: DataYaml | None, lists: list[Path], problems: list[Problem]
+    rows_of: dict[Path, list[YoloRow]], settings: DataYaml | None, lists: list[Path], problems: list[Problem]
 ) -> dict[Path, Names]:
     """The classes for each folder of labels. labelImg writes a classes.txt into each, in orders that differ."""
     used_in: dict[Path, set[int]] = defaultdict(set)
@@ -146,7 +146,7 @@ def _by_nearest_lists(folders: Iterable[Path], lists: list[Path]) -> dict[tuple[
     return groups
 
 
-def _shapes(rows: list[Row], layout: Layout, names: Names) -> list[LabelledShape]:
+def _shapes(rows: list[YoloRow], layout: RowLayout, names: Names) -> list[LabelledShape]:
     shapes = []
     for row in rows:
         try:

@@ -19,7 +19,7 @@ _FORMS = "a row must be `class x y width height` or `class x1 y1 x2 y2 x3 y3 ...
 Numbers = Sequence[float]
 
 
-class Row(NamedTuple):
+class YoloRow(NamedTuple):
     """One object: its line in the file from 1, its class, and the numbers after that."""
 
     line: int
@@ -28,7 +28,7 @@ class Row(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Layout:
+class RowLayout:
     """What the rows of one data set hold.
 
     Attributes:
@@ -43,7 +43,7 @@ class Layout:
     score_first: bool
     mostly_boxes: bool
 
-    def shape(self, row: Row, name: str) -> LabelledShape:
+    def shape(self, row: YoloRow, name: str) -> LabelledShape:
         """The object in a row, with corners in fractions of the picture.
 
         Raises:
@@ -69,7 +69,7 @@ class Layout:
         xs, ys = values[0::2], values[1::2]
         return LabelledShape(name, enclosing(xs, ys), rotated=is_tilted(xs, ys))
 
-    def has_score(self, row: Row) -> bool:
+    def has_score(self, row: YoloRow) -> bool:
         """Whether a row has a model's confidence. A whole number in its place is a track's id, or a person's 1."""
         return len(row.values) == _BOX + 1 and 0 < row.values[0 if self.score_first else _BOX] < 1
 
@@ -87,7 +87,7 @@ def without_comments(text: str) -> str:
     return _COMMENT.sub("", text)
 
 
-def parse(lines: list[str]) -> list[Row]:
+def parse(lines: list[str]) -> list[YoloRow]:
     """The rows of one file. Boxes that were run together on a line are parted, where it is plain how.
 
     Raises:
@@ -103,7 +103,7 @@ def parse(lines: list[str]) -> list[Row]:
     return rows
 
 
-def layout_of(rows: Sequence[Row], has_kpt_shape: bool) -> Layout:
+def layout_of(rows: Sequence[YoloRow], has_kpt_shape: bool) -> RowLayout:
     """Tell from all of a data set's rows what they hold. `has_kpt_shape` is whether its data.yaml has that key."""
     scored = [row.values for row in rows if len(row.values) == _BOX + 1]
     fit_score_first = sum(0 <= values[0] <= 1 and _is_in_picture(values[1:]) for values in scored)
@@ -116,7 +116,7 @@ def layout_of(rows: Sequence[Row], has_kpt_shape: bool) -> Layout:
     flagged = is_uniform and _mostly([_has_visibilities(values) for values in long])
     fits = is_uniform and _mostly([_holds_its_points(values) for values in long])
     keypoints = has_kpt_shape or flagged or (fits and 3 * sum(map(_is_no_outline, long)) >= len(long))
-    return Layout(keypoints, fits and not keypoints, score_first, mostly_boxes)
+    return RowLayout(keypoints, fits and not keypoints, score_first, mostly_boxes)
 
 
 def _fields(row: str) -> list[str]:
@@ -154,13 +154,13 @@ def _unjoined(fields: list[str]) -> list[str]:
     return spaced
 
 
-def _row(line_number: int, fields: list[str]) -> Row:
+def _row(line_number: int, fields: list[str]) -> YoloRow:
     if len(fields) <= _BOX:
         raise BadLabels(_FORMS)
     class_number = number(fields[0], "the class")
     if class_number < 0 or not class_number.is_integer():
         raise BadLabels(f"the class is {fields[0]}, not a whole number from 0")
-    return Row(line_number, int(class_number), [number(field, "a coordinate") for field in fields[1:]])
+    return YoloRow(line_number, int(class_number), [number(field, "a coordinate") for field in fields[1:]])
 
 
 def _mostly(answers: list[bool]) -> bool:

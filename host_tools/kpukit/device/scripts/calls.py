@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from kpukit.core.geometry import FRAME_SIZE, Size
-from kpukit.device.scripts.values import UNKNOWN, Library, Method, Names, either, options
+from kpukit.device.scripts.values import UNKNOWN, Library, Method, Variables, either, options
 
 # The sizes at which the camera shows the same scene as in kpukit's frame.
 _FRAME_SIZES = {"VGA": (640, 480), "QVGA": FRAME_SIZE, "QQVGA": (160, 120), "QQQVGA": (80, 60), "QQQQVGA": (40, 30)}
@@ -18,7 +18,7 @@ _HALF_TURN = 180
 
 
 @dataclass(frozen=True)
-class View:
+class ScriptView:
     """What a picture shows.
 
     Attributes:
@@ -39,7 +39,7 @@ class View:
     invert: bool = False
     filters: tuple[str, ...] = ()
 
-    def cut(self, rectangle: Any) -> "View":
+    def cut(self, rectangle: Any) -> "ScriptView":
         """The view of a part of this picture."""
         match rectangle, self.size, self.area:
             case (int(x), int(y), int(w), int(h)), (width, height), (left, top, across, down) if not self.place:
@@ -50,11 +50,11 @@ class View:
 
 
 @dataclass(eq=False)
-class Image:
+class ScriptImage:
     """A picture in a script. The KPU reads its `planes`, which only the camera and `pix_to_ai` renew."""
 
-    view: View
-    planes: View | None = None
+    view: ScriptView
+    planes: ScriptView | None = None
     is_blank: bool = False
 
 
@@ -66,7 +66,7 @@ class NamedList(NamedTuple):
 
 
 @dataclass(eq=False)
-class Task:
+class ScriptTask:
     """One model, as a script uses it.
 
     Attributes:
@@ -79,8 +79,8 @@ class Task:
     """
 
     source: Any = UNKNOWN
-    yolo: list[Names] = field(default_factory=list)
-    views: list[View] = field(default_factory=list)
+    yolo: list[Variables] = field(default_factory=list)
+    views: list[ScriptView] = field(default_factory=list)
     lists: list[NamedList] = field(default_factory=list)
     takes_best: bool = False
     is_yolo3: bool = False
@@ -90,14 +90,14 @@ class Task:
 class Answer:
     """A model's output, or anything that is worked out from it."""
 
-    task: Task
+    task: ScriptTask
 
 
 @dataclass(frozen=True)
 class _Decoder:
     """The `Yolo2` object of later CanMV builds."""
 
-    task: Task
+    task: ScriptTask
 
 
 class Hardware:
@@ -109,42 +109,42 @@ class Hardware:
     """
 
     def __init__(self) -> None:
-        self.tasks: list[Task] = []
-        self.camera: Names = {}
+        self.tasks: list[ScriptTask] = []
+        self.camera: Variables = {}
 
-    def call(self, callee: Any, arguments: list[Any], keywords: Names) -> Any:
+    def call(self, callee: Any, arguments: list[Any], keywords: Variables) -> Any:
         """Note a call, and give what it returns. That is UNKNOWN for a call of anything else."""
         match callee:
             case Library("maix.KPU" | "Maix.KPU" | "KPU"):
-                return Task()
+                return ScriptTask()
             case Library("KPU.load" | "KPU.load_flash" | "Maix.KPU.load"):
-                return self._load(Task(), [*arguments, *keywords.values()])
+                return self._load(ScriptTask(), [*arguments, *keywords.values()])
             case Library(name) if name.startswith(("KPU.", "Maix.KPU.")):
                 return self._maixpy_kpu(name.rpartition(".")[2], arguments, keywords)
             case Library("sensor.snapshot"):
                 view = self._camera_view()
-                return Image(view, view)
+                return ScriptImage(view, view)
             case Library("image.Image"):
                 size = _size(keywords.get("size"))
-                return Image(View(size), is_blank=size is not None)
-            case Method(Task() as task, name):
+                return ScriptImage(ScriptView(size), is_blank=size is not None)
+            case Method(ScriptTask() as task, name):
                 return self._canmv_kpu(task, name, arguments, keywords)
             case Method(_Decoder(task), "init"):
                 task.yolo.append(_named(("anchor", "threshold", "nms_value"), arguments, keywords))
             case Method(_Decoder(task), "run"):
                 return Answer(task)
-            case Method(Image() as image, name):
+            case Method(ScriptImage() as image, name):
                 return _image_method(image, name, arguments, keywords)
         return UNKNOWN
 
-    def _load(self, task: Task, arguments: list[Any]) -> Task:
+    def _load(self, task: ScriptTask, arguments: list[Any]) -> ScriptTask:
         task.source = arguments[0] if arguments else UNKNOWN
         self.tasks.append(task)
         return task
 
-    def _maixpy_kpu(self, name: str, arguments: list[Any], keywords: Names) -> Any:
+    def _maixpy_kpu(self, name: str, arguments: list[Any], keywords: Variables) -> Any:
         given = options(arguments[0] if arguments else keywords.get("task", UNKNOWN))
-        tasks = [task for task in given if isinstance(task, Task)] or self.tasks[-1:]
+        tasks = [task for task in given if isinstance(task, ScriptTask)] or self.tasks[-1:]
         for task in tasks:
             if name == "init_yolo2":
                 task.yolo.append(_named(_MAIXPY_YOLO, arguments, keywords))
@@ -154,7 +154,7 @@ class Hardware:
                 _show(task, [*arguments, *keywords.values()])
         return either(Answer(task) for task in tasks)
 
-    def _canmv_kpu(self, task: Task, name: str, arguments: list[Any], keywords: Names) -> Any:
+    def _canmv_kpu(self, task: ScriptTask, name: str, arguments: list[Any], keywords: Variables) -> Any:
         if name in ("load_kmodel", "load"):
             self._load(task, [*arguments, *keywords.values()])
         elif name == "init_yolo2":
@@ -165,10 +165,10 @@ class Hardware:
             _show(task, [*arguments, *keywords.values()])
         return Answer(task)
 
-    def _camera_view(self) -> View:
+    def _camera_view(self) -> ScriptView:
         """The view of a snapshot. A setting that could be several things counts as the first of them."""
         settings = {name: values[0] for name, value in self.camera.items() if (values := options(value))}
-        view = View(hflip=bool(settings.get("hmirror")), vflip=bool(settings.get("vflip")))
+        view = ScriptView(hflip=bool(settings.get("hmirror")), vflip=bool(settings.get("vflip")))
         framesize = settings.get("framesize") or Library("sensor.QVGA")
         size = _FRAME_SIZES.get(framesize.name.removeprefix("sensor.")) if isinstance(framesize, Library) else None
         if size is None:
@@ -183,7 +183,7 @@ class Hardware:
         return view.cut(window)
 
 
-def _named(names: tuple[str, ...], arguments: list[Any], keywords: Names) -> Names:
+def _named(names: tuple[str, ...], arguments: list[Any], keywords: Variables) -> Variables:
     return dict(zip(names, arguments, strict=False)) | keywords
 
 
@@ -194,28 +194,28 @@ def _size(value: Any) -> Size | None:
     return None
 
 
-def _images(arguments: list[Any]) -> list[Image]:
-    return [option for argument in arguments for option in options(argument) if isinstance(option, Image)]
+def _images(arguments: list[Any]) -> list[ScriptImage]:
+    return [option for argument in arguments for option in options(argument) if isinstance(option, ScriptImage)]
 
 
-def _show(task: Task, arguments: list[Any]) -> None:
+def _show(task: ScriptTask, arguments: list[Any]) -> None:
     task.views += [image.planes or image.view for image in _images(arguments)]
 
 
-def _image_method(image: Image, name: str, arguments: list[Any], keywords: Names) -> Any:
+def _image_method(image: ScriptImage, name: str, arguments: list[Any], keywords: Variables) -> Any:
     view = image.view
     if name in ("width", "height"):
         return view.size[name == "height"] if view.size else UNKNOWN
     if name == "resize":
         area = None if view.place else view.area
-        return Image(replace(view, size=_size(arguments), area=area, place=None))
+        return ScriptImage(replace(view, size=_size(arguments), area=area, place=None))
     if name == "cut":
-        return Image(view.cut(arguments))
+        return ScriptImage(view.cut(arguments))
     if name == "copy":
         rectangle = arguments[0] if arguments else keywords.get("roi")
-        return Image(view if rectangle is None else view.cut(rectangle))
+        return ScriptImage(view if rectangle is None else view.cut(rectangle))
     if name.startswith("to_") and name != "to_bytes":
-        return Image(view)
+        return ScriptImage(view)
     if name.startswith(("find_", "get_")):
         return UNKNOWN
 
@@ -233,7 +233,7 @@ def _image_method(image: Image, name: str, arguments: list[Any], keywords: Names
     return image
 
 
-def _drawn_on(blank: View, drawn: View, corner: Size | None, is_scaled: bool) -> View:
+def _drawn_on(blank: ScriptView, drawn: ScriptView, corner: Size | None, is_scaled: bool) -> ScriptView:
     if is_scaled or corner is None or drawn.size is None:
         return replace(drawn, size=blank.size, area=None)
     return replace(drawn, size=blank.size, place=(*corner, *drawn.size))

@@ -3,17 +3,17 @@
 from typing import Any
 
 from kpukit.core.geometry import FRAME_SIZE, Size
-from kpukit.device.scripts.calls import Task, View
+from kpukit.device.scripts.calls import ScriptTask, ScriptView
 
 NO_PADDING = {"padding": (0, 0), "shift_y": 0}
 
 
-def fitting_views(task: Task, input_size: Size) -> list[View]:
+def fitting_views(task: ScriptTask, input_size: Size) -> list[ScriptView]:
     """The pictures that a script gives a model, less any that this model could not take."""
     return [view for view in task.views if view.size in (None, input_size)]
 
 
-def framing(task: Task, view: View, input_size: Size) -> dict[str, Any] | None:
+def framing(task: ScriptTask, view: ScriptView, input_size: Size) -> dict[str, Any] | None:
     """Say which part of the camera frame a picture shows, as a card does.
 
     Args:
@@ -40,13 +40,13 @@ def framing(task: Task, view: View, input_size: Size) -> dict[str, Any] | None:
     return {"crop": crop, "padding": (above, below), "shift_y": _shift_y(task, height, above, below)}
 
 
-def flip_flags(view: View) -> str:
+def flip_flags(view: ScriptView) -> str:
     """The flags of `kpukit deploy` that turn the camera's picture as this one is turned."""
     flags = {"--hflip": view.hflip, "--vflip": view.vflip}
     return " ".join(flag for flag, is_set in flags.items() if is_set)
 
 
-def _shift_y(task: Task, height: int, above: int, below: int) -> int:
+def _shift_y(task: ScriptTask, height: int, above: int, below: int) -> int:
     """Told of a picture that is lower than the input, CanMV's decoder takes it to lie in the middle, wherever it is."""
     for arguments in task.yolo:
         if arguments.get("img_h") == height and arguments.get("net_h") == above + height + below:

@@ -13,7 +13,7 @@ from kpukit.core.errors import KpukitError
 from kpukit.core.progress import counted
 from kpukit.data.formats.base import without_numbers
 from kpukit.data.labels_and_anchors import read_anchors
-from kpukit.device.scripts.calls import NamedList, Task
+from kpukit.device.scripts.calls import NamedList, ScriptTask
 from kpukit.device.scripts.capture import fitting_views, flip_flags, framing
 from kpukit.device.scripts.tracer import Trace
 from kpukit.device.scripts.values import is_plain, options
@@ -40,7 +40,7 @@ class Findings:
     notes: list[str] = field(default_factory=list)
 
 
-def loads_file(task: Task, model: Path) -> bool:
+def loads_file(task: ScriptTask, model: Path) -> bool:
     """Whether a script loads this task from a file of the model's name."""
     paths = [source for source in options(task.source) if isinstance(source, str)]
     return any(PurePosixPath(path).name.lower() == model.name.lower() for path in paths)
@@ -96,7 +96,7 @@ class _Reader:
                 self._note(f"The {name} are those in {self._name}. Others came with the model: {_shown(known)}.")
         return self._found
 
-    def _tasks_for(self, model: Path) -> list[Task]:
+    def _tasks_for(self, model: Path) -> list[ScriptTask]:
         """The script's uses of this model: those that name its file, or else those that its shapes allow."""
         tasks = [task for trace in self._traces for task in trace.tasks]
         named = [task for task in tasks if loads_file(task, model)] or tasks
@@ -109,7 +109,7 @@ class _Reader:
             )
         return [task for task in fitting if task.views] or fitting
 
-    def _fits(self, task: Task) -> bool:
+    def _fits(self, task: ScriptTask) -> bool:
         if task.views and not fitting_views(task, self._input_size):
             return False
         if self._output.area == 1:

@@ -11,8 +11,8 @@ from kpukit.device.scripts.values import (
     Function,
     Library,
     Method,
-    Names,
     Scope,
+    Variables,
     either,
     is_plain,
     item_of,
@@ -35,7 +35,7 @@ class ExpressionReader(ABC):
         self._steps = 0
 
     @abstractmethod
-    def call(self, callee: Any, arguments: list[Any], keywords: Names, scope: Scope) -> Any:
+    def call(self, callee: Any, arguments: list[Any], keywords: Variables, scope: Scope) -> Any:
         """Follow a call, and give what it returns."""
 
     @abstractmethod

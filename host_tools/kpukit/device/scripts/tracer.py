@@ -12,7 +12,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from kpukit.core.errors import KpukitError
-from kpukit.device.scripts.calls import Hardware, NamedList, Task
+from kpukit.device.scripts.calls import Hardware, NamedList, ScriptTask
 from kpukit.device.scripts.expressions import ExpressionReader, TooLong, answer_among, attribute, named_lists
 from kpukit.device.scripts.syntax import parse_script, script_text
 from kpukit.device.scripts.values import (
@@ -20,9 +20,9 @@ from kpukit.device.scripts.values import (
     Function,
     Library,
     Method,
-    Names,
     OpenFile,
     Scope,
+    Variables,
     call_plain,
     either,
     is_plain,
@@ -47,7 +47,7 @@ class Trace:
     """
 
     name: str
-    tasks: list[Task]
+    tasks: list[ScriptTask]
     lists: list[NamedList]
     faulty_lines: tuple[int, ...]
 
@@ -78,11 +78,11 @@ class _Tracer(ExpressionReader):
         self.hardware = Hardware()
         self.lists: list[NamedList] = []
         self._folder = path.parent
-        self._modules: Names = {path.stem: UNKNOWN}
+        self._modules: Variables = {path.stem: UNKNOWN}
         self._functions: list[Function] = []
         self._calls: Counter[ast.AST] = Counter()
         self._changing: set[str] = set()  # names whose value on a first pass may not last
-        self._journal: list[tuple[Names, str, Any]] = []  # each write, with the value that it replaced
+        self._journal: list[tuple[Variables, str, Any]] = []  # each write, with the value that it replaced
         self._returned: list[Any] = []
 
     def read_module(self, tree: ast.Module, scope: Scope) -> None:
@@ -118,7 +118,7 @@ class _Tracer(ExpressionReader):
                     with suppress(IndexError, TypeError):
                         container[index] = value  # type: ignore[index]
 
-    def call(self, callee: Any, arguments: list[Any], keywords: Names, scope: Scope) -> Any:
+    def call(self, callee: Any, arguments: list[Any], keywords: Variables, scope: Scope) -> Any:
         match callee, arguments:
             case Function(), _:
                 return self._call_function(callee, arguments, keywords)
@@ -158,7 +158,7 @@ class _Tracer(ExpressionReader):
             if isinstance(function, Function):
                 self._call_function(function, items_of(following) or [], {})
 
-    def _call_function(self, function: Function, arguments: list[Any], keywords: Names) -> Any:
+    def _call_function(self, function: Function, arguments: list[Any], keywords: Variables) -> Any:
         self._calls[function.node] += 1
         if self._calls[function.node] > _MOST_CALLS:
             return UNKNOWN
@@ -231,7 +231,7 @@ class _Tracer(ExpressionReader):
         if is_plain(test) and not self._changing & _names_in(node.test):
             return self._block(node.body if test else node.orelse, scope)
 
-        places: dict[tuple[int, str], Names] = {}
+        places: dict[tuple[int, str], Variables] = {}
         outcomes, leaves = [], []
         for block in (node.body, node.orelse):
             start = len(self._journal)
@@ -295,7 +295,7 @@ class _Tracer(ExpressionReader):
                     return file
         return None
 
-    def _write(self, names: Names, name: str, value: Any) -> None:
+    def _write(self, names: Variables, name: str, value: Any) -> None:
         self._journal.append((names, name, names.get(name, _UNSET)))
         names[name] = value
 

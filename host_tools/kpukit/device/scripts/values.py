@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-Names = dict[str, Any]
+Variables = dict[str, Any]
 
 MAX_LENGTH = 100_000  # of a list or a text
 _MAX_NUMBER = 1 << 64
@@ -57,7 +57,7 @@ class Scope:
     """The names of a module, a call, a class or an object. Those that it lacks are looked for in `outer`."""
 
     outer: "Scope | None" = None
-    names: Names = field(default_factory=dict)
+    names: Variables = field(default_factory=dict)
     global_names: set[str] = field(default_factory=set)
     is_class: bool = False
 
@@ -79,7 +79,7 @@ class Function:
 
     node: ast.FunctionDef
     scope: Scope
-    defaults: Names
+    defaults: Variables
     bound: tuple[Any, ...] = ()
 
 

@@ -4,20 +4,20 @@ from kpukit.core.geometry import Picture, Size
 from kpukit.virtual.board import SimulatedBoard
 from kpukit.virtual.camera import View
 from kpukit.virtual.emulator.calls import Calls, is_small_integer
-from kpukit.virtual.parts.sensors import Sensor
+from kpukit.virtual.parts.sensors import CameraChip
 from kpukit.virtual.screen import LCD_HEIGHT, LCD_WIDTH
 
 _WHOLE_PICTURE_PIXELS = LCD_WIDTH * LCD_HEIGHT // 8  # no line of text paints as many
 _MOST_TEXTS = 1000  # that are kept, for a script that draws for ever and takes no snapshot
 
 
-class Scene:
+class CameraFeed:
     """Holds the next picture in front of the camera until a snapshot has returned it.
 
     The firmware captures frames ahead of a snapshot, and throws some away. All of those show the same picture.
     """
 
-    def __init__(self, board: SimulatedBoard, sensor: Sensor | None) -> None:
+    def __init__(self, board: SimulatedBoard, sensor: CameraChip | None) -> None:
         self._board = board
         self._sensor = sensor
         self._in_snapshot = False

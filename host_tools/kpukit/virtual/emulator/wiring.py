@@ -7,12 +7,12 @@ chip's usual functions for them, whichever pins those have.
 from kpukit.virtual.board import SimulatedBoard
 from kpukit.virtual.emulator.calls import Calls
 from kpukit.virtual.emulator.drives import Drives
-from kpukit.virtual.emulator.scene import Scene, Texts
+from kpukit.virtual.emulator.scene import CameraFeed, Texts
 from kpukit.virtual.halts import Crash
 from kpukit.virtual.k210.chip import Wiring
 from kpukit.virtual.k210.i2c import I2cDevice
-from kpukit.virtual.parts.esp32 import Esp32
-from kpukit.virtual.parts.lcd import DATA_LINE, Lcd
+from kpukit.virtual.parts.esp32 import Esp32Slave
+from kpukit.virtual.parts.lcd import DATA_LINE, St7789
 from kpukit.virtual.parts.nor_flash import NorFlash
 from kpukit.virtual.parts.sd_card import SdCard
 from kpukit.virtual.parts.sensors import SENSORS
@@ -33,11 +33,11 @@ class Parts:
     def __init__(self, board: SimulatedBoard, drives: Drives) -> None:
         self._board = board
         self._sensor = SENSORS[board.camera.kind]() if board.camera.kind else None
-        self._scene = Scene(board, self._sensor)
+        self._scene = CameraFeed(board, self._sensor)
         self._texts = Texts(board)
         board.pins.unrecorded.add(DATA_LINE)
-        lcd = Lcd(board.screen, lambda: board.pins.signal(DATA_LINE), self._texts.on_paint)
-        self._esp32 = Esp32(board)
+        lcd = St7789(board.screen, lambda: board.pins.signal(DATA_LINE), self._texts.on_paint)
+        self._esp32 = Esp32Slave(board)
         spi = {0: lcd, 1: _Spi1(board, drives, self._esp32), 3: NorFlash(board.flash, drives.on_flash_change)}
         self.wiring = Wiring(spi, self._find_on_i2c, self._scene.look)  # type: ignore[arg-type]
 
@@ -62,7 +62,7 @@ class Parts:
 class _Spi1:
     """The bus that the SD card and the ESP32 share. With neither selected, or no pins, it reads as zeros (assumed)."""
 
-    def __init__(self, board: SimulatedBoard, drives: Drives, esp32: Esp32) -> None:
+    def __init__(self, board: SimulatedBoard, drives: Drives, esp32: Esp32Slave) -> None:
         self._board = board
         self._esp32 = esp32
         self._pins = board.pins

@@ -21,14 +21,14 @@ from kpukit.virtual.k210.i2c import I2c, I2cDevice
 from kpukit.virtual.k210.i2s import I2s
 from kpukit.virtual.k210.instructions import WFI, with_hart_id
 from kpukit.virtual.k210.interrupts import Clint, Plic
-from kpukit.virtual.k210.kpu import Kpu
+from kpukit.virtual.k210.kpu import KpuUnit
 from kpukit.virtual.k210.memory import RAM_BASE, UNCACHED_BASE
 from kpukit.virtual.k210.otp import Otp
 from kpukit.virtual.k210.rtc import Rtc
 from kpukit.virtual.k210.sha256 import Sha256
 from kpukit.virtual.k210.spi import Spi, SpiDevice
 from kpukit.virtual.k210.sysctl import SYSCTL_BASE
-from kpukit.virtual.k210.timer import Timer
+from kpukit.virtual.k210.timer import TimerUnit
 from kpukit.virtual.k210.uart import Uart, Uarths
 from kpukit.virtual.k210.watchdog import Watchdog
 
@@ -92,7 +92,7 @@ class Chip:
         Fpioa(bus)
         Gpiohs(bus)
         Gpio(bus)
-        Kpu(bus)
+        KpuUnit(bus)
         Rtc(bus)
         Sha256(bus)
         Aes(bus)
@@ -105,7 +105,7 @@ class Chip:
         for number in range(3):
             I2c(bus, number, partial(wiring.i2c, f"I2C{number}_SCLK"))
             I2s(bus, number)
-            Timer(bus, number)
+            TimerUnit(bus, number)
         self._watchdogs = [Watchdog(bus, number) for number in range(2)]
         for core in self.cores:
             self._map(core)

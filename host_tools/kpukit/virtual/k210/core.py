@@ -6,7 +6,7 @@ from enum import IntEnum
 
 from kpukit.virtual.clock import Clock
 from kpukit.virtual.halts import Crash
-from kpukit.virtual.k210.engine import PAGE_BYTES, PC, WORD_MASK, BadAccess, Engine
+from kpukit.virtual.k210.engine import PAGE_BYTES, PC, WORD_MASK, BadAccess, RiscvEngine
 from kpukit.virtual.k210.idle import (
     CLOCK_POLL_GAP,
     TIGHT_POLL_GAP,
@@ -68,7 +68,7 @@ class Core:
 
     def __init__(self, number: int, memory: Memory, clock: Clock) -> None:
         self.number = number
-        self.engine = Engine(self._on_exception)
+        self.engine = RiscvEngine(self._on_exception)
         self.engine.set(PC, RAM_BASE)
         self.traps: dict[int, Callable[[Core], None]] = {}
         self.wakes_at = 0.0

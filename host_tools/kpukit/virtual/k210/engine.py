@@ -58,7 +58,7 @@ class BadAccess(Exception):
         self.address = address
 
 
-class Engine:
+class RiscvEngine:
     """One RV64GC core, in user mode.
 
     Args:

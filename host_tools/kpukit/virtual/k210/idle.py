@@ -7,7 +7,7 @@ from bisect import bisect
 from collections.abc import Callable, Hashable
 from typing import NamedTuple
 
-from kpukit.virtual.k210.engine import PC, WORD_MASK, Engine
+from kpukit.virtual.k210.engine import PC, WORD_MASK, RiscvEngine
 from kpukit.virtual.k210.instructions import RA, SP, countdown_loops, is_float_arithmetic, memory_access
 from kpukit.virtual.k210.memory import Memory
 
@@ -49,7 +49,7 @@ class Countdown(NamedTuple):
     counter: int
     skipped: int
 
-    def resume(self, engine: Engine, instructions: float) -> None:
+    def resume(self, engine: RiscvEngine, instructions: float) -> None:
         """Give back the turns of so many instructions, which an interrupt has kept the core from sleeping through."""
         engine.set(self.counter, engine.get(self.counter) + round(instructions / _COUNTDOWN_INSTRUCTIONS))
 
@@ -69,7 +69,7 @@ class SpinFinder:
         addresses: Of every instruction in the loops found so far.
     """
 
-    def __init__(self, engine: Engine, memory: Memory, step: Callable[[], int | None]) -> None:
+    def __init__(self, engine: RiscvEngine, memory: Memory, step: Callable[[], int | None]) -> None:
         self._engine = engine
         self._memory = memory
         self._step = step
@@ -193,7 +193,7 @@ def has_changed(watched: Watched) -> bool:
     return False
 
 
-def skip_countdown(engine: Engine, memory: Memory, registers: list[int]) -> Countdown | None:
+def skip_countdown(engine: RiscvEngine, memory: Memory, registers: list[int]) -> Countdown | None:
     """If the core is counting down in a loop of nops, take it to the last turn."""
     for behind in range(0, _COUNTDOWN_BYTES, 2):
         code = memory.find(registers[PC] - behind, _COUNTDOWN_BYTES)

@@ -37,7 +37,7 @@ class _PreparedLayer(NamedTuple):
     tables: list[tuple[int, bytes]]
 
 
-class Kpu(Peripheral):
+class KpuUnit(Peripheral):
     """The neural processor."""
 
     layer_argument_fifo = Register(0x00)

@@ -14,7 +14,7 @@ _ENABLE, _USER_MODE, _INTERRUPT_MASK, _PWM = 1, 2, 4, 8  # in `control`
 _FREE_RUNNING_COUNT = 0xFFFFFFFF
 
 
-class Timer(Peripheral):
+class TimerUnit(Peripheral):
     """The registers that one timer's channels share."""
 
     intr_stat = Register(0xA0)

@@ -17,7 +17,7 @@ _ALARM = "ESP32"
 _TOP_BIT = 0x80
 
 
-class Esp32:
+class Esp32Slave:
     """The ESP32. Bytes reach it from an SPI controller through `exchange`, or bit by bit on its pins.
 
     Attributes:

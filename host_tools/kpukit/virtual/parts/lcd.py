@@ -19,7 +19,7 @@ _DIRECTION_MASK = 0xE0
 _DIRECTIONS = (0xA0, 0x00, 0x60, 0xC0, 0x20, 0x40, 0xE0, 0x80)
 
 
-class Lcd:
+class St7789:
     """The controller, in front of a `Screen`.
 
     Args:

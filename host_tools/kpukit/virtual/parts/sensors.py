@@ -13,7 +13,7 @@ from kpukit.virtual.camera import CAMERA_IDS, View
 _VGA_WIDTH, _VGA_HEIGHT = 640, 480
 
 
-class Sensor(ABC):
+class CameraChip(ABC):
     """A camera on I2C. A write's first byte names a register, and the rest go to it and to those after it.
 
     Attributes:
@@ -54,7 +54,7 @@ class Sensor(ABC):
         """Which part of the scene fills a frame of this size. None if it sends too little for that."""
 
 
-class Gc0328(Sensor):
+class Gc0328(CameraChip):
     """It divides VGA by a whole number, and then cuts out a window."""
 
     ADDRESS = 0x21
@@ -83,7 +83,7 @@ class Gc0328(Sensor):
         return self._values[0, register] << 8 | self._values[0, register + 1]
 
 
-class Ov2640(Sensor):
+class Ov2640(CameraChip):
     """It scales the whole scene to any size. Bank 0 of its registers is the scaler's, and bank 1 the sensor's."""
 
     ADDRESS = 0x30
@@ -101,4 +101,4 @@ class Ov2640(Sensor):
         return View((width, height), (0, 0, *size), bool(flips & self._MIRROR), bool(flips & self._FLIP))
 
 
-SENSORS: dict[str | None, type[Sensor]] = {"gc0328": Gc0328, "ov2640": Ov2640}
+SENSORS: dict[str | None, type[CameraChip]] = {"gc0328": Gc0328, "ov2640": Ov2640}

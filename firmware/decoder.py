@@ -243,14 +243,16 @@ class BoxDecoder:
         columns = len(lefts)
         max_overlap = self.max_overlap
         wanted = self.wanted
+        scored = {}  # type: dict[int, tuple[int, ...]]
         while queue:
             candidate = heappop(queue)
-            anchor = anchors[(candidate >> _ANCHOR_SHIFT) & _ANCHOR_MASK]
-            cell = (candidate >> _CELL_SHIFT) & _CELL_MASK
             class_field = candidate & _CLASS_MASK
             if class_field:
                 class_id = class_field - 1
+                left, top, right, bottom, area = edges = scored[candidate]
             else:
+                anchor = anchors[(candidate >> _ANCHOR_SHIFT) & _ANCHOR_MASK]
+                cell = (candidate >> _CELL_SHIFT) & _CELL_MASK
                 best_logit = _BELOW_ANY_LOGIT
                 for plane, scale, bias in anchor.classes:
                     logit = plane[cell] * scale + bias
@@ -260,16 +262,16 @@ class BoxDecoder:
                 if wanted and class_id not in wanted:
                     continue
 
-            xs, ys, ws, hs, x_offsets, y_offsets, half_widths, half_heights = anchor.geometry
-            x = lefts[cell % columns] + x_offsets[xs[cell]]
-            y = tops[cell // columns] + y_offsets[ys[cell]]
-            half_w = half_widths[ws[cell]]
-            half_h = half_heights[hs[cell]]
-            left = x - half_w
-            right = x + half_w
-            top = y - half_h
-            bottom = y + half_h
-            area = 4 * half_w * half_h
+                xs, ys, ws, hs, x_offsets, y_offsets, half_widths, half_heights = anchor.geometry
+                x = lefts[cell % columns] + x_offsets[xs[cell]]
+                y = tops[cell // columns] + y_offsets[ys[cell]]
+                half_w = half_widths[ws[cell]]
+                half_h = half_heights[hs[cell]]
+                left = x - half_w
+                right = x + half_w
+                top = y - half_h
+                bottom = y + half_h
+                area = 4 * half_w * half_h
 
             for x1, y1, x2, y2, kept_area in kept[class_id]:
                 if y1 < bottom and top < y2 and x1 < right and left < x2:
@@ -279,7 +281,7 @@ class BoxDecoder:
                         break
             else:  # it duplicates no kept box
                 if class_field:
-                    kept[class_id].append((left, top, right, bottom, area))
+                    kept[class_id].append(edges)
                     score = _RANKS - (candidate >> _RANK_SHIFT)
                     percent = (score * 100 + _RANKS // 2) >> _RANK_BITS
                     x, w = whole_pixels(left, right, _FRAME_WIDTH)
@@ -289,7 +291,9 @@ class BoxDecoder:
                     score = anchor.score(cell, best_logit)
                     if score > self.threshold:
                         rank = _LAST_RANK - (score >> _SCORE_TO_RANK)
-                        heappush(queue, rank << _RANK_SHIFT | (candidate & _ALL_BUT_RANK) | (class_id + 1))
+                        candidate = rank << _RANK_SHIFT | (candidate & _ALL_BUT_RANK) | (class_id + 1)
+                        scored[candidate] = left, top, right, bottom, area
+                        heappush(queue, candidate)
         return boxes
 
 

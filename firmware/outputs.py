@@ -37,6 +37,7 @@ class BoardOutputs:
                 self.wires.append(Wire(uart, settings.baud))
         self.pump = Pump(self.wires)
         self.is_streaming = False  # whether frames are coming
+        self.has_commands = bool(settings.on or settings.app)
         self.last_command = None  # type: str | None
         self.last_target = NO_TARGET
 
@@ -84,7 +85,7 @@ class BoardOutputs:
         link.listen()
         if link.must_finish:
             drain(self.wires)
-        elif link.baud and self.last_command:
+        elif link.baud and self.has_commands:
             drain([link.wire])  # so that the next command has no line to cut
         if self.is_streaming:
             drain(self.wires, deadline)
@@ -118,10 +119,10 @@ class BoardOutputs:
         self.pump.release()
 
     def idle(self, sequence: int) -> None:
-        """Give the idle command, if there are commands at all. Then send all that waits."""
+        """Give the idle command, if there are commands at all, as the frames have stopped. Then send all that waits."""
         self.is_streaming = False
         self.last_command = None
-        if self.settings.on:
+        if self.has_commands:
             self.command(sequence, self.settings.idle, NO_TARGET)
         self.pump.hold()
         drain(self.wires)
@@ -145,6 +146,6 @@ def send_commands(wires: "list[Wire]") -> None:
         wire.lines = []
         wire.start_next()
     drain(wires)
-    for wire, lines in zip(wires, held):  # noqa: B905
+    for wire, lines in zip(wires, held):
         wire.lines = lines
         wire.start_next()

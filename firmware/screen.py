@@ -141,10 +141,9 @@ class Overlay:
     def draw_counts(self, frame: "Any", counts: "list[list[int]]") -> None:
         """Write each class's crossings, with an arrow for each direction."""
         x1, y1, x2, y2 = self.count_line
-        if abs(y2 - y1) >= abs(x2 - x1):
-            arrows = "><" if y2 > y1 else "<>"
-        else:
-            arrows = "^v" if x2 > x1 else "v^"
+        sideways = "><" if y2 > y1 else "<>"
+        up_and_down = "^v" if x2 > x1 else "v^"
+        arrows = sideways if abs(y2 - y1) >= abs(x2 - x1) else up_and_down
         counted = [class_id for class_id, (onward, back) in enumerate(counts) if onward or back]
         if not counted:
             self.draw_note(frame, "%s0 %s0" % (arrows[0], arrows[1]), WHITE)

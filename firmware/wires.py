@@ -59,7 +59,7 @@ class Wire:
         """Write the next piece. That blocks until `free_at`."""
         start = self.done
         end = self.done = start + _FIFO_BYTES
-        self.write(self.text[start:end])
+        self.write(self.text, start, _FIFO_BYTES)
         self.free_at = (now if now > self.free_at else self.free_at) + self.fifo_us
         if end >= len(self.text):
             self.text = b""
@@ -90,6 +90,7 @@ class Pump:
     def __init__(self, wires: "list[Wire]") -> None:
         self.wires = wires
         self.is_held = False
+        self.only = None  # type: Wire | None
         # One shot at a time. A periodic timer would fill MicroPython's queue of callbacks during each long call,
         # and an app's own interrupts would be lost.
         self.timer = Timer(Timer.TIMER2, Timer.CHANNEL3, unit=Timer.UNIT_US, callback=self.on_timer, start=False)
@@ -97,18 +98,27 @@ class Pump:
     def hold(self) -> None:
         """Keep the timer's hands off the wires."""
         self.is_held = True
+        self.only = None
         self.timer.stop()
 
     def release(self) -> None:
         """Go on in the background, if anything is left."""
-        periods = [wire.fifo_us for wire in self.wires if wire.text]
+        busy = [wire for wire in self.wires if wire.text]
         self.is_held = False
-        if periods:
-            self.timer.period(min(periods))
+        if busy:
+            self.only = busy[0] if len(busy) == 1 else None
+            self.timer.period(min([wire.fifo_us for wire in busy]))
             self.timer.restart()
 
     def on_timer(self, timer: "Any") -> None:
         """Fill each FIFO that is empty."""
+        wire = self.only
+        if wire:  # the usual case, in half the time: the timer keeps this wire's pace, and its text goes on
+            start = wire.done
+            if start + _FIFO_BYTES < len(wire.text):
+                timer.restart()
+                wire.done = start + wire.write(wire.text, start, _FIFO_BYTES)
+                return
         if self.is_held:
             return
         timer.restart()

@@ -78,8 +78,8 @@ class Stub:
     def any(self):
         return 0
 
-    def write(self, data):
-        sys.stdout.write(data)
+    def write(self, data, start=0, length=None):
+        sys.stdout.write(data, start, length or len(data))
 
     def clear(self):
         raise SystemExit(1)  # only a fault's message asks for it

@@ -18,10 +18,6 @@ TWO = models.squares(("red", 32, 48), ("blue", 208, 160))
 RULES = (("red", "LEFT"), ("green", "RIGHT"))
 
 
-def crowd(count):
-    return models.squares(*((models.LABELS[n % 3], 32 * (n % 10), 32 * (n // 10)) for n in range(count)))
-
-
 @pytest.mark.parametrize("build", BUILDS)
 @pytest.mark.parametrize(("version", "camera"), [((0, 5, 1), "ov2640"), ((0, 6, 3), "gc0328")])
 def test_it_greets_and_sends_a_line_a_frame_on_every_build(build, version, camera):
@@ -50,7 +46,7 @@ def test_boxes_agree_with_predict(boot, shape):
 
 
 def test_a_line_cut_short_keeps_the_best_and_states_the_count(boot):
-    picture = crowd(70)
+    picture = models.crowd(70)
     picture[:4, :16] = 114  # the first square is the weakest
     board = boot([picture], models.detector())
     (frame,) = heard(board.console, protocol.Boxes)
@@ -59,7 +55,7 @@ def test_a_line_cut_short_keeps_the_best_and_states_the_count(boot):
 
 
 def test_a_crowd_gets_a_legend_and_a_header_pin_sends_the_same_lines_as_usb(boot):
-    board = boot([crowd(32)] * 2, models.detector(), tx_pin=21)
+    board = boot([models.crowd(32)] * 2, models.detector(), tx_pin=21)
     assert [frame.found for frame in heard(board.console, protocol.Boxes)] == [32, 32]
     assert heard(board.uarts[0], protocol.Boxes) == heard(board.console, protocol.Boxes)
     assert sorted(board.screen.frames[-1].texts[:-1]) == ["10 blue", "11 green", "11 red"]

@@ -85,3 +85,8 @@ def squares(*marks, size=(320, 240), side=16):
     for colour, x, y in marks:
         picture[y : y + side, x : x + side] = COLOURS[colour]
     return picture
+
+
+def crowd(count):
+    """So many small squares, in rows of ten."""
+    return squares(*((LABELS[n % 3], 32 * (n % 10), 32 * (n // 10)) for n in range(count)))

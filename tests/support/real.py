@@ -31,3 +31,9 @@ def images_for(*usual):
     if os.environ.get("KPUKIT_ALL_IMAGES"):
         return [name for name in IMAGES if name != "v0.5.0"]
     return list(usual)
+
+
+def chessboard(name):
+    """The path of the chess picture whose name starts so. The test is skipped if it is not there."""
+    pictures = sorted((_FOLDER.parent / "datasets" / "chess").glob(f"*/images/{name}*"))
+    return pictures[0] if pictures else pytest.skip("needs the chess pictures in ../shared")

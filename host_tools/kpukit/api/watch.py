@@ -5,6 +5,7 @@ import time
 from collections.abc import Generator, Iterator
 from contextlib import suppress
 
+from kpukit.board.fastline import FastLine
 from kpukit.board.link import CTRL_B, CTRL_D, PROMPT, Link, Unplugged
 from kpukit.board.ports import find_port, is_pty
 from kpukit.board.stream import Frame, Reader
@@ -20,12 +21,13 @@ def watch(port: str | None = None, timeout: float | None = 20, reporter: Reporte
     """Follow what a board sees, as `kpukit monitor` does.
 
     It goes on through restarts of the board and an unplugged cable. A script that is running is left alone, and a
-    board that stands at its prompt is told to run main.py. The port stays open until the loop ends.
+    board that stands at its prompt is told to run main.py. The port stays open until the loop ends. Meanwhile
+    the board's serial line runs faster, so that every frame arrives even in a crowd.
 
     Args:
         port: The board's port. Unless given, it is found.
         timeout: The most seconds to wait for a frame. None or 0 waits for ever.
-        reporter: Is warned of a lost cable and of a camera timeout.
+        reporter: Is warned of a lost cable, of one that cannot carry the faster line, and of a camera timeout.
 
     Yields:
         Each frame, as it arrives.
@@ -45,8 +47,8 @@ def watch(port: str | None = None, timeout: float | None = 20, reporter: Reporte
     try:
         while True:
             reader = Reader(reporter)
-            with suppress(Unplugged):
-                for data in _script_output(link, reporter):
+            with suppress(Unplugged), FastLine(link, reporter) as line:
+                for data in _script_output(line, reporter):
                     for frame in reader.feed(data):
                         yield frame
                         deadline = time.monotonic() + seconds
@@ -65,34 +67,35 @@ def _timed_out(port: str, seconds: float) -> KpukitError:
     )
 
 
-def _script_output(link: Link, reporter: Reporter) -> Iterator[bytes]:
+def _script_output(line: FastLine, reporter: Reporter) -> Iterator[bytes]:
     """The bytes of each read, even if there are none, so that the caller can keep its deadline.
 
     A board that stands at its prompt is told to run main.py, which may then show why it had ended.
     """
+    link = line.link
     quiet_until = time.monotonic() + _QUIET_SECONDS
-    data = link.read()
+    data = line.read()
     while not data and time.monotonic() < quiet_until:
         yield data
-        data = link.read()
+        data = line.read()
     if not data:
         link.write(CTRL_B)  # asks for a prompt, and interrupts nothing
-    yield from _until_prompt(link, data)
+    yield from _until_prompt(line, data)
 
     reporter.say("No script was running. Starting main.py.")
     link.write(CTRL_D)
-    yield from _until_prompt(link)
+    yield from _until_prompt(line)
     raise KpukitError(
         f"The main.py on {link.port} has ended, which kpukit's firmware never does. "
         "Put that on the board with `kpukit deploy MODEL`."
     )
 
 
-def _until_prompt(link: Link, already_read: bytes = b"") -> Iterator[bytes]:
+def _until_prompt(line: FastLine, already_read: bytes = b"") -> Iterator[bytes]:
     yield already_read
     tail = already_read
     while not tail.endswith(_PROMPT_LINE):
-        data = link.read()
+        data = line.read()
         yield data
         tail = tail[-len(_PROMPT_LINE) :] + data
 

@@ -19,6 +19,7 @@ _LOOPBACK = "127.0.0.1"
 _POLL_SECONDS = 0.01
 _UNPLUGGED_SECONDS = 1.0
 _SEND_TIMEOUT_SECONDS = 1.0  # for a program that has the port open and does not read; then bytes are lost
+_LINUX_OTHER_SPEED = 0o10000  # BOTHER: any speed that has no constant of its own
 _READ_BYTES = 1 << 16
 _HTTP_REQUEST = re.compile(rb"(GET|HEAD|POST|OPTIONS) /")
 
@@ -44,6 +45,13 @@ class _Pty:
 
     def send(self, data: bytes) -> int:
         return os.write(self._fd, data)
+
+    def is_fast(self) -> bool:
+        """Whether the program has set a speed above 115200 baud."""
+        import termios
+
+        *_, speed, _ = termios.tcgetattr(self._fd)
+        return bool(speed > termios.B115200 or speed == _LINUX_OTHER_SPEED)
 
     def close(self) -> None:
         self._path.unlink()
@@ -102,6 +110,15 @@ class Cable:
     def in_use(self) -> bool:
         """Whether any program has the port open."""
         return bool(self._clients)
+
+    def disagrees(self, is_fast: bool) -> bool:
+        """Whether the pty's program is at the usual speed while the device is faster, or the other way round.
+
+        A socket has no speed, and only Linux shows every speed of a pty's.
+        """
+        with self._lock:
+            pty = self._pty
+            return sys.platform == "linux" and pty is not None and self._clients == [pty] and pty.is_fast() != is_fast
 
     def start(self) -> None:
         """Plug in, and begin to carry bytes."""

@@ -23,6 +23,7 @@ from kpukit.virtual.port import USUAL_BYTE_TIME
 from kpukit.virtual.rom import Rom
 
 _FOREIGN_FRAME = b"\xc0\x01\x08\x00\xc0"
+_NONSENSE = b"\x80"  # what a byte becomes when the two ends are at different speeds
 _IDLE_SECONDS = 0.01
 _FAST_BYTE_TIME = USUAL_BYTE_TIME / 2
 _VERSION = r"(\d+)\.(\d+)\.(\d+)"
@@ -156,7 +157,8 @@ class VirtualBoard:
         if self._rom and self._rom.idle and data.startswith((CTRL_C, b"\r")):
             self._power(True)
         if self._console:
-            self._console.receive(data)
+            if not self.cable.disagrees(self._is_fast()):
+                self._console.receive(data)
         elif self._rom:
             self._rom.receive(data)
             if self._rom.rebooted:
@@ -164,12 +166,15 @@ class VirtualBoard:
 
     def _send(self, data: bytes) -> None:
         """What MaixPy writes. A script may have raised the baud rate, which some cables cannot carry."""
-        is_fast = self.board.console.byte_time <= _FAST_BYTE_TIME
+        is_fast = self._is_fast()
         if is_fast != self._line_is_fast:
             self._line_is_fast = is_fast
             self._line_is_dead = is_fast and self.faults.strikes("fast-baud")
         if not self._line_is_dead:
-            self.cable.send(data)
+            self.cable.send(_NONSENSE * len(data) if self.cable.disagrees(is_fast) else data)
+
+    def _is_fast(self) -> bool:
+        return self.board.console.byte_time <= _FAST_BYTE_TIME
 
     def _reset_into_rom(self) -> None:
         self._power(False)

@@ -64,6 +64,8 @@ class _Line(Peripheral):
     def _set_speed(self, cycles_per_bit: float, hz: float) -> None:
         self.flush()
         self._byte_time = _BITS_PER_BYTE * cycles_per_bit / hz
+        if port := self.bus.board.port_heard_by(self._port):
+            port.byte_time = self._byte_time
 
     def _room_at(self) -> float:
         """When the sending FIFO will next have room for a byte."""

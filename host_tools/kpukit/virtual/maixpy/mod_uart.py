@@ -68,10 +68,12 @@ class UART(Device):
     def any(self) -> int:
         return self._port.waiting if self._can_receive() else 0
 
-    def write(self, data: object, length: int | None = None, /) -> int:
+    def write(self, data: object, *part: int) -> int:
+        """`part` is a length, or a start and a length."""
         if not self._active:
             return 0
-        raw = bytes(buffer_of(data))[:length]
+        start, length = part if len(part) == 2 else (0, part[0] if part else None)
+        raw = bytes(buffer_of(data))[start:][:length]
         self._board.transmit(self._port, raw)
         return len(raw)
 

@@ -19,6 +19,7 @@ from support.datasets import labelme, write_files
 from support.models import squares
 from support.scenes import backdrop, detection_set
 from support.scripts import firmware_fixture, on_both  # noqa: F401
+from support.server import mirror
 
 ROOT = Path(__file__).parents[2]
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), *ROOT.glob("[fm]*/*.md")]
@@ -74,11 +75,11 @@ def scenes(count):
 
 
 @on_both
-def test_faces(follow, shared, firmware):
+def test_faces(follow, shared, firmware, monkeypatch):
     Path("photos").mkdir()
     shutil.copy(shared / "kmodels/astronaut.png", "photos")
-    shutil.copy(shared / "kmodels/face_model_at_0x300000.kfpkg", ".")
-    assert re.search(r"face\W+95", follow("faces.md", [read_picture("photos/astronaut.png")], firmware))
+    with mirror(monkeypatch, Path("cache").absolute(), (shared / "kmodels/face_model_at_0x300000.kfpkg").read_bytes()):
+        assert re.search(r"face\W+95", follow("faces.md", [read_picture("photos/astronaut.png")], firmware))
     assert list(Path("lcd").glob("*astronaut.png"))
 
 

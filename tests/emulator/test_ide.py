@@ -138,3 +138,33 @@ def test_run_preview_stop_and_run_again():
         yield from one_run("blue", 160, 96)
 
     play(board, emulator, session())
+
+
+def test_a_second_run_imports_the_app_afresh():
+    board = SimulatedBoard()
+    emulator = Emulator(board, read_image(real("standard")))
+    board.store(MODEL_ADDRESS, detector())
+    board.store("/flash/ide_mode.conf", b"")
+    board.store("/flash/word.py", b"WORD = 'first'")
+    app = """
+from word import WORD
+def on_frame(frame):
+    frame.command = WORD
+def on_stop():
+    with open("word.py", "w") as file:
+        file.write("WORD = 'second'")
+"""
+    board.store("/flash/my.py", app.encode())
+    board.camera.show(repeat(squares()))
+    ide = Ide(board.console)
+
+    def session():
+        yield from ide.connect()
+        for word in b",first,", b",second,":
+            yield from ide.run(main_py(Settings(app="my.py")))
+            yield from ide.read_terminal(lambda text, word=word: word in text or b"$FAULT" in text)
+            yield from ide.stop()
+            assert b"$FAULT" not in ide.terminal
+            assert b",STOP," in ide.terminal.rpartition(b"$A")[2]
+
+    play(board, emulator, session())

@@ -9,6 +9,7 @@ from difflib import get_close_matches
 from pathlib import Path
 
 from kpukit.core.errors import KpukitError
+from kpukit.core.text import decode_text
 from kpukit.device.app_check import BOARD_MODULES, Import, check_hooks, helpers_named, imports_in, parse_module
 from kpukit.device.helpers import HELPERS_MODULE, WIFI_FILE_NAMES, WIFI_NAME, helpers_module, wifi_file
 from kpukit.device.scripts.syntax import script_text
@@ -25,6 +26,7 @@ _BOARDS_OWN = {*appfiles.START_UP_FILES, appfiles.RENAMED_APP, RECORD_NAME}
 _BOARDS_OWN |= {"config.json", "freq.conf", "ide_mode.conf", "model.kmodel"}
 _NETWORK_HELPERS = {"Http", "Mqtt"}
 _NAMED_PATH = re.compile(r"(?:/flash/|/sd/|\./)?((?:\w[^/\\:\0\n]*/)*\w[^/\\:\0\n]*)")  # below the app's folder
+_DECLARED_ENCODING = re.compile(rb"(?:.*\n)??[ \t]*#.*?coding[:=][ \t]*([-\w.]+)")  # as in PEP 263
 _NOT_ON_A_CARD = re.compile(r'[\\:*?"<>|\0-\x1f]')
 
 
@@ -198,4 +200,6 @@ def _source(path: Path) -> bytes:
     with suppress(UnicodeDecodeError):
         if "\0" not in data.decode():
             return data
+    if declared := _DECLARED_ENCODING.match(data):
+        return decode_text(data, str(path), declared[1].decode()).encode()
     return script_text(path).replace("\0", "").encode()

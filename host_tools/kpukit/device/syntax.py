@@ -37,6 +37,8 @@ def parse_for_board(source: str | bytes, filename: str, mode: str = "exec") -> a
     Raises:
         SyntaxError: If it is not Python. It is a `NewerSyntax` if only the board would refuse it.
     """
+    if isinstance(source, bytes):  # the board heeds no comment that names an encoding
+        source = source.decode("utf-8-sig", "replace")
     with warnings.catch_warnings(action="ignore"):
         tree = _parse(source, filename, mode)
     _refuse_newer_syntax(tree, filename)
@@ -51,7 +53,7 @@ def explain_syntax_error(error: SyntaxError) -> str:
     return f"{place} is not valid Python: {error.msg}. Correct it."
 
 
-def _parse(source: str | bytes, filename: str, mode: str) -> ast.AST:
+def _parse(source: str, filename: str, mode: str) -> ast.AST:
     try:
         return ast.parse(source, filename, mode)
     except TabError:  # the board lets tabs and spaces mix, with a tab stop every eight
@@ -59,7 +61,7 @@ def _parse(source: str | bytes, filename: str, mode: str) -> ast.AST:
     except SyntaxError as error:
         if "ASCII literal" not in error.msg:
             raise
-        return ast.parse(_with_escaped_bytes(source if isinstance(source, str) else source.decode()), filename, mode)
+        return ast.parse(_with_escaped_bytes(source), filename, mode)
 
 
 def _with_escaped_bytes(source: str) -> str:

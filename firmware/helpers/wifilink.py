@@ -9,6 +9,8 @@ from wifitxt import check_wifi, parse_wifi
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     from chores import Job
     from sender import Sender
 
@@ -20,6 +22,7 @@ JOIN_MS = 20000
 JOIN_CHECK_MS, LINK_CHECK_MS = 200, 1000
 WIFI_FRAME_US = 1000  # no new piece of work starts after this, and the longest takes less than as much again
 FAREWELL_MS = 1000  # how long a stop waits for the last events to go
+FIRST_JOIN_MS = 6000  # and before that, for a first join that is still under way
 
 
 class Wifi(Helper):
@@ -35,6 +38,7 @@ class Wifi(Helper):
         self.senders = []  # type: list[Sender]
         self.jobs = []  # type: list[Job]
         self.is_up = False
+        self.has_failed = False
         self.outbox = None
         self.esp32 = None  # type: Esp32 | None
         if not isinstance(SPI, type):
@@ -69,6 +73,7 @@ class Wifi(Helper):
         except LinkDown as error:
             self.say_once(str(error))
             self.is_up = False
+            self.has_failed = True
             self.jobs = [self.keep_link(self.esp32)]
             for sender in self.senders:
                 sender.take_back()
@@ -95,12 +100,17 @@ class Wifi(Helper):
         raise LinkDown("Wi-Fi: lost. Trying again.")
 
     def close(self) -> None:
+        if self.esp32:
+            self.work_while(lambda: not (self.is_up or self.has_failed), FIRST_JOIN_MS)
+            self.work_while(lambda: self.is_up, FAREWELL_MS)
+            self.esp32.switch_off()
+
+    def work_while(self, is_hopeful: "Callable[[], bool]", most_ms: int) -> None:
+        """Go on for the sake of any events that wait."""
         start = utime.ticks_ms()
-        while self.is_up and ms_since(start) < FAREWELL_MS and any(sender.waiting() for sender in self.senders):
+        while is_hopeful() and ms_since(start) < most_ms and any(sender.waiting() for sender in self.senders):
             self.step()
             utime.sleep_ms(5)
-        if self.esp32:
-            self.esp32.switch_off()
 
 
 def read_wifi_file() -> "dict[str, str]":

@@ -17,7 +17,7 @@ SOURCES = {file.name: file.read_text(encoding="utf-8") for file in FILES} | {"ma
 MODULES = {file.stem for file in FILES} | {
     *("array", "binascii", "collections", "errno", "gc", "heapq", "json", "math", "os", "struct", "sys", "utime"),
     *("micropython", "KPU", "Maix", "fpioa_manager", "image", "lcd", "machine", "network", "sensor", "uctypes", "uio"),
-    *("ubinascii", "uos", "uzlib", "uerrno", "uheapq", "ujson", "ustruct"),
+    *("ubinascii", "ucollections", "uos", "uzlib", "uerrno", "uheapq", "ujson", "ustruct"),
 }
 MISSING = {"cast", "ljust", "rjust", "zfill", "bit_length", "inf", "Struct", "FileNotFoundError", "Pin", "ADC"}
 MISSING_METHODS = {"hex", "typecode", "invert", "binary", "histeq", "get_statistics"}

@@ -6,7 +6,7 @@ from kpukit.virtual.halts import ScriptEnd, Stopped, time_up
 
 _CTRL_C = b"\x03"
 _TRACEBACK_START = b"\nT"  # of the one that Ctrl-C ends in. Every line of the firmware's own starts with a $.
-_FAREWELL_SECONDS = 5
+_FAREWELL_SECONDS = 9
 _SLOW_FAREWELL_NOTE = f"The app had not stopped {_FAREWELL_SECONDS} s after Ctrl-C, so it was cut off."
 
 

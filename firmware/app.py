@@ -119,7 +119,7 @@ class Firmware:
             recent_ms -= recent_ms // AVERAGED_FRAMES
             recent_ms += utime.ticks_diff(now, last_frame)
             last_frame = now
-            status = "%d fps" % (AVERAGED_FRAMES * 1000 // recent_ms)
+            status = "%d fps" % ((AVERAGED_FRAMES * 1000 + recent_ms // 2) // recent_ms)
             if command:
                 status += " " + command
             if tally:

@@ -14,8 +14,7 @@ if TYPE_CHECKING:
 LETTER_WIDTH = const(8)  # which is a column's, too
 LINE_HEIGHT = const(12)
 _BAND_HEIGHT = const(4)  # a line of text takes three
-_LARGE_SIDE = const(96)  # a box this wide and high can spare its top and bottom for text
-_SPARED_ROWS = const(16)
+_LARGE_AREA = const(100 * 100)  # a line of text hides little of such a box, so only its middle is kept free
 
 
 class FreeSpace:
@@ -34,9 +33,9 @@ class FreeSpace:
         bands[:] = self.empty
         self.forced = 0
         for _, _, x, y, w, h in boxes:
-            if w >= _LARGE_SIDE and h >= _LARGE_SIDE:
-                y += _SPARED_ROWS
-                h -= 2 * _SPARED_ROWS
+            if w * h >= _LARGE_AREA:
+                y += h // 4
+                h //= 2
             columns = (1 << (x + w + LETTER_WIDTH - 1) // LETTER_WIDTH) - (1 << x // LETTER_WIDTH)
             for band in range(y // _BAND_HEIGHT, (y + h + _BAND_HEIGHT - 1) // _BAND_HEIGHT):
                 bands[band] |= columns

@@ -103,9 +103,9 @@ class Overlay:
         if len(boxes) <= MAX_NAMED_BOXES:
             for class_id, _, x, y, w, h in boxes:
                 draw_rectangle(x, y, w, h, colour_of(class_id), 2)
-            self.draw_legend(frame, self.draw_tags(frame, boxes, ids, True))
+            self.draw_legend(frame, boxes, self.draw_tags(frame, boxes, ids, True))
             return
-        bold_class = self.draw_legend(frame, boxes)
+        bold_class = self.draw_legend(frame, boxes, boxes)
         for class_id, _, x, y, w, h in boxes:
             draw_rectangle(x, y, w, h, COLOURS[class_id % COLOUR_COUNT], 2 if class_id == bold_class else 1)
         if ids or len(boxes) <= MAX_TAGS:
@@ -129,10 +129,10 @@ class Overlay:
                 draw_tag(frame, corner[0], corner[1], text, colour_of(class_id))
         return unnamed
 
-    def draw_legend(self, frame: "Any", boxes: "Predictions") -> "int | None":
-        """Write how many there are of each class. If the classes take turns, give the one whose turn it is."""
+    def draw_legend(self, frame: "Any", boxes: "Predictions", unnamed: "Predictions") -> "int | None":
+        """Name and count each class that has an unnamed box. If they take turns, give the one whose turn it is."""
         class_ids = [box[0] for box in boxes]
-        present = sorted(set(class_ids))
+        present = sorted({box[0] for box in unnamed})
         shown = self.in_turn(present)
         for class_id in shown:
             self.draw_note(frame, "%d %s" % (class_ids.count(class_id), self.names[class_id]), colour_of(class_id))

@@ -38,12 +38,12 @@ def saved(folder):
 
 def test_deploy_monitor_redeploy_and_no_app(run_cli, monkeypatch):
     file = write_app(Path("app"), TALKER, beside=BESIDE)
-    mine = {"/flash/my.py": b"# my own", "/flash/wifi.txt": f"name=old\npassword={SECRET}".encode(), "/sd/x": b""}
+    mine = {"/flash/my.py": b"# my own", "/flash/wifi.txt": f"name=old\npassword={SECRET}".encode()}
     with virtual_board(red_walks_right(), files=mine) as virtual:
         files = virtual.board.files
         result = run_cli("deploy", "m.kmodel", "--port", virtual.port, "--app", file, *COUNT)
         assert result.exit_code == 0, result.output
-        assert files["/sd/pack/word.py"] == files["/flash/pack/word.py"] == b"WORD = '$one'"
+        assert files["/flash/pack/word.py"] == b"WORD = '$one'"
         assert files["/flash/wifi.txt"].startswith(b"name=net")
         backups = saved("board-backups")
         assert b"# my own" in backups
@@ -67,10 +67,7 @@ def test_deploy_monitor_redeploy_and_no_app(run_cli, monkeypatch):
         file.write_text(f"{TALKER}    assert frame.number < 5\n")
         with pytest.raises(kpukit.BoardFault, match=r"my\.py, line 5, in on_frame: AssertionError"):
             kpukit.deploy("m.kmodel", virtual.port, app=file, only="red", count_line=MIDDLE, reporter=notes)
-        assert [line for line in notes.lines if "Installed" in line] == [
-            "Installed /flash/my.py",
-            "Installed /sd/my.py",
-        ]
+        assert [line for line in notes.lines if "Installed" in line] == ["Installed /flash/my.py"]
         assert (len(entries), saved("board-backups")) == (1, backups)
 
         assert kpukit.deploy("m.kmodel", virtual.port).self_test

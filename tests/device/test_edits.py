@@ -90,7 +90,7 @@ def test_written_settings_come_back(run, label, sure, hold):
         ({"hold": "3 3"}, "line 19, is not valid Python"),
         ({"hold": "3\n    treshold = 0.3"}, "no setting named treshold. Use threshold"),
         ({"hold": "3\n    print(hold)"}, "line 20, is not a setting"),
-        ({"address": "0x300000\nSettings.hold = 9"}, "edited outside"),
+        ({"hold": "3\nSettings.hold = 9\nif False:"}, "edited outside"),
     ],
 )
 def test_a_bad_edit_is_explained(run, script, edits, words):

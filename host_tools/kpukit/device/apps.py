@@ -17,7 +17,7 @@ from kpukit.onboard import appfiles
 
 RECORD_NAME = "kpukit_files.json"  # the CRC of each file as kpukit installed it
 MAX_FILES = 50
-MAX_MODULE_BYTES = 64 << 10  # the board holds a file's text and its whole syntax tree at once
+MAX_MODULE_BYTES = 32 << 10  # the board holds a file's text and its whole syntax tree at once
 MAX_FILE_BYTES = 128 << 10
 MAX_TOTAL_BYTES = 512 << 10
 

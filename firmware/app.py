@@ -52,6 +52,8 @@ class Firmware:
             name, crc = script
             self.outputs.send(script_line(name, crc, model_place(settings.address)))
         start_lcd(settings.rotation)
+        if settings.app:
+            self.app = AppRunner(str(settings.app), self.outputs.send)
 
         model = StoredModel(settings.address)
         gc.collect()  # checking the model has filled the heap with pieces of it
@@ -78,8 +80,7 @@ class Firmware:
         self.outputs.send(hello_line(card["task"], card["model_crc"]))
         for line in self.label_lines:
             self.outputs.send(line)
-        if settings.app:
-            self.app = AppRunner(str(settings.app), self.outputs.send)
+        if self.app:
             self.app.start()
         if settings.watchdog:
             self.watchdog = machine.WDT(id=0, timeout=int(settings.watchdog * 1000))

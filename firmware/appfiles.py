@@ -41,6 +41,7 @@ class AppFiles:
         self.console = console
         self.folder = os.getcwd() + "/"
         self.names = []  # type: list[str]
+        self.compiled = {}  # type: dict[str, Any]
         self.earlier_modules = set(sys.modules)
 
     def attach(self) -> None:
@@ -61,13 +62,25 @@ class AppFiles:
     def run(self, variables: "dict[str, Any]", name: str) -> None:
         """Run a file, with these as its globals."""
         self.names.append(name)
+        code = self.compiled.pop(name, None) or self.code_of(name)
+        variables["print"] = self.console.print
+        variables["__file__"] = name
+        exec(code, variables)
+
+    def compile_early(self, name: str) -> None:
+        """Compile a file now for `run`, if it is there and sound. If not, `run` will say so."""
+        try:
+            self.compiled[name] = self.code_of(name)
+        except (OSError, SyntaxError, MemoryError):
+            pass
+
+    def code_of(self, name: str) -> "Any":
+        """Compile a file."""
         with open(self.folder + stored_app_name(name), "rb") as file:
             source = file.read()
         if source.startswith(BYTE_ORDER_MARK):
             source = source[len(BYTE_ORDER_MARK) :]
-        variables["print"] = self.console.print
-        variables["__file__"] = name
-        exec(compile(source, name, "exec"), variables)
+        return compile(source, name, "exec")
 
     def mount(self, read_only: bool, format_it: bool) -> None:
         """There is nothing to prepare."""

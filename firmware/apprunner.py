@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from tally import Tally
 
 BOARD_HELPERS = "kpukit_board"
-RESERVE_BYTES = 16384  # given back after an error, so that an app that has filled the heap can still be reported
+RESERVE_BYTES = 8192  # given back after an error, so that an app that has filled the heap can still be reported
 MAX_ERROR_LETTERS = 200
 MAX_CALLERS = 3
 
@@ -56,12 +56,18 @@ class AppFrame:
 
 
 class AppRunner:
-    """One run of an app. `start`, `show`, `run_helpers` and `close` raise Failure for any error of the app's."""
+    """One run of an app. `start`, `show`, `run_helpers` and `close` raise Failure for any error of the app's.
+
+    Make it before the model's input takes most of the heap, since compiling needs several times a file's size.
+    """
 
     def __init__(self, name: str, send: "Callable[[str], None]") -> None:
         self.name = name
         self.console = AppConsole(send)
         self.files = AppFiles(self.console)
+        self.files.compile_early(BOARD_HELPERS + ".py")
+        self.files.compile_early(name)
+        gc.collect()
         self.variables = {"__name__": name.rsplit(".", 1)[0]}  # type: dict[str, Any]
         self.on_stop = None  # type: Any
         self.frames = 0
@@ -80,6 +86,7 @@ class AppRunner:
             raise failure("app", self.name, "it has no on_frame(frame)")
         if "setup" in self.variables:
             self.call(self.variables["setup"])
+        self.files.compiled.clear()
         self.on_stop = self.variables.get("on_stop")
 
     def show(

@@ -122,3 +122,10 @@ def test_a_cable_installs_a_package_on_both_drives():
         assert kpukit.deploy("m.kmodel", virtual.port, app=file).self_test is None
         assert next(kpukit.watch(virtual.port)).command == "A1"
     assert [path.read_bytes() for path in Path("board-backups").glob("*app.py")] == [b"# my own"]
+
+
+def test_all_the_helpers_load_beside_a_model_whose_input_takes_much_of_the_heap():
+    text = "from kpukit_board import EventLog, Http, Mqtt, PanTilt\ndef on_frame(frame):\n    print(frame.number)"
+    model = detector(input_size=(224, 224), cell=32)
+    run = kpukit.simulate(None, model, red_walks_right(), 2, app=write_app(Path(), text), firmware=real("standard"))
+    assert (run.failure, run.prints) == (None, ["0", "1"])

@@ -337,9 +337,16 @@ def test_an_error_of_the_pcs_is_not_the_scripts_to_catch():
 
 def test_modules_and_packages_load_from_the_boards_files():
     board = Board(sd=True)
-    board.files |= {"/flash/base.py": b"N = 2", "/sd/kit/__init__.py": b"", "/sd/kit/b.py": b"from base import N"}
+    board.files |= {"/sd/base.py": b"N = 2", "/sd/kit/__init__.py": b"", "/sd/kit/b.py": b"from base import N"}
     board.files["/sd/kit/a.py"] = b"from .b import N\nM = N + 1"
     assert variables(board, "from kit import a\nimport kit.b\ntotal = a.M + kit.b.N")["total"] == 5
+
+
+def test_with_a_card_in_a_module_in_flash_needs_a_chdir_as_on_the_board():
+    board = Board(sd=True)
+    board.files["/flash/base.py"] = b"N = 2"
+    assert "no module named 'base'" in board.run("import base").text
+    assert variables(board, "import os; os.chdir('/flash'); from base import N")["N"] == 2
 
 
 def test_files_outlast_a_reset_and_never_change_the_pcs_folder(tmp_path):

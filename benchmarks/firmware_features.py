@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import Any
 
 from firmware import measure
-
 from kpukit.cli.output import print_table
 from kpukit.device.models import read_model
 

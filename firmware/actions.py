@@ -119,7 +119,7 @@ def percent_of(part: int, whole: int) -> int:
 class DetailFinder:
     """Tells a frame that shows something from a blank wall or a covered lens, by looking for one edge in `area`.
 
-    It compares the grey of neighbouring cells, a column of cells at a time. It starts at the column where it last
+    It compares the grey of neighbouring cells, a column of cells at a time. It looks first where it last
     found an edge and stops at the first, so a frame with an object in it costs very little.
     """
 
@@ -132,6 +132,7 @@ class DetailFinder:
         self.columns = (width - 2 * MARGIN) // CELL_SIDE
         self.rows = (height - 2 * MARGIN) // CELL_SIDE
         self.first_column = 0
+        self.last_edge = None  # type: tuple[int, int, bool] | None
 
     def has_detail(self, frame: "Any", grey_strip: "GreyStrip") -> bool:
         """Search a frame for an edge.
@@ -140,6 +141,8 @@ class DetailFinder:
             frame: Any picture that `grey_strip` can read.
             grey_strip: Takes the frame, x, y, width and height, and gives a byte for each pixel there, row by row.
         """
+        if self.last_edge and self.is_still_there(frame, grey_strip, *self.last_edge):
+            return True
         known = {}  # type: dict[int, list[int]]
 
         def cell_sums(column: int) -> "list[int]":
@@ -152,20 +155,33 @@ class DetailFinder:
 
         for turn in range(self.columns):
             column = (self.first_column + turn) % self.columns
-            if self.has_edge(cell_sums, column):
+            self.last_edge = self.edge_in(cell_sums, column)
+            if self.last_edge:
                 self.first_column = column
                 return True
         return False
 
-    def has_edge(self, cell_sums: "Callable[[int], list[int]]", column: int) -> bool:
-        """Whether there is an edge below, or to the right of, a cell of this column."""
+    def is_still_there(self, frame: "Any", grey_strip: "GreyStrip", column: int, row: int, to_right: bool) -> bool:
+        """Test one edge of `edge_in`'s again, from only the six cells that decide it."""
+        at = column if to_right else row
+        first = max(at - 2, 0)
+        line = []
+        for nearby in range(first, min(at + 4, self.columns if to_right else self.rows)):
+            x = self.left + (nearby if to_right else column) * CELL_SIDE
+            y = self.top + (row if to_right else nearby) * CELL_SIDE
+            line.append(sum(grey_strip(frame, x, y, CELL_SIDE, CELL_SIDE)))
+        at -= first
+        return abs(line[at + 1] - line[at]) > FAINT_EDGE and is_edge(line, at)
+
+    def edge_in(self, cell_sums: "Callable[[int], list[int]]", column: int) -> "tuple[int, int, bool] | None":
+        """The column and row of a cell with an edge, if any has one, and whether that is to its right or below."""
         here = cell_sums(column)
         for row in range(self.rows - 1):
             step = here[row + 1] - here[row]
             if abs(step) > FAINT_EDGE and is_edge(here, row):
-                return True
+                return column, row, False
         if column + 1 == self.columns:
-            return False
+            return None
         right = cell_sums(column + 1)
         for row in range(self.rows):
             step = right[row] - here[row]
@@ -174,8 +190,8 @@ class DetailFinder:
                 end = min(column + 4, self.columns)
                 line = [cell_sums(nearby)[row] for nearby in range(first, end)]
                 if is_edge(line, column - first):
-                    return True
-        return False
+                    return column, row, True
+        return None
 
 
 def is_edge(line: "list[int]", at: int) -> bool:

@@ -19,7 +19,7 @@ class Picture:
     """Takes the heap that MaixPy's images do."""
 
     def __init__(self, width, height):
-        self.size, self.pixels, self.planes = (width, height), bytearray(2 * width * height), None
+        self.size, self.pixels = (width, height), bytearray(2 * width * height)
 
     def __del__(self):
         self.pixels = None
@@ -41,7 +41,7 @@ class Picture:
         return self.pixels
 
     def pix_to_ai(self):
-        self.planes = self.planes or bytearray((self.size[0] + 63 & ~63) * self.size[1] * 3)
+        """On every real image the planes are borrowed from the frame, and take none of the heap."""
 
 
 class Stub:
@@ -55,6 +55,7 @@ class Stub:
     fm = GPIO = WDT = RGB565 = QVGA = WHITE = RED = BLACK = None
     cut, resize = Picture.cut, Picture.resize
     taken = 0
+    is_asking = True
 
     def Image(self, size):
         return Picture(*size)
@@ -76,7 +77,12 @@ class Stub:
         return self
 
     def any(self):
-        return 0
+        return self.is_asking
+
+    def readchar(self):
+        """A reader asks for every frame."""
+        self.is_asking = False
+        return 0xF6
 
     def write(self, data, start=0, length=None):
         sys.stdout.write(data, start, length or len(data))
@@ -97,6 +103,7 @@ class Stub:
         if self.taken == int(frames):
             raise KeyboardInterrupt
         self.taken += 1
+        self.is_asking = True
         return self
 
     def forward(self, task, picture):

@@ -12,7 +12,8 @@ import threading
 from pathlib import Path
 from typing import Any
 
-from firmware import measure
+from firmware_stages import measure
+
 from kpukit.cli.output import print_table
 from kpukit.device.models import read_model
 

@@ -89,7 +89,7 @@ def test_a_blank_frame_ends_a_command_at_once_and_it_must_be_earned_again():
 
 def test_a_detectors_boxes_on_a_blank_wall_give_no_command():
     board = Board([wall((255, 0, 0))], model=models.detector(cell=32))
-    run_main(board, on=(("red", "GO"),), hold=1)
+    run_main(board, on=(("red", "GO"),), hold=1, max_boxes=1)
     assert heard(board.console, protocol.Boxes)[0].found == 70
     assert commands(board.console) == ["STOP", "STOP"]
 

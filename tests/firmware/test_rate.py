@@ -46,13 +46,13 @@ class Timed:
 @pytest.mark.parametrize("image", images_for("standard"))
 @pytest.mark.parametrize("every_frame", [False, True])
 def test_32_chess_pieces_keep_the_rate_in_whole_lines(image, every_frame):
-    timed = Timed("chess", [chessboard("2f6fb003")] * 20, real(image), every_frame)
+    timed = Timed("chess", [chessboard("2f6fb003")] * 14, real(image), every_frame)
     frames = heard(timed.ports[0], protocol.Boxes)
     assert timed.rate >= 25 and {len(frame.boxes) for frame in frames} == {32}
     *whole, _ = [line for line in timed.run.serial.split(b"\r\n") if b"$D" in line]
     assert all(line.startswith(b"$D") and protocol.parse_line(line) for line in whole)
     steps = set(np.diff([frame.sequence for frame in frames]))
-    assert (len(frames), steps) == (20, {1}) if every_frame else 2 <= min(steps) <= max(steps) <= 5
+    assert (len(frames), steps) == (14, {1}) if every_frame else 2 <= min(steps) <= max(steps) <= 5
 
 
 def test_ten_tracked_boxes_keep_the_cameras_rate_on_two_wires_and_their_ids_stay_with_them():

@@ -1,6 +1,6 @@
 """Where main.py's time goes on a real firmware image: its start, and each stage of a frame.
 
-    python benchmarks/firmware.py IMAGE MODEL PICTURE [PICTURE ...]
+    python benchmarks/firmware_stages.py IMAGE MODEL PICTURE [PICTURE ...]
 
 Each picture gets a column. The times are the emulated board's, so they are the same on every computer. The reader is
 a plain terminal. What the serial line's timer costs is in whichever stage it interrupts.

@@ -16,7 +16,7 @@ from kpukit.device.flashmap import MODEL_ADDRESS
 from kpukit.device.settings import Settings
 from kpukit.media.pictures import write_picture
 from support.apps import red_walks_right, write_app
-from support.board import virtual_board
+from support.board import be_patient, virtual_board
 from support.broker import PASSWORD, USER, running_broker
 from support.firmware import commands
 from support.models import detector
@@ -30,6 +30,7 @@ DEGREES_PER_PIXEL = 60 / 320
 @pytest.fixture(autouse=True)
 def scratch(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    be_patient(monkeypatch)
 
 
 def blocks(guide, language):
@@ -120,7 +121,7 @@ def test_a_cable_installs_a_package_on_both_drives():
     files = {MODEL_ADDRESS: detector(), "/sd/my app.py": b"# my own", "/sd/main.py": script, "/flash/main.py": script}
     with virtual_board(files=files, firmware=real("standard")) as virtual:
         assert kpukit.deploy("m.kmodel", virtual.port, app=file).self_test is None
-        assert next(kpukit.watch(virtual.port)).command == "A1"
+        assert next(kpukit.watch(virtual.port, timeout=120)).command == "A1"
     assert [path.read_bytes() for path in Path("board-backups").glob("*app.py")] == [b"# my own"]
 
 

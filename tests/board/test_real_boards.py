@@ -12,7 +12,7 @@ from kpukit.core.errors import KpukitError
 from kpukit.core.progress import Reporter
 from kpukit.device.builds import BUILDS, CAMERA_AND_LCD_BYTES
 from kpukit.media.camera import to_frame
-from support.board import virtual_board
+from support.board import be_patient, virtual_board
 from support.real import images_for, real
 
 BUILD_OF = {
@@ -26,9 +26,7 @@ BUILD_OF = {
 @pytest.fixture(autouse=True)
 def _patience(monkeypatch):
     """The deadlines are for a board. On a slow or busy PC, the emulator runs at a fraction of its pace."""
-    monkeypatch.setattr("kpukit.board.startup.FIRST_FRAME_SECONDS", 120)
-    monkeypatch.setattr("kpukit.board.repl.PROMPT_SECONDS", 60)
-    monkeypatch.setattr("kpukit.board.repl.CALL_SECONDS", 60)
+    be_patient(monkeypatch)
 
 
 class NoWarnings(Reporter):

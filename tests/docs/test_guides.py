@@ -14,7 +14,7 @@ from kpukit.api import label
 from kpukit.data.synth.signs import draw_signs
 from kpukit.media.pictures import read_picture, write_picture
 from kpukit.training import loop
-from support.board import virtual_board
+from support.board import be_patient, virtual_board
 from support.datasets import labelme, write_files
 from support.models import squares
 from support.scenes import backdrop, detection_set
@@ -29,7 +29,7 @@ BRIEFLY = {
     "train": ["--epochs", "2", "--size", "s", "--img", "80x60", "--weights", "none"],
     "synth": ["--count", "20"],
     "collect": ["--count", "4", "--every", "0", "--no-preview"],
-    "monitor": ["--frames", "2"],
+    "monitor": ["--frames", "2", "--timeout", "120"],
 }
 
 
@@ -37,6 +37,7 @@ BRIEFLY = {
 def follow(run_cli, tmp_path, monkeypatch):
     """Run a guide's commands in a scratch folder, and give all that they printed."""
     monkeypatch.chdir(tmp_path)
+    be_patient(monkeypatch)
 
     def run(line):
         name, *arguments = shlex.split(line, comments=True)[1:]

@@ -31,6 +31,13 @@ def virtual_board(pictures=None, faults=(), files=None, has_maixpy=True, firmwar
     return VirtualBoard(board, lambda: pictures, image if has_maixpy else None, faults=map(InjectedFault.parse, faults))
 
 
+def be_patient(monkeypatch):
+    """An emulated board is as slow as the PC is busy, so no deadline may be the real one."""
+    monkeypatch.setattr("kpukit.board.startup.FIRST_FRAME_SECONDS", 120)
+    monkeypatch.setattr("kpukit.board.repl.PROMPT_SECONDS", 60)
+    monkeypatch.setattr("kpukit.board.repl.CALL_SECONDS", 60)
+
+
 class Notes(Reporter):
     """Keeps what a job says and warns of, so that a test can ask `"words" in notes`."""
 

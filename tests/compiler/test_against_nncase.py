@@ -91,7 +91,7 @@ def test_a_repacked_network_gives_nncases_output_from_the_weights_we_chose():
     pictures = pictures_for(chain.input, random)
     scaled = fill_ranges(chain.stages, pictures)
     v5 = compile_v5(to_onnx(scaled.stages, chain.input).SerializeToString(), scaled.pictures)
-    ours, theirs = Model(repack(v5, chain, np.ones(12), np.zeros(12))), simulate_v5(v5, pictures)
+    ours, theirs = Model(repack([v5], chain, np.ones(12), np.zeros(12))), simulate_v5(v5, pictures)
 
     # The same bytes. nncase's simulator rounds twice to make floats of them, where the firmware and ours round once.
     step, _ = read_v5(v5).output
@@ -114,7 +114,7 @@ def test_work_left_on_the_cpu_names_the_layer(middle, size, after):
     chain = Chain(Shape(3, size, size), stages)
     v5 = compile_v5(graph_for(chain), pictures_for(chain.input, random))
     with pytest.raises(Unsupported, match=r"'culprit'.*CPU"):
-        repack(v5, chain, np.ones(4), np.zeros(4))
+        repack([v5], chain, np.ones(4), np.zeros(4))
 
 
 def test_a_failure_inside_nncase_is_one_message():

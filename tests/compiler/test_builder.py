@@ -85,6 +85,29 @@ def test_awkward_networks_keep_their_meaning(layers):
     assert_same(network((16, 16, 3), *layers()))
 
 
+@pytest.mark.parametrize(
+    "layers",
+    [
+        lambda: [L.MaxPooling2D(3, 2)],
+        lambda: [L.MaxPooling2D(3, 1), L.MaxPooling2D(3, 2)],
+        lambda: [L.MaxPooling2D(3, 2, "same")],
+        lambda: [L.ReLU(), L.MaxPooling2D(3, 1, "same")],
+        lambda: [L.ReLU(), L.ZeroPadding2D(1), L.MaxPooling2D(3, 2)],
+        lambda: [L.AveragePooling2D(3, 2)],
+        lambda: [L.ZeroPadding2D(1), L.AveragePooling2D(3, 1)],
+    ],
+)
+def test_3x3_pools_keep_their_meaning(layers):
+    assert_same(network((16, 20, 3), L.Conv2D(4, 1), *layers(), L.Conv2D(2, 3, padding="same")))
+
+
+@pytest.mark.parametrize("padding", [((1, 1), (1, 1)), ((0, 1), (0, 1))])
+def test_mobilenet_v2s_front_finds_room_at_the_cameras_size(padding):
+    first = L.Rescaling(2, -1), L.ZeroPadding2D(padding), L.Conv2D(8, 3, 2)
+    block = L.Conv2D(48, 1), L.ReLU(6), L.ZeroPadding2D(padding), L.DepthwiseConv2D(3, 2), L.ReLU(6), L.Conv2D(8, 1)
+    assert_same(network((240, 320, 3), *first, *block))
+
+
 def test_preprocessing_written_as_arithmetic():
     inputs = keras.Input((8, 8, 3))
     assert_same(keras.Model(inputs, L.Conv2D(2, 3)(keras.applications.mobilenet.preprocess_input(inputs * 255))))
@@ -128,6 +151,8 @@ def test_a_depthwise_stride_costs_no_extra_layer():
         ((9, 8, 3), lambda **n: [L.Conv2D(4, 3, 2, "same", **n)], "MaxPooling2D"),
         ((9, 9, 3), lambda **n: [L.Conv2D(4, 1), L.MaxPooling2D(padding="same", **n)], "padding='valid'"),
         ((12, 12, 3), lambda **n: [L.Conv2D(4, 1), L.MaxPooling2D(3, **n)], "2×2 or 4×4"),
+        ((8, 8, 3), lambda **n: [L.Conv2D(4, 1), L.MaxPooling2D(3, 1, "same", **n)], "ReLU directly before"),
+        ((8, 8, 3), lambda **n: [L.Conv2D(4, 1), L.AveragePooling2D(3, 1, "same", **n)], "padding='valid'"),
         ((8, 8, 3), lambda **n: [L.ZeroPadding2D(2), L.Conv2D(4, 3, **n)], "at most 1"),
         ((8, 8, 3), lambda **n: [L.Conv2D(4, 1), L.UpSampling2D(**n)], "fewer strides"),
         ((8, 8, 3), lambda **n: [L.Conv2D(4, 1), L.GlobalMaxPooling2D(**n)], "GlobalAveragePooling2D"),
@@ -145,13 +170,6 @@ def test_a_depthwise_stride_costs_no_extra_layer():
 def test_a_refusal_names_the_layer_and_what_to_use(shape, layers, advice):
     with pytest.raises(KpukitError, match=f"'culprit'.*{advice}"):
         open_network(keras.Sequential([keras.Input(shape), *layers(name="culprit")])).chain()
-
-
-def test_a_skip_connection_is_refused():
-    inputs = keras.Input((8, 8, 3))
-    model = keras.Model(inputs, L.Add(name="culprit")([inputs, L.Conv2D(3, 1)(inputs)]))
-    with pytest.raises(KpukitError, match=r"'culprit'.*plain chain"):
-        open_network(model).chain()
 
 
 @pytest.mark.parametrize("shape", [(None, None, 3), (784,), (8, 8, 4)])

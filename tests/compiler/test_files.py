@@ -9,9 +9,10 @@ from onnx.helper import make_node
 
 from kpukit.compiler import from_keras
 from kpukit.compiler.backend import tf
+from kpukit.compiler.conventions import likely_scalings
 from kpukit.compiler.networks import open_network
 from kpukit.core.errors import KpukitError
-from support.networks import chain_output, keras, lenet, network, noise
+from support.networks import chain_output, keras, lenet, lively, network, noise
 
 L = keras.layers
 
@@ -69,10 +70,23 @@ def test_tflite_detector(tmp_path):
     assert_read_rightly(tflite(model, tmp_path / "net.tflite"))
 
 
-def test_quantised_tflite_is_refused(tmp_path):
-    model = network((8, 8, 3), L.Conv2D(64, 3))
-    with pytest.raises(KpukitError, match="quantised already"):
-        open_network(tflite(model, tmp_path / "net.tflite", optimizations=[tf.lite.Optimize.DEFAULT])).chain()
+@pytest.mark.filterwarnings("ignore:Statistics for quantized inputs")
+def test_quantised_tflite_with_skips_gives_its_float_network_and_its_pixels(tmp_path):
+    picture = keras.Input((8, 8, 3))
+    x = L.Conv2D(4, 3, padding="same")(picture)
+    x = L.ReLU()(L.Add()([x, L.DepthwiseConv2D(3, padding="same")(L.ReLU(6)(x))]))
+    model = lively(keras.Model(picture, L.Concatenate()([x, L.Conv2D(2, 1)(x)])))
+    inputs = np.random.default_rng(0).uniform(-1, 1, (8, 1, 8, 8, 3)).astype("f4")
+    settings = {
+        "optimizations": [tf.lite.Optimize.DEFAULT],
+        "representative_dataset": lambda: ([one] for one in inputs),
+    }
+    path = tflite(model, tmp_path / "net.tflite", inference_input_type=tf.uint8, **settings)
+    assert_read_rightly(path)
+    source = open_network(path)
+    pictures = noise(source.input, 2)
+    np.testing.assert_allclose(source.outputs(pictures, 2, -1), open_network(model).outputs(pictures, 2, -1), atol=0.06)
+    assert likely_scalings(source, None)[0] == "-1..1"
 
 
 def test_onnx_as_pytorch_writes_it(tmp_path):
@@ -109,8 +123,33 @@ def test_onnx_as_keras_writes_it(tmp_path):
     assert_read_rightly(path)
 
 
-def test_onnx_with_a_fixed_batch_and_a_log_softmax_gives_probabilities(tmp_path):
-    head = ("Reshape", [[4, 36]], {}), ("Gemm", [(5, 36), (5,)], {"transB": 1}), ("LogSoftmax", [], {})
+def with_join(path, kind, **attributes):
+    """Join the result of the file's first step to that of its last."""
+    model = onnx.load(path)
+    output = model.graph.output[0]
+    model.graph.node.append(make_node(kind, ["t1", output.name], ["joined"], "join", **attributes))
+    output.name = "joined"
+    output.type.tensor_type.shape.dim[1].dim_param = "channels"
+    onnx.save(model, path)
+    return path
+
+
+@pytest.mark.parametrize(("kind", "attributes"), [("Add", {}), ("Concat", {"axis": 1})])
+def test_onnx_with_a_skip(tmp_path, kind, attributes):
+    steps = CONVOLUTION, ("Relu", [], {}), ("Conv", [(4, 4, 3, 3)], CONVOLUTION[2])
+    assert_read_rightly(with_join(onnx_file(tmp_path / "net.onnx", (3, 8, 8), *steps), kind, **attributes))
+
+
+@pytest.mark.parametrize(("kind", "attributes"), [("Mul", {}), ("Concat", {"axis": 2})])
+def test_other_onnx_joins_are_named(tmp_path, kind, attributes):
+    path = onnx_file(tmp_path / "net.onnx", (3, 8, 8), CONVOLUTION, ("Relu", [], {}))
+    with pytest.raises(KpukitError, match=f"'join'.*joins maps by {kind}"):
+        open_network(with_join(path, kind, **attributes)).chain()
+
+
+@pytest.mark.parametrize("ending", [["LogSoftmax"], ["Softmax", "Log"]])
+def test_onnx_with_a_fixed_batch_and_a_log_softmax_gives_probabilities(tmp_path, ending):
+    head = ("Reshape", [[4, 36]], {}), ("Gemm", [(5, 36), (5,)], {"transB": 1}), *((kind, [], {}) for kind in ending)
     convolution = ("Conv", [(1, 1, 3, 3)], {"kernel_shape": [3, 3]})
     source = open_network(onnx_file(tmp_path / "net.onnx", (1, 8, 8), convolution, *head, batch=4))
     pictures = noise(source.input, 6)

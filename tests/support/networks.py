@@ -7,8 +7,12 @@ from kpukit.inference.decode import softmax
 
 
 def network(shape, *layers):
+    return lively(keras.Sequential([keras.Input(shape), *layers]))
+
+
+def lively(model):
     """Keras starts biases and batch norm at values that would hide mistakes, so every weight is drawn anew."""
-    model, random = keras.Sequential([keras.Input(shape), *layers]), np.random.default_rng(0)
+    random = np.random.default_rng(0)
     for weight in model.weights:
         if "kernel" in weight.name:
             inputs = np.prod(weight.shape[: 2 if "depthwise" in weight.path else -1])

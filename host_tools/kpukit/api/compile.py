@@ -13,6 +13,7 @@ from kpukit.compiler.environment import ensure_compiler
 from kpukit.compiler.libraries import check_tensorflow
 from kpukit.compiler.networks import Network, open_network
 from kpukit.compiler.samples import NO_SPLIT, SampleBatch, ScoringSplit, open_data, read_batches, scoring_split
+from kpukit.compiler.teachable import is_export, network_and_labels
 from kpukit.core.card import Card
 from kpukit.core.errors import KpukitError
 from kpukit.core.files import Outputs, locked
@@ -104,11 +105,12 @@ def compile(
     that the run held out, and knows its own labels, anchors and pixels.
 
     Args:
-        network: A .keras, .h5, .tflite or .onnx file, or a run folder that was trained where no compiler could run.
+        network: A .keras, .h5, .tflite or .onnx file, the zip or folder that Teachable Machine exports, or a run
+            folder that was trained where no compiler could run.
         data: A data set, or a folder of typical pictures. A run folder needs it only if its data has moved.
-        out: The .kmodel to write. By default it is beside the file, or in the run folder.
-        labels: The classes in the network's order, if they are not the data's: a list, names between commas, or a .txt
-            file or data.yaml of them.
+        out: The .kmodel to write. By default it is beside the file, or in the folder.
+        labels: The classes in the network's order, if they are not the data's or the export's: a list, names between
+            commas, or a .txt file or data.yaml of them.
         anchors: A YOLO2 detector's widths and heights in grid cells: pairs, a flat list, text, or a .txt file.
         pixels: The values that the network takes: "0..1", "0..255", "-1..1" or "imagenet". By default they are found
             from its first layer and the data's labels.
@@ -133,8 +135,8 @@ def compile(
     names, sizes = read_labels(labels), read_anchors(anchors)
     if not path.exists():
         raise KpukitError(f"{path} does not exist. Give a run folder, or a .keras, .h5, .tflite or .onnx file.")
-    is_saved_model = (path / "saved_model.pb").exists()
-    if path.is_dir() and not is_saved_model:
+    is_network_folder = (path / "saved_model.pb").exists() or is_export(path)
+    if (path / runs.RECORD).exists() or (path.is_dir() and not is_network_folder):
         if names or sizes or pixels:
             raise KpukitError("A run folder knows its labels, anchors and pixels. Leave those options out.")
         return _finish_run(path, data, out, reporter, overwrite=overwrite)
@@ -143,10 +145,12 @@ def compile(
         raise KpukitError("Quantising needs pictures like those that the network will see. Give `data`.")
     if path.suffix.lower() == ".kmodel":
         raise KpukitError(f"{path} is compiled already. Give the network that it was made from.")
-    out = out or path.with_name(f"{path.stem}.kmodel")
+    out = out or (path / runs.KMODEL if path.is_dir() else path.with_name(f"{path.stem}.kmodel"))
     outputs = _kmodel_outputs(out, path, overwrite)
+    file, labels_file = network_and_labels(path)
+    names = names or read_labels(labels_file)
     dataset = open_data(data, unlabelled_as_background, reporter)
-    compiled = _compile_file(path, dataset, out, names, sizes, pixels, reporter)
+    compiled = _compile_file(file, dataset, out, names, sizes, pixels, reporter)
     outputs.write(out.name, compiled.model.file.data)
     _warn(compiled, reporter)
     return compiled
@@ -224,7 +228,7 @@ def _relative_error(outputs: np.ndarray, float_outputs: np.ndarray) -> float:
 
 
 def _agreement(outputs: np.ndarray, float_outputs: np.ndarray) -> float | None:
-    if float_outputs.ndim != 2:  # maps, and not a row of scores for each picture
+    if float_outputs.ndim != 2 or float_outputs.shape[1] == 1:  # not a row of scores for each picture
         return None
     same_class = outputs.argmax(1) == float_outputs.argmax(1)
     return float(same_class.mean())

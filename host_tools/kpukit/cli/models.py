@@ -74,8 +74,9 @@ def setup_command(save: Path | None, source: Path | None, as_json: bool) -> None
 def compile_command(net: Path, as_json: bool, **options: Any) -> None:
     """Compile NET to a kmodel v3 with its card, and compare that with the float network.
 
-    NET is a .keras, .h5, .tflite or .onnx file, or a run folder that was trained where no compiler could run.
-    The network must be one chain of 1x1, 3x3 or 5x5 convolutions, which may end in pooling, Dense layers and softmax.
+    NET is a .keras, .h5, .tflite or .onnx file, the zip or folder that Teachable Machine exports, or a run folder that
+    was trained where no compiler could run. The network is made of 1x1, 3x3 or 5x5 convolutions, with or without skip
+    connections, and may end in pooling, Dense layers and softmax.
     A YOLO2 detector needs its --anchors. Class names come from DATA unless you give --labels.
     """
     from kpukit.api.compile import Compiled, compile

@@ -6,15 +6,18 @@ a full one whose result is then moved up and left, by a depthwise layer that cop
 """
 
 import math
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from kpukit.compiler.chain import MEANS, STRIDE_2, Chain, CpuPool, Dense, Stage
-from kpukit.compiler.lowering import Pair, as_kpu_kernel, halves, identity, is_better_halved, lower, mover
+from kpukit.compiler.fitting import fitted
+from kpukit.compiler.lowering import Pair, as_kpu_kernel, halves, identity, is_better_halved, mover
 from kpukit.compiler.refusals import Unsupported, check_convolution, unknown_layer
-from kpukit.kmodel.limits import MIN_SIDE
+from kpukit.compiler.skips import Join, joined, without_bottlenecks
+from kpukit.kmodel.limits import MAX_CHANNEL_VALUES, MIN_SIDE
 from kpukit.kmodel.shapes import Pool, Shape
 
 Values = np.ndarray | float
@@ -52,7 +55,7 @@ class Builder:
         self.size = np.array(size)
         self._chain = Chain(Shape(channels, *size))
         self._size_on_chip = np.array(size)
-        self._moves: dict[int, Pair] = {}  # by stage: how far its result must move up and left
+        self._has_skips = False
         self._padding = np.zeros(4, int)  # zeros waiting for the next convolution
         self._affine: _Affine | None = None  # waiting for a layer that can take it in
         self._order: np.ndarray | None = None  # once flat: where each of the network's values lies on the board
@@ -70,10 +73,30 @@ class Builder:
         """The error for a kind of layer that has no method here."""
         return unknown_layer(self.layer, kind)
 
-    def branched(self) -> Unsupported:
-        """The error for a network that is not one chain."""
-        reason = "it is part of a branch or a skip connection, which the KPU lacks"
-        return self.refuse(reason, "Use a plain chain of layers, such as MobileNetV1")
+    def join(self, kind: Join, branches: Sequence[Callable[[], None]]) -> None:
+        """Add or concatenate the results of branches. Each is a function that adds its layers to the present map."""
+        name = self.layer
+        self._flush_affine()
+        trunk = self._chain.stages
+        start = self.channels, self.size, self._size_on_chip, self._padding
+        stages, widths, sizes = [], [], set()
+        for add_layers in branches:
+            self._chain.stages = []
+            self.channels, self.size, self._size_on_chip, self._padding = start
+            add_layers()
+            self.layer = name
+            self._expect_more()
+            if self.flat:
+                raise self.refuse("it joins rows of values, and not maps", "Join before Flatten or the global pool")
+            self._flush_affine()
+            stages.append(self._chain.stages)
+            widths.append(self.channels)
+            sizes.add(tuple(self.size))
+        if len(sizes) > 1 or (kind == "add" and len(set(widths)) > 1):
+            raise self.refuse("it joins maps of different shapes", "Give its branches the same size")
+        self._chain.stages = trunk + joined(name, kind, stages, start[0])
+        self._has_skips = True
+        self.channels = widths[0] if kind == "add" else sum(widths)
 
     def edges(self, padding: Padding, kernel: np.ndarray, stride: int) -> np.ndarray:
         """The padding that a window gets on the present map, as top, left, bottom and right."""
@@ -89,7 +112,7 @@ class Builder:
     def pad(self, top: int, left: int, bottom: int, right: int) -> None:
         """Add zeros round the map. A convolution must come next."""
         self._flush_affine()
-        self._padding += (top, left, bottom, right)
+        self._padding = np.add(self._padding, (top, left, bottom, right))
 
     def convolution(
         self, weights: np.ndarray, bias: Values, strides: Pair, padding: Padding, groups: int, dilation: Pair
@@ -102,7 +125,8 @@ class Builder:
         stride = strides[0]
         edges = self.edges(padding, kernel, stride) + self._padding
         self._padding = np.zeros(4, int)
-        if is_better_halved(weights, self.channels, edges):
+        has_room_for_halves = self._size_on_chip.prod() <= MAX_CHANNEL_VALUES
+        if kernel.max() > 3 or (has_room_for_halves and is_better_halved(weights, self.channels, edges)):
             copies, weights = halves(weights)
             first_edges = np.minimum(edges, 1)
             self._convolve(copies, 0, 1, first_edges)
@@ -170,16 +194,18 @@ class Builder:
 
     def pool(self, kind: Literal["max", "mean"], window: Pair, strides: Pair, padding: Padding) -> None:
         """Add a pool. A mean of the whole map is a global average."""
-        self._expect_more()
         window, strides = (window[0], window[1]), (strides[0], strides[1])
         stride = strides[0]
         edges = self.edges(padding, np.array(window), stride)
         if kind == "mean" and window == tuple(self.size) and not edges.any():
             return self.global_average()
+        if window == (3, 3) and strides in ((1, 1), (2, 2)) and not self.flat:
+            return self._max_3x3(stride, edges) if kind == "max" else self._mean_3x3(stride, edges)
+        self._expect_more()
         pool = _POOLS.get((kind, window, strides))
         if self.flat or not pool:
             reason = f"it pools {window[0]}×{window[1]} with stride {stride}"
-            raise self.refuse(reason, "Use a 2×2 or 4×4 pool of that same stride")
+            raise self.refuse(reason, "Use a 2×2 or 4×4 pool of that same stride, or 3×3 with stride 1 or 2")
         pads_as_kpu_does = stride == 1 and tuple(edges) == (0, 0, 1, 1) and not self._margin.any()
         if edges.any() and not pads_as_kpu_does:
             raise self.refuse(f"it pads a map of {self.size[1]}×{self.size[0]}", "Use padding='valid'")
@@ -236,6 +262,11 @@ class Builder:
         self._flush_affine()
         self._chain.softmax = True
 
+    def log(self) -> None:
+        """Take the logarithm of the softmax. The board leaves it out, and so gives scores from 0 to 1."""
+        if not self._chain.softmax:
+            raise self.refuse("it takes a logarithm, and not of a softmax", "End the network at the layer before")
+
     def sigmoid(self) -> None:
         """End the network with the sigmoid of one value, as the softmax of zero and that value: a score a class."""
         if not self.flat or self.channels != 1:
@@ -257,7 +288,8 @@ class Builder:
             raise self.refuse("the board cannot pad or reorder an output", "End the network at the layer before")
         if not self.flat:
             self._leave_kpu()
-        return replace(self._chain, stages=lower(self._chain.stages, self._moves))
+        stages = without_bottlenecks(self._chain.stages) if self._has_skips else self._chain.stages
+        return replace(self._chain, stages=fitted(stages, self._chain.input))
 
     @property
     def _margin(self) -> np.ndarray:
@@ -291,14 +323,38 @@ class Builder:
 
         pool = STRIDE_2 if stride == 2 else Pool.NONE
         bias = np.zeros(len(weights)) + bias
-        stage = Stage(self.layer, as_kpu_kernel(weights), bias, depthwise=depthwise, pool=pool)
+        stage = Stage(self.layer, as_kpu_kernel(weights), bias, depthwise=depthwise, pool=pool, move=(move[0], move[1]))
         if self._affine:
             stage.rescale_inputs(*self._affine)
             self._affine = None
-        self._moves[len(self._chain.stages)] = (move[0], move[1])
         self._chain.stages.append(stage)
         self.channels = len(weights)
         self.size, self._size_on_chip = size, size_on_chip
+
+    def _mean_3x3(self, stride: int, edges: np.ndarray) -> None:
+        """It is a depthwise convolution, unless its windows at the edge have fewer values."""
+        if edges.any():
+            raise self.refuse("it averages fewer values at the map's edge", "Use padding='valid'")
+        weights = np.full((self.channels, 1, 3, 3), 1 / 9)
+        self.convolution(weights, 0, (stride, stride), "valid", self.channels, (1, 1))
+
+    def _max_3x3(self, stride: int, edges: np.ndarray) -> None:
+        """It is two 2×2 pools. To pad the top and left, the map moves between them, and zeros come in."""
+        last = self._last_stage()
+        follows_relu = last is not None and last.slope == 0 and not last.bypassing.any() and not self._affine
+        needs_zeros = edges[:2].any() or self._padding.any()
+        if needs_zeros and not follows_relu:
+            raise self.refuse("it pads a map that may be negative", "Put a ReLU directly before it")
+        edges = edges + self._padding
+        self._padding = np.zeros(4, int)
+        size = (self.size + edges[:2] + edges[2:] - 3) // stride + 1
+        if edges.max() > 1 or (edges.any() and self._margin.any()) or (size > self._size_on_chip // stride).any():
+            raise self.refuse(f"it pads a map of {self.size[1]}×{self.size[0]}", "Use padding='valid'")
+        self.pool("max", (2, 2), (1, 1), "valid")
+        if edges[:2].any():
+            self._add_copy((-edges[0], -edges[1]))
+        self.pool("max", (2, 2), (stride, stride), "valid")
+        self.size = size
 
     def _leave_kpu(self) -> None:
         """Have the CPU crop the margin away, and do a last max pool or stride that is too small for the KPU."""

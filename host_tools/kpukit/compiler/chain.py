@@ -1,12 +1,13 @@
 """A float network in the chip's own terms: KPU layers one for one, then a tail of CPU layers."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from kpukit.kmodel.limits import MAX_CHANNELS
 from kpukit.kmodel.shapes import ConvShape, ConvStep, Pool, Shape, chain_shapes
 
 STRIDE_2 = Pool.TOP_LEFT_2
@@ -27,6 +28,9 @@ class Stage:
         floor: The least value, which is applied before the slope.
         ceiling: The greatest.
         pool: What follows the activation.
+        move: How far its result must move up and left before the pool. `lower` gives that a layer of its own.
+        bypass: Marks the channels that the activation leaves alone, as it must a skip connection.
+        merged: Whether it does the work of several branches.
     """
 
     name: str
@@ -37,6 +41,9 @@ class Stage:
     floor: float = -math.inf
     ceiling: float = math.inf
     pool: Pool = Pool.NONE
+    move: tuple[int, int] = (0, 0)
+    bypass: np.ndarray | None = None
+    merged: bool = False
 
     @property
     def kernel(self) -> int:
@@ -79,6 +86,25 @@ class Stage:
         taps = np.count_nonzero(self.weights, axis=FILTER_AXES)
         return bool(taps.max() <= 1)
 
+    @property
+    def bypassing(self) -> np.ndarray:
+        """For each output channel, whether it goes round the activation."""
+        return np.zeros(len(self.bias), bool) if self.bypass is None else self.bypass
+
+    @property
+    def reads_neighbours(self) -> np.ndarray:
+        """For each input channel, whether any tap but the kernel's centre reads it."""
+        taps = np.asarray(self.weights.any(axis=1 if self.depthwise else 0))
+        taps[:, self.kernel // 2, self.kernel // 2] = False
+        return np.asarray(taps.any(axis=(1, 2)))
+
+    @property
+    def dense_weights(self) -> np.ndarray:
+        """Its weights as those of a layer that is not depthwise."""
+        if not self.depthwise:
+            return self.weights
+        return np.eye(len(self.bias))[:, :, None, None] * self.weights
+
     def can_absorb(self, scale: np.ndarray) -> bool:
         """Whether scaling its sums is the same as scaling its result. A negative scale turns a max into a min."""
         return self.linear and (scale.min() > 0 or not self.has_true_pool)
@@ -120,6 +146,8 @@ class Stage:
         maps = np.clip(sums, *self.bounds)
         if self.leaky:
             maps = np.maximum(maps, maps * self.slope)
+        if self.bypass is not None:
+            maps[self.bypass] = sums[self.bypass]
         return _pooled(maps, self.pool) if self.has_true_pool else maps
 
 
@@ -170,6 +198,21 @@ class Chain:
         maps = self.cpu_pool.output if self.cpu_pool else self.kpu_output
         return Shape(maps.channels) if self.average else maps
 
+    def parts(self) -> list["Chain"]:
+        """Chains that differ only in their last stage, of which each has some of this one's channels.
+
+        A layer before a global average may have more channels than the KPU allows, as MobileNetV2's does. It then runs
+        in parts, which all read the same map. Any other chain is its own only part.
+        """
+        *front, last = self.stages
+        if not self.average or last.depthwise:
+            return [self]
+        parts = []
+        for channels in channel_groups(len(last.bias)):
+            stage = replace(last, weights=last.weights[channels], bias=last.bias[channels])
+            parts.append(replace(self, stages=[*front, stage]))
+        return parts
+
     def shapes(self) -> list[ConvShape]:
         """The shape of each stage, as nncase sees it: to it, a layer from one channel to one is depthwise."""
         steps = []
@@ -177,6 +220,11 @@ class Chain:
             depthwise = stage.depthwise or stage.weights.shape[:2] == (1, 1)
             steps.append(ConvStep(f"'{stage.name}'", len(stage.bias), stage.kernel, depthwise, stage.pool))
         return chain_shapes(self.input, steps)
+
+
+def channel_groups(channels: int) -> list[np.ndarray]:
+    """The numbers of so many channels, in as few groups as the KPU can compute at once."""
+    return np.array_split(np.arange(channels), math.ceil(channels / MAX_CHANNELS))
 
 
 def _pooled(maps: np.ndarray, pool: Pool) -> np.ndarray:

@@ -1,5 +1,6 @@
 """The whole way from a float network to a kmodel v3."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -69,6 +70,6 @@ def compile_chain(
     # The products are too small for BLAS's threads to gain, and on a busy computer they wait on each other.
     with reporter.task("Calibrating"), threadpool_limits(1, "blas"):
         scaled = fill_ranges(chain.stages, calibration, output_ranges, logits=ends_in_logits)
-    graph = to_onnx(scaled.stages, chain.input)
-    v5 = compile_v5(graph.SerializeToString(), scaled.pictures, reporter)
-    return repack(v5, chain, scaled.scale, scaled.shift)
+    graphs = [to_onnx(part.stages, chain.input) for part in replace(chain, stages=scaled.stages).parts()]
+    v5_files = [compile_v5(graph.SerializeToString(), scaled.pictures, reporter) for graph in graphs]
+    return repack(v5_files, chain, scaled.scale, scaled.shift)

@@ -13,6 +13,7 @@ import numpy as np
 from kpukit.compiler.chain import FILTER_AXES
 from kpukit.compiler.networks import Network
 from kpukit.compiler.samples import SampleBatch
+from kpukit.compiler.teachable import is_teachable
 from kpukit.core.card import Card
 from kpukit.core.errors import KpukitError
 from kpukit.core.progress import Reporter
@@ -32,6 +33,8 @@ PIXELS: dict[str, tuple[Any, Any]] = {
 
 _CLEAR_GAIN = 0.05  # in accuracy or mAP50, for the labels to overrule the first guess
 _SMALL_WEIGHTS = 0.04  # a first layer whose weights stay under this divides by 255 itself
+_HIGHEST_SIGNED = 1.5  # a quantised input that reaches further is not -1..1
+_HIGHEST_NORMALISED = 3  # nor, past this, imagenet
 _DETECTOR_PICTURES = 16  # each has many boxes to judge by, and decoding nonsense is slow
 
 
@@ -46,13 +49,10 @@ def likely_scalings(network: Network, pixels: str | None) -> list[str]:
         possible.remove("imagenet")
     if pixels and pixels not in possible:
         raise KpukitError(f"This network cannot take pixels as {pixels}. Choose from {', '.join(possible)}.")
-    divides_by_255 = _first_gain(network) < _SMALL_WEIGHTS
+    likeliest = _likeliest_scaling(network)
     if pixels:
         return [pixels]
-    if divides_by_255:
-        possible.remove("0..255")
-        possible.insert(0, "0..255")
-    return possible
+    return sorted(possible, key=lambda scaling: scaling != likeliest)
 
 
 def likely_cards(
@@ -72,13 +72,19 @@ def likely_cards(
         reporter: Warned of what the user could add.
 
     Returns:
-        The cards, the likeliest first. There is none for a network that gives a map and has no anchors.
+        The cards, the likeliest first. There is none for a network that gives one number, or a map with no anchors.
 
     Raises:
         KpukitError: If the labels and anchors do not fit the network's output.
     """
     output = network.plain.output
-    if labels:
+    if output.size == 1:  # as a classifier, it would give its one class a score of 1 for every picture
+        regression = "The network gives one number, so it is a regression network and has no classes."
+        if labels:
+            raise KpukitError(f"{regression} Leave `labels` out. If the number is a logit, end it with a sigmoid.")
+        reporter.warn(f"{regression} It gets no card: read its number with kpukit.load(MODEL).run, or kpu.forward.")
+        orders = []
+    elif labels:
         orders = [tuple(labels)]
     elif anchors:
         if not dataset.labels:
@@ -123,6 +129,18 @@ def best_convention(
         if to_beat is not None and to_beat >= 1:
             break
     return best
+
+
+def _likeliest_scaling(network: Network) -> str:
+    if is_teachable(network.plain):  # before the range, which its older quantised files give wrongly
+        return "-1..1"
+    if network.input_range:
+        low, high = network.input_range
+        if high > _HIGHEST_NORMALISED:
+            return "0..255"
+        if low < 0:
+            return "imagenet" if high > _HIGHEST_SIGNED else "-1..1"
+    return "0..255" if _first_gain(network) < _SMALL_WEIGHTS else "0..1"
 
 
 def _first_gain(network: Network) -> float:

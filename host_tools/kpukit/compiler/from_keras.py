@@ -2,7 +2,6 @@
 
 import math
 import sys
-from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any, Self
@@ -12,9 +11,11 @@ import numpy as np
 
 from kpukit.compiler.backend import infer, keras
 from kpukit.compiler.builder import Builder
+from kpukit.compiler.keras2 import load_keras2
 from kpukit.compiler.networks import ARITHMETIC, MAX_FILE_BYTES, Network, to_nchw
 from kpukit.compiler.programs import error_message, run
-from kpukit.compiler.refusals import Unsupported
+from kpukit.compiler.refusals import Unsupported, unknown_join
+from kpukit.compiler.wiring import PICTURE, Wiring
 
 layers = keras.layers
 
@@ -67,13 +68,13 @@ class KerasNetwork(Network):
     def load(cls, path: Path) -> Self:
         """Read a .keras or .h5 file, running no code that is in it."""
         _check_whole(path)
-        return cls(keras.models.load_model(path, compile=False, safe_mode=True))
+        old_model = None if path.suffix.lower() == ".keras" else load_keras2(path)
+        return cls(old_model or keras.models.load_model(path, compile=False, safe_mode=True))
 
     def add_layers(self, builder: Builder) -> None:
         """Add each layer to `builder` in turn."""
-        for layer in _in_order(self._model, builder):
-            builder.layer = layer.name
-            _add(builder, layer)
+        wiring = Wiring(builder)
+        wiring.build(_wire_model(wiring, self._model, [PICTURE]))
 
     def run(self, batch: np.ndarray) -> np.ndarray:
         """The outputs for float32 NCHW inputs."""
@@ -93,26 +94,34 @@ def _as_layer(node: Any) -> Any:
     return operation
 
 
-def _in_order(model: Any, builder: Builder) -> Iterator[Any]:
-    """The layers, those of nested models among them, if each takes only the result of the one before."""
-    steps = model.layers if isinstance(model, keras.Sequential) else _graph_layers(model, builder)
-    for step in steps:
-        if isinstance(step, keras.Sequential | keras.Function):
-            yield from _in_order(step, builder)
-        else:
-            yield step
-
-
-def _graph_layers(model: Any, builder: Builder) -> list[Any]:
-    nodes = []
+def _wire_model(wiring: Wiring, model: Any, sources: list[int]) -> list[int]:
+    """Note a model's layers, and those of the models in it. Returns the maps that it gives."""
+    if isinstance(model, keras.Sequential):
+        for layer in model.layers:
+            sources = _wire(wiring, layer, sources)
+        return sources
+    if len(model.inputs) != len(sources):
+        raise Unsupported(model.name, f"it has {len(model.inputs)} inputs", "Give it one picture")
+    maps = dict(zip(map(id, model.inputs), sources, strict=True))
     for depth in sorted(model._nodes_by_depth, reverse=True):
-        nodes += model._nodes_by_depth[depth]
-    joins = [node for node in nodes if len(node.input_tensors) > 1]
-    if joins or len(model.outputs) > 1:
-        at_fault = joins[0] if joins else nodes[-1]
-        builder.layer = at_fault.operation.name
-        raise builder.branched()
-    return [_as_layer(node) for node in nodes]
+        for node in model._nodes_by_depth[depth]:
+            if id(node.outputs[0]) not in maps:
+                results = _wire(wiring, _as_layer(node), [maps[id(tensor)] for tensor in node.input_tensors])
+                maps.update(zip(map(id, node.outputs), results * len(node.outputs), strict=False))
+    return [maps[id(tensor)] for tensor in model.outputs]
+
+
+def _wire(wiring: Wiring, layer: Any, sources: list[int]) -> list[int]:
+    kind = type(layer).__name__  # of a layer, or of the operation in keras.ops that has the same name
+    if isinstance(layer, keras.Sequential | keras.Function):
+        return _wire_model(wiring, layer, sources)
+    if len(sources) == 1:
+        return [wiring.layer(layer.name, sources[0], partial(_add, wiring.builder, layer))]
+    if kind == "Add":
+        return [wiring.join(layer.name, "add", sources)]
+    if kind == "Concatenate" and layer.axis in (-1, 3):
+        return [wiring.join(layer.name, "concatenate", sources)]
+    raise unknown_join(layer.name, kind)
 
 
 def _activate(builder: Builder, function: Any) -> None:
@@ -210,6 +219,8 @@ def _add(builder: Builder, layer: Any) -> None:
         case layers.Resizing() | layers.CenterCrop() | layers.RandomCrop():
             if (layer.height, layer.width) != tuple(builder.size):
                 raise builder.refuse("it changes the picture's size", "Leave it out, and give the Input that size")
+        case _ if type(layer).__name__ == "Log":
+            builder.log()
         case _ if not (isinstance(layer, _TRAINING_ONLY) or type(layer).__name__.startswith("Random")):
             raise builder.unknown(f"{type(layer).__name__} layer")
     if activation := getattr(layer, "activation", None):

@@ -1,5 +1,6 @@
 """Reads a float ONNX file, as PyTorch, Keras and tf2onnx write them."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -13,8 +14,12 @@ from onnx.reference import ReferenceEvaluator
 from kpukit.compiler.builder import Builder
 from kpukit.compiler.networks import Network, to_nchw
 from kpukit.compiler.onnx_operators import TO_LAST, OperatorReader
+from kpukit.compiler.refusals import unknown_join
+from kpukit.compiler.skips import Join
+from kpukit.compiler.wiring import PICTURE, Wiring
 
 _MAX_BATCH = 1024
+_JOINS: dict[str, Join] = {"Add": "add", "Sum": "add", "Concat": "concatenate"}
 
 
 class ONNXNetwork(Network):
@@ -48,8 +53,21 @@ class ONNXNetwork(Network):
         shapes = {value.name: _sides(value) for value in (*graph.value_info, *graph.output)}
         constants: dict[str, Any] = {tensor.name: to_array(tensor) for tensor in graph.initializer}
         constants[""] = None  # an input that is left out
-        reader = OperatorReader(builder, self._channels_last, opsets[""])
-        maps = [self._source]  # the tensors that are made from the picture
+        wiring = Wiring(builder)
+        maps = {self._source: PICTURE}  # the tensors that are made from the picture
+        channels_last = {self._source: self._channels_last}  # of each of those, once it is built
+
+        def add(node: onnx.NodeProto, sources: list[str]) -> None:
+            output = node.output[0]
+            attributes = {each.name: get_attribute_value(each) for each in node.attribute}
+            reader = OperatorReader(builder, channels_last[sources[0]], opsets[""])
+            if len(sources) == 1:
+                operands = _operands(node, sources[0], constants, builder)
+                reader.add(node.op_type, attributes, operands, shapes.get(output, ()))
+            else:
+                reader.check_join(node.op_type, attributes, [channels_last[name] for name in sources])
+            channels_last[output] = reader.channels_last
+
         for node in graph.node:
             builder.layer = node.name or node.output[0]
             if node.domain or "Quantize" in node.op_type:
@@ -60,15 +78,15 @@ class ONNXNetwork(Network):
             input_maps = [name for name in node.input if name in maps]
             if node.op_type == "Shape" or not input_maps:
                 continue
-            if input_maps != [maps[-1]]:
-                raise builder.branched()
-            operands = _operands(node, maps[-1], constants, builder)
-            attributes = {each.name: get_attribute_value(each) for each in node.attribute}
-            output = node.output[0]
-            reader.add(node.op_type, attributes, operands, shapes.get(output, ()))
-            maps.append(output)
-        if [value.name for value in graph.output] != [maps[-1]]:
-            raise builder.branched()
+            sources = [maps[name] for name in input_maps]
+            action = partial(add, node, input_maps)
+            if len(sources) == 1:
+                maps[node.output[0]] = wiring.layer(builder.layer, sources[0], action)
+            elif node.op_type in _JOINS and len(sources) == len(node.input):
+                maps[node.output[0]] = wiring.join(builder.layer, _JOINS[node.op_type], sources, action)
+            else:
+                raise unknown_join(builder.layer, node.op_type)
+        wiring.build([maps[value.name] for value in graph.output])
 
     def run(self, batch: np.ndarray) -> np.ndarray:
         """The outputs for float32 NCHW inputs."""

@@ -1,6 +1,7 @@
-"""Reads a float TensorFlow Lite file."""
+"""Reads a TensorFlow Lite file."""
 
 import warnings
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -9,6 +10,9 @@ import numpy as np
 from kpukit.compiler.backend import tf
 from kpukit.compiler.builder import Builder, Padding, Values
 from kpukit.compiler.networks import ARITHMETIC, Network, to_nchw
+from kpukit.compiler.refusals import unknown_join
+from kpukit.compiler.tflite_floats import as_floats, is_quantised, operator_code, real_range
+from kpukit.compiler.wiring import PICTURE, Wiring
 
 from tensorflow.lite.python import schema_py_generated as schema  # isort: skip
 
@@ -21,12 +25,14 @@ class TFLiteNetwork(Network):
     """A TensorFlow Lite model, which TensorFlow's own interpreter runs."""
 
     def __init__(self, content: bytes) -> None:
-        with warnings.catch_warnings(action="ignore"):  # TensorFlow advertises another package here
-            plain = tf.lite.experimental.OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
-            self._interpreter = tf.lite.Interpreter(model_content=content, experimental_op_resolver_type=plain)
+        self._interpreter = _interpreter(content)
         self._model = schema.ModelT.InitFromPackedBuf(content)
         self._graph = self._model.subgraphs[0]
         source = self._graph.tensors[self._graph.inputs[0]]
+        if is_quantised(source):
+            self.input_range = real_range(source)
+        if any(map(is_quantised, self._graph.tensors)):
+            self._interpreter = _interpreter(as_floats(self._model))
         super().__init__(_shape(source)[1:])
 
     @classmethod
@@ -38,30 +44,34 @@ class TFLiteNetwork(Network):
         """Add each operator that works on the picture to `builder`."""
         tensors = self._graph.tensors
         constants = {index: tensor for index, tensor in enumerate(tensors) if self._data(tensor) is not None}
-        maps = [self._graph.inputs[0]]  # the tensors that are made from the picture
+        wiring = Wiring(builder)
+        maps = {self._graph.inputs[0]: PICTURE}  # the tensors that are made from the picture
         for operator in self._graph.operators:
             kind = self._kind(operator)
             inputs, output = operator.inputs, operator.outputs[0]
             if kind == "DEQUANTIZE" and inputs[0] in constants:  # weights stored as float16
                 constants[output] = constants[inputs[0]]
-            input_maps = [index for index in inputs if index in maps]
-            if kind == "SHAPE" or not input_maps:
+            sources = [maps[index] for index in inputs if index in maps]
+            if kind == "SHAPE" or not sources:
                 continue
-            builder.layer = _layer_name(tensors[output], kind)
-            source = maps[-1]
-            if input_maps != [source]:
-                raise builder.branched()
+            name = builder.layer = _layer_name(tensors[output], kind)
+            options, shape = operator.builtinOptions, _shape(tensors[output])
             operands = [constants[index] for index in inputs if index in constants]
-            if any(tensor.type not in _TYPES for tensor in (*operands, tensors[source])):
-                advice = "Convert the network with no `optimizations`, as floats"
-                raise builder.refuse("it is quantised already", advice)
-            if kind in ("SUB", "DIV") and inputs[0] != source:
+            if any(tensor.type not in _TYPES for tensor in (*operands, tensors[inputs[0]])):
+                raise builder.refuse("its numbers are neither floats nor 8-bit", "Convert the network as floats")
+            if kind in ("SUB", "DIV") and inputs[0] not in maps:
                 raise builder.unknown(f"{kind} of a constant by a map")
-            values = [self._array(tensor) for tensor in operands]
-            _add(builder, kind, operator.builtinOptions, values, _shape(tensors[output]))
-            maps.append(output)
-        if list(self._graph.outputs) != [maps[-1]]:
-            raise builder.branched()
+            activate = partial(_add_fused_activation, builder, options)
+            if len(sources) == 1:
+                values = [self._array(tensor) for tensor in operands]
+                maps[output] = wiring.layer(name, sources[0], partial(_add, builder, kind, options, values, shape))
+            elif kind == "ADD":
+                maps[output] = wiring.join(name, "add", sources, activate)
+            elif kind == "CONCATENATION" and options.axis in (-1, 3) and not operands:
+                maps[output] = wiring.join(name, "concatenate", sources, activate)
+            else:
+                raise unknown_join(name, kind)
+        wiring.build([maps[index] for index in self._graph.outputs])
 
     def run(self, batch: np.ndarray) -> np.ndarray:
         """The outputs for float32 NCHW inputs."""
@@ -76,8 +86,7 @@ class TFLiteNetwork(Network):
         return to_nchw(np.array(outputs))
 
     def _kind(self, operator: Any) -> str:
-        code = self._model.operatorCodes[operator.opcodeIndex]
-        return _OPERATORS[max(code.builtinCode, code.deprecatedBuiltinCode)]
+        return _OPERATORS[operator_code(self._model, operator)]
 
     def _array(self, tensor: Any) -> np.ndarray:
         values = np.frombuffer(self._data(tensor), _TYPES[tensor.type])
@@ -85,6 +94,12 @@ class TFLiteNetwork(Network):
 
     def _data(self, tensor: Any) -> Any:
         return self._model.buffers[tensor.buffer].data
+
+
+def _interpreter(content: bytes) -> Any:
+    with warnings.catch_warnings(action="ignore"):  # TensorFlow advertises another package here
+        plain = tf.lite.experimental.OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
+        return tf.lite.Interpreter(model_content=content, experimental_op_resolver_type=plain)
 
 
 def _shape(tensor: Any) -> tuple[int, ...]:
@@ -131,12 +146,18 @@ def _add(builder: Builder, kind: str, options: Any, values: list[np.ndarray], sh
             builder.softmax()
         case "LOG_SOFTMAX":
             builder.softmax()
+        case "LOG":
+            builder.log()
         case "LOGISTIC":
             builder.sigmoid()
         case _:
             raise builder.unknown(f"{kind} operation")
+    _add_fused_activation(builder, options)
+
+
+def _add_fused_activation(builder: Builder, options: Any) -> None:
     if fused := getattr(options, "fusedActivationFunction", 0):
-        _add(builder, _ACTIVATIONS[fused], None, [], shape)
+        _add(builder, _ACTIVATIONS[fused], None, [], ())
 
 
 def _convolution(builder: Builder, weights: np.ndarray, bias: Values, options: Any) -> None:

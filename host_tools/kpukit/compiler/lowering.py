@@ -17,17 +17,16 @@ _TAPS_OF_HALVES = {
 }
 
 
-def lower(stages: list[Stage], moves: dict[int, Pair]) -> list[Stage]:
+def lower(stages: list[Stage]) -> list[Stage]:
     """Add the stages that move maps, and those that pool for a depthwise layer.
 
     Args:
         stages: The network's own.
-        moves: By a stage's index, how far its result must move up and left before its pool.
 
     Returns:
         Stages that the KPU can run one for one.
     """
-    return _without_depthwise_pools(_with_moves(stages, moves))
+    return _without_depthwise_pools(with_moves(stages))
 
 
 def identity(name: str, channels: int) -> Stage:
@@ -85,13 +84,13 @@ def halves(weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return copies, sums.reshape(outputs, -1, half, half)
 
 
-def _with_moves(stages: list[Stage], moves: dict[int, Pair]) -> list[Stage]:
+def with_moves(stages: list[Stage]) -> list[Stage]:
+    """The same stages, with a layer of its own for each move."""
     result = []
-    for index, stage in enumerate(stages):
-        move = moves.get(index, (0, 0))
-        if any(move):
-            moving = mover(stage.name, len(stage.bias), move)
-            result.append(replace(stage, pool=Pool.NONE))
+    for stage in stages:
+        if any(stage.move):
+            moving = mover(stage.name, len(stage.bias), stage.move)
+            result.append(replace(stage, pool=Pool.NONE, move=(0, 0)))
             result.append(replace(moving, pool=stage.pool))
         else:
             result.append(stage)

@@ -51,6 +51,7 @@ class Network(ABC):
     """A float network: the chain that it comes to, and its outputs to compare a kmodel's with."""
 
     path: Path | None = None  # of its file, if it came from one
+    input_range: tuple[float, float] | None = None  # the values that it takes, if its file says
 
     def __init__(self, sides: tuple[Any, ...], channels_last: bool = True) -> None:
         """`sides` are the input's as the file has them, without the batch. A grey picture may have no channel axis."""
@@ -92,7 +93,8 @@ class Network(ABC):
         with _as_file_error(self.path):
             self.add_layers(builder)
             chain = builder.finish()
-            limits.check(chain.shapes())
+            for part in chain.parts():
+                limits.check(part.shapes())
             _check_weights(chain)
             _check_size(chain)
         return chain

@@ -24,14 +24,14 @@ class NncaseRun(NamedTuple):
     seconds: np.ndarray
 
 
-def compile_v5(onnx_model: bytes, pictures: np.ndarray, reporter: Reporter = SILENT) -> bytes:
-    """Compile a graph that takes NCHW pixels / 255 to a kmodel v5, calibrating on uint8 NCHW `pictures`.
+def compile_v5(network: bytes, pictures: np.ndarray, reporter: Reporter = SILENT) -> bytes:
+    """Compile an ONNX or TFLite graph that takes pixels / 255 to a kmodel v5, calibrating on uint8 NCHW `pictures`.
 
     Raises:
         KpukitError: If nncase cannot be set up, or fails.
     """
     with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "network.onnx").write_bytes(onnx_model)
+        Path(folder, "network").write_bytes(network)
         _work("compile", Path(folder), pictures, reporter)
         return Path(folder, "model.kmodel").read_bytes()
 

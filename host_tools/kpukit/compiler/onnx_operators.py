@@ -8,6 +8,7 @@ import onnx
 
 from kpukit.compiler.builder import Builder, Padding
 from kpukit.compiler.networks import ARITHMETIC
+from kpukit.compiler.refusals import unknown_join
 
 TO_FIRST = [0, 3, 1, 2]  # the transposes that move the channels
 TO_LAST = [0, 2, 3, 1]
@@ -46,13 +47,13 @@ class OperatorReader:
 
     Args:
         builder: Is given each layer.
-        channels_last: Whether the network's input has them last.
+        channels_last: Whether the operator's input has them last. The attribute then says that of its result.
         opset: The version of ONNX's operators that the file uses.
     """
 
     def __init__(self, builder: Builder, channels_last: bool, opset: int) -> None:
         self._builder = builder
-        self._channels_last = channels_last
+        self.channels_last = channels_last
         self._opset = opset
 
     def add(self, kind: str, options: Attributes, operands: list[Any], shape: tuple[int, ...]) -> None:
@@ -108,10 +109,12 @@ class OperatorReader:
             case "Softmax" | "LogSoftmax":
                 builder.softmax()
                 self._check_softmax(options, shape)
+            case "Log":
+                builder.log()
             case "Sigmoid":
                 builder.sigmoid()
-            case "Transpose" if options.get("perm") == (TO_FIRST if self._channels_last else TO_LAST):
-                self._channels_last = not self._channels_last
+            case "Transpose" if options.get("perm") == (TO_FIRST if self.channels_last else TO_LAST):
+                self.channels_last = not self.channels_last
             case "Reshape" | "Flatten" | "Squeeze" | "Unsqueeze":
                 self._reshape(shape)
             case "Identity":
@@ -124,13 +127,23 @@ class OperatorReader:
             case _:
                 raise builder.unknown(f"{kind} operation like this one")
 
+    def check_join(self, kind: str, options: Attributes, channels_last: list[bool]) -> None:
+        """Check an Add or a Concat of maps, given where each has its channels.
+
+        Raises:
+            Unsupported: If it does not go channel by channel.
+        """
+        along_channels = options.get("axis", self._channel_axis) % 4 == self._channel_axis % 4
+        if len(set(channels_last)) > 1 or not along_channels:
+            raise unknown_join(self._builder.layer, f"{kind} along another axis")
+
     @property
     def _map_axes(self) -> list[int]:
-        return [1, 2] if self._channels_last else [2, 3]
+        return [1, 2] if self.channels_last else [2, 3]
 
     @property
     def _channel_axis(self) -> int:
-        return -1 if self._builder.flat or self._channels_last else -3
+        return -1 if self._builder.flat or self.channels_last else -3
 
     def _are_map_axes(self, axes: Any) -> bool:
         return axes is not None and sorted(np.mod(axes, 4)) == self._map_axes
@@ -141,7 +154,7 @@ class OperatorReader:
             if name not in understood and value != _NEUTRAL.get(name):
                 advice = "Export the network with opset 13, after model.eval(), and with that left at its default"
                 raise self._builder.refuse(f"it has {name}={value!r:.40}", advice)
-        if kind in _CHANNELS_FIRST and self._channels_last and not self._builder.flat:
+        if kind in _CHANNELS_FIRST and self.channels_last and not self._builder.flat:
             raise self._builder.refuse("it takes the picture's rows for channels", "Put the channels first before it")
 
     def _is_by_channel(self, constant: np.ndarray) -> bool:
@@ -191,8 +204,8 @@ class OperatorReader:
         if shape and all(shape) and math.prod(shape) != builder.channels * builder.size.prod():
             raise builder.refuse("it moves values into the batch axis", "Flatten from axis 1")
         if builder.channels == 1 and len(shape) == 3:  # with one channel, that is a transpose
-            self._channels_last = shape[0] != 1
-        builder.reshape(shape or (0,), self._channels_last)
+            self.channels_last = shape[0] != 1
+        builder.reshape(shape or (0,), self.channels_last)
 
     def _check_softmax(self, options: Attributes, shape: tuple[int, ...]) -> None:
         """Since opset 13 a softmax is along one axis. Before, it was over that axis and all after it."""

@@ -37,6 +37,11 @@ def unknown_layer(layer: str, kind: str) -> Unsupported:
     return Unsupported(layer, reason, _PLAIN)
 
 
+def unknown_join(layer: str, kind: str) -> Unsupported:
+    """The error for a layer that takes several maps, and neither adds them nor concatenates their channels."""
+    return Unsupported(layer, f"it joins maps by {kind}", "Add them, or concatenate them along the channels")
+
+
 def check_convolution(
     layer: str, weights: np.ndarray, channels: int, strides: Pair, groups: int, dilation: Pair
 ) -> None:

@@ -4,17 +4,21 @@ nncase gives each layer one range, found by running calibration pictures through
 channel beside a loud one is left a few levels. Here each channel is divided by its own range, and the next layer's
 weights, which nncase does scale by channel, undo that. Every layer is then clipped to the same range, so nncase has to
 see only the few pictures that fill those ranges.
+
+A channel that must bypass its layer's activation is also shifted, to lie between 0 and 1, where every activation leaves
+it alone. The next layer's bias undoes that.
 """
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from kpukit.compiler.chain import FILTER_AXES, Stage
+from kpukit.compiler.chain import FILTER_AXES, Stage, channel_groups
 from kpukit.compiler.rounding import round_weights, sample_windows
 
 HEADROOM = 255 / 222  # for unseen pictures; a whole level, so that a constant channel is stored exactly
 LEAST_REACH = 0.15  # of a ReLU channel's depth below zero, kept above it: one that never fired may yet fire
+_RATIOS = np.geomspace(0.05, 4, 40)  # of a layer's depth below zero to its height above
 _BLOCK_SIDES = (2, 8)  # of the test patterns, in pixels
 
 
@@ -53,13 +57,15 @@ def fill_ranges(
     pictures = np.concatenate([calibration, _test_patterns(calibration.shape[1:])])
     maps = [picture / np.float32(255) for picture in pictures]
     scale = np.ones(calibration.shape[1])
-    shift = np.zeros(0)
+    shift = np.zeros(calibration.shape[1])
     input_floor = 0.0
+    mixed = False
     scaled = []
     reaches = []
     for index, original in enumerate(stages):
         stage = replace(original)
-        stage.rescale_inputs(scale)
+        mixed = mixed or stage.merged
+        stage.rescale_inputs(scale, shift)
         windows = sample_windows(stage, maps[:count])
         lows, highs = _convolve_in_place(stage, maps)
         low, high = _range(stage, lows[:count], highs[:count], input_floor)
@@ -74,8 +80,10 @@ def fill_ranges(
             shift = low
             stage.floor = 0.0
         else:
-            scale, stage.floor = _scale_and_floor(stage, low, high)
-            shift = np.zeros(len(low))
+            scale, stage.floor = _scale_and_floor(stage, low, high, mixed=mixed)
+            shift = np.where(stage.bypassing, low, 0)
+            scale = np.where(stage.bypassing, np.maximum(high - low, _least_range(stage)), scale)
+            stage.bypass = None
         stage.ceiling = 1.0
         gain, offset = 1 / scale, -shift / scale
         stage.rescale_outputs(gain, offset)
@@ -84,8 +92,9 @@ def fill_ranges(
 
         tops = np.clip((highs - shift) / scale, stage.floor, 1)
         bottoms = np.clip((lows - shift) / scale, stage.floor, 1)
-        reaches.append(tops.max(axis=1))
-        reaches.append(1 - bottoms.min(axis=1))
+        for channels in channel_groups(len(scale)):
+            reaches.append(tops[:, channels].max(axis=1))
+            reaches.append(1 - bottoms[:, channels].min(axis=1))
         scaled.append(round_weights(stage, windows))
     chosen = _covering_pictures(np.array(reaches))
     return Scaled(scaled, scale, shift, pictures[chosen])
@@ -127,28 +136,41 @@ def _test_patterns(shape: tuple[int, ...]) -> np.ndarray:
 
 def _range(stage: Stage, lows: np.ndarray, highs: np.ndarray, input_floor: float) -> tuple[np.ndarray, np.ndarray]:
     """The lowest and highest sum to allow for in each channel."""
-    if stage.copies:  # as a shrinking front does, and keeps all it can be given
-        gains = stage.weights.sum(axis=FILTER_AXES)
-        ends = np.outer([input_floor, 1], gains) + stage.bias
+    gains = stage.weights.sum(axis=FILTER_AXES)
+    ends = np.outer([input_floor, 1], gains) + stage.bias  # of a channel that only copies, and keeps all it is given
+    if stage.copies:  # as a shrinking front does
         return ends.min(axis=0), ends.max(axis=0)
     low = lows.min(axis=0)
     high = highs.max(axis=0)
-    centre = (low + high) / 2 if stage.linear else 0
+    centre = np.where(stage.linear | stage.bypassing, (low + high) / 2, 0)
     low = centre + (low - centre) * HEADROOM
     high = centre + (high - centre) * HEADROOM
+    carried = stage.bypassing & (np.count_nonzero(stage.weights, axis=FILTER_AXES) == 1)  # level for level
+    low[carried] = ends.min(axis=0)[carried]
+    high[carried] = ends.max(axis=0)[carried]
     return low, high
 
 
-def _scale_and_floor(stage: Stage, low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, float]:
-    """Each channel's divisor, and the floor that all share once divided. Zero stays zero, as padding needs."""
+def _scale_and_floor(stage: Stage, low: np.ndarray, high: np.ndarray, *, mixed: bool) -> tuple[np.ndarray, float]:
+    """Each channel's divisor, and the floor that all share once divided. Zero stays zero, as padding needs.
+
+    Where branches are `mixed`, some channels never go below zero and others do, so no channel is typical.
+    """
     depth = np.maximum(-low, 0)
     high = np.maximum(high, _least_range(stage))
     if stage.slope == 0 or not depth.any():
         high = np.maximum(high, LEAST_REACH * depth)
         return np.minimum(high, stage.ceiling), 0.0
-    typical_ratio = np.median(depth / high)
-    ratio = float(np.clip(typical_ratio, 0.05, 4))
+    typical_ratio = _fairest_ratio(depth, high) if mixed else np.median(depth / high)
+    ratio = float(np.clip(typical_ratio, _RATIOS[0], _RATIOS[-1]))
     return np.maximum(high, depth / ratio), -ratio
+
+
+def _fairest_ratio(depth: np.ndarray, high: np.ndarray) -> float:
+    """The ratio at which the channels' steps are finest, each as a share of its own range."""
+    ratios = _RATIOS[:, None]
+    steps = np.maximum(high, depth / ratios) * (1 + ratios) / (high + depth)
+    return float(_RATIOS[(steps**2).sum(axis=1).argmin()])
 
 
 def _least_range(stage: Stage) -> np.ndarray:

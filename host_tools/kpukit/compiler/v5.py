@@ -1,6 +1,9 @@
 """Reads the KPU's layers out of the kmodel v5 that nncase writes. They are the same blocks that v3 holds."""
 
+import math
+import re
 import struct
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from kpukit.kmodel.layers import Convolution
@@ -15,7 +18,8 @@ _POOL_BYTES = 8  # of each memory pool that a module lists
 
 _UPLOAD = 0  # operations of the KPU module
 _CONVOLVE = 2
-_UPLOAD_BYTES = 44
+_OPERATION_BYTES = (44, 44, _CONVOLUTION.size, 76)  # upload, download, convolve, copy
+_INPUT_SHAPE = re.compile(rb"\x02(....)" * 4 + rb"\x31\x00\x04", re.DOTALL)  # push four sides, store them as shape 0
 _PLAIN_CPU_CODE_BYTES = 248  # one call of the KPU, then the dequantize
 
 
@@ -34,18 +38,36 @@ class V5Program:
 
 def read_v5(data: bytes) -> V5Program:
     """Read a file that nncase 1.9 has just written. It is not checked, as no user's file comes here."""
+    modules = _modules(data)
+    convolutions = list(_convolutions(modules, first_call_only=True))
+    code = modules[b"stackvm"][b".text"]
+    if len(code) != _PLAIN_CPU_CODE_BYTES:
+        return V5Program(convolutions, None)
+    scale, bias = _DEQUANTIZE.unpack(code[-_DEQUANTIZE.size :])
+    return V5Program(convolutions, (scale, bias))
+
+
+def all_work(data: bytes) -> tuple[list[Convolution], int]:
+    """What a file asks of the board, even where nncase has left layers to the CPU.
+
+    Returns:
+        Every convolution on the KPU, and how many values the CPU reads: the first input of each operation on a map,
+        and each map that it hands to the KPU.
+    """
+    modules = _modules(data)
+    shapes = _INPUT_SHAPE.findall(modules[b"stackvm"][b".text"])
+    values = sum(math.prod(int.from_bytes(side, "little") for side in shape) for shape in shapes)
+    return list(_convolutions(modules, first_call_only=False)), values
+
+
+def _modules(data: bytes) -> dict[bytes, dict[bytes, bytes]]:
     _, _, offset, _, _, module_count, _, _ = _HEADER.unpack_from(data)
     modules = {}
     for _ in range(module_count):
         kind, _, _, size, *_ = _MODULE.unpack_from(data, offset)
         modules[kind.rstrip(b"\0")] = _sections(data[offset : offset + size])
         offset += size
-    convolutions = _convolutions(modules[b"k210"]) if b"k210" in modules else []
-    code = modules[b"stackvm"][b".text"]
-    if len(code) != _PLAIN_CPU_CODE_BYTES:
-        return V5Program(convolutions, None)
-    scale, bias = _DEQUANTIZE.unpack(code[-_DEQUANTIZE.size :])
-    return V5Program(convolutions, (scale, bias))
+    return modules
 
 
 def _sections(module: bytes) -> dict[bytes, bytes]:
@@ -64,13 +86,17 @@ def _sections(module: bytes) -> dict[bytes, bytes]:
     return sections
 
 
-def _convolutions(sections: dict[bytes, bytes]) -> list[Convolution]:
-    code, constants = sections[b".text"], sections[b".rdata"]
-    convolutions = []
-    offset = _UPLOAD_BYTES if code[0] == _UPLOAD else len(code)
-    while offset < len(code) and code[offset] == _CONVOLVE:
-        *starts, registers = _CONVOLUTION.unpack_from(code, offset)
-        weights, batch_norm, activation = (constants[start:] for start in starts)
-        convolutions.append(Convolution.unpack(registers, weights, batch_norm, activation))
-        offset += _CONVOLUTION.size
-    return convolutions
+def _convolutions(modules: dict[bytes, dict[bytes, bytes]], *, first_call_only: bool) -> Iterator[Convolution]:
+    if b"k210" not in modules:
+        return
+    code, constants = modules[b"k210"][b".text"], modules[b"k210"][b".rdata"]
+    offset = 0
+    while offset < len(code):
+        operation = code[offset]
+        if first_call_only and operation != (_CONVOLVE if offset else _UPLOAD):
+            return
+        if operation == _CONVOLVE:
+            *starts, registers = _CONVOLUTION.unpack_from(code, offset)
+            weights, batch_norm, activation = (constants[start:] for start in starts)
+            yield Convolution.unpack(registers, weights, batch_norm, activation)
+        offset += _OPERATION_BYTES[operation]

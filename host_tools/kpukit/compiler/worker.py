@@ -26,7 +26,7 @@ def probe() -> None:
 
 
 def compile_graph(folder: Path) -> None:
-    """Compile network.onnx, which takes pixels / 255, on pictures.npy, and write model.kmodel."""
+    """Compile the file `network`, which takes pixels / 255, on pictures.npy, and write model.kmodel."""
     import nncase
     import numpy as np
 
@@ -47,7 +47,9 @@ def compile_graph(folder: Path) -> None:
     calibration.set_tensor_data(pictures.tobytes())
 
     compiler = nncase.Compiler(options)
-    compiler.import_onnx((folder / "network.onnx").read_bytes(), nncase.ImportOptions())
+    network = (folder / "network").read_bytes()
+    read = compiler.import_tflite if network[4:8] == b"TFL3" else compiler.import_onnx
+    read(network, nncase.ImportOptions())
     compiler.use_ptq(calibration)
     compiler.compile()
     (folder / "model.kmodel").write_bytes(compiler.gencode_tobytes())

@@ -45,7 +45,7 @@ class _Agreeable(socketserver.BaseRequestHandler):
 
 def features(model: str, folder: Path, port: int) -> dict[str, dict[str, Any]]:
     """The options of `measure` for each row. The apps are written to `folder`."""
-    rules = tuple((label, "GO") for label in read_model(model).card.labels)
+    rules = tuple((label, "GO") for label in read_model(model).require_card().labels)
     (folder / "empty.py").write_text("def on_frame(frame):\n    pass\n")
     rows: dict[str, dict[str, Any]] = {
         "none": {},

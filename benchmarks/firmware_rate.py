@@ -66,7 +66,7 @@ class Run:
 
 def features(model: str, folder: Path) -> dict[str, dict[str, Any]]:
     """The settings for each row."""
-    card = read_model(model).card
+    card = read_model(model).require_card()
     rules = tuple((label, "GO") for label in card.labels)
     rows: dict[str, dict[str, Any]] = {
         "default": {},
@@ -85,7 +85,7 @@ def features(model: str, folder: Path) -> dict[str, dict[str, Any]]:
 
 def vendor_loop(model: str, two_buffers: bool, folder: Path) -> Path:
     """Write the vendor's script for a model."""
-    card = read_model(model).card
+    card = read_model(model).require_card()
     anchors = tuple(side for anchor in card.anchors for side in anchor)
     script = folder / "vendor.py"
     script.write_text(_VENDOR_LOOP.format(card=card, two_buffers=two_buffers, count=len(card.anchors), anchors=anchors))
@@ -107,7 +107,7 @@ def main(image: str, model: str, picture: str, *wanted: str) -> None:
                 monitor = Run(image, picture, None, model, settings=settings)
                 rates[name] = terminal.rate
                 table.append([name, f"{terminal.rate:.1f}", f"{terminal.line_rate:.1f}", f"{monitor.rate:.1f}"])
-        if is_wanted("vendor") and read_model(model).card.task == "detector":
+        if is_wanted("vendor") and read_model(model).require_card().task == "detector":
             for name, two_buffers in (("vendor's loop", False), ("vendor's, two buffers", True)):
                 script = vendor_loop(model, two_buffers, Path(scratch))
                 rate = Run(image, picture, script, {MODEL_ADDRESS: model}).rate

@@ -63,7 +63,7 @@ _FINE_EXP_BITS = const(24)
 _COARSE_EXP = [int(exp(-step / _STEPS_IN_ONE) * _CERTAIN) for step in range(_MAX_STEPS)]
 _FINE_EXP = [int(exp(-step / _STEPS_IN_ONE / _FINE_STEPS) * (1 << _FINE_EXP_BITS)) for step in range(_FINE_STEPS)]
 
-_MAX_EXPONENT = const(80)  # exp raises an error where it would overflow
+_MAX_EXPONENT = const(80)  # near the most that a float32 holds
 _MAX_SIZE_EXPONENT = const(20)
 
 _FRAME_WIDTH = const(320)

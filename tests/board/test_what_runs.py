@@ -93,9 +93,9 @@ def cropped_detector():
 
 def test_a_detector_that_ends_in_a_crop_gives_the_boxes_of_predict():
     picture = squares(("red", 32, 48), ("blue", 208, 160))
-    board = Board([picture], model=cropped_detector(), build="minimum")
+    board = Board([picture] * 3, model=cropped_detector(), build="minimum")
     run_main(board)
-    (frame,) = heard(board.console, protocol.Boxes)
+    frame = heard(board.console, protocol.Boxes)[0]
     expected = list(Model(cropped_detector()).predict(picture))
     assert [box.label for box in expected] == ["red", "blue"]
     assert [box[0] for box in frame.boxes] == [0, 2]

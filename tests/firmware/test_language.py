@@ -12,7 +12,8 @@ from kpukit.device.bundle import main_py
 from support.micropython import FIRMWARE
 
 FILES = sorted(Path(str(FIRMWARE)).rglob("*.py"))
-SOURCES = {file.name: file.read_text(encoding="utf-8") for file in FILES} | {"main.py": main_py()}
+SOURCES = {file.name: file.read_text(encoding="utf-8") for file in FILES}
+SOURCES["main.py"] = re.sub(r'exec\(r"""(.*?)"""\)', r"\1", main_py(), flags=re.DOTALL)  # with its late modules as code
 
 MODULES = {file.stem for file in FILES} | {
     *("array", "binascii", "collections", "errno", "gc", "heapq", "json", "math", "os", "struct", "sys", "utime"),

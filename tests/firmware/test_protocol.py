@@ -30,6 +30,9 @@ def test_lines_are_as_documented():
         "Verdict",
         "Action",
         "Fault",
+        "Ids",
+        "Totals",
+        "Printed",
     }
 
 

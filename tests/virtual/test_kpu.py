@@ -209,8 +209,9 @@ def test_an_inner_feature_map_is_a_grey_image():
 
 
 @pytest.mark.parametrize("build", BUILDS)
-@pytest.mark.parametrize("excess", [0, 8])
-def test_a_model_loads_exactly_when_the_builds_budget_says_so(build, excess):
+@pytest.mark.parametrize("excess", [0, 20 << 10])
+def test_a_model_loads_when_the_builds_budget_says_so(build, excess):
+    """The budget keeps 19 KiB for the drivers of main.py, which this script does not start."""
     room = BUILDS[build].spare_bytes(Model(detector()).kmodel.length)
     outcome = run(Board(model=with_working_memory(room + excess), build=build), CAMERA, "lcd.init()", LOAD)
     assert ("load error:2006" in outcome.text) if excess else outcome.kind == "finished"

@@ -262,7 +262,7 @@ def _listed(given: str | Iterable[str]) -> list[str]:
 
 def _refuse_settings(settings: GivenSettings | None) -> None:
     if settings not in (None, {}, Settings()):
-        raise KpukitError("`app` and settings belong to kpukit's own firmware. Leave out them or the script.")
+        raise KpukitError("`app` and settings belong to kpukit's own firmware. Leave them out, or the script.")
 
 
 def _no_pictures() -> Iterator[Shot]:

@@ -22,7 +22,7 @@ _ADVISED_BUILD = "minimum_with_ide_support"
 _NO_BUILD_ADVICE = "No build of MaixPy leaves that much. Train a smaller model, with `kpukit train --size s`."
 
 _KIB = 1024
-_FIRMWARE_HEAP_BYTES = 205 * _KIB  # compiling main.py leaves what lasts of it scattered over this much
+_FIRMWARE_HEAP_BYTES = 260 * _KIB  # compiling main.py leaves what lasts of it scattered over this much
 _RGB565_BYTES = 2
 _COLOUR_PLANES = 3
 _STRIPS_BYTES = 20 * _KIB  # two strips of the frame at a time

@@ -19,6 +19,10 @@ _ENTRY_FUNCTION = "main"
 # The board has each of these as u + the name. It takes the plain name only after a tenth of a second's search for a
 # file, and then a user's json.py would win.
 _ALIASED_MODULES = ("binascii", "collections", "errno", "heapq", "json", "os", "struct")
+# Compiling takes five bytes of Python's heap for each of a script's, and leaves them in pieces too small for a picture.
+# These modules go as strings, which are compiled afterwards, into those pieces. With more of them, or
+# fewer, the largest free block on real MaixPy is smaller.
+_LATE_MODULES = ("actions", "cardreader", "cropper", "decoder", "freespace", "screen", "tracking")
 _WORD_TOKENS = (tokenize.NAME, tokenize.NUMBER, tokenize.STRING)
 
 
@@ -60,7 +64,8 @@ def program() -> str:
     definitions = [statement for statement in statements if not statement.is_import]
     for module, group in groupby(definitions, key=lambda statement: statement.module):
         lines.append(f"\n# ---- {module}.py")
-        lines += [statement.text for statement in group]
+        text = "\n".join(statement.text for statement in group)
+        lines.append(f'gc.collect()\nexec(r"""\n{text}\n""")' if module in _LATE_MODULES else text)
 
     lines.append(f"\n{_ENTRY_FUNCTION}(Settings)\n")
     return "\n".join(lines)

@@ -7,7 +7,6 @@ from functools import partial
 import numpy as np
 
 from kpukit.core.errors import KpukitError
-from kpukit.device import flashmap
 from kpukit.kmodel import v3
 from kpukit.kmodel.layers import Convolution, Layer
 from kpukit.onboard import cardreader
@@ -202,15 +201,8 @@ class Kpu(Part):
         return lambda offset, count: data[offset : offset + count]
 
     def _move_model(self, place: int | str) -> None:
-        """Put the board's movable model, if it has one, where the script first looks for one."""
-        board = self._board
-        model = board.movable_model
-        board.movable_model = None
-        if model and place != flashmap.MODEL_ADDRESS:
-            with on_host():
-                board.store(place, model)
-            step = f"flash it at {place:#x}" if isinstance(place, int) else f"copy it to {place}"
-            board.note(f"The model was put where the script loads it from. On a board, {step}.")
+        with on_host():
+            self._board.place_movable_model(place)
 
     def _sizes(self, read: _ReadBytes) -> tuple[int, int]:
         """The model's length and its working memory, from its header."""

@@ -15,7 +15,7 @@ from kpukit.compiler.keras2 import load_keras2
 from kpukit.compiler.networks import ARITHMETIC, MAX_FILE_BYTES, Network, to_nchw
 from kpukit.compiler.programs import error_message, run
 from kpukit.compiler.refusals import Unsupported, unknown_join
-from kpukit.compiler.wiring import PICTURE, Wiring
+from kpukit.compiler.wiring import PICTURE, LayerGraph
 
 layers = keras.layers
 
@@ -73,7 +73,7 @@ class KerasNetwork(Network):
 
     def add_layers(self, builder: Builder) -> None:
         """Add each layer to `builder` in turn."""
-        wiring = Wiring(builder)
+        wiring = LayerGraph(builder)
         wiring.build(_wire_model(wiring, self._model, [PICTURE]))
 
     def run(self, batch: np.ndarray) -> np.ndarray:
@@ -94,7 +94,7 @@ def _as_layer(node: Any) -> Any:
     return operation
 
 
-def _wire_model(wiring: Wiring, model: Any, sources: list[int]) -> list[int]:
+def _wire_model(wiring: LayerGraph, model: Any, sources: list[int]) -> list[int]:
     """Note a model's layers, and those of the models in it. Returns the maps that it gives."""
     if isinstance(model, keras.Sequential):
         for layer in model.layers:
@@ -111,7 +111,7 @@ def _wire_model(wiring: Wiring, model: Any, sources: list[int]) -> list[int]:
     return [maps[id(tensor)] for tensor in model.outputs]
 
 
-def _wire(wiring: Wiring, layer: Any, sources: list[int]) -> list[int]:
+def _wire(wiring: LayerGraph, layer: Any, sources: list[int]) -> list[int]:
     kind = type(layer).__name__  # of a layer, or of the operation in keras.ops that has the same name
     if isinstance(layer, keras.Sequential | keras.Function):
         return _wire_model(wiring, layer, sources)

@@ -16,7 +16,7 @@ from kpukit.compiler.networks import Network, to_nchw
 from kpukit.compiler.onnx_operators import TO_LAST, OperatorReader
 from kpukit.compiler.refusals import unknown_join
 from kpukit.compiler.skips import Join
-from kpukit.compiler.wiring import PICTURE, Wiring
+from kpukit.compiler.wiring import PICTURE, LayerGraph
 
 _MAX_BATCH = 1024
 _JOINS: dict[str, Join] = {"Add": "add", "Sum": "add", "Concat": "concatenate"}
@@ -53,7 +53,7 @@ class ONNXNetwork(Network):
         shapes = {value.name: _sides(value) for value in (*graph.value_info, *graph.output)}
         constants: dict[str, Any] = {tensor.name: to_array(tensor) for tensor in graph.initializer}
         constants[""] = None  # an input that is left out
-        wiring = Wiring(builder)
+        wiring = LayerGraph(builder)
         maps = {self._source: PICTURE}  # the tensors that are made from the picture
         channels_last = {self._source: self._channels_last}  # of each of those, once it is built
 

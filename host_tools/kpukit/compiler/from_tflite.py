@@ -12,7 +12,7 @@ from kpukit.compiler.builder import Builder, Padding, Values
 from kpukit.compiler.networks import ARITHMETIC, Network, to_nchw
 from kpukit.compiler.refusals import unknown_join
 from kpukit.compiler.tflite_floats import as_floats, is_quantised, operator_code, real_range
-from kpukit.compiler.wiring import PICTURE, Wiring
+from kpukit.compiler.wiring import PICTURE, LayerGraph
 
 from tensorflow.lite.python import schema_py_generated as schema  # isort: skip
 
@@ -44,7 +44,7 @@ class TFLiteNetwork(Network):
         """Add each operator that works on the picture to `builder`."""
         tensors = self._graph.tensors
         constants = {index: tensor for index, tensor in enumerate(tensors) if self._data(tensor) is not None}
-        wiring = Wiring(builder)
+        wiring = LayerGraph(builder)
         maps = {self._graph.inputs[0]: PICTURE}  # the tensors that are made from the picture
         for operator in self._graph.operators:
             kind = self._kind(operator)

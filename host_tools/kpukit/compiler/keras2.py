@@ -13,7 +13,7 @@ from kpukit.compiler.backend import keras
 from kpukit.compiler.networks import ARITHMETIC
 from kpukit.compiler.refusals import unknown_layer
 
-Config = dict[str, Any]
+KerasConfig = dict[str, Any]
 Weights = list[tuple[str, np.ndarray]]  # each with its path in the file, such as "conv/kernel:0"
 
 _MODELS = ("Sequential", "Functional", "Model")
@@ -57,7 +57,7 @@ class _Rebuilder:
     def __init__(self) -> None:
         self._uses: Counter[str] = Counter()
 
-    def model(self, model: Config, source: Any, weights: dict[str, Weights]) -> Any:
+    def model(self, model: KerasConfig, source: Any, weights: dict[str, Weights]) -> Any:
         if model["class_name"] == "Sequential":
             for layer in _layers_of(model):
                 source = self._layer(layer, [source], weights)
@@ -75,7 +75,7 @@ class _Rebuilder:
         outputs = [tensors[link[0]] for link in config["output_layers"]]
         return outputs[0] if len(outputs) == 1 else outputs
 
-    def _layer(self, layer: Config, sources: list[Any], weights: dict[str, Weights]) -> Any:
+    def _layer(self, layer: KerasConfig, sources: list[Any], weights: dict[str, Weights]) -> Any:
         kind, name = layer["class_name"], layer["config"]["name"]
         if kind in _MODELS:
             return self.model(layer, sources[0], _shared_out(weights[name], layer))
@@ -88,7 +88,7 @@ class _Rebuilder:
             made.finalize_state()
         return result
 
-    def _arithmetic(self, layer: Config, call: list[Any], tensors: dict[str, Any]) -> Any:
+    def _arithmetic(self, layer: KerasConfig, call: list[Any], tensors: dict[str, Any]) -> Any:
         function = layer["config"]["function"]
         kind = _OPERATIONS.get(function)
         other = call[3].get("y") if kind else None
@@ -107,7 +107,7 @@ class _Rebuilder:
         return name if self._uses[name] == 1 else f"{name}.{self._uses[name]}"
 
 
-def _new_layer(layer: Config, name: str) -> Any:
+def _new_layer(layer: KerasConfig, name: str) -> Any:
     kind = layer["class_name"]
     if not _LAYERS.fullmatch(kind):
         raise unknown_layer(name, f"{kind} layer")
@@ -127,13 +127,13 @@ def _new_layer(layer: Config, name: str) -> Any:
     return getattr(keras.layers, kind)(**options)
 
 
-def _layers_of(model: Config) -> list[Config]:
+def _layers_of(model: KerasConfig) -> list[KerasConfig]:
     """Until Keras 2.2.2, a Sequential's config was its list of layers."""
     config = model["config"]
     return list(config if isinstance(config, list) else config["layers"])
 
 
-def _input_sides(model: Config) -> list[int]:
+def _input_sides(model: KerasConfig) -> list[int]:
     """The first layer has them, whether or not it is an InputLayer."""
     first = _layers_of(model)[0]
     if first["class_name"] in _MODELS:
@@ -142,7 +142,7 @@ def _input_sides(model: Config) -> list[int]:
     return list(shape[1:])
 
 
-def _saved_weights(file: h5py.File, layer: Config) -> Weights:
+def _saved_weights(file: h5py.File, layer: KerasConfig) -> Weights:
     group = file["model_weights"].get(layer["config"]["name"])
     weights = []
     for name in [] if group is None else group.attrs.get("weight_names", []):
@@ -153,7 +153,7 @@ def _saved_weights(file: h5py.File, layer: Config) -> Weights:
     return weights
 
 
-def _shared_out(weights: Weights, model: Config) -> dict[str, Weights]:
+def _shared_out(weights: Weights, model: KerasConfig) -> dict[str, Weights]:
     """A nested model's weights by layer. The file has them in one list, in an order that depends on what was frozen."""
     owners = _owners(model)
     folders = [path.rpartition("/")[0] for path, _ in weights]
@@ -168,7 +168,7 @@ def _shared_out(weights: Weights, model: Config) -> dict[str, Weights]:
     return shares
 
 
-def _owners(model: Config) -> dict[str, str]:
+def _owners(model: KerasConfig) -> dict[str, str]:
     """For the name of each layer at any depth, that of the model's own layer which holds it."""
     owners: dict[str, str] = {}
     for layer in _layers_of(model):

@@ -9,18 +9,18 @@ from kpukit.compiler.skips import Join
 
 PICTURE = 0  # the number of the network's input. Every other map has that of the layer which makes it.
 
-Action = Callable[[], None]
+AddLayer = Callable[[], None]
 
 
 class _Layer(NamedTuple):
     name: str
     sources: Sequence[int]
     origin: int  # the last map that every path from the picture to this layer goes through
-    action: Action | None
+    action: AddLayer | None
     join: Join | None = None
 
 
-class Wiring:
+class LayerGraph:
     """Collects a network's layers, each after those that feed it.
 
     Args:
@@ -31,12 +31,12 @@ class Wiring:
         self.builder = builder
         self._layers = [_Layer("input", (), PICTURE, None)]
 
-    def layer(self, name: str, source: int, action: Action) -> int:
+    def layer(self, name: str, source: int, action: AddLayer) -> int:
         """Note a layer on the map `source`, which `action` adds to the builder. Returns the number of its result."""
         self._layers.append(_Layer(name, (source,), source, action))
         return len(self._layers) - 1
 
-    def join(self, name: str, kind: Join, sources: Sequence[int], action: Action | None = None) -> int:
+    def join(self, name: str, kind: Join, sources: Sequence[int], action: AddLayer | None = None) -> int:
         """Note a layer that joins maps, and any `action` that follows. Returns the number of its result."""
         origins = set(sources)
         while len(origins) > 1:

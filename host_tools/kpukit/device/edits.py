@@ -1,7 +1,6 @@
 """Reads what a user has changed in the main.py beside a model. The file is parsed, and never run."""
 
 import ast
-import codecs
 import dataclasses
 import difflib
 import types
@@ -13,6 +12,7 @@ from typing import Any
 
 from kpukit.core.errors import KpukitError
 from kpukit.core.progress import SILENT, Reporter
+from kpukit.core.text import UnclearText, read_text
 from kpukit.device.bundle import FIRMWARE_MARK, SCRIPT_NAME, is_unedited_code, setting_line
 from kpukit.device.settings import Settings
 
@@ -128,8 +128,10 @@ def _read(script: Path) -> str:
     """The text, in any encoding that Notepad offers."""
     if script.stat().st_size > MAX_SCRIPT_BYTES:
         raise KpukitError(f"{script} is over {MAX_SCRIPT_BYTES >> 10} KiB, too large for the board. Rename it.")
-    is_utf16 = script.read_bytes().startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return script.read_text("utf-16" if is_utf16 else "utf-8-sig", errors="replace")
+    try:
+        return read_text(script)
+    except UnclearText:  # doubtful letters do no harm in a comment, and a setting that has one is refused
+        return script.read_text("ascii", errors="replace")
 
 
 def _parse(text: str, script: Path) -> list[ast.stmt]:

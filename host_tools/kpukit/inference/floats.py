@@ -6,7 +6,7 @@ The K210 has a fused multiply-add, which rounds once, and GCC uses it for every 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-Floats = NDArray[np.float32]
+Float32s = NDArray[np.float32]
 
 _LOW_BITS = (1 << 28) - 1  # they are zero in every float64 that lies half way between two float32s
 
@@ -23,7 +23,7 @@ _EXP_LIMIT = 110  # beyond this, either way, the result is 0 or infinity
 
 
 @np.errstate(all="ignore")
-def multiply_add(a: np.ndarray, b: ArrayLike, c: ArrayLike) -> Floats:
+def multiply_add(a: np.ndarray, b: ArrayLike, c: ArrayLike) -> Float32s:
     """Give `a * b + c` with one rounding, as C's `fmaf` does.
 
     The product is exact in float64, but the sum may not be. If rounding leaves it just half way between two float32s,
@@ -46,7 +46,7 @@ def multiply_add(a: np.ndarray, b: ArrayLike, c: ArrayLike) -> Floats:
     return total.astype(np.float32)
 
 
-def fused_sum(products: NDArray[np.float64]) -> Floats:
+def fused_sum(products: NDArray[np.float64]) -> Float32s:
     """Add up products as `sum += a * b` does in the firmware: in order, with the sum rounded to float32 at each step.
 
     For speed a step is rounded twice, so about one in 500 million may differ from `multiply_add` in its last bit.
@@ -64,7 +64,7 @@ def fused_sum(products: NDArray[np.float64]) -> Floats:
 
 
 @np.errstate(all="ignore")
-def exp(values: Floats) -> Floats:
+def exp(values: Float32s) -> Float32s:
     """Give e to the power of each value, with the bits that the firmware's `expf` gives.
 
     Args:
@@ -83,7 +83,7 @@ def exp(values: Floats) -> Floats:
     rest = high - low
 
     square = rest * rest
-    series: Floats = np.full(values.shape, _POLYNOMIAL[0], np.float32)
+    series: Float32s = np.full(values.shape, _POLYNOMIAL[0], np.float32)
     for coefficient in _POLYNOMIAL[1:]:
         series = multiply_add(series, square, coefficient)
     correction = multiply_add(-series, square, rest)

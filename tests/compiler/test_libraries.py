@@ -131,8 +131,9 @@ def test_each_python_has_one_pin_for_each_dependency_within_its_bounds(python):
     lines = (ROOT / "constraints.txt").read_text(encoding="utf-8").splitlines()
     pins = [Requirement(line) for line in lines if not line.startswith("#")]
     pins = [pin for pin in pins if pin.marker is None or pin.marker.evaluate(machine)]
-    for wanted in map(Requirement, PROJECT["dependencies"] + PROJECT["optional-dependencies"]["dev"]):
-        if wanted.name not in ("pip", "h5py"):  # the Makefile leaves these unpinned
+    extras = PROJECT["optional-dependencies"]
+    for wanted in map(Requirement, PROJECT["dependencies"] + extras["emulator"] + extras["dev"]):
+        if wanted.name not in ("pip", "h5py", "kpukit"):  # the Makefile leaves these unpinned
             ((bound,),) = (pin.specifier for pin in pins if pin.name == canonicalize_name(wanted.name))
             assert bound.version in wanted.specifier
 

@@ -202,8 +202,8 @@ def test_act_decides_for_each_picture():
     settings = kpukit.Settings(on=(("red", "LEFT"),), hold=2)
     decisions = list(kpukit.act("m.kmodel", itertools.repeat(RED), settings=settings, frames=2))
     assert list(map(repr, decisions)) == [
-        "Decision(name='', command='STOP', target=(0, 0, 0))",
-        "Decision(name='', command='LEFT', target=(-75, -53, 7))",
+        "Decision(name='', command='STOP', target=(0, 0, 0), counts={}, crossings=())",
+        "Decision(name='', command='LEFT', target=(-75, -53, 7), counts={}, crossings=())",
     ]
     assert decisions[1].prediction[0].label == "red"
 

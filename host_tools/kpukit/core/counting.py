@@ -6,7 +6,10 @@ from difflib import get_close_matches
 from typing import NamedTuple
 
 from kpukit.core.errors import KpukitError
-from kpukit.core.geometry import FRAME_SIZE, Size
+from kpukit.onboard import actions
+
+# Not taken from geometry.py, since `doctor` imports this module and must start when NumPy is broken.
+_FRAME_SIZE = (actions.FRAME_WIDTH, actions.FRAME_HEIGHT)
 
 Line = tuple[int, int, int, int]  # x1, y1, x2, y2
 Counts = dict[str, tuple[int, int]]  # each label's totals, in the first direction and in the second
@@ -64,7 +67,7 @@ def read_only(only: str | Iterable[str], labels: Sequence[str]) -> tuple[str, ..
     return tuple(label for label in dict.fromkeys(labels) if label in chosen)
 
 
-def read_count_line(count_line: str | Iterable[float], size: Size | None = FRAME_SIZE) -> Line:
+def read_count_line(count_line: str | Iterable[float], size: tuple[int, int] | None = _FRAME_SIZE) -> Line:
     """Read the two ends of a counting line.
 
     Args:
@@ -79,7 +82,7 @@ def read_count_line(count_line: str | Iterable[float], size: Size | None = FRAME
     """
     text = ",".join(_as_texts(count_line))
     fields = re.findall(r"[^\s,()\[\]]+", text)
-    width, height = size or FRAME_SIZE
+    width, height = size or _FRAME_SIZE
     example = f'`count_line="{width // 2},0,{width // 2},{height}"`'
     if len(fields) != 4 or not all(map(_WHOLE_NUMBER.fullmatch, fields)):
         raise KpukitError(f"`count_line` takes four whole numbers of pixels, X1,Y1,X2,Y2, not {text!r}. Try {example}")

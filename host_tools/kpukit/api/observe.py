@@ -42,6 +42,8 @@ def sent_events(run: Simulation) -> list[SentEvent]:
         KpukitError: If the run made no `Mqtt` or `Http` on the mock.
 
     Example:
+        >>> settings = kpukit.Settings(only=("person",), count_line=(160, 0, 160, 240))
+        >>> run = kpukit.simulate(model="voc20", source="door.mp4", app="counter.py", settings=settings)
         >>> assert kpukit.sent_events(run)[-1].json() == {"in": 1, "out": 0}
     """
     if _OUTBOX not in run.board.files:
@@ -63,6 +65,7 @@ def servo_angles(run: Simulation, pin: str | int) -> list[float]:
         KpukitError: If there is no such pin.
 
     Example:
+        >>> run = kpukit.simulate(model="face", source="left.jpg", app="follow.py")
         >>> assert kpukit.servo_angles(run, "D2")[-1] < 90
     """
     number = pin_number(pin)

@@ -129,7 +129,7 @@ def _read(script: Path) -> str:
     if script.stat().st_size > MAX_SCRIPT_BYTES:
         raise KpukitError(f"{script} is over {MAX_SCRIPT_BYTES >> 10} KiB, too large for the board. Rename it.")
     try:
-        return read_text(script)
+        return read_text(script).replace("\r\n", "\n")
     except UnclearText:  # doubtful letters do no harm in a comment, and a setting that has one is refused
         return script.read_text("ascii", errors="replace")
 

@@ -58,7 +58,7 @@ class Broker:
                     break
                 if was_retained == "0":
                     messages.append((topic, bytes.fromhex(payload)))
-            sub.terminate()
+            sub.kill()  # its handler for SIGTERM can deadlock
         return messages
 
     def retained(self, topic):

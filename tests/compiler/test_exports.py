@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import kpukit
-from kpukit.compiler.conventions import likely_scalings
+from kpukit.compiler.conventions import likely_cards, likely_scalings
 from kpukit.compiler.networks import open_network
 from kpukit.compiler.teachable import network_and_labels
 from kpukit.core.errors import KpukitError
@@ -96,6 +96,36 @@ def test_a_regression_network_keeps_its_number_and_gets_no_card(run_cli, tmp_pat
     assert kmodel.file.card is None
     assert kmodel.run(picture[0]).item() == pytest.approx(open_network(model).outputs(picture, 1, 0).item(), abs=0.02)
     assert run_cli("predict", tmp_path / "net.kmodel", pictures).exit_code == 1
+
+
+def cards_of(path, labels=()):
+    data = kpukit.Dataset("classifier", "folders", path.parent, ("a", "b"), {})
+    return [card.labels for card in likely_cards(open_network(path), data, labels, (), kpukit.Reporter())]
+
+
+@pytest.mark.parametrize(
+    ("loss", "activation", "cards"),
+    [
+        ("mse", None, []),
+        (keras.losses.Huber(), None, []),
+        (keras.losses.mean_absolute_error, None, []),
+        (keras.losses.SparseCategoricalCrossentropy(from_logits=True), None, [("a", "b")]),
+        ("mse", "softmax", [("a", "b")]),
+    ],
+)
+def test_several_numbers_are_no_classes_if_the_loss_says_so(tmp_path, loss, activation, cards):
+    model = network((8, 8, 3), L.Conv2D(3, 1), L.GlobalAveragePooling2D(), L.Dense(2, activation))
+    model.compile("sgd", loss)
+    model.save(tmp_path / "net.keras")
+    assert cards_of(tmp_path / "net.keras") == cards
+
+
+def test_a_h5_file_names_its_loss_too_and_labels_overrule_it(tmp_path):
+    model = network((8, 8, 3), L.Conv2D(3, 1), L.GlobalAveragePooling2D(), L.Dense(2))
+    model.compile("sgd", ["mean_squared_error"])
+    model.save(tmp_path / "net.h5")
+    assert cards_of(tmp_path / "net.h5") == []
+    assert cards_of(tmp_path / "net.h5", ("x", "y")) == [("x", "y")]
 
 
 def test_teachable_machines_head_means_pixels_from_minus_one():

@@ -31,6 +31,7 @@ PIXELS: dict[str, tuple[Any, Any]] = {
     "imagenet": (1 / _IMAGENET_STD, -_IMAGENET_MEAN / _IMAGENET_STD),
 }
 
+_RAW_OUTPUT = "kpukit.load(MODEL).run, or kpu.forward"
 _CLEAR_GAIN = 0.05  # in accuracy or mAP50, for the labels to overrule the first guess
 _SMALL_WEIGHTS = 0.04  # a first layer whose weights stay under this divides by 255 itself
 _HIGHEST_SIGNED = 1.5  # a quantised input that reaches further is not -1..1
@@ -72,7 +73,7 @@ def likely_cards(
         reporter: Warned of what the user could add.
 
     Returns:
-        The cards, the likeliest first. There is none for a network that gives one number, or a map with no anchors.
+        The cards, the likeliest first. There is none for a regression network, or a map with no anchors.
 
     Raises:
         KpukitError: If the labels and anchors do not fit the network's output.
@@ -82,7 +83,7 @@ def likely_cards(
         regression = "The network gives one number, so it is a regression network and has no classes."
         if labels:
             raise KpukitError(f"{regression} Leave `labels` out. If the number is a logit, end it with a sigmoid.")
-        reporter.warn(f"{regression} It gets no card: read its number with kpukit.load(MODEL).run, or kpu.forward.")
+        reporter.warn(f"{regression} It gets no card: read its number with {_RAW_OUTPUT}.")
         orders = []
     elif labels:
         orders = [tuple(labels)]
@@ -93,11 +94,21 @@ def likely_cards(
     elif output.area > 1:
         reporter.warn("The network gives a map, so it gets no card. If it is a YOLO detector, give its `anchors`.")
         orders = []
+    elif network.regression_loss and not network.plain.softmax:
+        reporter.warn(
+            f"The network was trained with the loss {network.regression_loss}, so it is a regression network and has "
+            f"no classes. It gets no card: read its {output.size} numbers with {_RAW_OUTPUT}. "
+            "If they are class scores after all, name the classes with `labels`."
+        )
+        orders = []
     elif dataset.task == "classifier" and len(dataset.labels) == output.size:
         text_order = tuple(sorted(dataset.labels))  # as Keras and torchvision number folders: 1, 10, 2
         orders = [text_order] if text_order == dataset.labels else [text_order, dataset.labels]
     else:
-        reporter.warn(f"The data does not name the network's {output.size} classes. Name them with `labels`.")
+        advice = f"The data does not name the network's {output.size} classes. Name them with `labels`."
+        if not network.plain.softmax:
+            advice += f" If it is a regression network, pass over its card, and read its numbers with {_RAW_OUTPUT}."
+        reporter.warn(advice)
         orders = [tuple(map(str, range(output.size)))]
     return [new_card(network.input, output, order, anchors) for order in orders]
 

@@ -1,12 +1,15 @@
 """Reads a Keras model."""
 
+import json
 import math
+import re
 import sys
 from functools import partial
 from pathlib import Path
 from typing import Any, Self
 from zipfile import ZipFile
 
+import h5py
 import numpy as np
 
 from kpukit.compiler.backend import infer, keras
@@ -32,6 +35,9 @@ with h5py.File(sys.argv[1]) as file:
     read("", file)
     file.visititems(read)
 """
+
+# The losses that fit numbers and not classes, by the names of their functions and of their classes.
+_REGRESSION_LOSS = re.compile(r"mse|mae|mape|msle|mean_?(squared|absolute)\w*error|huber(_loss)?|log_?cosh", re.I)
 
 _ARITHMETIC_OPERATIONS = {
     "Add": "add",
@@ -69,7 +75,9 @@ class KerasNetwork(Network):
         """Read a .keras or .h5 file, running no code that is in it."""
         _check_whole(path)
         old_model = None if path.suffix.lower() == ".keras" else load_keras2(path)
-        return cls(old_model or keras.models.load_model(path, compile=False, safe_mode=True))
+        network = cls(old_model or keras.models.load_model(path, compile=False, safe_mode=True))
+        network.regression_loss = _regression_loss(_training_config(path).get("loss"))
+        return network
 
     def add_layers(self, builder: Builder) -> None:
         """Add each layer to `builder` in turn."""
@@ -225,6 +233,29 @@ def _add(builder: Builder, layer: Any) -> None:
             raise builder.unknown(f"{type(layer).__name__} layer")
     if activation := getattr(layer, "activation", None):
         _activate(builder, activation)
+
+
+def _training_config(path: Path) -> dict[str, Any]:
+    """What the model's `compile` was given, as plain data. It is empty if the file does not say."""
+    if path.suffix.lower() == ".keras":
+        with ZipFile(path) as archive:
+            return json.loads(archive.read("config.json")).get("compile_config") or {}
+    with h5py.File(path) as file:
+        return json.loads(file.attrs.get("training_config", "{}")) or {}
+
+
+def _regression_loss(loss: Any) -> str | None:
+    """The name of a saved loss, if it is one that fits numbers."""
+    match loss:
+        case str():
+            return loss if _REGRESSION_LOSS.fullmatch(loss) else None
+        case {"class_name": "function", "config": name} | {"class_name": name}:
+            return _regression_loss(name)
+        case dict():  # by the name of each output
+            return _regression_loss(list(loss.values()))
+        case [only]:
+            return _regression_loss(only)
+    return None
 
 
 def _check_whole(path: Path) -> None:

@@ -52,6 +52,7 @@ class Network(ABC):
 
     path: Path | None = None  # of its file, if it came from one
     input_range: tuple[float, float] | None = None  # the values that it takes, if its file says
+    regression_loss: str | None = None  # the loss that it was trained with, if its file names one that fits numbers
 
     def __init__(self, sides: tuple[Any, ...], channels_last: bool = True) -> None:
         """`sides` are the input's as the file has them, without the batch. A grey picture may have no channel axis."""

@@ -48,6 +48,7 @@ GROWING = {
 FIXED = {
     "--help": "-m kpukit --help",
     "demo, 20 scenes and one epoch": "-m kpukit demo --scenes 20 --epochs 1",
+    "compare, two runs": f"-m kpukit compare run-{USUAL} run-{10 * USUAL}",
     "inspect": "-m kpukit inspect demo",
     "predict, one picture": "-m kpukit predict demo cards/stop.png",
     "card": "-m kpukit card demo --threshold 0.6 --out strict.kmodel",

@@ -4,6 +4,7 @@ from .api.act import Decision as Decision
 from .api.act import act as act
 from .api.check import check as check
 from .api.collect import collect as collect
+from .api.compare import compare as compare
 from .api.compile import Compiled as Compiled
 from .api.compile import compile as compile
 from .api.convert import convert as convert
@@ -76,6 +77,8 @@ from .inference.model import Model as Model
 from .inference.results import Result as Result
 from .inference.results import Results as Results
 from .kmodel.shapes import Shape as Shape
+from .training.comparison import Comparison as Comparison
+from .training.comparison import RunSummary as RunSummary
 from .training.finish import Trained as Trained
 from .virtual.board import SimulatedBoard as SimulatedBoard
 from .virtual.halts import ScriptEnd as ScriptEnd

@@ -9,6 +9,7 @@ from PIL import Image
 
 import kpukit
 from kpukit.data.dataset import Sample
+from kpukit.evaluation.charts import history_charts
 from kpukit.evaluation.scoring import score_classifier, score_predictions
 
 LABELS = ("$\\x$ 猫", "dog", "absent")
@@ -51,6 +52,12 @@ def test_saving_replaces_its_own_file_and_no_other(scores, tmp_path, name, start
     assert path.read_bytes() == b"mine"
     scores.save(path, overwrite=True)
     assert scores.save(str(path)).read_bytes().startswith(start)
+
+
+@pytest.mark.parametrize(("first", "top"), [(640, 6), (3, None), (float("nan"), None)])
+def test_one_wild_loss_does_not_flatten_the_chart(first, top):
+    (chart,) = history_charts([{"box": 1, "val_loss": first}, {"box": 1, "val_loss": 1}])
+    assert chart.top == top
 
 
 def test_what_cannot_be_drawn_is_explained(scores, tmp_path):

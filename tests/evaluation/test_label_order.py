@@ -46,4 +46,5 @@ def test_a_detector(tmp_path):
     remark = kpukit.evaluate(kpukit.Model(detector(TURNED)), tmp_path).remark
     assert "mAP50 is 0.000, where another order gives 1.000" in remark
     assert ADVICE in remark
+    assert ADVICE in kpukit.evaluate(kpukit.Model(detector(TURNED)), tmp_path, threshold=1).remark
     assert "order" not in kpukit.evaluate(kpukit.Model(detector()), tmp_path).remark

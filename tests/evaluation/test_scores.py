@@ -1,4 +1,3 @@
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,9 +11,7 @@ from kpukit.core.predictions import Detections
 from kpukit.data.dataset import Sample
 from kpukit.evaluation.coco import precision_by_class
 from kpukit.evaluation.detector import score_detector
-from kpukit.evaluation.report import write_report
 from kpukit.evaluation.scoring import score_classifier
-from kpukit.evaluation.verdict import RunVerdict
 from kpukit.inference.model import Model
 from kpukit.media.pictures import write_picture
 from support import models
@@ -145,37 +142,3 @@ def test_eval_matches_classes_by_name(tmp_path):
         kpukit.evaluate(model, tmp_path / "same", "test")
     with pytest.raises(kpukit.KpukitError, match="is a classifier"):
         kpukit.evaluate(Model(models.classifier()), tmp_path / "same")
-
-
-def test_labels_stay_text_in_the_report(tmp_path):
-    label = "<script>$\\x$ 猫"
-    model = Model(models.detector(labels=(label, "green", "blue")))
-    data = square_set(tmp_path / "data", label.replace("<", "&lt;"))
-    scores, history = kpukit.evaluate(model, data), [{"box": 1, "val_loss": 1, "map50": 1}]
-    write_report(
-        tmp_path / "r.html",
-        model,
-        scores,
-        kpukit.load_dataset(data).splits["train"],
-        scores.headline,
-        history,
-        [],
-        RunVerdict("bad", label, (label,)),
-        label,
-    )
-    page = (tmp_path / "r.html").read_text("utf-8")
-    assert "&lt;script&gt;$\\x$ 猫" in page
-    assert "<script" not in page
-
-
-def test_the_report_says_what_went_wrong(tmp_path):
-    model, data = Model(models.detector()), square_set(tmp_path / "data", "green")
-    (sample,) = kpukit.load_dataset(data).samples
-    scores, history = kpukit.evaluate(model, data), [{"box": 1, "val_loss": 1, "map50": 1}]
-    green = replace(sample, classes=np.array([1]))
-    write_report(
-        tmp_path / "r.html", model, scores, [green], scores.headline, history, [], RunVerdict("bad", ""), "run"
-    )
-    page = (tmp_path / "r.html").read_text("utf-8")
-    assert "<b>a.png</b>: green taken for red" in page
-    assert "builds that fit it</th><td>standard, " in page

@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+from dataclasses import asdict
 from functools import reduce
 from operator import getitem
 from pathlib import Path
@@ -21,12 +22,14 @@ from kpukit.kmodel.card import check_room
 from kpukit.kmodel.estimate import estimate_chain
 from kpukit.training import run as runs
 from kpukit.training import run_data, unrecorded
+from kpukit.training.results import RunResults
 from kpukit.training.run import Run
 from support.datasets import pattern, write_files
 from support.scenes import detection_set
 
 QUICK = {"epochs": 2, "size": "s", "batch": 8}
 OLD_RUN = Path(__file__).parent / "format-1-detector"  # what kpukit 0.2.0 made of detection_set(root, 60)
+OLD_RECORD = (OLD_RUN / runs.RECORD).read_bytes()
 
 
 class StopAt(Reporter):
@@ -72,6 +75,23 @@ def test_a_bad_model_is_called_bad_and_not_sent_to_a_board(finished):
     assert "Leave out --epochs and --minutes" in result.stdout
     assert "deploy" not in result.stdout
     assert "This model is bad" in (root / "run" / runs.REPORT).read_text("utf-8")
+
+
+def test_run_json_holds_the_results_that_compiling_again_keeps_true(copy):
+    folder, data = copy
+    saved = json.loads((folder / runs.RECORD).read_bytes())
+    results, model = saved["results"], kpukit.load(folder)
+    assert (saved["format"], saved["kpukit"], results["kpukit"]) == (3, kpukit.__version__, kpukit.__version__)
+    assert (results["scores"], results["bytes"]) == (model.card.scores, len(model.file.board_data))
+    assert (results["images"], results["grade"]) == (len(model.file.record.held_out), "bad")
+    assert results["kpu_ms"] == pytest.approx(kpukit.inspect(folder).kpu_ms, abs=0.01)
+
+    before = shutil.copytree(folder, folder.with_name("before"))
+    Scan.of(kpukit.load_dataset(data)).find(model.file.record).held_out[0].path.unlink()
+    scores = kpukit.compile(folder, data).scores
+    now = Run.open(folder).results
+    assert (now.images, now.scores["accuracy"]) == (results["images"] - 1, round(scores.accuracy, 4))
+    assert not kpukit.compare(before, folder).comparable
 
 
 def test_compiling_again_keeps_the_run_s_own_split_and_the_user_s_files(copy, tmp_path, run_cli):
@@ -203,6 +223,8 @@ def changed(saved, path, value):
 @pytest.mark.parametrize("value", [None, "", "x", -1, 0, 0.5, 10**40, float("nan"), [], [None], {}, True])
 def test_any_value_in_run_json_is_either_refused_or_usable(tmp_path, value):
     saved = json.loads((OLD_RUN / runs.RECORD).read_bytes()) | {"pictures": None}
+    saved |= {"kpukit": "0.3.0", "training_seconds": 9.5}
+    saved["results"] = asdict(RunResults.of_file(kpukit.load(OLD_RUN).file))
     saved["plan"] |= {"negative_share": 0.1, "adds_nothing": False}
     for path in places(saved):
         (tmp_path / runs.RECORD).write_text(changed(saved, path, value))
@@ -212,6 +234,7 @@ def test_any_value_in_run_json_is_either_refused_or_usable(tmp_path, value):
             assert "damaged" in str(error) or "newer" in str(error)
             continue
         check_room(run.plan.card)
+        json.dumps([run.training_seconds, run.results and asdict(run.results)], allow_nan=False)
         assert 0 <= run.plan.negative_share < 1 and run.plan.data_labels == run.plan.card.labels, path
         assert estimate_chain(run.plan.shapes).total_ms > 0 and Path(run.data).name, path
         assert len(range(run.plan.epochs * run.plan.epoch_pictures * run.plan.batch)), path
@@ -255,7 +278,7 @@ def test_a_run_of_0_2_0_resumes_and_is_fine_tuned_with_its_own_split(tmp_path, m
 
     def as_format_1():
         saved = json.loads((folder / runs.RECORD).read_bytes())
-        saved = {name: value for name, value in saved.items() if name not in ("pictures", "remark")}
+        saved = {name: value for name, value in saved.items() if name in json.loads(OLD_RECORD)}
         (folder / runs.RECORD).write_text(changed(saved, ["format"], 1))
         return Run.open(folder)
 

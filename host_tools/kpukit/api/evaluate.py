@@ -5,6 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from kpukit.api.models import load
+from kpukit.api.report_file import checked_path, data_name, default_path, write_page
 from kpukit.core.errors import KpukitError
 from kpukit.core.progress import SILENT, Reporter
 from kpukit.data.classes import in_model_order
@@ -16,7 +17,7 @@ from kpukit.evaluation.label_order import better_order
 from kpukit.evaluation.scores import Scores
 from kpukit.evaluation.scoring import predict_samples, score_predictions, with_conditions
 from kpukit.evaluation.selection import select_pictures, split_names
-from kpukit.inference.model import Model
+from kpukit.inference.model import Model, card_with
 from kpukit.training.unrecorded import recover_record
 
 _DATA_FOR_TASK = {"detector": "labelled boxes", "classifier": "a folder per class"}
@@ -27,7 +28,10 @@ def evaluate(
     data: str | Path,
     split: str | None = None,
     *,
+    threshold: float | None = None,
     conditions: bool = False,
+    report: str | Path | bool = False,
+    overwrite: bool = False,
     unlabelled_as_background: bool = False,
     reporter: Reporter = SILENT,
 ) -> Scores:
@@ -39,7 +43,12 @@ def evaluate(
         split: "val", "test", "train", "all", or several joined by commas. The default is "val" if the data has it,
             else "test", else every picture. Where the data has no "val", asking for it gives the pictures that
             training held out. "train" and "all" keep what the model learnt, and the result's `basis` says so.
+        threshold: The score that a detector's boxes must beat, from 0 to 1, in place of the card's. Precision, recall
+            and the mistakes follow it, and mAP does not. The model is not changed.
         conditions: Also score under blur, noise and dim light.
+        report: The .html file in which to show the scores and the pictures that went wrong. With True it is put beside
+            the model, as the command does, and the result's `report` says where. None is written for no pictures.
+        overwrite: Whether the file named by `report` may replace one that this job did not write.
         unlabelled_as_background: Take a picture with no label file to show no objects.
         reporter: Told of the progress.
 
@@ -47,21 +56,29 @@ def evaluate(
         The scores. If no picture can judge the model, their figures are None and their `remark` says what to do.
 
     Raises:
-        KpukitError: If the model or the data cannot be read, they are of different tasks or classes, or there is no
-            such split.
+        KpukitError: If the model or the data cannot be read, they are of different tasks or classes, there is no
+            such split, or the file named by `report` is in the data or in another's way.
 
     Example:
-        >>> scores = kpukit.evaluate("runs/cups", "photos", split="test")
-        >>> print(scores.map50)
+        >>> scores = kpukit.evaluate("runs/cups", "photos", split="test", threshold=0.6, report="test.html")
+        >>> print(scores.map50, scores.overall.recall)
     """
+    model_path = None if isinstance(model, Model) else Path(model)
     model = load(model, reporter=reporter)
-    card = model.card
+    card = card_with(model.card, threshold, None)
+    if threshold is not None and card.task == "classifier":
+        reporter.warn("A classifier always gives its likeliest class, so `threshold` changes nothing in its scores.")
     dataset = load_dataset(data, unlabelled_as_background=unlabelled_as_background)
     if dataset.task != card.task:
         given, wanted = _DATA_FOR_TASK[dataset.task], _DATA_FOR_TASK[card.task]
         raise KpukitError(f"The model is a {card.task}, but {data} has {given}. Give it {wanted}.")
 
     names = split_names(dataset, split)
+    report_path = None
+    if report is True:
+        report_path = default_path(model_path, Path(data), dataset, split)
+    elif report:
+        report_path = checked_path(Path(report), Path(data), dataset, overwrite)
     dataset = in_model_order(dataset, card.labels, reporter)
     scan = Scan.of(dataset, {"train", *(names or SPLITS)}, reporter)
     report_problems(scan.dataset, reporter)
@@ -72,8 +89,15 @@ def evaluate(
 
     predictions = predict_samples(model, samples, card.threshold, reporter)
     scores = score_predictions(samples, predictions, card.threshold)
-    if advice := better_order(scores, samples, predictions):
+    if advice := better_order(scores, samples, predictions, model.card.threshold):
         remark = f"{remark} {advice}".lstrip()
     if conditions:
         scores = with_conditions(scores, model, samples, reporter)
-    return replace(scores, basis=basis, remark=remark)
+    scores = replace(scores, basis=basis, remark=remark, report=report_path)
+    if report_path:
+        from kpukit.evaluation.report import report_page  # which takes a while to import
+
+        title = f"{model_path or 'The model'} on {data_name(Path(data))}" + (f", {split}" if split else "")
+        with reporter.task("Writing the report"):
+            write_page(report_path, report_page(title, model, scores, samples, predictions), overwrite)
+    return scores

@@ -24,6 +24,7 @@ COMMANDS = {
     "train": "training",
     "compile": "models",
     "eval": "training",
+    "compare": "training",
     "predict": "running",
     "inspect": "models",
     "card": "models",

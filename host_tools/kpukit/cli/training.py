@@ -1,4 +1,4 @@
-"""Commands that train and score."""
+"""Commands that train, score and compare."""
 
 from dataclasses import asdict
 from pathlib import Path
@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from kpukit.cli.options import background_option
+from kpukit.cli.options import background_option, fraction, overwrite_option
 from kpukit.cli.output import CommandReporter, json_option, print_json, print_table, with_flags
 
 if TYPE_CHECKING:
@@ -83,21 +83,53 @@ def train_command(as_json: bool, **options: Any) -> None:
 @click.argument("model")
 @click.argument("data")
 @click.option("--split", help="val, test, train or all; join several with commas.  [default: val, else test, else any]")
+@click.option("--threshold", type=fraction, help="The score that a box must beat.  [default: the model's own]")
 @click.option("--conditions", is_flag=True, help="Also score under blur, noise and dim light.")
+@click.option("--report", type=Path, metavar="FILE", help="The .html report to write.  [default: beside MODEL]")
+@click.option("--no-report", is_flag=True, help="Write no report.")
+@overwrite_option
 @background_option
 @json_option
-def eval_command(model: str, data: str, split: str | None, as_json: bool, **options: bool) -> None:
+def eval_command(report: Path | None, no_report: bool, as_json: bool, **options: Any) -> None:
     """Score a kmodel on labelled pictures, class by class.
 
-    Pictures that it learnt from are left out, unless --split asks for train or all.
+    Pictures that it learnt from are left out, unless --split asks for train or all. It also writes a report,
+    in which you can look at the pictures that went wrong.
     """
     from kpukit.api.evaluate import evaluate
 
-    scores = evaluate(model, data, split, reporter=CommandReporter(), **options)
+    if report and no_report:
+        raise click.UsageError("--report and --no-report disagree. Give one of them.")
+    scores = evaluate(report=report or not no_report, reporter=CommandReporter(), **options)
     if as_json:
         print_json(scores.as_json())
+        return
+    _show_scores(scores)
+    if scores.report:
+        click.echo(f"Report: {scores.report}")
+
+
+@click.command("compare")
+@click.argument("runs", nargs=-1, metavar="[RUN]...")
+@json_option
+def compare_command(runs: tuple[str, ...], as_json: bool) -> None:
+    """Set runs side by side: their scores, size and time.
+
+    Each RUN is a run folder, a folder that holds some, or a kmodel. With none, it is the folder runs. Scores can be
+    compared only if they are of the same pictures, and this says where they are not.
+    """
+    from kpukit.api.compare import compare
+
+    reporter = CommandReporter()
+    comparison = compare(*runs, reporter=reporter)
+    if as_json:
+        for run in comparison:
+            print_json(run.as_json())
     else:
-        _show_scores(scores)
+        print_table(*comparison.table())
+        click.echo()
+    for note in comparison.notes:
+        click.echo(note, err=as_json)
 
 
 def show(trained: "Trained", as_json: bool) -> None:
@@ -161,6 +193,8 @@ def _show_scores(scores: "Scores") -> None:
     if scores.images:
         print_table(*scores.table())
         click.echo()
+        if scores.accuracy is None:
+            click.echo(f"P, R and F1 are at a threshold of {scores.threshold:g}.")
         for condition, figures in scores.conditions.items():
             click.echo(f"Poor camera, {condition + ':':6} {in_words(figures)}")
         click.echo(f"The kmodel on {scores.pictures_in_words}: {in_words(scores.headline)}")

@@ -25,6 +25,7 @@ _MOST_NAMED = 20  # lines in a legend, or classes along an axis
 _LONGEST_NAME = 24
 _MOST_MARKED = 40  # a line with this many points has no dots
 _MOST_CONFUSED = 50  # classes in a confusion matrix
+_WILD_LOSS = 6  # times the median
 _SCORE_TITLES = {"map50": "mAP50", "map50_95": "mAP50-95", "accuracy": "accuracy"}
 _STYLE = {
     "svg.fonttype": "none",
@@ -51,13 +52,14 @@ class LineChart:
     lines: Mapping[str, ArrayLike]
     x_title: str
     y_title: str
+    top: float | None = None
 
     def draw(self, panel: SubFigure) -> None:
         """Draw the lines, with a legend unless they are very many."""
         axes = panel.subplots()
         marker = "." if len(self.x) < _MOST_MARKED else ""
         drawn = [axes.plot(self.x, y, marker=marker)[0] for y in self.lines.values()]
-        axes.set(xlabel=self.x_title, ylabel=self.y_title, ylim=(0, None))
+        axes.set(xlabel=self.x_title, ylabel=self.y_title, ylim=(0, self.top))
         axes.grid(alpha=0.25)
         if np.issubdtype(self.x.dtype, np.integer):
             axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
@@ -66,6 +68,29 @@ class LineChart:
         if len(self.lines) <= _MOST_NAMED:
             names = [name[:_LONGEST_NAME] for name in self.lines]
             panel.legend(drawn, names, loc="outside right upper", frameon=False, fontsize=7)
+
+
+@dataclass(frozen=True)
+class ThresholdChart:
+    """Precision, recall and F1 against the threshold, with a mark at the one in use if there is one."""
+
+    thresholds: ArrayLike
+    precision: ArrayLike
+    recall: ArrayLike
+    f1: ArrayLike
+    in_use: float | None
+
+    def draw(self, panel: SubFigure) -> None:
+        """Give each line a style of its own as well as a colour."""
+        axes = panel.subplots()
+        axes.plot(self.thresholds, self.precision, "--", color="#0072b2", label="precision")
+        axes.plot(self.thresholds, self.recall, "-.", color="#d55e00", label="recall")
+        axes.plot(self.thresholds, self.f1, "-", color="black", label="F1")
+        if self.in_use is not None:
+            axes.axvline(self.in_use, linestyle=":", color="grey", label=f"threshold {self.in_use:g}")
+        axes.set(xlabel="threshold", xlim=(0, 1), ylim=(0, 1.03))
+        axes.grid(alpha=0.25)
+        panel.legend(loc="outside upper center", ncols=4, frameon=False, columnspacing=1.2)
 
 
 @dataclass(frozen=True)
@@ -123,7 +148,7 @@ def history_charts(history: Sequence[Mapping[str, float]]) -> list[Chart]:
     if validation_loss is not None:
         losses["validation"] = validation_loss
 
-    charts: list[Chart] = [LineChart(epochs, losses, "epoch", "loss")]
+    charts: list[Chart] = [LineChart(epochs, losses, "epoch", "loss", _loss_ceiling(losses))]
     if scores:
         charts.append(LineChart(epochs, scores, "epoch", "validation score (float)"))
     return charts
@@ -167,6 +192,14 @@ def save_figure(figure: Figure, path: str | Path, overwrite: bool) -> Path:
         raise KpukitError(f"Charts are saved as a picture, which {path} is not. End the name in .png, .svg or .pdf.")
     outputs = Outputs(path.parent, "charts", overwrite=overwrite)
     return outputs.write(path.name, encode(figure, file_format))
+
+
+def _loss_ceiling(losses: Mapping[str, np.ndarray]) -> float | None:
+    """Where to cut the chart off if a loss is wild, as the first epoch's can be, so that the rest can be read."""
+    values = np.concatenate(list(losses.values()))
+    values = values[np.isfinite(values)]
+    ceiling = _WILD_LOSS * float(np.median(values)) if values.size else 0.0
+    return ceiling if 0 < ceiling < values.max(initial=0) else None
 
 
 @contextmanager

@@ -10,11 +10,12 @@ from kpukit.core.geometry import Floats, overlaps
 from kpukit.core.predictions import Detections
 from kpukit.data.dataset import Sample
 from kpukit.evaluation.coco import precision_by_class
-from kpukit.evaluation.scores import Scores, class_score
+from kpukit.evaluation.scores import Scores, ThresholdCurves, class_score
 
 FLOOR = 0.005  # mAP needs the doubtful boxes too, so decode at this threshold
 MATCH_IOU = 0.5
 BACKGROUND = -1  # as an index, the last row or column of a confusion matrix
+UNPAIRED = -1  # in place of the object of a box that has none
 
 _THRESHOLDS = np.arange(15, 100) / 100
 _OWN_CLASS_BONUS = 1  # more than any difference in IoU
@@ -69,7 +70,7 @@ def score_detector(
     return Scores(labels, tuple(classes), confusion, np.array(faults), threshold, curves=curves)
 
 
-def match(sample: Sample, detections: Detections, threshold: float) -> Matches:
+def pair(sample: Sample, detections: Detections, threshold: float) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
     """Pair one picture's boxes with its objects.
 
     Best box first, each takes the free object that it overlaps most: one of its own class if there is one.
@@ -78,32 +79,64 @@ def match(sample: Sample, detections: Detections, threshold: float) -> Matches:
         sample: The labelled picture. A box that lies only on an ignored object counts neither way.
         detections: Its boxes, best first.
         threshold: Boxes that do not score more are left out.
+
+    Returns:
+        The place of each box that counts among `detections`, and that of its object in `sample`, or `UNPAIRED`.
     """
-    confident = detections.scores > threshold
-    classes = detections.classes[confident]
-    scores = detections.scores[confident]
-    iou = overlaps(detections.xyxy[confident], sample.boxes)
+    boxes = np.flatnonzero(detections.scores > threshold)
+    iou = overlaps(detections.xyxy[boxes], sample.boxes)
     overlapping = iou >= MATCH_IOU
-    same_class = classes[:, None] == sample.classes
+    same_class = detections.classes[boxes, None] == sample.classes
     preference = np.where(same_class, iou + _OWN_CLASS_BONUS, iou)
     preference = np.where(overlapping & ~sample.ignored, preference, 0)
 
-    truth = np.full(len(classes), BACKGROUND)
-    missed = ~sample.ignored
-    for box in np.flatnonzero(preference.any(axis=1)):
-        among_free = np.where(missed, preference[box], 0)
+    objects = np.full(len(boxes), UNPAIRED)
+    free = ~sample.ignored
+    for row in np.flatnonzero(preference.any(axis=1)):
+        among_free = np.where(free, preference[row], 0)
         best = among_free.argmax()
         if among_free[best]:
-            truth[box] = sample.classes[best]
-            missed[best] = False
+            objects[row] = best
+            free[best] = False
 
     on_ignored = overlapping[:, sample.ignored].any(axis=1)
-    counted = (truth != BACKGROUND) | ~on_ignored
+    counted = (objects != UNPAIRED) | ~on_ignored
+    return boxes[counted], objects[counted]
+
+
+def match(sample: Sample, detections: Detections, threshold: float) -> Matches:
+    """The classes and scores of what `pair` pairs, and of the objects that it leaves over. The arguments are its."""
+    boxes, objects = pair(sample, detections, threshold)
+    is_paired = objects != UNPAIRED
+    truth = np.full(len(boxes), BACKGROUND)
+    truth[is_paired] = sample.classes[objects[is_paired]]
+    missed = ~sample.ignored
+    missed[objects[is_paired]] = False
     miss_count = missed.sum()
     return Matches(
-        truth=np.concatenate([truth[counted], sample.classes[missed]]),
-        predicted=np.concatenate([classes[counted], np.full(miss_count, BACKGROUND)]),
-        scores=np.concatenate([scores[counted], np.zeros(miss_count)]),
+        truth=np.concatenate([truth, sample.classes[missed]]),
+        predicted=np.concatenate([detections.classes[boxes], np.full(miss_count, BACKGROUND)]),
+        scores=np.concatenate([detections.scores[boxes], np.zeros(miss_count)]),
+    )
+
+
+def match_all(samples: Sequence[Sample], predictions: Sequence[Detections], threshold: float) -> Matches:
+    """The matches of many pictures together. Those that score more than any higher threshold are right for it too."""
+    by_picture = [match(sample, boxes, threshold) for sample, boxes in zip(samples, predictions, strict=True)]
+    return Matches(*map(np.concatenate, zip(*by_picture, strict=True)))
+
+
+def curves_of(matches: Matches, thresholds: Floats) -> ThresholdCurves:
+    """Work out what each threshold would give, from matches that were made at the lowest."""
+    is_right = matches.truth == matches.predicted
+    answers = np.array([np.count_nonzero(matches.scores > threshold) for threshold in thresholds])
+    right = np.array([np.count_nonzero(matches.scores[is_right] > threshold) for threshold in thresholds])
+    objects = int(np.count_nonzero(matches.truth != BACKGROUND))
+    return ThresholdCurves(
+        thresholds,
+        precision=np.where(answers > 0, right / np.maximum(answers, 1), np.nan),
+        recall=right / max(objects, 1),
+        f1=2 * right / np.maximum(answers + objects, 1),
     )
 
 
@@ -113,20 +146,9 @@ def _best_threshold(samples: Sequence[Sample], predictions: Sequence[Detections]
     It is raised to `quiet_threshold` as far as that costs little F1. An empty scene may by chance hold the very
     picture of a plain object, such as a red ball, and no threshold tells those apart.
     """
-    f1 = _f1_by_threshold(samples, predictions)
+    f1 = curves_of(match_all(samples, predictions, _THRESHOLDS[0]), _THRESHOLDS).f1
     about_best = _THRESHOLDS[f1 >= f1.max() - _F1_NOISE]
     affordable = _THRESHOLDS[f1 >= f1.max() - _F1_FOR_QUIET]
     middle = about_best[len(about_best) // 2]
     chosen = np.clip(quiet_threshold, middle, affordable[-1])
     return round(float(chosen), 2)
-
-
-def _f1_by_threshold(samples: Sequence[Sample], predictions: Sequence[Detections]) -> Floats:
-    lowest = _THRESHOLDS[0]
-    by_picture = [match(sample, boxes, lowest) for sample, boxes in zip(samples, predictions, strict=True)]
-    truth, predicted, scores = map(np.concatenate, zip(*by_picture, strict=True))
-    kept = scores > _THRESHOLDS[:, None]
-    right_boxes = (kept & (truth == predicted)).sum(axis=1)
-    all_boxes = kept.sum(axis=1)
-    objects = (truth != BACKGROUND).sum()
-    return 2 * right_boxes / np.maximum(all_boxes + objects, 1)

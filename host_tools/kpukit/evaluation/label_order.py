@@ -21,17 +21,22 @@ _FEWEST_MENDED = 5  # pictures or objects; on fewer, some order fits by luck
 _MENDED_PER_MOVE = 2
 
 
-def better_order(scores: Scores, samples: Sequence[Sample], predictions: Sequence[Prediction]) -> str | None:
+def better_order(
+    scores: Scores, samples: Sequence[Sample], predictions: Sequence[Prediction], own_threshold: float
+) -> str | None:
     """Find out whether the model would score far better with its labels in another order.
 
     Args:
         scores: What it scored as it is.
         samples: The pictures of those scores.
         predictions: What it made of each.
+        own_threshold: Its card's. At one that the user is trying out, the boxes may be too few or too wild to tell.
 
     Returns:
         What to tell the user, with both figures and the other order. None if no order is far better.
     """
+    if scores.accuracy is None and scores.threshold != own_threshold:
+        scores = score_predictions(samples, predictions, own_threshold)
     count = len(scores.labels)
     confusion = scores.confusion[:count, :count]  # without a detector's misses and false boxes
     true_classes = _likeliest_classes(confusion)

@@ -1,125 +1,166 @@
-"""report.html: one file, with no scripts and nothing to fetch, that says how good a model is and where it fails."""
+"""The report: one file, with no scripts and nothing to fetch, that says how good a model is and where it fails."""
 
 import base64
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from importlib import resources
-from pathlib import Path
+from typing import Any, NamedTuple
 
 import jinja2
 import numpy as np
-from PIL import Image, ImageDraw
 
-from kpukit.core.files import write_atomically
-from kpukit.core.geometry import Picture, Xyxy, boxes_to_frame
+from kpukit.core.geometry import FRAME_SIZE, Picture, Xyxy
+from kpukit.core.parallel import on_all_cores
 from kpukit.core.predictions import Detections, Prediction
+from kpukit.core.progress import counted
 from kpukit.data.dataset import Sample
-from kpukit.device.builds import builds_with_room
-from kpukit.evaluation.charts import Chart, ConfusionChart, encode, figure_of, history_charts, precision_charts
-from kpukit.evaluation.detector import BACKGROUND, match
+from kpukit.device.builds import BUILDS, builds_with_room
+from kpukit.evaluation.charts import (
+    Chart,
+    ConfusionChart,
+    ThresholdChart,
+    encode,
+    figure_of,
+    history_charts,
+    precision_charts,
+)
+from kpukit.evaluation.frame_rate import CAMERA_FPS, FEW_BOXES, frame_rate
+from kpukit.evaluation.mistakes import SIGNS, JudgedBox, Tag, judged_boxes, tags_for, what_went_wrong
 from kpukit.evaluation.scores import Scores, in_words
+from kpukit.evaluation.scoring import threshold_curves
 from kpukit.evaluation.verdict import RunVerdict
 from kpukit.inference.model import Model
 from kpukit.kmodel.card import stock_decoder_fault
 from kpukit.kmodel.estimate import estimate
 from kpukit.media.camera import to_frame
-from kpukit.media.draw import draw
 from kpukit.media.pictures import encode_jpeg
 
-_WORST_PICTURES = 8
-_SHOWN_SIZE = (640, 480)  # larger than the camera's frame, so that the labels hide less of it
+_MOST_DRAWN = 60  # pictures with a mistake
+_MOST_LISTED = 1000  # of the others, by name
 _JPEG_QUALITY = 88
 
 
-def write_report(
-    path: Path,
+class TrainingStory(NamedTuple):
+    """What only a training's own report tells.
+
+    Attributes:
+        verdict: What the run comes to.
+        float_scores: The float network's headline on the scored pictures.
+        history: The figures of each epoch.
+        augmented: Some training pictures as the network met them, with their boxes.
+    """
+
+    verdict: RunVerdict
+    float_scores: dict[str, float]
+    history: Sequence[Mapping[str, float]]
+    augmented: Iterable[tuple[Picture, Xyxy]]
+
+
+class _Failure(NamedTuple):
+    """A picture with a mistake."""
+
+    name: str
+    caption: str
+    url: str | None = None
+    boxes: Sequence[JudgedBox] = ()
+    tags: Sequence[Tag] = ()
+
+
+def report_page(
+    title: str,
     model: Model,
     scores: Scores,
     samples: Sequence[Sample],
-    float_scores: dict[str, float],
-    history: Sequence[Mapping[str, float]],
-    augmented: Iterable[tuple[Picture, Xyxy]],
-    verdict: RunVerdict,
-    name: str,
-) -> None:
-    """Write the page.
+    predictions: Sequence[Prediction],
+    training: TrainingStory | None = None,
+) -> bytes:
+    """Make the page.
 
     Args:
-        path: Where it goes.
+        title: Names the model, and the data if that is not the run's own.
         model: The kmodel.
         scores: Its scores, which may be of no pictures.
         samples: The pictures that those are of.
-        float_scores: The float network's headline on them.
-        history: The figures of each epoch.
-        augmented: Some training pictures as the network met them, with their boxes.
-        verdict: What all that comes to.
-        name: The run's name.
+        predictions: What it made of each, as it was scored.
+        training: How it was trained, if this is the report of a run.
+
+    Returns:
+        The HTML, as UTF-8.
     """
     card = model.card
-    compared = {"float network": float_scores, "kmodel": scores.headline}
+    compared = {"float network": training.float_scores} if training else {}
+    compared["kmodel"] = scores.headline
     for condition, headline in scores.conditions.items():
         compared[f"kmodel, {condition}"] = headline
-    cost = estimate(model.kmodel)
-    charts = history_charts(history) + precision_charts(scores.curves)
-    worst_first = np.argsort(-scores.faults, kind="stable")
-    worst = [samples[index] for index in worst_first[:_WORST_PICTURES] if scores.faults[index]]
+
+    score_charts = precision_charts(scores.curves)
+    if samples:
+        in_use = scores.threshold if card.task == "detector" else None
+        score_charts.insert(0, ThresholdChart(*threshold_curves(samples, predictions), in_use))
+    training_charts = history_charts(training.history) if training else []
+    augmented = training.augmented if training else ()
 
     template = resources.files("kpukit.evaluation").joinpath("report.html").read_text("utf-8")
     page = jinja2.Template(template, autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined).render(
-        name=name,
-        verdict=verdict,
+        title=title,
+        verdict=training and training.verdict,
         card=card,
         scores=scores,
         in_words=in_words,
+        counted=counted,
+        signs=SIGNS,
+        frame_size=FRAME_SIZE,
+        totals=_totals(scores),
         compared=compared,
-        cost=cost,
-        builds=builds_with_room(cost.main_ram_bytes),
-        stock_fault=card.anchors and stock_decoder_fault(card, model.kmodel),
-        charts=[_chart_url(chart) for chart in charts],
+        score_charts=[_chart_url(chart) for chart in score_charts],
+        training_charts=[_chart_url(chart) for chart in training_charts],
         confusion=ConfusionChart.of(scores.labels, scores.confusion),
-        worst=[_illustrated_mistake(model, sample) for sample in worst],
-        augmented=[_picture_url(_outlined(picture, xyxy)) for picture, xyxy in augmented],
+        failure_count=int(np.count_nonzero(scores.faults)),
+        failures=_failures(scores, samples, predictions),
+        augmented=[(_picture_url(picture), picture.shape[1::-1], xyxy.tolist()) for picture, xyxy in augmented],
+        **_board_facts(model, scores),
     )
-    write_atomically(path, page.encode(errors="replace"))
+    return page.encode(errors="replace")
 
 
-def _illustrated_mistake(model: Model, sample: Sample) -> dict[str, str]:
-    """The picture with its labels and the model's answer drawn on it, and a caption."""
-    frame = to_frame(sample.read())
-    caption = _what_went_wrong(sample, model.predict_frame(frame, size=sample.size))
-    labelled_xyxy = boxes_to_frame(sample.boxes, sample.size, _SHOWN_SIZE)
-    outlined = _outlined(to_frame(frame, _SHOWN_SIZE), labelled_xyxy)
-    drawn = draw(outlined, model.predict_frame(frame, size=_SHOWN_SIZE))
-    return {"picture": _picture_url(drawn), "name": sample.path.name, "caption": caption}
+def _totals(scores: Scores) -> dict[str, int]:
+    """How many of a detector's boxes were right and how many false, and how many objects it missed."""
+    right = int(scores.confusion[:-1, :-1].trace())
+    boxes = int(scores.confusion[:, :-1].sum())
+    objects = int(scores.confusion[:-1].sum())
+    return {"right": right, "false": boxes - right, "missed": objects - right}
 
 
-def _what_went_wrong(sample: Sample, prediction: Prediction) -> str:
-    """Such as "cat missed (2), false dog, cat taken for dog"."""
-    if isinstance(prediction, Detections):
-        truth, predicted, _ = match(sample, prediction, 0)
-    else:
-        truth, predicted = sample.shown, np.array([prediction.index])
-
-    labels = prediction.labels
-    mistakes: Counter[str] = Counter()
-    for true_class, predicted_class in zip(truth, predicted, strict=True):
-        if predicted_class == BACKGROUND:
-            mistakes[f"{labels[true_class]} missed"] += 1
-        elif true_class == BACKGROUND:
-            mistakes[f"false {labels[predicted_class]}"] += 1
-        elif true_class != predicted_class:
-            mistakes[f"{labels[true_class]} taken for {labels[predicted_class]}"] += 1
-    return ", ".join(text if count == 1 else f"{text} ({count})" for text, count in mistakes.most_common())
+def _board_facts(model: Model, scores: Scores) -> dict[str, Any]:
+    card = model.card
+    cost = estimate(model.kmodel)
+    builds = builds_with_room(cost.main_ram_bytes)
+    totals = _totals(scores)
+    boxes = max(1, round((totals["right"] + totals["false"]) / scores.images)) if scores.images else FEW_BOXES
+    return {
+        "cost": cost,
+        "boxes": boxes,
+        "rate": frame_rate(card, cost, boxes),
+        "camera_fps": CAMERA_FPS,
+        "builds": ["all"] if len(builds) == len(BUILDS) else builds,
+        "stock_fault": card.anchors and stock_decoder_fault(card, model.kmodel),
+    }
 
 
-def _outlined(picture: Picture, xyxy: Xyxy) -> Picture:
-    """The picture with a white outline round each box, edged in black so that it shows on anything."""
-    image = Image.fromarray(picture)
-    pen = ImageDraw.Draw(image)
-    for x1, y1, x2, y2 in xyxy.tolist():
-        pen.rectangle((x1 - 2, y1 - 2, x2 + 2, y2 + 2), outline="black")
-        pen.rectangle((x1 - 1, y1 - 1, x2 + 1, y2 + 1), outline="white", width=2)
-    return np.array(image)
+def _failures(scores: Scores, samples: Sequence[Sample], predictions: Sequence[Prediction]) -> list[_Failure]:
+    """The pictures with a mistake, the worst first. Only so many are drawn."""
+    worst_first = np.argsort(-scores.faults, kind="stable")
+    wrong = worst_first[scores.faults[worst_first] > 0][: _MOST_DRAWN + _MOST_LISTED]
+
+    def failure(rank: int) -> _Failure:
+        sample, prediction = samples[wrong[rank]], predictions[wrong[rank]]
+        name = f"{sample.path.parent.name}/{sample.path.name}"
+        caption = what_went_wrong(sample, prediction, scores.threshold)
+        if rank >= _MOST_DRAWN:
+            return _Failure(name, caption)
+        boxes = judged_boxes(sample, prediction, scores.threshold) if isinstance(prediction, Detections) else []
+        return _Failure(name, caption, _picture_url(to_frame(sample.read())), boxes, tags_for(boxes))
+
+    return list(on_all_cores(failure, range(len(wrong))))
 
 
 def _chart_url(chart: Chart) -> str:

@@ -3,12 +3,13 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from kpukit.core.errors import KpukitError
+from kpukit.core.geometry import Floats
 from kpukit.core.progress import counted
 
 if TYPE_CHECKING:
@@ -25,6 +26,15 @@ _BASIS_IN_WORDS = {
 }
 
 
+class ThresholdCurves(NamedTuple):
+    """The figures at each of some thresholds, with the answers of all classes counted together."""
+
+    thresholds: Floats
+    precision: Floats  # NaN where no answer is left
+    recall: Floats
+    f1: Floats
+
+
 @dataclass(frozen=True)
 class ClassScore:
     """How well a model did on one class. Each figure runs from 0 to 1, and 1 is perfect.
@@ -33,7 +43,7 @@ class ClassScore:
         label: The name of the class.
         images: How many pictures show it.
         instances: How many objects of it they show.
-        precision: The share of the model's answers of this class that were right, at the card's threshold.
+        precision: The share of the model's answers of this class that were right, at the threshold of the scores.
         recall: The share of its objects that the model found, at that threshold.
         map50: A detector's average precision, where a box is right if its IoU is 0.5 or more. None for a classifier.
         map50_95: The mean of that for IoUs from 0.5 to 0.95, which rewards exact boxes. None for a classifier.
@@ -94,6 +104,7 @@ class Scores:
         basis: What the figures are of. "held-out" is pictures that the model did not learn, "learnt" is pictures of
             which it learnt some, "unknown" is where there is no record to tell, and "none" is no pictures at all.
         remark: What a reader of the figures must know, such as which pictures were left out.
+        report: The web page that shows them, with the pictures that went wrong, if one was written.
 
     Example:
         >>> scores = kpukit.evaluate("runs/cups", "photos")
@@ -111,6 +122,7 @@ class Scores:
     conditions: dict[str, dict[str, float]] = field(default_factory=dict)
     basis: Basis = "held-out"
     remark: str = ""
+    report: Path | None = None
 
     @classmethod
     def none(cls, labels: tuple[str, ...], remark: str) -> Self:
@@ -177,7 +189,7 @@ class Scores:
 
     def as_json(self) -> dict[str, Any]:
         """Plain data, as `kpukit eval --json` prints it. With no honest figure, the main ones are None."""
-        caveats = {"basis": self.basis, "remark": self.remark}
+        caveats = {"basis": self.basis, "remark": self.remark, "report": str(self.report) if self.report else None}
         if not self.images:
             no_figures = dict.fromkeys(HEADLINE_NAMES)
             return {"images": 0, "classes": [], "labels": self.labels, **no_figures, **caveats}

@@ -11,9 +11,11 @@ from kpukit.core.parallel import on_all_cores
 from kpukit.core.predictions import Detections, Prediction
 from kpukit.core.progress import Reporter
 from kpukit.data.dataset import Sample
-from kpukit.evaluation.detector import FLOOR, score_detector
-from kpukit.evaluation.scores import Scores, class_score
+from kpukit.evaluation.detector import FLOOR, Matches, curves_of, match_all, score_detector
+from kpukit.evaluation.scores import Scores, ThresholdCurves, class_score
 from kpukit.media.camera import CONDITIONS, to_frame
+
+_PLOTTED_THRESHOLDS = np.arange(1, 100) / 100
 
 
 class FramePredictor(Protocol):
@@ -69,6 +71,23 @@ def score_classifier(truth: Sequence[int], probabilities: Floats, labels: tuple[
     confidence = probabilities.max(axis=1).astype(float)
     faults = np.where(wrong, confidence, 0)
     return Scores(labels, tuple(classes), confusion, faults, accuracy=1 - float(wrong.mean()))
+
+
+def threshold_curves(samples: Sequence[Sample], predictions: Sequence[Prediction]) -> ThresholdCurves:
+    """Precision, recall and F1 at each threshold. A classifier's answer is left out where it scores no more than that.
+
+    Args:
+        samples: At least one picture, with the model's class numbers.
+        predictions: One for each, as for `score_predictions`.
+    """
+    detections = [prediction for prediction in predictions if isinstance(prediction, Detections)]
+    if detections:
+        matches = match_all(samples, detections, _PLOTTED_THRESHOLDS[0])
+    else:
+        probabilities = np.stack([prediction.scores for prediction in predictions])
+        truth = np.concatenate([sample.shown for sample in samples])
+        matches = Matches(truth, probabilities.argmax(axis=1), probabilities.max(axis=1))
+    return curves_of(matches, _PLOTTED_THRESHOLDS)
 
 
 def score_model(

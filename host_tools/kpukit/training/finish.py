@@ -9,19 +9,21 @@ import numpy as np
 from kpukit.core.card import Card
 from kpukit.core.files import write_atomically, write_text
 from kpukit.core.parallel import on_all_cores
+from kpukit.core.predictions import Prediction
 from kpukit.core.progress import SILENT, Reporter
 from kpukit.data.holdout import Division
 from kpukit.device.bundle import is_unedited_script, main_py
 from kpukit.device.kfpkg import pack_model
 from kpukit.evaluation.detector import FLOOR
 from kpukit.evaluation.scores import NO_RECORD, Scores, in_words
-from kpukit.evaluation.scoring import score_model, with_conditions
+from kpukit.evaluation.scoring import predict_samples, score_model, score_predictions, with_conditions
 from kpukit.evaluation.verdict import RunVerdict, judge
 from kpukit.inference.model import Model
 from kpukit.kmodel.card import with_card
 from kpukit.training.augment import preview
 from kpukit.training.negatives import empty_frames
 from kpukit.training.recipe import FEWEST_PICTURES
+from kpukit.training.results import RunResults
 from kpukit.training.run import KMODEL, PACKAGE, REPORT, SCRIPT, Run
 
 if TYPE_CHECKING:
@@ -94,7 +96,7 @@ class Trained:
 
 
 def finish(run: Run, division: Division, reporter: Reporter) -> Trained:
-    """Write a trained run's kmodel, package, script and report, and put it in the place of any run that it replaces.
+    """Write a trained run's kmodel, results, package, script and report, and let it replace any older run.
 
     Args:
         run: The run, whose home is locked.
@@ -107,7 +109,7 @@ def finish(run: Run, division: Division, reporter: Reporter) -> Trained:
     Raises:
         KpukitError: If model.keras is damaged, or the compiler fails.
     """
-    from kpukit.evaluation.report import write_report
+    from kpukit.evaluation.report import TrainingStory, report_page
     from kpukit.training.export import FloatModel, compile_run
 
     card = run.plan.card
@@ -115,23 +117,29 @@ def finish(run: Run, division: Division, reporter: Reporter) -> Trained:
     validation = division.dataset.splits["val"]
     float_model = FloatModel(run)
     bare_kmodel = compile_run(float_model, training, reporter)
-    scores = _validation_scores(Model(with_card(bare_kmodel, card)), division, reporter)
+    unscored = Model(with_card(bare_kmodel, card))
+    predictions = predict_samples(unscored, validation, None, reporter) if validation else []
+    scores = _validation_scores(unscored, division, predictions)
     content = with_card(bare_kmodel, with_scores(card, scores), division.record)
     model = Model(content)
+    verdict = judge(scores, model.card, training, run.plan.shrink, _was_hurried(run))
+    run.results = RunResults.of_scoring(model.file, scores, validation, verdict.grade)
     write_atomically(run.folder / KMODEL, content)
+    if run.pictures:  # a run of 0.2.0 that has lost its split may find it again by the age of its run.json
+        run.save()
     write_atomically(run.folder / PACKAGE, pack_model(content))
     _write_script(run.home / SCRIPT, reporter)
 
-    verdict = judge(scores, model.card, training, run.plan.shrink, _was_hurried(run))
     if validation:
         scores = with_conditions(scores, model, validation, reporter)
     with reporter.task("Writing the report"):
         float_scores = score_model(float_model, validation, scores.threshold, SILENT).headline if validation else {}
         augmented = [(example.picture, example.xyxy) for example in preview(training, run.plan)]
-        name = run.home.resolve().name
-        path = run.folder / REPORT
-        write_report(path, model, scores, validation, float_scores, run.history, augmented, verdict, name)
+        story = TrainingStory(verdict, float_scores, run.history, augmented)
+        page = report_page(run.home.resolve().name, model, scores, validation, predictions, story)
+        write_atomically(run.folder / REPORT, page)
     run.replace_old_run()
+    scores = replace(scores, report=run.folder / REPORT)
     return Trained(run.folder, run.folder / KMODEL, model, scores, float_scores, verdict, run.history)
 
 
@@ -141,12 +149,12 @@ def with_scores(card: Card, scores: Scores) -> Card:
     return replace(card, threshold=scores.threshold or card.threshold, scores=figures, remark=scores.remark)
 
 
-def _validation_scores(model: Model, division: Division, reporter: Reporter) -> Scores:
+def _validation_scores(model: Model, division: Division, predictions: list[Prediction]) -> Scores:
     """The kmodel's scores, at the best threshold if it is a detector."""
     samples = division.dataset.splits["val"]
     if not samples:
         return Scores.none(model.card.labels, division.remark)
-    scores = score_model(model, samples, None, reporter, quiet_threshold=_quiet_threshold(model))
+    scores = score_predictions(samples, predictions, quiet_threshold=_quiet_threshold(model))
     if division.record.complete:
         return replace(scores, remark=division.remark)
     return replace(scores, basis="unknown", remark=f"{NO_RECORD} {division.remark}".strip())

@@ -14,8 +14,9 @@ from kpukit.core.files import check_writable, numbered_folder, write_atomically
 from kpukit.core.record import PictureRecord
 from kpukit.training.checks import MOST_MINUTES, check_plan, check_types
 from kpukit.training.plan import Plan
+from kpukit.training.results import RunResults, kpukit_version
 
-FORMAT = 2  # 1 had no `pictures` and no `remark`
+FORMAT = 3  # 2 had no `kpukit`, `training_seconds` or `results`, and 1 had no `pictures` or `remark` either
 RUNS = Path("runs")
 RECORD = "run.json"
 CHECKPOINT = "checkpoint.npz"
@@ -43,6 +44,9 @@ class Run:
         weights: The folder of the earlier run that this one started from.
         history: The figures of each epoch. It is filled when training ends.
         remark: What was left out of the validation split, or why there is none.
+        kpukit: The version that began the run. None if that was before format 3.
+        training_seconds: How long the epochs took, over every sitting. None until they are done, or if not noted.
+        results: The kmodel's final figures. None until it is compiled, or if that was before format 3.
         pictures: What it learns, and what it holds out. None in a run that kpukit 0.2.0 began.
     """
 
@@ -54,6 +58,9 @@ class Run:
     weights: str | None = None
     history: list[dict[str, float]] = field(default_factory=list)
     remark: str = ""
+    kpukit: str | None = field(default_factory=kpukit_version)
+    training_seconds: float | None = None
+    results: RunResults | None = None
     pictures: PictureRecord | None = None
 
     @classmethod
@@ -79,6 +86,9 @@ class Run:
     def _from_saved(cls, folder: Path, saved: dict[str, Any]) -> Self:
         pictures = saved.pop("pictures", None)
         plan = Plan.from_dict(saved.pop("plan"))
+        saved.setdefault("kpukit", None)
+        if saved.get("results") is not None:
+            saved["results"] = RunResults(**saved["results"])
         run = cls(folder, plan, **saved)
         check_types(run)
         check_plan(run.plan)
@@ -87,6 +97,8 @@ class Run:
             raise ValueError("data and weights must be paths")
         if run.minutes is not None and not 0 < run.minutes <= MOST_MINUTES:
             raise ValueError(f"minutes is {run.minutes}")
+        if run.training_seconds is not None and not run.training_seconds >= 0:
+            raise ValueError(f"training_seconds is {run.training_seconds}")
         if pictures is not None:
             run.pictures = PictureRecord.from_bytes(base64.b64decode(pictures, validate=True))
         return run

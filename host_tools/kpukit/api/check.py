@@ -60,7 +60,7 @@ def check(
     sheet = None if sheet is None else Path(sheet)
     if sheet:
         outputs = _outputs_for(sheet)
-    dataset = load_dataset(data, unlabelled_as_background=unlabelled_as_background)
+    dataset = load_dataset(data, unlabelled_as_background=unlabelled_as_background, reporter=reporter)
     dataset = checked(dataset, reporter)
     if sheet:
         outputs.write(sheet.name, encode(_contact_sheet(dataset), sheet.suffix))

@@ -9,6 +9,7 @@ from kpukit.core.errors import KpukitError
 from kpukit.core.files import check_new_folder, check_outside, whole_folder
 from kpukit.core.parallel import on_all_cores
 from kpukit.core.progress import SILENT, Reporter, counted
+from kpukit.data.class_changes import ClassChanges, Names, Renames, with_new_names
 from kpukit.data.dataset import Dataset, Sample
 from kpukit.data.formats import coco, voc, yolo
 from kpukit.data.load import load_dataset
@@ -26,6 +27,9 @@ def convert(
     out: str | Path,
     to: Literal["voc", "yolo", "coco"],
     *,
+    only: Names | None = None,
+    drop: Names | None = None,
+    rename: Renames | None = None,
     make_val: bool = False,
     with_unreviewed: bool = False,
     unlabelled_as_background: bool = False,
@@ -37,6 +41,9 @@ def convert(
         data: A folder, a zip, a data.yaml, or a data set that is loaded already.
         out: A new or empty folder. It appears whole or not at all.
         to: The format to write.
+        only: Keep just these classes, such as "cat, dog".
+        drop: Leave out these classes.
+        rename: Give classes new names, such as "cat=pet, dog=pet" or {"cat": "pet"}. Those with one name are merged.
         make_val: If there is no "val" split, make the one that training would. YOLO always gets one, since
             Ultralytics cannot train without.
         with_unreviewed: Also copy pictures whose boxes are a model's guesses. In the copy they pass for a person's.
@@ -48,7 +55,7 @@ def convert(
         The copy.
 
     Raises:
-        KpukitError: If there are no boxes to convert, or `out` holds anything or is inside the data.
+        KpukitError: If there are no boxes, a class is unknown, or `out` holds anything or is inside the data.
 
     Example:
         >>> copy = kpukit.convert("chess.zip", "chess-yolo", to="yolo", make_val=True)
@@ -59,11 +66,14 @@ def convert(
         raise KpukitError(f"{to!r} is not a format that can be written. Use one of {', '.join(_WRITERS)}.")
     if isinstance(data, Dataset) and unlabelled_as_background:
         raise KpukitError("This data set is loaded already. Give `unlabelled_as_background=True` to `load_dataset`.")
+    changes = ClassChanges.read(only, drop, rename)
     check_outside(out, data.root if isinstance(data, Dataset) else Path(data))
     check_new_folder(out)
 
     if not isinstance(data, Dataset):
         data = load_dataset(data, unlabelled_as_background=unlabelled_as_background)
+    if changes:
+        data = with_new_names(data, changes.new_names(data.labels))
     dataset = with_validation(data, reporter=reporter) if make_val else data
     report_problems(dataset, reporter)
     if dataset.task != "detector":

@@ -8,6 +8,7 @@ from kpukit.api.models import load
 from kpukit.api.report_file import checked_path, data_name, default_path, write_page
 from kpukit.core.errors import KpukitError
 from kpukit.core.progress import SILENT, Reporter
+from kpukit.data.class_changes import ClassChanges, Names, Renames, with_new_names
 from kpukit.data.classes import in_model_order
 from kpukit.data.dataset import SPLITS
 from kpukit.data.holdout import Scan
@@ -18,6 +19,8 @@ from kpukit.evaluation.scores import Scores
 from kpukit.evaluation.scoring import predict_samples, score_predictions, with_conditions
 from kpukit.evaluation.selection import select_pictures, split_names
 from kpukit.inference.model import Model, card_with
+from kpukit.training.run import Run
+from kpukit.training.run_data import with_names_of
 from kpukit.training.unrecorded import recover_record
 
 _DATA_FOR_TASK = {"detector": "labelled boxes", "classifier": "a folder per class"}
@@ -32,6 +35,9 @@ def evaluate(
     conditions: bool = False,
     report: str | Path | bool = False,
     overwrite: bool = False,
+    only: Names | None = None,
+    drop: Names | None = None,
+    rename: Renames | None = None,
     unlabelled_as_background: bool = False,
     reporter: Reporter = SILENT,
 ) -> Scores:
@@ -49,6 +55,10 @@ def evaluate(
         report: The .html file in which to show the scores and the pictures that went wrong. With True it is put beside
             the model, as the command does, and the result's `report` says where. None is written for no pictures.
         overwrite: Whether the file named by `report` may replace one that this job did not write.
+        only: Keep just these of the data's classes, such as "cat, dog".
+        drop: Leave out these classes.
+        rename: Give classes new names, such as "cat=pet, dog=pet" or {"cat": "pet"}. Those with one name are merged.
+            With none of these three, a model in its run folder gets the names that its training gave.
         unlabelled_as_background: Take a picture with no label file to show no objects.
         reporter: Told of the progress.
 
@@ -68,11 +78,15 @@ def evaluate(
     card = card_with(model.card, threshold, None)
     if threshold is not None and card.task == "classifier":
         reporter.warn("A classifier always gives its likeliest class, so `threshold` changes nothing in its scores.")
-    dataset = load_dataset(data, unlabelled_as_background=unlabelled_as_background)
+    dataset = load_dataset(data, unlabelled_as_background=unlabelled_as_background, reporter=reporter)
     if dataset.task != card.task:
         given, wanted = _DATA_FOR_TASK[dataset.task], _DATA_FOR_TASK[card.task]
         raise KpukitError(f"The model is a {card.task}, but {data} has {given}. Give it {wanted}.")
 
+    if changes := ClassChanges.read(only, drop, rename):
+        dataset = with_new_names(dataset, changes.new_names(dataset.labels))
+    elif run := Run.holding(Path(model.file.name)):
+        dataset = with_names_of(run, dataset, Path(data))
     names = split_names(dataset, split)
     report_path = None
     if report is True:

@@ -9,16 +9,20 @@ from collections.abc import Callable
 from itertools import islice
 from pathlib import Path
 
+import numpy as np
+
 from kpukit.api.models import load
 from kpukit.core.errors import KpukitError, UnreadablePicture
 from kpukit.core.files import write_new, write_text
 from kpukit.core.parallel import on_all_cores
 from kpukit.core.predictions import Detections
 from kpukit.core.progress import SILENT, Reporter
+from kpukit.data.class_changes import ClassChanges, Names, Renames
 from kpukit.data.formats import labelme
 from kpukit.data.formats.base import Annotation, LabelledShape
 from kpukit.data.surroundings import classifier_around, is_named_as_part, surveys_around
 from kpukit.data.survey import Survey
+from kpukit.inference.decode import suppress
 from kpukit.inference.model import Model
 from kpukit.media.camera import read_frame
 from kpukit.media.folders import natural_order, pictures_under
@@ -32,6 +36,9 @@ def label(
     *,
     model: str | Path | Model | None = None,
     threshold: float | None = None,
+    only: Names | None = None,
+    drop: Names | None = None,
+    rename: Renames | None = None,
     open_editor: bool = True,
     not_classes: bool = False,
     reporter: Reporter = SILENT,
@@ -44,6 +51,9 @@ def label(
         folder: The pictures. Their labels may lie outside it, in the data set that it is part of.
         model: A detector. Its boxes count in no score until you have saved them in LabelMe.
         threshold: The least score for one of its boxes. By default it is the model's own.
+        only: Keep just these of the model's classes, such as "cat, dog".
+        drop: Leave out these classes.
+        rename: Give classes new names, such as "cat=pet, dog=pet" or {"cat": "pet"}. Those with one name are merged.
         open_editor: Open LabelMe, and wait until it is closed.
         not_classes: Let the model draw even in what looks like a folder for each class.
         reporter: Hears of the progress.
@@ -64,6 +74,10 @@ def label(
     detector = None if model is None else load(model, reporter=reporter)
     if detector and detector.card.task != "detector":
         raise KpukitError(f"{model} is a classifier, which draws no boxes. Give a detector.")
+    changes = ClassChanges.read(only, drop, rename)
+    if changes and not detector:
+        raise KpukitError("`only`, `drop` and `rename` choose among a model's classes. Add `model`.")
+    new_names = changes.new_names(detector.card.labels) if detector else {}
     surveys = surveys_around(folder, len(pictures))
     if detector and not not_classes:
         _check_not_classes(folder, surveys)
@@ -80,9 +94,9 @@ def label(
     classes = _known_classes(folder, labelled, surveys)
     written = []
     if detector:
-        classes.update(detector.card.labels)
+        classes.update(new_names.values())
         unlabelled = [path for path in pictures if path not in labelled]
-        written = _pre_label(unlabelled, detector, threshold, reporter)
+        written = _pre_label(unlabelled, detector, threshold, new_names, reporter)
     if open_editor:
         _warn_of_hidden_labels(labelled, reporter)
         _run_labelme(folder, sorted(classes, key=natural_order), reporter)
@@ -142,7 +156,9 @@ def _known_classes(folder: Path, labelled: dict[Path, Annotation], surveys: list
     return {shape.name for annotation in annotations for shape in annotation.shapes}
 
 
-def _pre_label(pictures: list[Path], model: Model, threshold: float | None, reporter: Reporter) -> list[Path]:
+def _pre_label(
+    pictures: list[Path], model: Model, threshold: float | None, new_names: dict[str, str], reporter: Reporter
+) -> list[Path]:
     if not pictures:
         reporter.say("Every picture has labels already, so the model has nothing to add.")
         return []
@@ -151,6 +167,7 @@ def _pre_label(pictures: list[Path], model: Model, threshold: float | None, repo
         size = read_header(path).size
         detections = model.predict_frame(read_frame(path), threshold, size=size)
         assert isinstance(detections, Detections)
+        detections = _renamed(detections, new_names, model.card.iou)
         if not len(detections):
             return None  # an empty file would teach that whatever the model missed is background
         rows = detections.xyxy.astype(float).round(1).tolist()
@@ -165,6 +182,17 @@ def _pre_label(pictures: list[Path], model: Model, threshold: float | None, repo
             "Until then, training takes them as they stand and no score uses them."
         )
     return written
+
+
+def _renamed(detections: Detections, new_names: dict[str, str], iou: float) -> Detections:
+    """The boxes of the classes that are kept. An object that two merged classes both found keeps its better box."""
+    labels = tuple(dict.fromkeys(new_names.values()))
+    wanted = np.flatnonzero([box.label in new_names for box in detections])
+    classes = np.array([labels.index(new_names[detections[index].label]) for index in wanted.tolist()], np.intp)
+    xyxy, scores = detections.xyxy[wanted], detections.scores[wanted]
+    are_merged = len(labels) < len(new_names)
+    kept = suppress(xyxy, scores, classes, iou) if are_merged else np.arange(len(wanted))
+    return Detections(xyxy[kept], scores[kept], classes[kept], labels)
 
 
 def _write_beside(

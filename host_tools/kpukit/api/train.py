@@ -8,6 +8,7 @@ from kpukit.compiler.libraries import check_tensorflow
 from kpukit.core.errors import CompilerUnavailable, KpukitError
 from kpukit.core.files import check_outside, locked
 from kpukit.core.progress import Reporter, counted, interactive_reporter
+from kpukit.data.class_changes import ClassChanges, Names, Renames, with_new_names
 from kpukit.data.dataset import Dataset
 from kpukit.data.holdout import Division
 from kpukit.data.load import load_dataset
@@ -43,6 +44,9 @@ def train(
     resume: bool = False,
     overwrite: bool = False,
     seed: int = 0,
+    only: Names | None = None,
+    drop: Names | None = None,
+    rename: Renames | None = None,
     unlabelled_as_background: bool = False,
     reporter: Reporter | None = None,
 ) -> Trained:
@@ -61,6 +65,9 @@ def train(
         resume: Carry on with an interrupted run, with its own settings and pictures.
         overwrite: Replace the run in `out`, once the new one is finished.
         seed: The same seed and data give the same model.
+        only: Keep just these classes, such as "cat, dog".
+        drop: Leave out these classes.
+        rename: Give classes new names, such as "cat=pet, dog=pet" or {"cat": "pet"}. Those with one name are merged.
         unlabelled_as_background: Take a picture with no label file to show no objects.
         reporter: Told of the progress. By default that is shown in a terminal or a notebook, and not in a pipe or a
             log. Give `kpukit.Reporter()` for silence.
@@ -85,11 +92,15 @@ def train(
         return _resume(data, source, home, began, reporter)
 
     check_options(epochs, minutes, batch, size, seed)
+    changes = ClassChanges.read(only, drop, rename)
     if home:
         runs.check_folder(home, overwrite)
     check_tensorflow()
     earlier = _earlier_run(weights, home)
-    dataset = load_dataset(data, unlabelled_as_background=unlabelled_as_background)
+    dataset = load_dataset(data, unlabelled_as_background=unlabelled_as_background, reporter=reporter)
+    new_names = changes.new_names(dataset.labels) if changes else None
+    if new_names:
+        dataset = with_new_names(dataset, new_names)
     if home:
         check_outside(home, *_data_folders(source, dataset))
     division = new_division(dataset, Path(data), earlier, reporter)
@@ -110,6 +121,7 @@ def train(
             weights=str(earlier.folder.resolve()) if earlier else None,
             remark=division.remark,
             pictures=division.record,
+            new_names=new_names,
         )
         run.save()
         return _train_and_finish(run, division, data, began, reporter)

@@ -1,11 +1,11 @@
 """Commands that gather, label, check and convert pictures."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from kpukit.cli.options import background_option, port_option
+from kpukit.cli.options import background_option, class_options, port_option
 from kpukit.cli.output import CommandReporter, json_option, print_json, print_table, with_flags
 from kpukit.core.progress import counted
 
@@ -86,11 +86,10 @@ def _step_after_collecting(folder: Path, label: str | None) -> str:
 @click.option(
     "--threshold", type=click.FloatRange(0, 1), help="The least score for such a box.  [default: the model's]"
 )
+@class_options
 @click.option("--open/--no-open", "open_editor", default=True, help="Open LabelMe, or stop after pre-labelling.")
 @click.option("--not-classes", is_flag=True, help="Let the model draw in folders that only look like classes.")
-def label_command(
-    folder: Path, model: str | None, threshold: float | None, open_editor: bool, not_classes: bool
-) -> None:
+def label_command(folder: Path, model: str | None, threshold: float | None, open_editor: bool, **options: Any) -> None:
     """Open the pictures in DIR in LabelMe, which is installed apart: pip install labelme
 
     Labels that exist already, in any format, are never touched. A model's boxes count in no score until you
@@ -100,14 +99,7 @@ def label_command(
 
     if model is None and (threshold is not None or not open_editor):
         raise click.UsageError("--threshold and --no-open are for pre-labelling. Add --model.")
-    label(
-        folder,
-        model=model,
-        threshold=threshold,
-        open_editor=open_editor,
-        not_classes=not_classes,
-        reporter=CommandReporter(),
-    )
+    label(folder, model=model, threshold=threshold, open_editor=open_editor, reporter=CommandReporter(), **options)
     click.echo(f'Next: kpukit check "{folder}"')
 
 
@@ -240,25 +232,11 @@ def _print_problems(report: "DataReport", everything: bool) -> None:
 @click.option(
     "--with-unreviewed", is_flag=True, help="Also copy a model's boxes that nobody has reviewed. They lose that mark."
 )
+@class_options
 @background_option
-def convert_command(
-    data: Path,
-    out: Path,
-    to: Literal["voc", "yolo", "coco"],
-    make_val: bool,
-    with_unreviewed: bool,
-    unlabelled_as_background: bool,
-) -> None:
+def convert_command(out: Path, **options: Any) -> None:
     """Copy the pictures, boxes and splits of DATA into the new folder OUT, in another format."""
     from kpukit.api.convert import convert
 
-    written = convert(
-        data,
-        out,
-        to,
-        make_val=make_val,
-        with_unreviewed=with_unreviewed,
-        unlabelled_as_background=unlabelled_as_background,
-        reporter=CommandReporter(),
-    )
+    written = convert(out=out, reporter=CommandReporter(), **options)
     click.echo(f"Wrote {written} in {out}")

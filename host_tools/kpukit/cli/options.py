@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Callable
 
 import click
 
@@ -26,6 +27,18 @@ background_option = click.option(
     is_flag=True,
     help="Take pictures with no label file to show no objects. By default they are left out.",
 )
+
+
+def class_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command --only, --drop and --rename. Each may be typed several times."""
+    options = [
+        click.option("--only", metavar="A,B", multiple=True, help="Keep just these classes."),
+        click.option("--drop", metavar="A,B", multiple=True, help="Leave out these classes."),
+        click.option("--rename", metavar="OLD=NEW", multiple=True, help="Rename a class, or merge some: cat+dog=pet."),
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command
 
 
 def _read_early(context: click.Context, parameter: click.Parameter, text: str | None) -> object:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from kpukit.cli.options import background_option, fraction, overwrite_option
+from kpukit.cli.options import background_option, class_options, fraction, overwrite_option
 from kpukit.cli.output import CommandReporter, json_option, print_json, print_table, with_flags
 
 if TYPE_CHECKING:
@@ -67,6 +67,7 @@ def demo_command(out: Path | None, as_json: bool, **amounts: int | None) -> None
 @click.option("--resume", is_flag=True, help="Carry on with an interrupted run: --out, or the latest on this DATA.")
 @click.option("--overwrite", is_flag=True, help="Replace the run that --out already holds, once the new one is done.")
 @click.option("--seed", type=int, default=0, show_default=True, help="The same seed and data give the same model.")
+@class_options
 @background_option
 @json_option
 def train_command(as_json: bool, **options: Any) -> None:
@@ -88,6 +89,7 @@ def train_command(as_json: bool, **options: Any) -> None:
 @click.option("--report", type=Path, metavar="FILE", help="The .html report to write.  [default: beside MODEL]")
 @click.option("--no-report", is_flag=True, help="Write no report.")
 @overwrite_option
+@class_options
 @background_option
 @json_option
 def eval_command(report: Path | None, no_report: bool, as_json: bool, **options: Any) -> None:

@@ -48,6 +48,15 @@ def renumbered(sample: Sample, numbers: NDArray[np.int64]) -> Sample | None:
     )
 
 
+def with_classes(dataset: Dataset, labels: Sequence[str], numbers: NDArray[np.int64]) -> Dataset:
+    """A data set with other labels, where `numbers` has the place in those of each of its own, or `UNKNOWN`."""
+    splits: dict[str, list[Sample]] = {}
+    for split, sample in dataset.members:
+        if kept := renumbered(sample, numbers):
+            splits.setdefault(split, []).append(kept)
+    return replace(dataset, labels=tuple(labels), splits=splits)
+
+
 def in_model_order(dataset: Dataset, model_labels: Sequence[str], reporter: Reporter) -> Dataset:
     """Give a data set a model's class numbers, matched by name.
 
@@ -63,12 +72,7 @@ def in_model_order(dataset: Dataset, model_labels: Sequence[str], reporter: Repo
         KpukitError: If it shows none of the model's classes.
     """
     numbers = class_numbers(dataset.labels, model_labels)
-    splits: dict[str, list[Sample]] = {}
-    for split, sample in dataset.members:
-        if kept := renumbered(sample, numbers):
-            splits.setdefault(split, []).append(kept)
-    reordered = replace(dataset, labels=tuple(model_labels), splits=splits)
-
+    reordered = with_classes(dataset, model_labels, numbers)
     if not has_objects(reordered.samples):
         raise KpukitError(
             f"These pictures hold none of the model's classes ({', '.join(model_labels)}); "

@@ -100,6 +100,9 @@ class Sample:
         return f"<Sample {self.path.name}: {width}x{height}, {content}>"
 
 
+Member = tuple[str, Sample]  # a sample, after the name of its split
+
+
 @dataclass(frozen=True)
 class Problem:
     """Something wrong with a data set, and what was done about it.
@@ -171,7 +174,7 @@ class Dataset:
         return [sample for samples in self.splits.values() for sample in samples]
 
     @property
-    def members(self) -> list[tuple[str, Sample]]:
+    def members(self) -> list[Member]:
         """Every sample, after the name of its split."""
         return [(split, sample) for split, samples in self.splits.items() for sample in samples]
 
@@ -202,6 +205,14 @@ class Dataset:
 
     def __repr__(self) -> str:
         return f"<Dataset for a {self.task}: {self}, {counted(len(self.labels), 'class')}>"
+
+
+def by_split(members: Iterable[Member]) -> dict[str, list[Sample]]:
+    """Sort samples into the splits of a data set. One that has none is absent."""
+    splits: dict[str, list[Sample]] = {split: [] for split in SPLITS}
+    for split, sample in members:
+        splits[split].append(sample)
+    return {split: samples for split, samples in splits.items() if samples}
 
 
 def has_objects(samples: Iterable[Sample]) -> bool:

@@ -10,18 +10,26 @@ from pathlib import Path
 from typing import NamedTuple
 
 from kpukit.core.errors import KpukitError, NoLabels, UnreadablePicture
+from kpukit.core.progress import SILENT, Reporter
 from kpukit.data import fitting
-from kpukit.data.dataset import SPLITS, Dataset, Problem, Sample
+from kpukit.data.dataset import Dataset, Member, Problem, Sample, by_split
 from kpukit.data.formats import folders, split_lists
 from kpukit.data.formats.base import Annotation, BadLabels
 from kpukit.data.names import Folder, first_split_named, with_splits_spelt_out
 from kpukit.data.problems import summarise
+from kpukit.data.splits import with_validation
 from kpukit.data.survey import Survey, survey
 from kpukit.data.tree import Tree
+from kpukit.data.videos import class_places, frames_of, videos_in, with_stretches_held_out
 from kpukit.media.folders import natural_order
 from kpukit.media.pictures import Header, read_header
+from kpukit.media.video import VIDEO_SUFFIXES, is_video
 
 _LABEL_THEM = "run `kpukit label`, or use `unlabelled_as_background=True` if all such show no objects"
+_ADVICE_ON_VIDEOS = (
+    'To train a detector on a video, say what to find in it: `kpukit train VIDEO --find "cup"`. '
+    "For a classifier, give a folder with a video named after each class, such as cup.mp4 and pen.mp4."
+)
 _MANY_BACKGROUNDS = 0.25  # of the pictures
 _FEWEST_TO_TELL_OF = 5
 _MOST_NOTES = 0.05  # for each picture of a classifier
@@ -34,12 +42,13 @@ class _LabelledPicture(NamedTuple):
     header: Header
 
 
-def load_dataset(path: str | Path, *, unlabelled_as_background: bool = False) -> Dataset:
+def load_dataset(path: str | Path, *, unlabelled_as_background: bool = False, reporter: Reporter = SILENT) -> Dataset:
     """Read a data set. The format is found by itself, and its files are never changed.
 
     Args:
-        path: A folder, a zip or a data.yaml.
+        path: A folder, a zip or a data.yaml. It may have videos in place of a folder of pictures for each class.
         unlabelled_as_background: Take a picture that has no label file to show no objects. By default it is left out.
+        reporter: Hears of the progress, if there are videos to take frames from.
 
     Returns:
         The data set. Whatever was left out or altered is in its `problems`.
@@ -53,7 +62,13 @@ def load_dataset(path: str | Path, *, unlabelled_as_background: bool = False) ->
         >>> for sample in dataset.splits["train"]:
         ...     print(sample.path, sample.boxes)
     """
+    if is_video(Path(path)) and Path(path).is_file():
+        raise KpukitError(f"{path} is one video, which has no labels. {_ADVICE_ON_VIDEOS}")
     found = survey(Path(path))
+    if from_videos := _video_set(found, reporter):
+        return from_videos
+    if not found.tree.pictures and videos_in(found.tree):
+        raise KpukitError(f"{path} holds videos, but their names do not give two classes. {_ADVICE_ON_VIDEOS}")
     if not found.tree.pictures:
         message = f"{path} holds no pictures. Give the folder that has both pictures and labels."
         raise KpukitError(_with_problems(message, found))
@@ -69,7 +84,7 @@ def load_dataset(path: str | Path, *, unlabelled_as_background: bool = False) ->
         message = (
             f"{path} has no usable labels. Give a folder that holds pictures with their label files, such as "
             "Pascal VOC, YOLO, COCO or LabelMe, or a folder for each of two or more classes. "
-            "To draw boxes, run `kpukit label` on it. "
+            'To draw boxes, run `kpukit label` on it, or let words find them: `kpukit train DATA --find "cup"`. '
             "If it has one picture of each card, run `kpukit synth` on it."
         )
         if dataset.task != "detector":  # whose loading has told of these
@@ -80,6 +95,42 @@ def load_dataset(path: str | Path, *, unlabelled_as_background: bool = False) ->
             raise KpukitError(_with_problems(message, found))
         raise NoLabels(message)
     return replace(dataset, problems=(*found.problems, *_similar_labels(dataset.labels), *_garbled(dataset.labels)))
+
+
+def _video_set(found: Survey, reporter: Reporter) -> Dataset | None:
+    """A classifier's data that has videos for some classes or all. None if it is anything else."""
+    tree = found.tree
+    if found.annotations or not tree.files(*VIDEO_SUFFIXES):
+        return None
+    if folders.read(tree):  # the videos may be what these pictures were taken from
+        message = "not used, since the pictures give the classes; to add its frames, run `kpukit collect`"
+        found.problems.extend(Problem("unused-video", video, message) for video in tree.files(*VIDEO_SUFFIXES))
+        return None
+    videos = videos_in(tree)
+    places = class_places(tree, videos)
+    if not places:
+        return None
+
+    pictures = _classification_set(found, places, "videos")
+    placed = {}
+    for video in videos:
+        if video in places:
+            placed[video] = places[video].split, pictures.labels.index(places[video].label)
+        else:
+            found.problems.append(Problem("unused-video", video, "left out: it is in no class's folder"))
+    frames = frames_of(placed, reporter)
+    if any(place.split == "val" for place in places.values()):
+        members = pictures.members + frames
+    else:
+        members = with_stretches_held_out(_with_pictures_held_out(pictures) + frames)
+    return replace(pictures, splits=by_split(members), problems=(*found.problems, *_similar_labels(pictures.labels)))
+
+
+def _with_pictures_held_out(pictures: Dataset) -> list[Member]:
+    """Beside videos, which bring a val split of their own, classes that have pictures need one too."""
+    with suppress(KpukitError):  # there are none, or too few
+        return with_validation(pictures).members
+    return pictures.members
 
 
 def _has_boxes(found: Survey) -> bool:
@@ -112,7 +163,7 @@ def _detection_set(found: Survey, unlabelled_as_background: bool) -> Dataset:
         labels = ()
     if not unlabelled_as_background:
         found.problems.extend(_many_backgrounds([sample for _, sample in members]))
-    return Dataset("detector", "+".join(found.formats), found.tree.root, labels, _by_split(members))
+    return Dataset("detector", "+".join(found.formats), found.tree.root, labels, by_split(members))
 
 
 def _usable_pictures(found: Survey, unlabelled_as_background: bool) -> Iterator[_LabelledPicture]:
@@ -199,12 +250,12 @@ def _classification_set(found: Survey, places: dict[Path, folders.SplitAndClass]
     members = []
     for picture in tree.pictures:
         if picture not in places:
-            if format_name == "folders":
+            if format_name in ("folders", "videos"):
                 found.problems.append(Problem("unlabelled", picture, "left out: it is in no class's folder"))
         elif header := _header(picture, found.problems):
             split, label = places[picture]
             members.append((split, Sample(picture, header.size, label=class_numbers[label])))
-    return Dataset("classifier", format_name, tree.root, tuple(labels), _by_split(members))
+    return Dataset("classifier", format_name, tree.root, tuple(labels), by_split(members))
 
 
 def _header(picture: Path, problems: list[Problem]) -> Header | None:
@@ -213,13 +264,6 @@ def _header(picture: Path, problems: list[Problem]) -> Header | None:
     except UnreadablePicture as error:
         problems.append(Problem.unreadable(error))
         return None
-
-
-def _by_split(members: list[tuple[str, Sample]]) -> dict[str, list[Sample]]:
-    splits = defaultdict(list)
-    for split, sample in members:
-        splits[split].append(sample)
-    return {split: splits[split] for split in SPLITS if split in splits}
 
 
 def _similar_labels(labels: Iterable[str]) -> Iterator[Problem]:

@@ -21,6 +21,10 @@ _SPLIT = re.compile(
     rf"[0-9]*(?:[_ -]?(?:data(?:set)?|set|{_CONTENTS}|集|数据集?|图片))?(?:_folder)?",
     re.IGNORECASE,
 )
+_CAMERA_NAME = re.compile(
+    r"(?:img|vid|mvi|mov|pxl|dsc[fn]?|dji|gopr|g[hx]|win|whatsapp video|video|clip|movie)[ _-]*[0-9].*|[0-9]{8}.*",
+    re.IGNORECASE,
+)
 _CONTENTS_WORD = re.compile(_CONTENTS, re.IGNORECASE)
 _WORD_BREAK = re.compile(r"[_ .-]+|(?<=[a-z])(?=[A-Z])|(?=[训訓][练練]|[验驗][证證]|[测測][试試])")
 _UNSAFE_IN_NAME = re.compile(r'[\x00-\x1f\x85\u2028\u2029\ud800-\udfff\\:*?"<>|]|^\s|\s$')
@@ -31,6 +35,11 @@ def split_named(name: str) -> str | None:
     """The split that a name such as valid, Training, val2017, obj_train_data or imgs_validation stands for."""
     match = _SPLIT.fullmatch(unicodedata.normalize("NFC", name))
     return match.lastgroup if match else None
+
+
+def is_camera_name(stem: str) -> bool:
+    """Whether a file has a name such as IMG_0042 or 20260131_101500, which says nothing of what it shows."""
+    return bool(_CAMERA_NAME.fullmatch(stem))
 
 
 def first_split_named(names: Iterable[str]) -> str | None:

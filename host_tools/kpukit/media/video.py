@@ -43,6 +43,12 @@ class Video:
         fps = _open(str(self.path)).get(cv2.CAP_PROP_FPS)
         return fps if 0 < fps <= MAX_FPS else None
 
+    @cached_property
+    def seconds(self) -> float | None:
+        """How long it is, if the file says."""
+        frames = _open(str(self.path)).get(cv2.CAP_PROP_FRAME_COUNT)
+        return frames / self.fps if self.fps and frames > 0 else None
+
     def frame(self, number: int) -> Picture:
         """Decode one frame, upright. The first is number 0.
 

@@ -40,6 +40,7 @@ class Run:
         plan: The network and its schedule.
         data: The full path of its data.
         unlabelled_as_background: As it was given to `train`.
+        new_names: If classes were renamed, merged or dropped, the run's name for each of the data's that it keeps.
         minutes: As it was given to `train`.
         weights: The folder of the earlier run that this one started from.
         history: The figures of each epoch. It is filled when training ends.
@@ -62,6 +63,7 @@ class Run:
     training_seconds: float | None = None
     results: RunResults | None = None
     pictures: PictureRecord | None = None
+    new_names: dict[str, str] | None = None
 
     @classmethod
     def open(cls, folder: Path) -> Self:
@@ -81,6 +83,14 @@ class Run:
             cause = f"it has no {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
             raise KpukitError(f"{path} is damaged ({cause}). Restore it, or train again.") from error
         raise KpukitError(f"{folder} was made by a newer kpukit. Update this one.")
+
+    @classmethod
+    def holding(cls, model: Path) -> Self | None:
+        """The run whose folder, kmodel or package this is. None if it is no run's, or that cannot be read."""
+        try:
+            return cls.open(model.parent if model.name in (KMODEL, PACKAGE) else model)
+        except KpukitError:
+            return None
 
     @classmethod
     def _from_saved(cls, folder: Path, saved: dict[str, Any]) -> Self:

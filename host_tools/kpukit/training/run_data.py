@@ -10,17 +10,20 @@ from kpukit.core.errors import KpukitError, UnreadablePicture
 from kpukit.core.parallel import on_all_cores
 from kpukit.core.progress import SILENT, Reporter, counted
 from kpukit.core.record import PictureRecord
+from kpukit.data.class_changes import with_new_names
 from kpukit.data.classes import in_model_order
 from kpukit.data.dataset import Dataset, Sample, has_objects
 from kpukit.data.holdout import Division, Scan, divide, recall
 from kpukit.data.load import load_dataset
 from kpukit.data.problems import report_problems
 from kpukit.data.splits import check_has_training
+from kpukit.data.videos import shares_a_video
 from kpukit.kmodel.card import check_room
 from kpukit.media.pictures import PHOTO_PIXELS
 from kpukit.training import unrecorded
 from kpukit.training.run import CHECKPOINT, Run
 
+_SAME_VIDEO = "The scored frames are other stretches of the videos that it learnt, so expect less in another place."
 _MOST_PHOTOS_KEPT = 1500  # of 230 KB each
 _USED_SPLITS = ("train", "val")  # the test split is never looked at
 
@@ -49,6 +52,8 @@ def new_division(dataset: Dataset, data: Path, earlier: Run | None, reporter: Re
     division = divide(scan, _record_of(earlier, data) if earlier else None)
     if division.remark:
         reporter.warn(division.remark)
+    if shares_a_video(*division.dataset.splits.values()):
+        division = replace(division, remark=f"{_SAME_VIDEO} {division.remark}".strip())
     return division
 
 
@@ -93,6 +98,26 @@ def pictures_of(run: Run, data: Path, reporter: Reporter) -> Division:
     return division
 
 
+def with_names_of(run: Run, dataset: Dataset, data: Path) -> Dataset:
+    """Rename, merge and drop classes as a run did.
+
+    Args:
+        run: Any run.
+        dataset: The run's own data, or other data. That may have the new names already.
+        data: Where it is.
+
+    Returns:
+        The data set. In other data, only classes that the run's model lacks are renamed.
+    """
+    if not run.new_names:
+        return dataset
+    if data.resolve() == Path(run.data):
+        return with_new_names(dataset, run.new_names)
+    known = run.plan.card.labels
+    new_names = {old: old if old in known else run.new_names.get(old, old) for old in dataset.labels}
+    return with_new_names(dataset, new_names)
+
+
 def _fine_tuning_command(run: Run) -> str:
     return f'kpukit train DATA --weights "{run.home}"'
 
@@ -130,7 +155,8 @@ def _with_pixels(sample: Sample) -> Sample:
 
 def _with_classes_of(run: Run, data: Path, reporter: Reporter) -> Dataset:
     card = run.plan.card
-    dataset = load_dataset(data, unlabelled_as_background=run.unlabelled_as_background)
+    dataset = load_dataset(data, unlabelled_as_background=run.unlabelled_as_background, reporter=reporter)
+    dataset = with_names_of(run, dataset, data)
     if dataset.task != card.task or not set(run.plan.data_labels) <= set(dataset.labels):
         raise KpukitError(
             f"{data} does not have the classes that {run.home} was trained on. Give the same data, "

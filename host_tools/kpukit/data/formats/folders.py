@@ -29,7 +29,12 @@ def read(tree: Tree) -> dict[Path, SplitAndClass]:
     Raises:
         BadLabels: If a folder's name cannot be a class's.
     """
-    spelt_out = with_splits_spelt_out({tree.folders_of(picture) for picture in tree.pictures}, are_classes=True)
+    return places_of({picture: tree.folders_of(picture) for picture in tree.pictures})
+
+
+def places_of(files: dict[Path, Folder]) -> dict[Path, SplitAndClass]:
+    """The same as `read`, for any files, given the names of each one's folders."""
+    spelt_out = with_splits_spelt_out(set(files.values()), are_classes=True)
     folders = set(spelt_out.values())
     placed = _with_classes(_classes_inside_splits(folders) or _splits_inside_classes(folders))
     if not any(place.split == "train" for place in placed.values()):
@@ -44,9 +49,9 @@ def read(tree: Tree) -> dict[Path, SplitAndClass]:
     if len(labels) < 2 or all(map(split_named, labels)):
         return {}
     places = {}
-    for picture in tree.pictures:
-        if place := placed.get(spelt_out[tree.folders_of(picture)]):
-            places[picture] = place
+    for path, folder in files.items():
+        if place := placed.get(spelt_out[folder]):
+            places[path] = place
     return places
 
 

@@ -136,7 +136,7 @@ def _copy_pictures(dataset: Dataset, root: Path, to: str, reporter: Reporter) ->
         split, sample = member
         folder = root / _WRITERS[to].picture_folder(split)
         path = _copy_picture(sample.path, folder, stems[sample])
-        return split, replace(sample, path=path, reviewed=True)
+        return split, replace(sample, path=path, reviewed=True, from_words=False)
 
     splits: dict[str, list[Sample]] = {}
     with reporter.task("Copying pictures", len(members)) as advance:

@@ -11,6 +11,8 @@ from pathlib import Path
 
 import numpy as np
 
+from kpukit.api.finding import read_request
+from kpukit.api.label_from_words import label_from_words
 from kpukit.api.models import load
 from kpukit.core.errors import KpukitError, UnreadablePicture
 from kpukit.core.files import write_new, write_text
@@ -20,13 +22,18 @@ from kpukit.core.progress import SILENT, Reporter
 from kpukit.data.class_changes import ClassChanges, Names, Renames
 from kpukit.data.formats import labelme
 from kpukit.data.formats.base import Annotation, LabelledShape
+from kpukit.data.partly_labelled import needs_boxes
 from kpukit.data.surroundings import classifier_around, is_named_as_part, surveys_around
 from kpukit.data.survey import Survey
+from kpukit.data.tree import Tree
+from kpukit.data.videos import class_places, frames_folder, save_frames, videos_in
 from kpukit.inference.decode import suppress
 from kpukit.inference.model import Model
+from kpukit.labelling.words import Wanted
 from kpukit.media.camera import read_frame
 from kpukit.media.folders import natural_order, pictures_under
 from kpukit.media.pictures import RARE_SUFFIXES, encode_jpeg, read_header, read_picture
+from kpukit.media.video import VIDEO_SUFFIXES, is_video
 
 _OUTPUT_SHOWN = 400  # the last characters that LabelMe printed, if it fails
 
@@ -34,27 +41,34 @@ _OUTPUT_SHOWN = 400  # the last characters that LabelMe printed, if it fails
 def label(
     folder: str | Path,
     *,
+    find: Wanted | None = None,
+    finder: str | Path | None = None,
     model: str | Path | Model | None = None,
     threshold: float | None = None,
     only: Names | None = None,
     drop: Names | None = None,
     rename: Renames | None = None,
-    open_editor: bool = True,
+    open_editor: bool | None = None,
     not_classes: bool = False,
     reporter: Reporter = SILENT,
 ) -> list[Path]:
-    """Open a folder of pictures in LabelMe, after a model has drawn boxes on those that have no labels.
+    """Draw boxes on the pictures that have no labels, from words or with a detector, and open them in LabelMe.
 
-    LabelMe is installed apart, with `pip install labelme`. Labels that exist already are never touched.
+    LabelMe is installed apart, with `pip install labelme`. People's labels are never touched, and `find` learns from
+    them. It replaces only its own unreviewed boxes, and shows them all in the page boxes.html, in the folder.
 
     Args:
-        folder: The pictures. Their labels may lie outside it, in the data set that it is part of.
+        folder: The pictures. Their labels may lie outside it, in the data set that it is part of. Or a video,
+            whose frames go into a new folder beside it.
+        find: Draw boxes from English words, such as "cup, red ball". A class may have other words than its name, as
+            in "cup=mug or teacup" or {"cup": ["mug", "teacup"]}. This needs `kpukit[find]`.
+        finder: The labelling model for `find`: a folder that has it, or the name of an OWL-ViT on Hugging Face.
         model: A detector. Its boxes count in no score until you have saved them in LabelMe.
-        threshold: The least score for one of its boxes. By default it is the model's own.
-        only: Keep just these of the model's classes, such as "cat, dog".
+        threshold: The least score for a box. By default a detector's is its own, and `find` chooses one for each class.
+        only: Keep just these of the detector's classes, such as "cat, dog".
         drop: Leave out these classes.
         rename: Give classes new names, such as "cat=pet, dog=pet" or {"cat": "pet"}. Those with one name are merged.
-        open_editor: Open LabelMe, and wait until it is closed.
+        open_editor: Open LabelMe, and wait until it is closed. By default it is opened unless `find` is given.
         not_classes: Let the model draw even in what looks like a folder for each class.
         reporter: Hears of the progress.
 
@@ -63,25 +77,33 @@ def label(
 
     Raises:
         KpukitError: If there are no pictures, the model or the data is a classifier's, or LabelMe is missing or fails.
+            Also if `find` finds too little that it can trust. Then it writes only the page.
 
     Example:
+        >>> written = kpukit.label("photos", find="cup, red ball")
         >>> written = kpukit.label("photos", model="runs/first", open_editor=False)
     """
-    folder = Path(os.path.abspath(folder))
+    changes = ClassChanges.read(only, drop, rename)
+    if find is not None and model is not None:
+        raise KpukitError("`find` and `model` are two ways to draw the boxes. Give one of them.")
+    request = read_request(find, finder, threshold, changes)
+    if open_editor is None:
+        open_editor = request is None
+    folder, are_frames = _with_frames(Path(os.path.abspath(folder)), request is not None, not_classes, reporter)
     pictures = pictures_under(folder) if folder.is_dir() else []
     if not pictures:
         raise KpukitError(f"{folder} is not a folder of pictures. To take some, run `kpukit collect`.")
     detector = None if model is None else load(model, reporter=reporter)
     if detector and detector.card.task != "detector":
         raise KpukitError(f"{model} is a classifier, which draws no boxes. Give a detector.")
-    changes = ClassChanges.read(only, drop, rename)
-    if changes and not detector:
+    pre_labelling = detector is not None or request is not None
+    if changes and not pre_labelling:
         raise KpukitError("`only`, `drop` and `rename` choose among a model's classes. Add `model`.")
     new_names = changes.new_names(detector.card.labels) if detector else {}
     surveys = surveys_around(folder, len(pictures))
-    if detector and not not_classes:
+    if pre_labelling and not (not_classes or are_frames):
         _check_not_classes(folder, surveys)
-    _check_nothing_is_lost(pictures, surveys, reporter, pre_labelling=detector is not None, editing=open_editor)
+    _check_nothing_is_lost(pictures, surveys, reporter, pre_labelling=pre_labelling, editing=open_editor)
 
     rare = [path for path in pictures if path.suffix.lower() in RARE_SUFFIXES]
     if rare:
@@ -97,10 +119,36 @@ def label(
         classes.update(new_names.values())
         unlabelled = [path for path in pictures if path not in labelled]
         written = _pre_label(unlabelled, detector, threshold, new_names, reporter)
+    if request:
+        unlabelled = [path for path in pictures if path not in labelled or needs_boxes(labelled[path])]
+        written, found_classes = label_from_words(folder, unlabelled, surveys, request, reporter)
+        classes.update(found_classes)
     if open_editor:
         _warn_of_hidden_labels(labelled, reporter)
         _run_labelme(folder, sorted(classes, key=natural_order), reporter)
     return written
+
+
+def _with_frames(place: Path, finding: bool, not_classes: bool, reporter: Reporter) -> tuple[Path, bool]:
+    """Take the frames out of a video, or of a folder's. Gives the folder to label, and whether it has frames."""
+    if is_video(place) and place.is_file():
+        return save_frames(place, reporter), True
+    if not place.is_dir():
+        return place, False
+    tree = Tree(place)
+    if not tree.files(*VIDEO_SUFFIXES) or (tree.pictures and not finding):
+        return place, False
+    videos = videos_in(tree)
+    frames_folders = set(map(frames_folder, videos))
+    is_begun = any(picture.parent in frames_folders for picture in tree.pictures)
+    if not (not_classes or is_begun) and class_places(tree, videos):
+        raise KpukitError(
+            f"{place} has a video or a folder for each class, and with boxes in it, it would no longer train a "
+            "classifier. Label a copy. If these names are not classes, add `not_classes=True`."
+        )
+    for video in videos:
+        save_frames(video, reporter)
+    return place, bool(videos)
 
 
 def _check_nothing_is_lost(
@@ -234,7 +282,8 @@ def _run_labelme(folder: Path, classes: list[str], reporter: Reporter) -> None:
         raise KpukitError("LabelMe, the editor, is not installed. Run `pip install labelme`, then this command again.")
     reporter.say(
         "Opening LabelMe. Draw a rectangle round every object (Ctrl+R), and go to the next picture with D.\n"
-        f'On a picture that shows none, tick "{labelme.EMPTY_FLAG}" under Flags.'
+        f'On a picture that shows none, tick "{labelme.EMPTY_FLAG}" under Flags. '
+        f'A box named like "cup{labelme.DOUBTFUL_MARK}" is a doubtful one from words: rename it or delete it.'
     )
     with tempfile.TemporaryDirectory() as scratch:
         command = [program, str(folder)]

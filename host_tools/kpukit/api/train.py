@@ -3,17 +3,23 @@
 import time
 from pathlib import Path
 
+from kpukit.api.finding import read_request, show
+from kpukit.api.train_from_words import TrainingData, data_from_words
 from kpukit.compiler.environment import ensure_compiler
 from kpukit.compiler.libraries import check_tensorflow
 from kpukit.core.errors import CompilerUnavailable, KpukitError
 from kpukit.core.files import check_outside, locked
 from kpukit.core.progress import Reporter, counted, interactive_reporter
+from kpukit.data.agreement import for_agreement, needs_agreement
 from kpukit.data.class_changes import ClassChanges, Names, Renames, with_new_names
-from kpukit.data.dataset import Dataset
+from kpukit.data.dataset import Dataset, Sample
 from kpukit.data.holdout import Division
 from kpukit.data.load import load_dataset
+from kpukit.data.partly_labelled import PartlyLabelled
 from kpukit.kmodel.card import check_room
 from kpukit.kmodel.estimate import estimate_chain
+from kpukit.labelling.page import PAGE
+from kpukit.labelling.words import Wanted
 from kpukit.training import run as runs
 from kpukit.training.checks import check_options
 from kpukit.training.finish import Trained, finish
@@ -26,6 +32,7 @@ from kpukit.training.run_data import new_division, pictures_of
 
 _FINISHING_SECONDS = 20  # of `minutes`, kept for compiling, scoring and the report
 _LEAST_TRAINING_SHARE = 0.75  # of `minutes`, where they are too few to spare that
+_MOST_FINDING_SHARE = 0.5  # of `minutes`, that the time which `find` took is counted as
 _NAMED_WEIGHTS = ("imagenet", "none")
 _FOREIGN_WEIGHTS = (".pt", ".pth", ".weights", ".onnx")
 
@@ -34,6 +41,9 @@ def train(
     data: str | Path,
     out: str | Path | None = None,
     *,
+    find: Wanted | None = None,
+    finder: str | Path | None = None,
+    threshold: float | None = None,
     epochs: int | None = None,
     minutes: float | None = None,
     img: str | int | tuple[int, int] | None = None,
@@ -52,11 +62,19 @@ def train(
 ) -> Trained:
     """Train, compile and score a detector or a classifier, as the data's labels suggest.
 
+    With `find`, pictures that have no labels are model-labelled first. The data is not changed, and the run folder
+    gets the page boxes.html, which shows those boxes.
+
     Args:
-        data: A folder, zip or data.yaml of labelled boxes, or a folder of pictures for each class.
+        data: A folder, zip or data.yaml of labelled boxes, or a folder of pictures or a video for each class.
+            With `find`, it may also be pictures with no labels, or a video.
         out: The run folder. By default it is the first free of runs/NAME, runs/NAME-2 and so on.
+        find: Draw boxes from English words, such as "cup, red ball". A class may have other words than its name, as
+            in "cup=mug or teacup" or {"cup": ["mug", "teacup"]}. This needs `kpukit[find]`.
+        finder: The labelling model for `find`: a folder that has it, or the name of an OWL-ViT on Hugging Face.
+        threshold: For `find`, the least score of a sure box. By default one is chosen for each class.
         epochs: Passes over the data. By default the amount of work suits the data.
-        minutes: Fit the whole job into about this time instead.
+        minutes: Fit the whole job into about this time instead. If `find` is slow, training still gets half.
         img: The size that the network works at, up to 320x240: "160x120", (160, 120), or the width alone.
         batch: Pictures in each step.
         size: "s", "m" or "l": how wide the network is. A smaller one is quicker, and a larger one learns more.
@@ -68,7 +86,8 @@ def train(
         only: Keep just these classes, such as "cat, dog".
         drop: Leave out these classes.
         rename: Give classes new names, such as "cat=pet, dog=pet" or {"cat": "pet"}. Those with one name are merged.
-        unlabelled_as_background: Take a picture with no label file to show no objects.
+        unlabelled_as_background: Take a picture with no label file to show no objects. With `find`, that is only
+            where nothing is found.
         reporter: Told of the progress. By default that is shown in a terminal or a notebook, and not in a pipe or a
             log. Give `kpukit.Reporter()` for silence.
 
@@ -77,11 +96,13 @@ def train(
 
     Raises:
         CompilerUnavailable: If the network is trained and saved, but this machine cannot compile it.
-        KpukitError: Before any training, if the data, an option or the run folder cannot be used.
+        KpukitError: Before any training, if the data, an option or the run folder cannot be used, or if `find`
+            finds too little that it can trust.
 
     Example:
         >>> trained = kpukit.train("photos", "runs/cups", minutes=3)
         >>> print(trained.path, trained.scores.map50)
+        >>> trained = kpukit.train("clip.mp4", find="cup, red ball")
     """
     began = time.monotonic()
     if reporter is None:
@@ -93,22 +114,32 @@ def train(
 
     check_options(epochs, minutes, batch, size, seed)
     changes = ClassChanges.read(only, drop, rename)
+    request = read_request(find, finder, threshold, changes)
+    if threshold is not None and not request:
+        raise KpukitError("`threshold` is for the boxes that `find` draws. A run chooses its own. Leave it out.")
     if home:
         runs.check_folder(home, overwrite)
     check_tensorflow()
     earlier = _earlier_run(weights, home)
-    dataset = load_dataset(data, unlabelled_as_background=unlabelled_as_background, reporter=reporter)
-    new_names = changes.new_names(dataset.labels) if changes else None
-    if new_names:
-        dataset = with_new_names(dataset, new_names)
-    if home:
-        check_outside(home, *_data_folders(source, dataset))
-    division = new_division(dataset, Path(data), earlier, reporter)
+    name = source.parent.name if source.suffix in (".yaml", ".yml") else source.stem
+    if request:
+        pictures = PartlyLabelled.load(Path(data), reporter)
+        _check_outside_data(home, source, [sample for _, sample in pictures.dataset.members + pictures.unlabelled])
+        page_if_refused = home / PAGE if home else _runs_folder(source) / f"{name}-{PAGE}"
+        loaded = data_from_words(pictures, request, page_if_refused, unlabelled_as_background, reporter)
+        if minutes:
+            began = max(began, time.monotonic() - 60 * minutes * _MOST_FINDING_SHARE)
+    else:
+        loaded = _labelled_data(data, changes, unlabelled_as_background, reporter)
+        _check_outside_data(home, source, loaded.dataset.samples)
+    agreement = needs_agreement(loaded.dataset)
+    division = new_division(
+        for_agreement(loaded.dataset) if agreement else loaded.dataset, Path(data), earlier, reporter
+    )
     options = TrainOptions(epochs, _img_as_text(img), batch, size, seed, stock_grid)
     plan = _plan(division.dataset, options, weights, earlier, reporter)
     check_room(plan.card)
 
-    name = source.parent.name if source.suffix in (".yaml", ".yml") else source.stem
     home = runs.new_folder(name, home, overwrite, _runs_folder(source))
     with locked(home):
         runs.check_folder(home, overwrite)  # another training may have ended there meanwhile
@@ -121,10 +152,24 @@ def train(
             weights=str(earlier.folder.resolve()) if earlier else None,
             remark=division.remark,
             pictures=division.record,
-            new_names=new_names,
+            new_names=loaded.new_names,
+            found=loaded.found,
+            agreement=agreement,
         )
         run.save()
+        if loaded.findings:
+            show(loaded.findings, home / PAGE, loaded.dataset.root, reporter)
         return _train_and_finish(run, division, data, began, reporter)
+
+
+def _labelled_data(
+    data: str | Path, changes: ClassChanges, unlabelled_as_background: bool, reporter: Reporter
+) -> TrainingData:
+    dataset = load_dataset(data, unlabelled_as_background=unlabelled_as_background, reporter=reporter)
+    if not changes:
+        return TrainingData(dataset)
+    new_names = changes.new_names(dataset.labels)
+    return TrainingData(with_new_names(dataset, new_names), new_names)
 
 
 def _resume(data: str | Path, source: Path, home: Path | None, began: float, reporter: Reporter) -> Trained:
@@ -170,10 +215,9 @@ def _runs_folder(source: Path) -> Path:
     return runs.RUNS
 
 
-def _data_folders(source: Path, dataset: Dataset) -> set[Path]:
-    if source.is_dir():
-        return {source}
-    return {sample.path.parent for sample in dataset.samples}
+def _check_outside_data(home: Path | None, source: Path, samples: list[Sample]) -> None:
+    if home:
+        check_outside(home, *({source} if source.is_dir() else {sample.path.parent for sample in samples}))
 
 
 def _img_as_text(img: str | int | tuple[int, int] | None) -> str | None:
@@ -256,3 +300,5 @@ def _announce(run: Run, dataset: Dataset, reporter: Reporter) -> None:
         f"Network: {network}, from {run.weights or start}; about {board_ms:.1f} ms on the board.\n"
         f"Training for {length}, into {run.home}"
     )
+    if run.agreement and val_count:
+        reporter.say("The validation pictures are model-labelled, so each score below is only agreement.")

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from kpukit.cli.options import background_option, class_options, port_option
+from kpukit.cli.options import background_option, class_options, find_option, finder_option, fraction, port_option
 from kpukit.cli.output import CommandReporter, json_option, print_json, print_table, with_flags
 from kpukit.core.progress import counted
 
@@ -68,7 +68,7 @@ def _step_after_collecting(folder: Path, label: str | None) -> str:
     from kpukit.device.settings import NOTHING, nothing_advice
 
     if label is None:
-        return f'Next, unless these are backgrounds for synth, draw the boxes: kpukit label "{folder}"'
+        return f'Next, unless these are backgrounds for synth, draw the boxes: kpukit label "{folder}" --find WORDS'
     classes = [path.name for path in folder.iterdir()]
     if nothing_advice(classes):
         return (
@@ -78,29 +78,53 @@ def _step_after_collecting(folder: Path, label: str | None) -> str:
     return f'Next, collect another class with --class, or train: kpukit train "{folder}"'
 
 
-@click.command("label", short_help="Draw boxes in LabelMe, starting from a model's guesses.")
+@click.command("label", short_help="Draw boxes from words, with a detector, or in LabelMe.")
 @click.argument("folder", metavar="DIR", type=click.Path(path_type=Path))
+@find_option
+@finder_option
 @click.option(
     "--model", metavar="MODEL", help="First let this detector draw boxes on the pictures that have no labels."
 )
-@click.option(
-    "--threshold", type=click.FloatRange(0, 1), help="The least score for such a box.  [default: the model's]"
-)
+@click.option("--threshold", type=fraction, help="The least score for a model's box.  [default: chosen for you]")
 @class_options
-@click.option("--open/--no-open", "open_editor", default=True, help="Open LabelMe, or stop after pre-labelling.")
+@click.option(
+    "--open/--no-open", "open_editor", default=None, help="Open LabelMe afterwards.  [default: unless --find is given]"
+)
 @click.option("--not-classes", is_flag=True, help="Let the model draw in folders that only look like classes.")
-def label_command(folder: Path, model: str | None, threshold: float | None, open_editor: bool, **options: Any) -> None:
-    """Open the pictures in DIR in LabelMe, which is installed apart: pip install labelme
+def label_command(
+    folder: Path,
+    model: str | None,
+    find: tuple[str, ...] | None,
+    threshold: float | None,
+    open_editor: bool | None,
+    **options: Any,
+) -> None:
+    """Draw boxes on the pictures in DIR, or on the frames of a video.
 
-    Labels that exist already, in any format, are never touched. A model's boxes count in no score until you
-    have saved them in LabelMe.
+    --find draws them from words, and writes a page that shows them. Otherwise DIR opens in LabelMe, which is installed
+    apart: pip install labelme
+
+    Your own labels, in any format, are never touched. A model's boxes are unreviewed until you have saved them in
+    LabelMe, and no score takes them as the truth.
     """
     from kpukit.api.label import label
+    from kpukit.data.videos import frames_folder
 
-    if model is None and (threshold is not None or not open_editor):
-        raise click.UsageError("--threshold and --no-open are for pre-labelling. Add --model.")
-    label(folder, model=model, threshold=threshold, open_editor=open_editor, reporter=CommandReporter(), **options)
-    click.echo(f'Next: kpukit check "{folder}"')
+    if model is None and find is None and (threshold is not None or open_editor is False):
+        raise click.UsageError("--threshold and --no-open are for pre-labelling. Add --model or --find.")
+    label(
+        folder,
+        find=find,
+        model=model,
+        threshold=threshold,
+        open_editor=open_editor,
+        reporter=CommandReporter(),
+        **options,
+    )
+    labelled = frames_folder(folder) if folder.is_file() else folder
+    if find:
+        click.echo(f'To correct the boxes: kpukit label "{labelled}"')
+    click.echo(f'Next: kpukit {"train" if find else "check"} "{labelled}"')
 
 
 @click.command("synth", short_help="Make a labelled data set from one picture of each card.")

@@ -31,8 +31,11 @@ if TYPE_CHECKING:
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
     help="Take everything from such a file, made on the same operating system. It holds programs, so use your own.",
 )
+@click.option(
+    "--find", is_flag=True, help="Also fetch the labelling model. --save puts it in a folder beside the file."
+)
 @json_option
-def setup_command(save: Path | None, source: Path | None, as_json: bool) -> None:
+def setup_command(save: Path | None, source: Path | None, find: bool, as_json: bool) -> None:
     """Fetch the compiler and starting weights, to work offline.
 
     They are nncase 1.9, in a Python 3.10 of its own, and ImageNet's MobileNet. Other commands fetch them when they
@@ -41,13 +44,15 @@ def setup_command(save: Path | None, source: Path | None, as_json: bool) -> None
     """
     from kpukit.api.setup import setup
 
-    installation = setup(save=save, source=source, reporter=CommandReporter())
+    installation = setup(save=save, source=source, find=find, reporter=CommandReporter())
     if as_json:
         paths = asdict(installation)
         print_json({name: str(path) if path else None for name, path in paths.items()})
         return
     click.echo(f"Compiler: nncase 1.9 works in {installation.python}")
     click.echo(f"Starting weights: {installation.weights or 'none, so training starts from scratch'}")
+    if installation.finder:
+        click.echo(f"Labelling model: {installation.finder}")
     click.echo(f"On each other computer: kpukit setup --from {save.name}" if save else "Next: kpukit demo")
 
 

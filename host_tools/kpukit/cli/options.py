@@ -29,6 +29,20 @@ background_option = click.option(
 )
 
 
+find_option = click.option(
+    "--find",
+    metavar="WORDS",
+    multiple=True,
+    callback=lambda context, parameter, typed: typed or None,
+    help='Draw boxes from English words, such as "cup, red ball" or "cup=mug or teacup". Needs kpukit[find].',
+)
+finder_option = click.option(
+    "--finder",
+    metavar="DIR",
+    help="The labelling model's folder, or its name on Hugging Face.  [default: OWL-ViT B/32]",
+)
+
+
 def class_options(command: Callable[..., None]) -> Callable[..., None]:
     """Give a command --only, --drop and --rename. Each may be typed several times."""
     options = [

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from kpukit.cli.options import background_option, class_options, fraction, overwrite_option
+from kpukit.cli.options import background_option, class_options, find_option, finder_option, fraction, overwrite_option
 from kpukit.cli.output import CommandReporter, json_option, print_json, print_table, with_flags
 
 if TYPE_CHECKING:
@@ -49,6 +49,9 @@ def demo_command(out: Path | None, as_json: bool, **amounts: int | None) -> None
 @click.command("train")
 @click.argument("data")
 @click.option("--out", metavar="RUN", help="The run folder.  [default: runs/NAME, numbered if that is taken]")
+@find_option
+@finder_option
+@click.option("--threshold", type=fraction, help="With --find, the least score of a sure box.  [default: by the data]")
 @click.option("--epochs", type=int, help="Passes over the data.  [default: an amount of work that suits the data]")
 @click.option("--minutes", type=float, help="Fit the whole job into about this time instead.")
 @click.option("--img", "--imgsz", metavar="WxH", help="The size that the network works at, up to 320x240.")
@@ -73,7 +76,8 @@ def demo_command(out: Path | None, as_json: bool, **amounts: int | None) -> None
 def train_command(as_json: bool, **options: Any) -> None:
     """Train a detector or classifier for the board.
 
-    DATA is a folder, zip or data.yaml of labelled boxes, or has a folder of pictures for each class.
+    DATA is a folder, zip or data.yaml of labelled boxes, or has a folder of pictures or a video for each class.
+    With --find, it may be pictures with no labels, or a video. DATA is never changed.
     """
     from kpukit.api.train import train
 
@@ -199,6 +203,6 @@ def _show_scores(scores: "Scores") -> None:
             click.echo(f"P, R and F1 are at a threshold of {scores.threshold:g}.")
         for condition, figures in scores.conditions.items():
             click.echo(f"Poor camera, {condition + ':':6} {in_words(figures)}")
-        click.echo(f"The kmodel on {scores.pictures_in_words}: {in_words(scores.headline)}")
+        click.echo(f"The kmodel on {scores.pictures_in_words}: {scores.headline_in_words}")
     if scores.remark:
         click.echo(scores.remark)

@@ -87,12 +87,18 @@ def with_new_names(dataset: Dataset, new_names: Mapping[str, str]) -> Dataset:
         KpukitError: If no picture shows a class that is kept.
     """
     labels = tuple(dict.fromkeys(new_names[old] for old in dataset.labels if old in new_names))
-    numbers = [labels.index(new_names[old]) if old in new_names else UNKNOWN for old in dataset.labels]
-    changed = with_classes(dataset, labels, np.array(numbers, np.int64))
+    changed = renamed_into(dataset, labels, new_names)
     if not has_objects(changed.samples):
         raise KpukitError(f"No picture in {dataset.root} shows {_listed(new_names)}. Keep a class that it has.")
     about_old_names = ("similar-labels", "garbled-name") if len(labels) < len(dataset.labels) else ()
     return replace(changed, problems=tuple(each for each in changed.problems if each.kind not in about_old_names))
+
+
+def renamed_into(dataset: Dataset, labels: Sequence[str], new_names: Mapping[str, str] | None = None) -> Dataset:
+    """A data set with these labels, which its classes have after any renaming. Its other classes are dropped."""
+    names = dataset.labels if new_names is None else [new_names.get(old) for old in dataset.labels]
+    numbers = [labels.index(name) if name in labels else UNKNOWN for name in names]
+    return with_classes(dataset, labels, np.array(numbers, np.int64))
 
 
 def items_of(given: Names) -> list[str]:

@@ -30,6 +30,7 @@ class Sample:
         label: For a classifier, the class of the whole picture.
         reviewed: False while its boxes are a model's guesses, which no score takes as the truth.
         shrunk: A large photograph's pixels at the camera's size, if a job has kept them to save decoding it again.
+        from_words: Whether those guesses were found from words, by `find`.
 
     Raises:
         KpukitError: If the arrays do not agree, or the size is not a picture's.
@@ -47,6 +48,7 @@ class Sample:
     label: int | None = None
     reviewed: bool = True
     shrunk: Picture | None = None
+    from_words: bool = False
 
     def __post_init__(self) -> None:
         if len(self.size) != 2 or min(self.size) <= 0:

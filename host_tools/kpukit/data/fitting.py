@@ -79,6 +79,7 @@ def fit(
         classes=classes[kept],
         ignored=ignored[kept],
         reviewed=not annotation.predicted,
+        from_words=annotation.from_words,
     )
 
 

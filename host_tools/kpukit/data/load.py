@@ -76,9 +76,9 @@ def load_dataset(path: str | Path, *, unlabelled_as_background: bool = False, re
     if found.has_tags:
         dataset = _classification_set(found, _places_by_tag(found), "+".join(found.formats))
     elif _has_boxes(found):
-        dataset = _detection_set(found, unlabelled_as_background)
+        dataset = detection_set(found, unlabelled_as_background)
     else:
-        _check_no_unread_boxes(found)
+        check_no_unread_boxes(found)
         dataset = _classification_set(found, folders.read(found.tree), "folders")
     if not dataset.labels or not dataset.splits:
         message = (
@@ -143,7 +143,8 @@ def _has_boxes(found: Survey) -> bool:
     return bool(faulty) and not (are_notes and are_few and folders.read(found.tree))
 
 
-def _detection_set(found: Survey, unlabelled_as_background: bool) -> Dataset:
+def detection_set(found: Survey, unlabelled_as_background: bool) -> Dataset:
+    """A survey's pictures with their boxes. It has no labels if there is no box, and its problems go to the survey."""
     pictures = list(_usable_pictures(found, unlabelled_as_background))
     used = {shape.name for picture in pictures for shape in picture.annotation.shapes}
     declared_first = found.names + sorted(used, key=natural_order)
@@ -200,8 +201,12 @@ def _split_by_folder(tree: Tree, spelt_out: dict[Folder, Folder], picture: Path,
     return first_split_named(reversed(names)) or "train"
 
 
-def _check_no_unread_boxes(found: Survey) -> None:
-    """Folders such as raw/ and drawn/ must not become classes because the boxes could not be read."""
+def check_no_unread_boxes(found: Survey) -> None:
+    """Folders such as raw/ and drawn/ must not become classes, nor be labelled anew, because boxes could not be read.
+
+    Raises:
+        KpukitError: If a label file of an unknown kind has boxes.
+    """
     for path, file in found.unread.items():
         if file.has_boxes:
             raise KpukitError(

@@ -182,7 +182,9 @@ def _claim(picture: Path, annotation: Annotation, found: Survey) -> None:
         return
     winner, loser = earlier, annotation
     was_only_listed = earlier.picture_name and not earlier.shapes and not earlier.fault
-    if not annotation.predicted and (earlier.predicted or (was_only_listed and annotation.shapes)):
+    if (not annotation.predicted and (earlier.predicted or (was_only_listed and annotation.shapes))) or (
+        annotation.from_words and earlier.unfinished and not earlier.fault
+    ):
         winner, loser = annotation, earlier
     found.annotations[picture] = winner
     message = f"not used for {picture.name}, which {winner.source.name} labels too"

@@ -1,10 +1,12 @@
 """Videos as data: which class each shows, and which of its frames may judge a model that learnt the others."""
 
+import shutil
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 
 from kpukit.core.errors import KpukitError
+from kpukit.core.files import whole_folder
 from kpukit.core.progress import Reporter
 from kpukit.data import likeness
 from kpukit.data.dataset import Member, Sample
@@ -82,6 +84,29 @@ def frames_of(videos: Mapping[Path, tuple[str, int | None]], reporter: Reporter)
             )
         members += [(split, Sample(path, read_header(path).size, label=label)) for path in paths]
     return members
+
+
+def frames_folder(video: Path) -> Path:
+    """Where a video's frames are put to be labelled."""
+    return video.with_name(f"{video.stem}-frames")
+
+
+def save_frames(video: Path, reporter: Reporter) -> Path:
+    """Put a video's frames into its `frames_folder`, unless that is there already.
+
+    Returns:
+        The folder.
+
+    Raises:
+        KpukitError: If the video cannot be read or is too long, or the folder cannot be made.
+    """
+    folder = frames_folder(video)
+    if not folder.is_dir():
+        with whole_folder(folder) as scratch:
+            for frame in keyframes(video, reporter):
+                shutil.copyfile(frame, scratch / frame.name)
+        reporter.say(f"The frames of {video.name} are now in {folder}")
+    return folder
 
 
 def with_stretches_held_out(members: Sequence[Member], kept: Collection[Sample] = ()) -> list[Member]:

@@ -1,6 +1,5 @@
 """The report: one file, with no scripts and nothing to fetch, that says how good a model is and where it fails."""
 
-import base64
 from collections.abc import Iterable, Mapping, Sequence
 from importlib import resources
 from typing import Any, NamedTuple
@@ -32,7 +31,7 @@ from kpukit.inference.model import Model
 from kpukit.kmodel.card import stock_decoder_fault
 from kpukit.kmodel.estimate import estimate
 from kpukit.media.camera import to_frame
-from kpukit.media.pictures import encode_jpeg
+from kpukit.media.pictures import data_url, encode_jpeg
 
 _MOST_DRAWN = 60  # pictures with a mistake
 _MOST_LISTED = 1000  # of the others, by name
@@ -164,12 +163,8 @@ def _failures(scores: Scores, samples: Sequence[Sample], predictions: Sequence[P
 
 
 def _chart_url(chart: Chart) -> str:
-    return _data_url("svg+xml", encode(figure_of([chart]), "svg"))
+    return data_url("svg+xml", encode(figure_of([chart]), "svg"))
 
 
 def _picture_url(picture: Picture) -> str:
-    return _data_url("jpeg", encode_jpeg(picture, _JPEG_QUALITY))
-
-
-def _data_url(kind: str, content: bytes) -> str:
-    return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
+    return data_url("jpeg", encode_jpeg(picture, _JPEG_QUALITY))

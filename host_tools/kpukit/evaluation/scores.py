@@ -15,11 +15,17 @@ from kpukit.core.progress import counted
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-Basis = Literal["held-out", "learnt", "unknown", "none"]
+Basis = Literal["held-out", "learnt", "unknown", "agreement", "none"]
 
 HEADLINE_NAMES = ("map50", "map50_95", "accuracy")
 NO_RECORD = "The model has no full record of what it learnt from, so this is honest only if it saw none of them."
+AGREEMENT = (
+    "This is agreement with the labelling model's boxes, which may be wrong. "
+    "For a true score, label some new pictures yourself and run `kpukit eval MODEL NEW_FOLDER`."
+)
+AGREEMENT_PREFIX = "agreement_"  # of such a figure's name in a card
 _BASIS_IN_WORDS = {
+    "agreement": "with model-labelled boxes, which it was not trained on",
     "held-out": "that it was not trained on",
     "learnt": "INCLUDING ITS TRAINING PICTURES",
     "unknown": "that it may have been trained on",
@@ -103,6 +109,7 @@ class Scores:
         conditions: The `headline` under each kind of poor camera, if that was asked for.
         basis: What the figures are of. "held-out" is pictures that the model did not learn, "learnt" is pictures of
             which it learnt some, "unknown" is where there is no record to tell, and "none" is no pictures at all.
+            "agreement" is held-out pictures whose boxes were found from words, so that no person vouches for them.
         remark: What a reader of the figures must know, such as which pictures were left out.
         report: The web page that shows them, with the pictures that went wrong, if one was written.
 
@@ -167,6 +174,12 @@ class Scores:
         return {name: value for name, value in figures.items() if value is not None}
 
     @property
+    def headline_in_words(self) -> str:
+        """Such as "mAP50 0.912, mAP50-95 0.540". Figures that are only agreement are called so."""
+        figures = in_words(self.headline)
+        return f"agreement: {figures}" if self.basis == "agreement" else figures
+
+    @property
     def pictures_in_words(self) -> str:
         """Such as "32 pictures that it was not trained on"."""
         return f"{counted(self.images, 'picture')} {_BASIS_IN_WORDS[self.basis]}"
@@ -174,7 +187,7 @@ class Scores:
     def __repr__(self) -> str:
         if not self.images:
             return "<Scores: no honest score>"
-        return f"<Scores: {in_words(self.headline)}, on {self.pictures_in_words}>"
+        return f"<Scores: {self.headline_in_words}, on {self.pictures_in_words}>"
 
     def table(self) -> tuple[list[str], list[list[str]]]:
         """The column titles, and as text the row for all classes and a row for each."""

@@ -84,7 +84,10 @@ def judge(scores: Scores, card: Card, training: Sequence[Sample], shrink: int = 
         _confused_pair(scores),
     ]
     remedies = [remedy for remedy in possible if remedy] or [_CHECK_LABELS]
-    return RunVerdict(failure.grade, failure.summary, tuple(remedies[:_MOST_REMEDIES]))
+    summary = failure.summary
+    if scores.basis == "agreement":
+        summary += " That is judged by model-labelled boxes, which may be wrong themselves."
+    return RunVerdict(failure.grade, summary, tuple(remedies[:_MOST_REMEDIES]))
 
 
 def _failure(scores: Scores, card: Card, taught_classes: int) -> RunVerdict | None:
@@ -104,6 +107,8 @@ def _failure(scores: Scores, card: Card, taught_classes: int) -> RunVerdict | No
 
 def _success(scores: Scores, taught_classes: int) -> RunVerdict:
     """The verdict on a model that scores well, which depends on how far the score can be trusted."""
+    if scores.basis == "agreement":
+        return RunVerdict("unproven", "This model agrees well with the labelling model, but both could be wrong.")
     if scores.basis != "held-out":
         return RunVerdict("unproven", "This model scores well, but perhaps on pictures that it has learnt.")
     most_classes_scored = len(scores.classes) > taught_classes / 2

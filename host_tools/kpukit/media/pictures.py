@@ -1,5 +1,6 @@
 """Reading any picture as upright RGB, and writing one."""
 
+import base64
 import io
 import math
 import os
@@ -160,6 +161,11 @@ def encode_jpeg(picture: Picture, quality: int = 95) -> bytes:
     encoded = io.BytesIO()
     Image.fromarray(picture).save(encoded, "JPEG", quality=quality)
     return encoded.getvalue()
+
+
+def data_url(kind: str, content: bytes) -> str:
+    """A picture file of a kind such as "jpeg", as an address that a web page can hold."""
+    return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
 
 
 @contextmanager

@@ -14,6 +14,7 @@ from kpukit.evaluation.verdict import Grade
 RunState = Literal["finished", "not compiled", "unfinished", "unreadable"]
 
 _SAME_PICTURES = "To compare runs of the same classes, score each on new pictures: kpukit eval RUN NEW_FOLDER"
+_ONLY_AGREEMENT = "The score is only agreement with model-labelled boxes, which may be wrong."
 _MOST_NAMED = 6
 
 
@@ -215,6 +216,8 @@ def _caveat(run: RunSummary, alone: bool) -> str | None:
         return run.remark
     if not run.group:
         return None if alone else "NOT comparable, as there is no record of which pictures were scored."
+    if run.basis == "agreement":
+        return _ONLY_AGREEMENT
     if run.basis != "held-out":
         return "The score may be of pictures that the model learnt, so it may be too high."
     return None

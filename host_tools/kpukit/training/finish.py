@@ -15,7 +15,7 @@ from kpukit.data.holdout import Division
 from kpukit.device.bundle import is_unedited_script, main_py
 from kpukit.device.kfpkg import pack_model
 from kpukit.evaluation.detector import FLOOR
-from kpukit.evaluation.scores import NO_RECORD, Scores, in_words
+from kpukit.evaluation.scores import AGREEMENT, AGREEMENT_PREFIX, NO_RECORD, Scores
 from kpukit.evaluation.scoring import predict_samples, score_model, score_predictions, with_conditions
 from kpukit.evaluation.verdict import RunVerdict, judge
 from kpukit.inference.model import Model
@@ -64,7 +64,7 @@ class Trained:
 
     def __repr__(self) -> str:
         task = self.model.card.task
-        figures = in_words(self.scores.headline)
+        figures = self.scores.headline_in_words
         return f"<Trained {task} {self.path}: {figures}, {self.verdict.grade}>"
 
     def plot(self) -> "Figure":
@@ -120,6 +120,8 @@ def finish(run: Run, division: Division, reporter: Reporter) -> Trained:
     unscored = Model(with_card(bare_kmodel, card))
     predictions = predict_samples(unscored, validation, None, reporter) if validation else []
     scores = _validation_scores(unscored, division, predictions)
+    if run.agreement and validation:
+        scores = replace(scores, basis="agreement", remark=f"{AGREEMENT} {scores.remark}".strip())
     content = with_card(bare_kmodel, with_scores(card, scores), division.record)
     model = Model(content)
     verdict = judge(scores, model.card, training, run.plan.shrink, _was_hurried(run))
@@ -145,7 +147,8 @@ def finish(run: Run, division: Division, reporter: Reporter) -> Trained:
 
 def with_scores(card: Card, scores: Scores) -> Card:
     """The card with these scores, the threshold that they chose, and their remark."""
-    figures = {name: round(value, 4) for name, value in scores.headline.items()}
+    prefix = AGREEMENT_PREFIX if scores.basis == "agreement" else ""
+    figures = {prefix + name: round(value, 4) for name, value in scores.headline.items()}
     return replace(card, threshold=scores.threshold or card.threshold, scores=figures, remark=scores.remark)
 
 

@@ -11,7 +11,7 @@ from typing import Self
 
 from kpukit.core.record import Fingerprint
 from kpukit.data.dataset import Sample
-from kpukit.evaluation.scores import HEADLINE_NAMES, Basis, Scores
+from kpukit.evaluation.scores import AGREEMENT_PREFIX, HEADLINE_NAMES, Basis, Scores
 from kpukit.evaluation.verdict import Grade
 from kpukit.kmodel.estimate import estimate
 from kpukit.kmodel.model_file import ModelFile
@@ -75,9 +75,13 @@ class RunResults:
         """
         card, record = file.card, file.record
         noted = card.scores if card else {}
+        is_agreement = any(name.startswith(AGREEMENT_PREFIX) for name in noted)
+        noted = {name.removeprefix(AGREEMENT_PREFIX): figure for name, figure in noted.items()}
         scores = {name: noted[name] for name in HEADLINE_NAMES if 0 <= noted.get(name, -1) <= 1}
         held_out = record.held_out if record and scores else ()
         basis: Basis = "held-out" if record and record.complete else "unknown"
+        if is_agreement:
+            basis = "agreement"
         return cls(
             model_crc=zlib.crc32(file.data),
             bytes=len(file.board_data),

@@ -12,6 +12,7 @@ from typing import Any, Self
 from kpukit.core.errors import KpukitError
 from kpukit.core.files import check_writable, numbered_folder, write_atomically
 from kpukit.core.record import PictureRecord
+from kpukit.labelling.record import FoundRecord, check_record
 from kpukit.training.checks import MOST_MINUTES, check_plan, check_types
 from kpukit.training.plan import Plan
 from kpukit.training.results import RunResults, kpukit_version
@@ -40,7 +41,6 @@ class Run:
         plan: The network and its schedule.
         data: The full path of its data.
         unlabelled_as_background: As it was given to `train`.
-        new_names: If classes were renamed, merged or dropped, the run's name for each of the data's that it keeps.
         minutes: As it was given to `train`.
         weights: The folder of the earlier run that this one started from.
         history: The figures of each epoch. It is filled when training ends.
@@ -49,6 +49,9 @@ class Run:
         training_seconds: How long the epochs took, over every sitting. None until they are done, or if not noted.
         results: The kmodel's final figures. None until it is compiled, or if that was before format 3.
         pictures: What it learns, and what it holds out. None in a run that kpukit 0.2.0 began.
+        new_names: If classes were renamed, merged or dropped, the run's name for each of the data's that it keeps.
+        found: The boxes that words found for it, in pictures that have no label file.
+        agreement: Whether its validation pictures have boxes that were found from words.
     """
 
     folder: Path
@@ -64,6 +67,8 @@ class Run:
     results: RunResults | None = None
     pictures: PictureRecord | None = None
     new_names: dict[str, str] | None = None
+    found: FoundRecord | None = None
+    agreement: bool = False
 
     @classmethod
     def open(cls, folder: Path) -> Self:
@@ -102,6 +107,7 @@ class Run:
         run = cls(folder, plan, **saved)
         check_types(run)
         check_plan(run.plan)
+        check_record(run.found or {}, len(plan.data_labels))
         paths = [run.data, run.weights or ""]
         if not run.data or any("\0" in path for path in paths):
             raise ValueError("data and weights must be paths")

@@ -10,15 +10,18 @@ from kpukit.core.errors import KpukitError, UnreadablePicture
 from kpukit.core.parallel import on_all_cores
 from kpukit.core.progress import SILENT, Reporter, counted
 from kpukit.core.record import PictureRecord
-from kpukit.data.class_changes import with_new_names
+from kpukit.data.agreement import for_agreement
+from kpukit.data.class_changes import renamed_into, with_new_names
 from kpukit.data.classes import in_model_order
-from kpukit.data.dataset import Dataset, Sample, has_objects
+from kpukit.data.dataset import Dataset, Sample, by_split, has_objects
 from kpukit.data.holdout import Division, Scan, divide, recall
 from kpukit.data.load import load_dataset
+from kpukit.data.partly_labelled import PartlyLabelled
 from kpukit.data.problems import report_problems
 from kpukit.data.splits import check_has_training
 from kpukit.data.videos import shares_a_video
 from kpukit.kmodel.card import check_room
+from kpukit.labelling.record import FoundRecord, recalled
 from kpukit.media.pictures import PHOTO_PIXELS
 from kpukit.training import unrecorded
 from kpukit.training.run import CHECKPOINT, Run
@@ -155,14 +158,26 @@ def _with_pixels(sample: Sample) -> Sample:
 
 def _with_classes_of(run: Run, data: Path, reporter: Reporter) -> Dataset:
     card = run.plan.card
-    dataset = load_dataset(data, unlabelled_as_background=run.unlabelled_as_background, reporter=reporter)
-    dataset = with_names_of(run, dataset, data)
+    if run.found is None:
+        dataset = load_dataset(data, unlabelled_as_background=run.unlabelled_as_background, reporter=reporter)
+        dataset = with_names_of(run, dataset, data)
+    else:
+        dataset = _with_found_boxes(run, run.found, data, reporter)
+    if run.agreement:
+        dataset = for_agreement(dataset)
     if dataset.task != card.task or not set(run.plan.data_labels) <= set(dataset.labels):
         raise KpukitError(
             f"{data} does not have the classes that {run.home} was trained on. Give the same data, "
             f"or learn the new classes in a new run: {_fine_tuning_command(run)}"
         )
     return in_model_order(dataset, card.labels, reporter)
+
+
+def _with_found_boxes(run: Run, found: FoundRecord, data: Path, reporter: Reporter) -> Dataset:
+    """The data with the boxes that words found when the run began."""
+    pictures = PartlyLabelled.load(data, reporter)
+    labelled = renamed_into(pictures.dataset, run.plan.data_labels, run.new_names)
+    return replace(labelled, splits=by_split(labelled.members + recalled(pictures.unlabelled, found)))
 
 
 def _record_of(earlier: Run, data: Path) -> PictureRecord:

@@ -65,6 +65,7 @@ class Annotation:
         picture_name: The name that it gives the picture, where the file's own name was not enough.
         tags: The classes that it gives the whole picture.
         unfinished: Why its lack of shapes need not mean that the picture shows no objects, if there is a reason.
+        from_words: Whether it is `predicted`, and kpukit found its boxes from words.
     """
 
     source: Path
@@ -78,6 +79,7 @@ class Annotation:
     picture_name: str = ""
     tags: list[str] = field(default_factory=list)
     unfinished: str | None = None
+    from_words: bool = False
 
     def rejected(self, cause: str) -> Problem:
         """The problem that tells why its picture was left out."""

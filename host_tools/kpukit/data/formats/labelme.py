@@ -3,6 +3,7 @@
 import json
 import math
 import re
+import zlib
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -36,6 +37,10 @@ _UNREVIEWED_VERSION = "5.0.0+kpukit.unreviewed"
 _EARLIER_VERSION = "5.0.0"
 _EARLIER_KEYS = ["version", "flags", "shapes", "imagePath", "imageData", "imageWidth", "imageHeight"]
 
+# A file of boxes found from words has their checksum under this key. In it, a doubtful box is called "cup?".
+_FOUND_KEY = "kpukitFound"
+DOUBTFUL_MARK = "?"
+
 _LABELS = re.compile(r'"label"\s*:\s*"[^"]*')
 _TYPES_WITH_NO_AREA = ("point", "points", "line", "linestrip")
 _ROTATED_TYPES = ("oriented_rectangle", "rotation")
@@ -57,16 +62,25 @@ def read(tree: Tree) -> Labelling:
             annotation.size = stated_size(document.get("imageWidth"), document.get("imageHeight"))
             annotation.shapes = _shapes(records(document, "shapes"), path, labelling.problems)
             annotation.predicted = _is_unreviewed(document)
+            if _FOUND_KEY in document:
+                _read_doubts(annotation)
             if annotation.shapes and _is_ticked(document, EMPTY_FLAG):
                 raise BadLabels(f'it has boxes, yet "{EMPTY_FLAG}" is ticked; delete the boxes or untick it')
         labelling.annotations.append(annotation)
     return labelling
 
 
-def unreviewed_file(picture: Path, size: Size, shapes: Iterable[LabelledShape]) -> bytes:
-    """The LabelMe file to go beside a picture of `size` for a model's boxes, marked as unreviewed."""
+def unreviewed_file(picture: Path, size: Size, shapes: Iterable[LabelledShape], from_words: bool = False) -> bytes:
+    """The LabelMe file to go beside a picture for a model's boxes, marked as unreviewed.
+
+    Args:
+        picture: The picture's file.
+        size: Its width and height.
+        shapes: The boxes.
+        from_words: Whether they were found from words. Those that are ignored are then marked as doubtful.
+    """
     width, height = size
-    document = {
+    document: JsonObject = {
         "version": _UNREVIEWED_VERSION,
         "flags": {RIGHT_FLAG: False},
         "shapes": [_rectangle(shape) for shape in shapes],
@@ -75,13 +89,40 @@ def unreviewed_file(picture: Path, size: Size, shapes: Iterable[LabelledShape]) 
         "imageWidth": width,
         "imageHeight": height,
     }
+    if from_words:
+        document[_FOUND_KEY] = _checksum(document)
     return json.dumps(document, indent=2).encode()
+
+
+def is_as_found(path: Path) -> bool:
+    """Whether a file holds boxes that were found from words, and nobody has reviewed it or changed anything in it."""
+    try:
+        document = read_json(path)
+    except BadLabels:
+        return False
+    return isinstance(document, dict) and document.pop(_FOUND_KEY, None) == _checksum(document)
+
+
+def _checksum(document: JsonObject) -> int:
+    return zlib.crc32(json.dumps(document).encode())
+
+
+def _read_doubts(annotation: Annotation) -> None:
+    """A doubtful box counts neither as an object nor as background, until a person renames it or deletes it."""
+    for index, shape in enumerate(annotation.shapes):
+        name = shape.name.removesuffix(DOUBTFUL_MARK).rstrip()
+        if name and name != shape.name:
+            annotation.shapes[index] = shape._replace(name=name, ignored=True)
+    annotation.from_words = annotation.predicted
+    if annotation.from_words and annotation.shapes and all(shape.ignored for shape in annotation.shapes):
+        annotation.unfinished = "words found only doubtful boxes in it"
 
 
 def _rectangle(shape: LabelledShape) -> JsonObject:
     x1, y1, x2, y2 = shape.corners
     points = [[x1, y1], [x2, y2]]
-    return {"label": shape.name, "points": points, "group_id": None, "shape_type": "rectangle", "flags": {}}
+    label = shape.name + DOUBTFUL_MARK if shape.ignored else shape.name
+    return {"label": label, "points": points, "group_id": None, "shape_type": "rectangle", "flags": {}}
 
 
 def _is_unreviewed(document: JsonObject) -> bool:

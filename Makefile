@@ -35,7 +35,7 @@ pins:
 	$(PYTHON) -m venv .venv || { rm -f $@; exit 1; }
 
 .venv/.kpukit: pyproject.toml constraints.txt | .venv/pyvenv.cfg
-	$(INSTALL) .
+	$(INSTALL) '.[find]'
 	touch $@
 
 .venv/.dev: pyproject.toml constraints.txt | .venv/pyvenv.cfg

@@ -12,10 +12,12 @@ import pytest
 
 from kpukit.api import label
 from kpukit.data.synth.signs import draw_signs
+from kpukit.labelling import cache, search
 from kpukit.media.pictures import read_picture, write_picture
 from kpukit.training import loop
 from support.board import be_patient, virtual_board
 from support.datasets import labelme, write_files
+from support.finder import DiscFinder
 from support.models import squares
 from support.scenes import backdrop, detection_set
 from support.scripts import firmware_fixture, on_both  # noqa: F401
@@ -110,14 +112,17 @@ def test_robot(follow):
 
 def test_photos(follow, monkeypatch):
     def draw_some_boxes(folder, classes, reporter):
-        for number in range(8):
-            document = labelme({"points": [[32, 48], [48, 64]]}, path=f"{number}.jpg")
+        for number in range(4):
+            document = labelme({"label": "red ball", "points": [[32, 48], [48, 64]]}, path=f"{number}.jpg")
             write_files(folder, {f"{number}.json": document | {"imageWidth": 320, "imageHeight": 240}})
 
     monkeypatch.setattr(label, "_run_labelme", draw_some_boxes)
+    monkeypatch.setattr(search, "open_finder", lambda *_: DiscFinder())
+    monkeypatch.setattr(cache, "cache_dir", lambda: Path("cache"))
     for number, scene in enumerate(scenes(12)):
         write_picture(Path(f"photos/{number}.jpg"), np.maximum(scene, squares(("red", 32, 48))))
-    assert "of the 4 pictures that had no labels" in follow("photos.md")
+    assert "It learnt from 4 pictures that you labelled" in follow("photos.md")
+    assert Path("runs/first/boxes.html").is_file()
     assert len(list(Path("checked").iterdir())) == 12
 
 

@@ -9,7 +9,7 @@ from kpukit import KpukitError, Sample
 from kpukit.core.geometry import overlaps
 from kpukit.inference.decode import sigmoid
 from kpukit.labelling import choosing
-from kpukit.labelling.boxes import decide, propose
+from kpukit.labelling.boxes import decide, propose, with_best_boxes_sure
 from kpukit.labelling.calibration import lowered_for_crowds
 from kpukit.labelling.carrying import carry_boxes
 from kpukit.labelling.logistic import fit_logistic
@@ -95,6 +95,14 @@ def test_each_box_is_in_the_picture_and_sure_ones_reach_their_threshold(seed):
 def test_which_boxes_are_doubtful(other, logit, doubtful):
     proposals = propose(np.array([[0.1, 0.1, 0.5, 0.5], other]), np.array([[3.0], [logit]]))
     assert decide([proposals], np.array([0.3]), np.array([False]))[0].doubtful.tolist() == doubtful
+
+
+@pytest.mark.parametrize(("clear_pictures", "doubtful"), [(1, [True]), (9, [False])])
+def test_a_near_miss_is_sure_only_among_pictures_that_nearly_all_show_the_object(clear_pictures, doubtful):
+    logits = [3.0] * clear_pictures + [-6.0, -1.0]
+    proposals = [propose(np.array([[0.1, 0.1, 0.5, 0.5]]), np.array([[logit]])) for logit in logits]
+    *_, empty, near_miss = with_best_boxes_sure(decide(proposals, np.array([0.4]), np.array([False])))
+    assert (len(empty.scores), near_miss.doubtful.tolist()) == (0, doubtful)
 
 
 def test_a_crowd_gets_as_many_sure_boxes_as_the_examples_have(tmp_path):

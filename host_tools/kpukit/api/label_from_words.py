@@ -52,9 +52,12 @@ def label_from_words(
         earlier.unlink()
     written = []
     for sample, path in zip(samples, paths, strict=True):
-        # An empty file would teach that whatever the model missed is background.
-        if len(sample.boxes) and write_new(path, _label_file(sample, findings.labels)):
+        if not len(sample.boxes):
+            continue  # an empty file would teach that whatever the model missed is background
+        if write_new(path, _label_file(sample, findings.labels)):
             written.append(path)
+        else:
+            reporter.warn(f"The boxes of {sample.path.name} are not saved, since another {path.name} is in the way.")
     finding.show(findings, page, folder, reporter)
     return written, findings.labels
 

@@ -18,6 +18,7 @@ _PLAUSIBLE = 0.25  # of a class's high score. A picture's best box under this ma
 _FEWEST_HIGH = 3  # pictures, from which a class's high score is taken
 _HIGH_SHARE = 0.1  # of the pictures that a class would have if all had as many
 _DOUBTFUL = 0.35  # of the threshold, down to which a box is doubtful
+_NEARLY_ALL = 0.8  # of the pictures
 _FAR_SMALLER = 0.4  # of a size, across
 _INSIDE = 0.85  # of a box's area
 _WEAKER = 0.6  # of a score
@@ -98,6 +99,19 @@ def decide(proposals: Sequence[Boxes], thresholds: Floats, any_size: NDArray[np.
     by_score = [_by_score(boxes, thresholds) for boxes in proposals]
     usual_sizes = np.where(any_size, 0, _usual_sizes(by_score, len(thresholds)))
     return [_with_parts_doubted(_with_specks_doubted(boxes, usual_sizes)) for boxes in by_score]
+
+
+def with_best_boxes_sure(pictures: Sequence[Boxes]) -> list[Boxes]:
+    """Where nearly every picture has a sure box, trust the best doubtful box of each of the others.
+
+    The pictures were then taken of these objects. Such a box is most often a close-up, which training needs.
+    """
+    if np.mean([len(boxes.sure.scores) > 0 for boxes in pictures]) < _NEARLY_ALL:
+        return list(pictures)
+    return [
+        boxes._replace(doubtful=np.arange(len(boxes.scores)) > 0) if boxes.doubtful.all() else boxes
+        for boxes in pictures
+    ]
 
 
 def _best_scores(proposals: Sequence[Boxes], classes: int) -> Floats:

@@ -12,7 +12,7 @@ from kpukit.core.parallel import one_blas_thread
 from kpukit.core.progress import Reporter
 from kpukit.data.dataset import Sample, has_objects
 from kpukit.labelling import choosing
-from kpukit.labelling.boxes import Boxes, decide, high_scores, propose, usual_scores
+from kpukit.labelling.boxes import Boxes, decide, high_scores, propose, usual_scores, with_best_boxes_sure
 from kpukit.labelling.cache import CandidateCache
 from kpukit.labelling.calibration import lowered_for_crowds, resized, size_factors
 from kpukit.labelling.candidates import Finder
@@ -118,6 +118,8 @@ class _Search:
         decided = self._decided(thresholds, with_unfound=threshold is not None)
         if trust.faults and threshold is None:
             decided = [boxes._replace(doubtful=np.ones_like(boxes.doubtful)) for boxes in decided]
+        elif threshold is None:
+            decided = with_best_boxes_sure(decided)
         pictures = self._found_pictures(decided)
         if not trust.faults:
             trust.weigh_amount(sum(each.has_sure_box for each in pictures), len(pictures))

@@ -42,18 +42,11 @@ def begin(monkeypatch, tmp_path):
     return begin
 
 
-def test_photos_become_a_kmodel_whose_score_is_called_agreement(tmp_path, finder, run_cli, monkeypatch):
+def test_photos_become_a_kmodel_whose_score_is_called_agreement(tmp_path, finder, begin, run_cli, monkeypatch):
     photos, out = tmp_path / "photos", tmp_path / "run"
     disc_photos(photos, ["red", "green"] * 12)
     before = contents(photos)
-
-    class StopAfterAnEpoch(kpukit.Reporter):
-        def say(self, text):
-            if text.startswith("Epoch 1"):
-                raise KeyboardInterrupt
-
-    with pytest.raises(KeyboardInterrupt):
-        kpukit.train(photos, out, find="red, green", rename="red+green=disc", **QUICK, reporter=StopAfterAnEpoch())
+    begin(photos, find="red, green", rename="red+green=disc")
     monkeypatch.setattr(search, "open_finder", None)  # resuming needs no labelling model
     printed = run_cli("train", photos, "--out", out, "--resume").output
 

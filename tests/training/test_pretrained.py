@@ -26,14 +26,15 @@ def test_the_weights_are_downloaded_once_into_the_cache(server, tmp_path):
     assert (fetch_weights().read_bytes(), len(server.requests)) == (WEIGHTS, 1)
 
 
-def test_keras_s_copy_is_checked_and_used_with_no_download(server, tmp_path):
+def test_keras_s_copy_is_used_with_no_download_if_it_is_that_network(server, tmp_path, shared):
     copy = tmp_path / "keras" / "models" / NAME
     copy.parent.mkdir(parents=True)
-    copy.write_bytes(b"other")
-    with pytest.raises(WeightsUnavailable, match="fails its checksum"):
-        fetch_weights()
-    copy.write_bytes(WEIGHTS)
-    assert (fetch_weights().read_bytes(), len(server.requests)) == (WEIGHTS, 0)
+    whole = (shared / "weights" / NAME).read_bytes()
+    copy.write_bytes(whole)
+    assert (fetch_weights(), len(server.requests)) == (copy, 0)
+    for other in (whole[:900_000], (shared / "weights" / "mobilenet_2_5_224_tf_no_top.h5").read_bytes()):
+        copy.write_bytes(other)
+        assert fetch_weights() == tmp_path / "cache" / NAME
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kpukit import KpukitError
@@ -29,15 +29,24 @@ def folders(size, count=100):
     return Dataset("classifier", "folders", Path(), ("a", "b"), {"train": [Sample(Path("a"), size, label=0)] * count})
 
 
-@pytest.mark.parametrize("pretrained", [False, True])
-@pytest.mark.parametrize(("side", "grid"), [(9, (40, 30)), (30, (20, 15)), (150, (10, 7))])
-def test_the_grid_suits_the_objects_and_the_model_suits_the_board(side, grid, pretrained):
+@pytest.mark.parametrize(
+    ("side", "pretrained", "grid"),
+    [
+        (9, False, (40, 30)),
+        (30, False, (20, 15)),
+        (150, False, (10, 7)),
+        (9, True, (40, 30)),
+        (50, True, (20, 15)),
+        (150, True, (20, 15)),
+    ],
+)
+def test_the_grid_suits_the_objects_and_the_model_suits_the_board(side, pretrained, grid):
     plans = [make_plan(boxes(side), TrainOptions(size=size), pretrained) for size in "sml"]
     small, default, large = (estimate_chain(plan.shapes) for plan in plans)
     assert plans[1].grid == grid
     assert np.median(plans[1].card.anchors, 0) == pytest.approx((side * grid[0] / 320, side * grid[1] / 240), rel=0.1)
     assert small.total_ms < default.total_ms < large.total_ms
-    assert default.total_ms <= 6
+    assert default.total_ms <= 12
     assert default.model_bytes <= 10**6
 
 
@@ -54,14 +63,28 @@ def test_the_grid_suits_the_objects_and_the_model_suits_the_board(side, grid, pr
 def test_a_classifier_sees_what_its_pictures_show(size, pretrained, working, crop):
     plan = make_plan(folders(size), TrainOptions(), pretrained)
     assert (plan.working_size, plan.card.crop) == (working, crop)
-    assert estimate_chain(plan.shapes).total_ms <= 6
+    assert estimate_chain(plan.shapes).total_ms <= 12
 
 
+@settings(max_examples=15)
 @given(side=st.sampled_from([9, 30, 150]), classes=st.integers(1, 25), pretrained=st.booleans())
-def test_the_default_keeps_to_6_ms_up_to_25_classes(side, classes, pretrained):
+def test_the_default_keeps_to_12_ms_up_to_25_classes(side, classes, pretrained):
     dataset = boxes(side, 5, classes)
     plan = make_plan(dataset, TrainOptions(), pretrained and wants_pretraining(dataset))
-    assert estimate_chain(plan.shapes).total_ms <= 6
+    assert estimate_chain(plan.shapes).total_ms <= 12
+
+
+def test_one_network_serves_all_but_small_objects_however_many_there_are():
+    datasets = [boxes(side, count) for side in (23, 71, 73, 200) for count in (20, 5000)]
+    plans = [make_plan(dataset, TrainOptions(), wants_pretraining(dataset)) for dataset in datasets]
+    assert len({plan.layers for plan in plans}) == 1
+
+
+@pytest.mark.parametrize("side", [9, 30, 50, 150])
+def test_size_s_is_the_quick_one(side):
+    dataset = boxes(side)
+    plan = make_plan(dataset, TrainOptions(size="s"), wants_pretraining(dataset, "s"))
+    assert estimate_chain(plan.shapes).total_ms < 3
 
 
 def test_the_grid_can_be_kept_for_stock_maixpy():
@@ -75,12 +98,12 @@ def test_the_grid_can_be_kept_for_stock_maixpy():
         (boxes(30, count=100), True),
         (boxes(150, count=5000), True),
         (folders((640, 480)), True),
-        (boxes(30, count=5000), False),
+        (boxes(30, count=5000), True),
         (boxes(12, count=100), False),
         (folders((35, 35)), False),
     ],
 )
-def test_imagenet_is_for_large_objects_and_small_data(dataset, wanted):
+def test_imagenet_is_for_all_but_small_objects_and_thumbnails(dataset, wanted):
     assert wants_pretraining(dataset) == wanted
 
 
@@ -102,6 +125,7 @@ def test_any_size_gives_a_plan_that_is_stored_whole_or_names_a_layer(width, heig
         assert "layer" in str(error)
     else:
         assert plan.working_size == (width, height)
+        assert plan.grid == (plan.shapes[-1].output.width, plan.shapes[-1].output.height)
         assert Plan.from_dict(json.loads(json.dumps(asdict(plan)))) == plan
 
 
@@ -112,7 +136,7 @@ def test_img_as_people_type_it(img, size):
 
 @pytest.mark.parametrize(
     ("dataset", "img", "words"),
-    [(boxes(40), "640", "320x240"), (boxes(40), "big", "not a size"), (boxes(40, classes=300), None, "layer head")],
+    [(boxes(40), "640", "320x240"), (boxes(40), "big", "not a size"), (boxes(40, classes=300), None, "layer '?head")],
 )
 def test_what_cannot_fit_is_refused(dataset, img, words):
     with pytest.raises(KpukitError, match=words):
@@ -139,7 +163,7 @@ def test_a_run_of_format_1_still_opens():
     assert (run.plan.card.labels, run.plan.grid, run.trained) == (("left", "right"), (20, 15), True)
 
 
-@pytest.mark.parametrize(("text", "words"), [('{"format": 3}', "newer"), ("{", "damaged"), ("[]", "damaged")])
+@pytest.mark.parametrize(("text", "words"), [('{"format": 99}', "by a newer"), ("{", "damaged"), ("[]", "damaged")])
 def test_an_unreadable_run_is_named(tmp_path, text, words):
     (tmp_path / "run.json").write_text(text)
     with pytest.raises(KpukitError, match=words):

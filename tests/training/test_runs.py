@@ -84,6 +84,7 @@ def test_run_json_holds_the_results_that_compiling_again_keeps_true(copy):
     assert (saved["format"], saved["kpukit"], results["kpukit"]) == (3, kpukit.__version__, kpukit.__version__)
     assert (results["scores"], results["bytes"]) == (model.card.scores, len(model.file.board_data))
     assert (results["images"], results["grade"]) == (len(model.file.record.held_out), "bad")
+    assert saved["training_seconds"] > 0
     assert results["kpu_ms"] == pytest.approx(kpukit.inspect(folder).kpu_ms, abs=0.01)
 
     before = shutil.copytree(folder, folder.with_name("before"))

@@ -169,25 +169,6 @@ def test_with_no_network_training_starts_from_scratch(tmp_path, no_compiler):
     assert not run.Run.open(tmp_path / "run").plan.pretrained
 
 
-def test_imagenet_weights_give_keras_s_own_features(shared, signs):
-    from kpukit.compiler.backend import keras
-    from kpukit.training.network import build
-    from kpukit.training.recipe import TrainOptions, make_plan
-
-    weights = shared / "weights" / pretrained.NAME
-    ours = build(make_plan(kpukit.load_dataset(signs), TrainOptions(img="224x224"), pretrained=True))
-    pretrained.load_mobilenet(ours, weights)
-    theirs = keras.applications.MobileNet((224, 224, 3), alpha=0.25, include_top=False, weights=str(weights))
-    # The two pad opposite sides, so compare the middles of flat pictures.
-    pictures = np.broadcast_to(np.float32([(0.9, 0.2, 0.4), (0.1, 0.5, 0.8)])[:, None, None], (2, 224, 224, 3))
-    features = [
-        keras.Model(network.input, network.get_layer("conv_pw_4_relu").output)(inputs).numpy()[:, 14, 14]
-        for network, inputs in ((ours, pictures), (theirs, 2 * pictures - 1))
-    ]
-    assert features[0].std() > 0.1
-    np.testing.assert_allclose(*features, atol=1e-3)
-
-
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [

@@ -235,7 +235,7 @@ def _plan(
     if earlier:
         return make_plan(dataset, options, pretrained=False, earlier=earlier.plan)
 
-    pretrained = str(weights).lower() == "imagenet" if weights else wants_pretraining(dataset)
+    pretrained = str(weights).lower() == "imagenet" if weights else wants_pretraining(dataset, options.size)
     plan = make_plan(dataset, options, pretrained)
     if not plan.pretrained:
         return plan

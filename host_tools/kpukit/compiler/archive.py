@@ -15,7 +15,6 @@ from kpukit.core.progress import Reporter
 
 MAX_UNPACKED_BYTES = 1 << 30
 _PYTHON = "cpython-3.10"
-_WEIGHTS = "weights.h5"
 _ADVICE = "Make one with `kpukit setup --save FILE` on a computer with the same operating system."
 
 
@@ -40,7 +39,7 @@ def save_archive(archive: Path, weights: Path | None, reporter: Reporter) -> Non
         _add_folder(zip_file, packages(), packages().name)
         _add_folder(zip_file, python_home.resolve(), _PYTHON)
         if weights:
-            zip_file.write(weights, _WEIGHTS)
+            zip_file.write(weights, weights.name)
 
 
 def restore_archive(archive: Path, weights: Path, reporter: Reporter) -> None:
@@ -61,7 +60,7 @@ def restore_archive(archive: Path, weights: Path, reporter: Reporter) -> None:
             shutil.rmtree(place, ignore_errors=True)
             place.parent.mkdir(exist_ok=True)
             (scratch / name).rename(place)
-        unpacked_weights = scratch / _WEIGHTS
+        unpacked_weights = scratch / weights.name
         if unpacked_weights.is_file():
             write_atomically(weights, unpacked_weights.read_bytes())
 

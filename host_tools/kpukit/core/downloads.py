@@ -2,7 +2,6 @@
 
 import logging
 import os
-import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -48,14 +47,13 @@ class Download:
         return f"{mirror.rstrip('/')}/{self.name}" if mirror else self.url
 
 
-def fetch(download: Download, path: Path, reporter: Reporter = SILENT, *, copy: Path | None = None) -> Path:
+def fetch(download: Download, path: Path, reporter: Reporter = SILENT) -> Path:
     """Download a file, unless `path` holds it already. It appears there only when it is whole and its hash is right.
 
     Args:
         download: What to fetch.
         path: Its place in the cache.
         reporter: Is told of the size and the progress.
-        copy: A file on this computer to check and take, in place of the download.
 
     Returns:
         `path`.
@@ -66,16 +64,13 @@ def fetch(download: Download, path: Path, reporter: Reporter = SILENT, *, copy: 
     import pooch
 
     def transfer(url: str, scratch: str, _registry: object) -> None:
-        if copy:
-            shutil.copyfile(copy, scratch)
-            return
         title = f"Downloading {download.title} ({download.size / 1e6:.1f} MB)"
         downloader = pooch.HTTPDownloader(timeout=TIMEOUT_SECONDS, chunk_size=_PIECE_BYTES)
         with reporter.task(title, download.size) as progress, open(scratch, "wb") as file:
             downloader(url, _MeteredFile(file, download.size, progress), None)
 
     pooch.get_logger().setLevel(logging.WARNING)  # or it prints
-    failure = f"Could not get {download.title} from {copy or download.source}"
+    failure = f"Could not get {download.title} from {download.source}"
     try:
         pooch.retrieve(download.source, f"sha256:{download.sha256}", path.name, path.parent, downloader=transfer)
     except OSError as error:

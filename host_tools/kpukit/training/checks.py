@@ -9,13 +9,14 @@ from kpukit.core.errors import KpukitError
 from kpukit.device.settings import NOTHING
 from kpukit.kmodel import limits
 from kpukit.kmodel.card import check_room
-from kpukit.training.layers import WIDTH
+from kpukit.training.layers import WIDTH, PlannedLayer
 from kpukit.training.plan import SHRINKS, Plan
 
 MOST_MINUTES = 10**4
 _OPTION_RANGES = {"epochs": (1, 10**5), "minutes": (0.01, MOST_MINUTES), "batch": (2, 256), "seed": (0, 10**9)}
 _PLAN_RANGES = {"batch": (1, 256), "epochs": (1, 10**5), "epoch_pictures": (1, 10**8), "seed": (0, 10**9)}
 _LARGEST_NUMBER = 10**30
+_MOST_LAYERS = 200
 _LAYER_NAME = re.compile(r"[A-Za-z]\w*", re.ASCII)
 _RESERVED_NAMES = ("head", "shrink")
 
@@ -79,10 +80,20 @@ def _check_layers(plan: Plan) -> None:
     names = [layer.name for layer in plan.layers] + list(_RESERVED_NAMES)
     if not plan.layers or len(set(names)) != len(names):
         raise ValueError("its layers must each have a name of their own")
-    for layer in plan.layers:
-        if not _LAYER_NAME.fullmatch(layer.name) or layer.stride not in (1, 2) or layer.channels < 1:
+    if len(plan.layers) > _MOST_LAYERS:
+        raise ValueError(f"it has over {_MOST_LAYERS} layers")
+    frozen_count = sum(layer.frozen for layer in plan.layers)
+    for number, layer in enumerate(plan.layers):
+        is_frozen_in_turn = layer.frozen == (number < frozen_count)
+        earliest_source = 0 if layer.frozen else frozen_count  # the frozen layers hand on only their last map
+        skips_in_reach = 0 <= layer.skip <= number + 1 - earliest_source
+        if not (_has_sound_sizes(layer) and _LAYER_NAME.fullmatch(layer.name) and is_frozen_in_turn and skips_in_reach):
             raise ValueError(f"layer {layer.name!r} cannot be built")
     limits.check(plan.shapes)
+
+
+def _has_sound_sizes(layer: PlannedLayer) -> bool:
+    return layer.stride in (1, 2) and layer.kernel in (1, 3) and 1 <= layer.channels <= limits.MAX_CHANNELS
 
 
 def _conforms(value: Any, hint: Any) -> bool:

@@ -1,16 +1,17 @@
 """The networks, as plain lists of layers that can be checked against the chip before TensorFlow is loaded.
 
-A full 3x3 convolution costs the KPU no more time than a 1x1, so networks trained from scratch are plain chains of
+A full 3x3 convolution costs the KPU no more time than a 1x1, so the layers that start from scratch are plain chains of
 them. What bounds their width is the PC's training time, not the board.
 
-Each network is made from the same three things: the `size` of the picture that it works at, a `width` from `WIDTH`
-that multiplies its channels, and whether it starts with MobileNet's `pretrained` layers.
+A network is made from the `size` of the picture that it works at, and a `width` from `WIDTH` that multiplies the
+channels of its new layers. docs/recipe.md has the evidence for each.
 """
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from kpukit.core.geometry import Size
+from kpukit.kmodel.limits import MAX_CHANNELS
 
 NetworkSize = Literal["s", "m", "l"]
 WIDTH = {"s": 0.67, "m": 1.0, "l": 1.5}
@@ -19,22 +20,43 @@ THUMBNAIL = 64  # pixels: pictures this small hold too little detail for ImageNe
 _SMALLEST_MAP = 4  # pixels a side that the KPU needs
 _CHANNEL_STEP = 8
 
-# MobileNetV1 at alpha 0.25: the output channels and the stride of each block, which is a depthwise and a 1x1 layer.
-_MOBILENET_CHANNELS = (16, 32, 32, 64, 64, 128, 128, 128, 128, 128, 128, 256, 256)
-_MOBILENET_STRIDES = (1, 2, 1, 2, 1, 2, 1, 1, 1, 1, 1, 2, 1)
+# MobileNetV2 at alpha 0.35: the output channels of each block, and the blocks that halve the map.
+_MOBILENET_CHANNELS = (8, 8, 8, 16, 16, 16, 24, 24, 24, 24, 32, 32, 32, 56, 56, 56, 112)
+_MOBILENET_HALVING = (1, 3, 6, 13)
+_MOBILENET_FIRST_CHANNELS = 16
+_MOBILENET_EXPANSION = 6
+_BLOCK_LAYERS = 3
+_FROZEN_BLOCKS = 6  # the first are the costliest to train, and the most general. They end at cells of 8 pixels
+_DETECTOR_BLOCKS = 13  # all that work on cells of 16 pixels or less
 
 
 @dataclass(frozen=True)
 class PlannedLayer:
-    """A convolution with batch norm and ReLU: one KPU layer."""
+    """A convolution with batch norm. The fields are stored in run.json under these names.
+
+    Attributes:
+        name: Of its convolution in model.keras.
+        channels: That it gives.
+        kernel: The kernel's side.
+        depthwise: Whether each channel is convolved alone.
+        stride: 1 or 2.
+        pool: Whether a 2x2 pool follows, the only way that the KPU halves an odd size.
+        pretrained: Whether it starts from ImageNet's weights. Its ReLU then stops at 6.
+        frozen: Whether training leaves it as it is. Only a network's first layers can be.
+        linear: Whether it has no ReLU. Its pool is then a mean, and not a max.
+        skip: If it is not 0, the map from before this many layers, of which it is the last, is added to its result.
+    """
 
     name: str
     channels: int
     kernel: int = 3
     depthwise: bool = False
     stride: int = 1
-    pool: bool = False  # a 2x2 max pool, the only way that the KPU halves an odd size
+    pool: bool = False
     pretrained: bool = False
+    frozen: bool = False
+    linear: bool = False
+    skip: int = 0
 
 
 PlannedLayers = tuple[PlannedLayer, ...]
@@ -54,22 +76,39 @@ class LayerStack:
 
     def add_conv3x3(self, channels: float, *, halve: bool = False, count: int = 1) -> None:
         """Add `count` full 3x3 convolutions, with `channels` rounded to a multiple of 8. Each may halve the map."""
-        rounded = _CHANNEL_STEP * round(channels / _CHANNEL_STEP)
         for _ in range(count):
             stride, pool = self._stride_and_pool(halve)
-            self._add(PlannedLayer(f"conv_{len(self.layers) + 1}", rounded, stride=stride, pool=pool))
+            self._add(PlannedLayer(f"conv_{len(self.layers) + 1}", _rounded(channels), stride=stride, pool=pool))
+
+    def add_conv1x1(self, channels: float) -> None:
+        """Add a 1x1 convolution, with `channels` rounded to a multiple of 8."""
+        self._add(PlannedLayer(f"conv_{len(self.layers) + 1}", _rounded(channels), kernel=1))
 
     def add_mobilenet(self, blocks: int) -> None:
-        """Add MobileNet's first layer and some of its blocks, under Keras's names so that its weights can be found."""
+        """Add MobileNetV2's first layer, so many of its blocks, and the wide layer that follows them."""
         stride, pool = self._stride_and_pool(halve=True)
-        self._add(PlannedLayer("conv1", 8, stride=stride, pool=pool, pretrained=True))
-        for index in range(blocks):
-            number = index + 1
-            channels_in = self.layers[-1].channels
-            channels_out = _MOBILENET_CHANNELS[index]
-            stride, pool = self._stride_and_pool(halve=_MOBILENET_STRIDES[index] == 2)
-            self._add(PlannedLayer(f"conv_dw_{number}", channels_in, depthwise=True, stride=stride, pretrained=True))
-            self._add(PlannedLayer(f"conv_pw_{number}", channels_out, kernel=1, pool=pool, pretrained=True))
+        first = PlannedLayer("first", _MOBILENET_FIRST_CHANNELS, stride=stride, pool=pool, pretrained=True, frozen=True)
+        self._add(first)
+        for number in range(blocks):
+            self._add_mobilenet_block(number)
+        if blocks < len(_MOBILENET_CHANNELS):
+            self._add_expansion(blocks)
+        else:  # it has 1,280 channels, which is more than the KPU can give at once
+            self._add(PlannedLayer("last", MAX_CHANNELS, kernel=1, pretrained=True))
+
+    def _add_mobilenet_block(self, number: int) -> None:
+        channels_in = self.layers[-1].channels
+        channels_out = _MOBILENET_CHANNELS[number]
+        if number > 0:
+            self._add_expansion(number)
+        halves = number in _MOBILENET_HALVING
+        stride, pool = self._stride_and_pool(halves)
+        self._add(_block_layer(number, "depthwise", self.layers[-1].channels, depthwise=True, stride=stride))
+        skip = _BLOCK_LAYERS if channels_in == channels_out and not halves else 0
+        self._add(_block_layer(number, "project", channels_out, kernel=1, pool=pool, linear=True, skip=skip))
+
+    def _add_expansion(self, number: int) -> None:
+        self._add(_block_layer(number, "expand", _MOBILENET_EXPANSION * self.layers[-1].channels, kernel=1))
 
     def _stride_and_pool(self, halve: bool) -> tuple[int, bool]:
         """Halve the map if that is wanted and possible: by a stride where its sides are even, and else by a pool."""
@@ -85,47 +124,61 @@ class LayerStack:
         self.layers = (*self.layers, layer)
 
 
-def fine_detector(size: Size, width: float, pretrained: bool) -> PlannedLayers:
+def mobilenet_detector(size: Size, width: float) -> PlannedLayers:
+    """Cells of 16 pixels. It serves large objects too, so that no change in a few boxes changes the network."""
+    stack = LayerStack(size)
+    stack.add_mobilenet(_DETECTOR_BLOCKS)
+    stack.add_conv1x1(64 * width)
+    stack.add_conv3x3(64 * width, count=3)
+    return stack.layers
+
+
+def fine_mobilenet_detector(size: Size, width: float) -> PlannedLayers:
+    """Cells of 8 pixels, after only MobileNet's first blocks."""
+    stack = LayerStack(size)
+    stack.add_mobilenet(_FROZEN_BLOCKS)
+    stack.add_conv1x1(40 * width)
+    stack.add_conv3x3(40 * width, count=6)
+    return stack.layers
+
+
+def mobilenet_classifier(size: Size) -> PlannedLayers:
+    """All of MobileNet."""
+    stack = LayerStack(size)
+    stack.add_mobilenet(len(_MOBILENET_CHANNELS))
+    return stack.layers
+
+
+def fine_detector(size: Size, width: float) -> PlannedLayers:
     """Cells of 8 pixels, which see 127 across. For the same work, this depth beats fewer and wider layers."""
-    stack = _stem(size, width, pretrained)
+    stack = _stem(size, width)
     stack.add_conv3x3(40 * width, count=7)
     return stack.layers
 
 
-def detector(size: Size, width: float, pretrained: bool) -> PlannedLayers:
+def detector(size: Size, width: float) -> PlannedLayers:
     """Cells of 16 pixels. The layers before them are what tells like objects apart by their detail."""
-    stack = _stem(size, width, pretrained)
-    stack.add_conv3x3(40 * width, count=2 if pretrained else 3)
+    stack = _stem(size, width)
+    stack.add_conv3x3(40 * width, count=3)
     stack.add_conv3x3(72 * width, halve=True)
     stack.add_conv3x3(72 * width, count=3)
     return stack.layers
 
 
-def coarse_detector(size: Size, width: float, pretrained: bool, classes: int) -> PlannedLayers:
+def coarse_detector(size: Size, width: float) -> PlannedLayers:
     """Cells of 32 pixels, which see the whole frame."""
-    if pretrained:
-        stack = LayerStack(size)
-        stack.add_mobilenet(11 if classes < 9 else 10)  # to keep within 6 ms with a larger head
-    else:
-        stack = _stem(size, width, pretrained=False)
-        stack.add_conv3x3(40 * width)
-        stack.add_conv3x3(64 * width, halve=True)
-        stack.add_conv3x3(64 * width)
+    stack = _stem(size, width)
+    stack.add_conv3x3(40 * width)
+    stack.add_conv3x3(64 * width, halve=True)
+    stack.add_conv3x3(64 * width)
     stack.add_conv3x3(80 * width, halve=True)
     stack.add_conv3x3(80 * width, count=4)
     return stack.layers
 
 
-def classifier(size: Size, width: float, pretrained: bool) -> PlannedLayers:
-    """MobileNet, or else pairs of layers that halve the map for as long as the KPU allows."""
+def classifier(size: Size, width: float) -> PlannedLayers:
+    """Pairs of layers that halve the map for as long as the KPU allows."""
     stack = LayerStack(size)
-    if pretrained:
-        blocks = len(_MOBILENET_CHANNELS)
-        if size[0] > 240:  # the last block would take the whole frame past 6 ms
-            blocks -= 1
-        stack.add_mobilenet(blocks)
-        return stack.layers
-
     is_thumbnail = max(size) <= THUMBNAIL
     channels = 24 if is_thumbnail else 12
     stack.add_conv3x3(channels * width, halve=not is_thumbnail)
@@ -136,12 +189,18 @@ def classifier(size: Size, width: float, pretrained: bool) -> PlannedLayers:
     return stack.layers
 
 
-def _stem(size: Size, width: float, pretrained: bool) -> LayerStack:
-    """The first layers of a detector, as far as cells of 8 pixels."""
+def _stem(size: Size, width: float) -> LayerStack:
+    """The first layers of a detector that starts from scratch, as far as cells of 8 pixels."""
     stack = LayerStack(size)
-    if pretrained:
-        stack.add_mobilenet(5)
-    else:
-        for channels in (16, 24, 40):
-            stack.add_conv3x3(channels * width, halve=True)
+    for channels in (16, 24, 40):
+        stack.add_conv3x3(channels * width, halve=True)
     return stack
+
+
+def _block_layer(number: int, part: str, channels: int, **options: Any) -> PlannedLayer:
+    frozen = number < _FROZEN_BLOCKS
+    return PlannedLayer(f"block_{number}_{part}", channels, pretrained=True, frozen=frozen, **options)
+
+
+def _rounded(channels: float) -> int:
+    return _CHANNEL_STEP * round(channels / _CHANNEL_STEP)

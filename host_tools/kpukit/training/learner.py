@@ -9,20 +9,19 @@ from numpy.typing import NDArray
 
 from kpukit.compiler.backend import infer, keras, tf
 from kpukit.training.examples import Example
-from kpukit.training.network import forward
+from kpukit.training.network import frozen_features, head_output
 from kpukit.training.objectives import ClassifierObjective, DetectorObjective
 from kpukit.training.optimiser import Optimiser, UpdateRule
 from kpukit.training.plan import Plan
 from kpukit.training.symmetry import ClassPredictions
 
-Batch = tuple[NDArray[Any], ...]  # the pictures, and then the objective's targets
+Batch = tuple[NDArray[Any], ...]  # what the frozen layers make of the pictures, and then the objective's targets
 
 _WEIGHT_DECAY = 0.15
 _DECAY_STEPS = 6000  # a longer run spreads the same decay over its steps, or it would forget too fast
-_PRETRAINED_RATE = 0.13  # of the learning rate
+_PRETRAINED_RATE = 0.02  # of the learning rate. Faster, Adam spoils ImageNet's features
+_PRETRAINED_MUON_RATE = 0.1  # Muon does not, and learns the fine detail that they lack
 _HEAD_RATE = 0.5
-_FROZEN_SHARE = 0.4  # of the pretrained layers: the first are the costliest to train, and the most general
-_FEWEST_FROZEN = 7
 _INFERENCE_BATCH = 16
 
 
@@ -37,13 +36,17 @@ class Learner:
 
     def __init__(self, network: Any, plan: Plan) -> None:
         self.network = network
+        self._plan = plan
         self._objective = DetectorObjective(plan) if plan.card.task == "detector" else ClassifierObjective(plan)
         self.loss_names = self._objective.loss_names
         self._optimiser = Optimiser(_update_rules(network, plan))
         self._weights = [weight.value for weight in network.weights]
         self.averages = [tf.Variable(weight) for weight in self._weights]
         self._step = tf.function(self._update, autograph=False)
-        self._forward = tf.function(lambda pictures: forward(network, pictures, training=False), autograph=False)
+        self._head_output = tf.function(partial(head_output, network, plan, training=False), autograph=False)
+        width, height = plan.working_size
+        frozen = tf.function(partial(frozen_features, network, plan), autograph=False)
+        self._frozen_features = frozen.get_concrete_function(tf.TensorSpec((None, height, width, 3), tf.uint8))
         self._losses = tf.function(self._objective.losses, autograph=False)
         self._traced: dict[Any, Any] = {}
 
@@ -53,8 +56,8 @@ class Learner:
         return [*self.network.weights, *self._optimiser.state]
 
     def batch(self, examples: Sequence[Example]) -> Batch:
-        """The arrays that `learn` takes. Any thread may make them."""
-        return (_stacked(examples), *self._objective.targets(examples))
+        """The arrays that `learn` takes. Any thread may make them, so the frozen layers run beside the step."""
+        return (self._features(_stacked(examples)), *self._objective.targets(examples))
 
     def learn(self, batch: Batch, learning_rate: float, blend: float) -> NDArray[np.float32]:
         """Take one step, move the weights' averages `blend` of the way to them, and return the losses before it."""
@@ -68,7 +71,10 @@ class Learner:
 
     def outputs(self, examples: Sequence[Example]) -> NDArray[np.float32]:
         """The head's logits, by picture, row, column and channel."""
-        run = partial(self._call, self._forward)
+
+        def run(pictures: NDArray[np.uint8]) -> NDArray[np.float32]:
+            return self._call(self._head_output, self._features(pictures))
+
         outputs = []
         for start in range(0, len(examples), _INFERENCE_BATCH):
             pictures = _stacked(examples[start : start + _INFERENCE_BATCH])
@@ -83,6 +89,9 @@ class Learner:
         """Which class the network takes each labelled object for."""
         return self._objective.class_predictions(self.outputs(examples), examples)
 
+    def _features(self, pictures: NDArray[np.uint8]) -> NDArray[np.float32]:
+        return self._frozen_features(tf.constant(pictures)).numpy()
+
     def _call(self, function: Any, *arrays: NDArray[Any]) -> NDArray[np.float32]:
         """Trace once for any number of rows, since the number of boxes differs in every batch."""
         if function not in self._traced:
@@ -91,10 +100,10 @@ class Learner:
         tensors = map(tf.constant, arrays)
         return self._traced[function](*tensors).numpy()
 
-    def _update(self, rates: Any, pictures: Any, *targets: Any) -> Any:
+    def _update(self, rates: Any, features: Any, *targets: Any) -> Any:
         learning_rate, blend = rates[0], rates[1]
         with tf.GradientTape() as tape:
-            output = forward(self.network, pictures, training=True)
+            output = head_output(self.network, self._plan, features, training=True)
             losses = self._objective.losses(output, *targets)
         gradients = tape.gradient(losses, self._optimiser.variables)
         self._optimiser.apply(gradients, learning_rate)
@@ -108,23 +117,27 @@ def _stacked(examples: Sequence[Example]) -> NDArray[np.uint8]:
 
 
 def _update_rules(network: Any, plan: Plan) -> list[UpdateRule]:
-    """Freeze the first pretrained layers, and say how each weight of the others is updated."""
+    """Freeze the layers that the plan says to, and say how each weight of the others is updated."""
     pretrained = [layer.name for layer in plan.layers if layer.pretrained]
-    frozen_count = max(_FEWEST_FROZEN, round(_FROZEN_SHARE * len(pretrained)))
-    frozen = pretrained[:frozen_count]
+    frozen = [layer.name for layer in plan.layers if layer.frozen]
     decay_share = min(_DECAY_STEPS * plan.batch / plan.total_pictures, 1)
     kernel_decay = _WEIGHT_DECAY * decay_share
+    # A classifier gains nothing by it, and the checkpoint of a run with MobileNetV1 holds Adam's state.
+    muon_tunes_pretrained = plan.card.task == "detector" and not plan.has_mobilenet_v1
 
     rules = []
     for layer in network.layers:
         name = layer.name.removesuffix("_bn")
         layer.trainable = name not in frozen
-        if name in pretrained:
+        is_dense = type(layer) is keras.layers.Conv2D
+        if name in pretrained and is_dense and muon_tunes_pretrained:
+            muon, rate, decay = True, _PRETRAINED_MUON_RATE, 0.0
+        elif name in pretrained:
             muon, rate, decay = False, _PRETRAINED_RATE, 0.0
         elif name == "head":
             muon, rate, decay = False, _HEAD_RATE, kernel_decay
         else:
-            muon, rate, decay = type(layer) is keras.layers.Conv2D, 1.0, kernel_decay
+            muon, rate, decay = is_dense, 1.0, kernel_decay
         for weight in layer.trainable_weights:
             is_kernel = weight.ndim == 4
             rules.append(UpdateRule(weight.value, muon, rate, decay if is_kernel else 0.0))

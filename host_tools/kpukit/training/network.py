@@ -18,28 +18,19 @@ def build(plan: Plan) -> Any:
     """The trainable Keras model: pixels / 255 at the working size go in, and a map of logits comes out."""
     width, height = plan.working_size
     inputs = keras.Input((height, width, 3))
-    features = inputs
-    for number, layer in enumerate(plan.layers):
-        features = _block(features, layer, seed=plan.seed + number)
-
-    initializer = keras.initializers.RandomNormal(stddev=0.01, seed=plan.seed)
-    head = keras.layers.Conv2D(len(plan.channels), 1, kernel_initializer=initializer, name="head")
-    network = keras.Model(inputs, head(features))
-    if plan.card.task == "detector":
-        slot_bias = np.zeros(BOX_VALUES + len(plan.card.labels), np.float32)
-        slot_bias[OBJECTNESS] = _OBJECT_PRIOR
-        head.bias.assign(np.tile(slot_bias, len(plan.card.anchors)))
-    return network
+    return keras.Model(inputs, _planned_layers(inputs, plan))
 
 
-def forward(network: Any, pictures: Any, training: bool) -> Any:
-    """Run a batch of uint8 pictures through the network. Training also updates batch norm's statistics."""
-    features = tf.cast(pictures, tf.float32) / 255
-    for layer in network.layers[1:]:
-        is_norm = isinstance(layer, keras.layers.BatchNormalization)
-        updates_statistics = training and is_norm and layer.trainable
-        features = _fused_batch_norm(layer, features) if updates_statistics else layer(features)
-    return features
+def frozen_features(network: Any, plan: Plan, pictures: Any) -> Any:
+    """Run a batch of uint8 pictures through the layers that never learn, if there are any."""
+    layers = [layer for layer in plan.layers if layer.frozen]
+    return _through(network, layers, tf.cast(pictures, tf.float32) / 255, training=False)
+
+
+def head_output(network: Any, plan: Plan, features: Any, training: bool) -> Any:
+    """Run what `frozen_features` gave through the rest. Training also updates the new layers' batch statistics."""
+    layers = [layer for layer in plan.layers if not layer.frozen]
+    return network.get_layer("head")(_through(network, layers, features, training))
 
 
 def for_export(network: Any, plan: Plan) -> Any:
@@ -52,20 +43,38 @@ def for_export(network: Any, plan: Plan) -> Any:
         features = identity(features)
         identity.set_weights([np.eye(3, dtype=np.float32).reshape(1, 1, 3, 3)])
         features = keras.layers.AveragePooling2D(plan.shrink, name="shrink_pool")(features)
-    for layer in network.layers[1:]:
-        copy = type(layer).from_config(layer.get_config())
-        features = copy(features)
-        copy.set_weights(layer.get_weights())
+    features = _planned_layers(features, plan)
     if plan.card.task == "classifier":
         features = keras.layers.GlobalAveragePooling2D(name="mean")(features)
         features = keras.layers.Softmax(name="softmax")(features)
-    return keras.Model(inputs, features)
+    exported = keras.Model(inputs, features)
+    copy_weights(network, [exported.get_layer(layer.name) for layer in network.layers[1:]])
+    return exported
 
 
 def copy_weights(source: Any, layers: list[Any]) -> None:
     """Give each of `layers` the weights of its namesake in the Keras model `source`."""
     for layer in layers:
         layer.set_weights(source.get_layer(layer.name).get_weights())
+
+
+def _planned_layers(features: Any, plan: Plan) -> Any:
+    """New Keras layers for the whole plan, head included."""
+    maps = [features]
+    for number, layer in enumerate(plan.layers):
+        features = _block(maps[-1], layer, seed=plan.seed + number)
+        if layer.skip:
+            features = keras.layers.Add(name=f"{layer.name}_add")([maps[-layer.skip], features])
+        maps.append(features)
+
+    initializer = keras.initializers.RandomNormal(stddev=0.01, seed=plan.seed)
+    head = keras.layers.Conv2D(len(plan.channels), 1, kernel_initializer=initializer, name="head")
+    logits = head(maps[-1])
+    if plan.card.task == "detector":
+        slot_bias = np.zeros(BOX_VALUES + len(plan.card.labels), np.float32)
+        slot_bias[OBJECTNESS] = _OBJECT_PRIOR
+        head.bias.assign(np.tile(slot_bias, len(plan.card.anchors)))
+    return logits
 
 
 def _block(features: Any, layer: PlannedLayer, seed: int) -> Any:
@@ -84,11 +93,48 @@ def _block(features: Any, layer: PlannedLayer, seed: int) -> Any:
         convolution = keras.layers.Conv2D(layer.channels, layer.kernel, kernel_initializer=initializer, **options)
     features = convolution(features)
     features = keras.layers.BatchNormalization(momentum=_NORM_MOMENTUM, name=f"{name}_bn")(features)
-    cap = _MOBILENET_RELU_CAP if layer.pretrained else None
-    features = keras.layers.ReLU(cap, name=f"{name}_relu")(features)
+    if not layer.linear:
+        cap = _MOBILENET_RELU_CAP if layer.pretrained else None
+        features = keras.layers.ReLU(cap, name=f"{name}_relu")(features)
     if layer.pool:
-        features = keras.layers.MaxPooling2D(name=f"{name}_pool")(features)
+        pool = keras.layers.AveragePooling2D if layer.linear else keras.layers.MaxPooling2D
+        features = pool(2, name=f"{name}_pool")(features)
     return features
+
+
+def _through(network: Any, layers: list[PlannedLayer], features: Any, training: bool) -> Any:
+    """What the Keras layers of these planned ones give, by quicker steps than Keras's own."""
+    maps = [features]
+    for layer in layers:
+        features = _normalised_sums(network, layer, maps[-1], training)
+        if not layer.linear:
+            features = tf.nn.relu6(features) if layer.pretrained else tf.nn.relu(features)
+        if layer.pool:
+            features = network.get_layer(f"{layer.name}_pool")(features)
+        if layer.skip:
+            features += maps[-layer.skip]
+        maps.append(features)
+    return maps[-1]
+
+
+def _normalised_sums(network: Any, layer: PlannedLayer, features: Any, training: bool) -> Any:
+    """A convolution and its batch norm. A pretrained layer keeps ImageNet's statistics: few pictures are biased."""
+    convolution = network.get_layer(layer.name)
+    norm = network.get_layer(f"{layer.name}_bn")
+    if layer.stride == 2:
+        features = network.get_layer(f"{layer.name}_pad")(features)
+    if training and not layer.pretrained:
+        return _fused_batch_norm(norm, convolution(features))
+
+    scale = norm.gamma * tf.math.rsqrt(norm.moving_variance + norm.epsilon)
+    shift = norm.beta - norm.moving_mean * scale
+    strides = (1, layer.stride, layer.stride, 1)
+    padding = convolution.padding.upper()
+    if layer.depthwise:
+        sums = tf.nn.depthwise_conv2d(features, convolution.kernel * scale[:, None], strides, padding)
+    else:
+        sums = tf.nn.conv2d(features, convolution.kernel * scale, strides, padding)
+    return tf.nn.bias_add(sums, shift)
 
 
 def _fused_batch_norm(layer: Any, features: Any) -> Any:

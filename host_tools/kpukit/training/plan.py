@@ -6,12 +6,16 @@ from typing import Any, Self
 from kpukit.core.card import BOX_VALUES, Card
 from kpukit.core.geometry import Size
 from kpukit.device.settings import NOTHING
-from kpukit.kmodel.shapes import ConvShape, ConvStep, Pool, Shape, chain_shapes, defer_depthwise_strides
+from kpukit.kmodel.shapes import ConvShape
+from kpukit.training.kpu_shapes import kpu_shapes
 from kpukit.training.layers import PlannedLayer
 
 OBJECTNESS = BOX_VALUES - 1  # its place among the values of one anchor
 SHRINKS = (1, 2, 4)
-_SHRINK_POOLS = {2: Pool.MEAN_2, 4: Pool.MEAN_4}
+
+# A plan that does not mark its frozen layers has MobileNetV1's, of which this share was frozen, and at least so many.
+_UNMARKED_FROZEN_SHARE = 0.4
+_FEWEST_UNMARKED_FROZEN = 7
 
 
 @dataclass(frozen=True)
@@ -44,7 +48,7 @@ class Plan:
     def from_dict(cls, saved: dict[str, Any]) -> Self:
         """Rebuild a plan from what `dataclasses.asdict` gave. `check_plan` says whether it can be used."""
         card = Card(**saved["card"])
-        layers = tuple(PlannedLayer(**layer) for layer in saved["layers"])
+        layers = tuple(PlannedLayer(**layer) for layer in _with_frozen_marked(saved["layers"]))
         values: dict[str, Any] = {**saved, "card": card, "layers": layers}
         return cls(**values)
 
@@ -81,6 +85,11 @@ class Plan:
         return self.layers[0].pretrained
 
     @property
+    def has_mobilenet_v1(self) -> bool:
+        """Whether those are MobileNetV1's, as in a run that kpukit 0.2.0 began, and not V2's."""
+        return self.layers[0].name == "conv1"
+
+    @property
     def channels(self) -> list[tuple[int | None, int | str]]:
         """What each channel of the head means: its anchor, and the number of a box value or the name of a class."""
         if self.card.task == "classifier":
@@ -91,19 +100,22 @@ class Plan:
     @property
     def grid(self) -> Size:
         """The columns and rows of the head's map."""
-        last = self.shapes[-1].output
-        return last.width, last.height
+        halvings = sum((layer.stride == 2) + layer.pool for layer in self.layers)
+        width, height = self.working_size
+        return width >> halvings, height >> halvings
 
     @property
     def shapes(self) -> list[ConvShape]:
-        """The exported network as the KPU will run it."""
-        steps = []
-        if self.shrink > 1:
-            steps.append(ConvStep("shrink", 3, kernel=1, pool=_SHRINK_POOLS[self.shrink]))
-        for layer in self.layers:
-            stride = Pool.TOP_LEFT_2 if layer.stride == 2 else Pool.NONE
-            pool = Pool.MAX_2 if layer.pool else stride
-            steps.append(ConvStep(layer.name, layer.channels, layer.kernel, layer.depthwise, pool))
-        steps.append(ConvStep("head", len(self.channels), kernel=1))
-        width, height = self.card.input_size
-        return chain_shapes(Shape(3, height, width), defer_depthwise_strides(steps))
+        """The exported network as the KPU will run it.
+
+        Raises:
+            KpukitError: If the compiler would refuse a layer.
+        """
+        return kpu_shapes(self.card.input_size, self.shrink, self.layers, len(self.channels))
+
+
+def _with_frozen_marked(layers: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """A checkpoint has the optimiser's state only for layers that learn, so an older run must freeze the same ones."""
+    pretrained = sum(bool(layer.get("pretrained")) for layer in layers)
+    frozen = min(pretrained, max(_FEWEST_UNMARKED_FROZEN, round(_UNMARKED_FROZEN_SHARE * pretrained)))
+    return [{"frozen": number < frozen} | layer for number, layer in enumerate(layers)]

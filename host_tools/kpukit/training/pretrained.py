@@ -1,20 +1,24 @@
-"""Starting weights for small data: Keras's ImageNet MobileNet."""
+"""Starting weights for small data: Keras's ImageNet MobileNetV2."""
 
 import os
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from kpukit.core.downloads import Download, DownloadFailed, fetch
 from kpukit.core.errors import KpukitError
 from kpukit.core.files import cache_dir
 from kpukit.core.progress import SILENT, Reporter
+from kpukit.training.plan import Plan
 
-# The file that keras.applications.MobileNet(alpha=0.25) uses. Keras's own download has no time-out,
+# The file that keras.applications.MobileNetV2(alpha=0.35) uses. Keras's own download has no time-out,
 # and a school network that drops packets would hang it.
-NAME = "mobilenet_2_5_224_tf_no_top.h5"
-URL = f"https://storage.googleapis.com/tensorflow/keras-applications/mobilenet/{NAME}"
-SHA256 = "dbdb03ee2a22fd895301636cd328b234bb3a9952358f436d82f46b81e0d5b0bf"
-SIZE = 2_108_140
+NAME = "mobilenet_v2_weights_tf_dim_ordering_tf_kernels_0.35_224_no_top.h5"
+URL = f"https://storage.googleapis.com/tensorflow/keras-applications/mobilenet_v2/{NAME}"
+SHA256 = "df1c3db1d0d9193719c4c70f707c56f7021f999f825bdc57454c275cf6def19f"
+SIZE = 2_019_640
+_WEIGHT_COUNT = 410_208  # as Keras counts that network's parameters
 
 
 class WeightsUnavailable(KpukitError):
@@ -22,37 +26,54 @@ class WeightsUnavailable(KpukitError):
 
 
 def fetch_weights(reporter: Reporter = SILENT) -> Path:
-    """Find the ImageNet weights in the cache. If need be, copy them there from Keras's folder, or download them.
+    """Find the ImageNet weights in kpukit's cache or in Keras's folder, or else download them into the cache.
 
     Raises:
         WeightsUnavailable: If the download fails, or gives another file.
     """
-    path = cache_dir() / NAME  # where a saved copy of the tools finds it
-    if path.is_file():
-        return path
-
+    cached = cache_dir() / NAME  # where a saved copy of the tools finds it
     keras_folder = Path(os.environ.get("KERAS_HOME") or "~/.keras").expanduser() / "models"
-    keras_copy = keras_folder / NAME
-    download = Download("the ImageNet weights", URL, SHA256, SIZE)
+    for path in (cached, keras_folder / NAME):
+        if _is_mobilenet(path):
+            return path
     try:
-        return fetch(download, path, reporter, copy=keras_copy if keras_copy.is_file() else None)
+        return fetch(Download("the ImageNet weights", URL, SHA256, SIZE), cached, reporter)
     except DownloadFailed as error:
-        advice = f"Run `kpukit setup` when online, or copy {NAME} into {keras_folder}."
+        advice = f"Run `kpukit setup` when online, or put a whole copy of {NAME} into {keras_folder}."
         raise WeightsUnavailable(f"{error} {advice}") from error
 
 
-def load_mobilenet(network: Any, path: Path) -> None:
-    """Fill each layer of a Keras model that has a namesake in the MobileNet weights at `path`."""
+def load_mobilenet(network: Any, plan: Plan, path: Path) -> None:
+    """Fill the plan's pretrained layers in its Keras model from the file at `path`.
+
+    They are matched by order, as Keras does it, since its file has other names for them than its network.
+    """
+    names = [name for layer in plan.layers if layer.pretrained for name in (layer.name, f"{layer.name}_bn")]
+    for name, arrays in zip(names, _layer_weights(path), strict=False):
+        layer = network.get_layer(name)
+        for weight, array in zip(layer.weights, arrays, strict=True):
+            weight.assign(array[..., : weight.shape[-1]])  # the last layer keeps only some of its channels
+
+    # MobileNet takes 2x - 1 where ours takes x: double the first kernel and move the -1 into batch norm's mean.
+    first, first_norm = map(network.get_layer, names[:2])
+    first_norm.moving_mean.assign_add(first.kernel.numpy().sum(axis=(0, 1, 2)))
+    first.kernel.assign(2 * first.kernel)
+
+
+def _is_mobilenet(path: Path) -> bool:
+    """A copy is judged by what it holds and not by its hash, which changes whenever Keras saves it again."""
+    try:
+        layers = _layer_weights(path)
+    except (OSError, KeyError):
+        return False
+    return sum(array.size for arrays in layers for array in arrays) == _WEIGHT_COUNT
+
+
+def _layer_weights(path: Path) -> list[list[np.ndarray]]:
+    """The arrays of each layer that has any, in the network's order."""
     import h5py
 
     with h5py.File(path) as file:
-        for layer in network.layers:
-            if layer.weights and layer.name in file:
-                group = file[layer.name]
-                layer.set_weights([group[name][()] for name in group.attrs["weight_names"]])
-
-    # MobileNet takes 2x - 1 where ours takes x: double the first kernel and move the -1 into batch norm's mean.
-    kernel = network.get_layer("conv1").kernel
-    mean = network.get_layer("conv1_bn").moving_mean
-    mean.assign_add(kernel.numpy().sum(axis=(0, 1, 2)))
-    kernel.assign(2 * kernel)
+        groups = [file[name] for name in file.attrs["layer_names"]]
+        layers = [[group[name][()] for name in group.attrs["weight_names"]] for group in groups]
+    return [arrays for arrays in layers if arrays]

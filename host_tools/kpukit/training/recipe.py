@@ -17,7 +17,7 @@ from kpukit.kmodel import limits
 from kpukit.kmodel.card import STOCK_ANCHORS, STOCK_MAX_ENTRIES
 from kpukit.kmodel.estimate import estimate_chain
 from kpukit.training import layers
-from kpukit.training.layers import THUMBNAIL, WIDTH, NetworkSize, PlannedLayers
+from kpukit.training.layers import THUMBNAIL, WIDTH, NetworkSize, PlannedLayer, PlannedLayers
 from kpukit.training.plan import SHRINKS, Plan
 from kpukit.training.targets import fit_anchors
 
@@ -29,11 +29,11 @@ _FINE_ANCHORS = 2  # where run_yolo2 cannot decode the grid anyway: more gain no
 # An object's size is the square root of its box's area, in pixels.
 _SMALL = 22  # a class that has a quarter of its objects under this needs cells of 8 pixels, not 16
 _HUGE = 120  # but a network with such cells does not see far enough for objects over this
-_LARGE = 72  # where three quarters of every class are over this, cells of 32 pixels place them better
+_LARGE = 72  # where three quarters of every class are over this, a network from scratch needs cells of 32 pixels
 _STRAY_SHARE = 0.02  # a class with fewer boxes than this share of the commonest one's decides nothing
 _TINY_SHARE = 0.15  # of the objects, for a warning
 
-_FEW_BOXES = 300  # under this many, a detector of middling objects starts from ImageNet
+_HALF_FRAME = (160, 120)
 _PHOTO = 200  # pixels: a classifier's pictures of this size have detail for all that the camera gives
 _NEARLY_SQUARE = 1.15  # width over height
 _SMALLEST_IMG = 16
@@ -42,10 +42,11 @@ _IMG = re.compile(r"\s*(?P<width>\d{1,6})(?:\s*[x×*,\s]\s*(?P<height>\d{1,6}))?
 # Work is counted in a forward pass's multiply-adds, plus what else a picture costs.
 _WORK = 9e12  # about ten minutes on two cores
 _DEPTHWISE_COST = 3  # on a PC, as a number of ordinary multiply-adds
+_FROZEN_COST = 0.5  # of a layer that learns
 _PICTURE_WORK = 8e6
 _PIXEL_WORK = 400
 _MOST_PASSES = {"detector": 250, "classifier": 100}  # over small data
-_MOST_PRETRAINED_PASSES = {"detector": 150, "classifier": 40}
+_MOST_PRETRAINED_PASSES = {"detector": 250, "classifier": 40}
 _FEWEST_PASSES = 5
 _EPOCHS = 20
 
@@ -76,13 +77,11 @@ def smallness_warning(dataset: Dataset) -> str | None:
     )
 
 
-def wants_pretraining(dataset: Dataset) -> bool:
-    """ImageNet's features pay for whole pictures and large objects, a little for a few middling ones, else not."""
+def wants_pretraining(dataset: Dataset, size: NetworkSize = "m") -> bool:
+    """ImageNet's features pay for all but small objects and thumbnails. At size s, MobileNet gets half the frame."""
     if dataset.task == "classifier":
         return _typical_long_side(dataset) > THUMBNAIL
-    objects = _ObjectSizes(dataset)
-    few = len(objects.sizes) < _FEW_BOXES
-    return objects.are_large or (few and not objects.are_small(scale=1))
+    return not _ObjectSizes(dataset).are_small(scale=0.5 if size == "s" else 1)
 
 
 def make_plan(dataset: Dataset, options: TrainOptions, pretrained: bool, earlier: Plan | None = None) -> Plan:
@@ -119,6 +118,18 @@ def make_plan(dataset: Dataset, options: TrainOptions, pretrained: bool, earlier
     return _with_schedule(plan, len(dataset.splits["train"]), options)
 
 
+def with_todays_mobilenet(plan: Plan, dataset: Dataset) -> Plan:
+    """Plan again a run that was to start from MobileNetV1, as 0.2.0's did, and has learnt nothing yet.
+
+    It keeps its size, its schedule and its seed. Any other plan comes back as it is.
+    """
+    if not plan.has_mobilenet_v1:
+        return plan
+    options = TrainOptions(img="{}x{}".format(*plan.working_size), batch=plan.batch, seed=plan.seed)
+    new_plan = make_plan(dataset, options, pretrained=True)
+    return replace(new_plan, epochs=plan.epochs, epoch_pictures=plan.epoch_pictures)
+
+
 class _ObjectSizes:
     """How large the training boxes are, in camera pixels."""
 
@@ -150,7 +161,8 @@ def _typical_long_side(dataset: Dataset) -> float:
 def _working_size(dataset: Dataset, size: NetworkSize, pretrained: bool) -> Size:
     """MobileNet does best on as many pixels as it learnt from. It has no narrower form, so size s gives it fewer."""
     if dataset.task == "detector":
-        return (160, 120) if size == "s" and _ObjectSizes(dataset).are_large else FRAME_SIZE
+        is_halved = size == "s" and (pretrained or _ObjectSizes(dataset).are_large)
+        return _HALF_FRAME if is_halved else FRAME_SIZE
     long_side = _typical_long_side(dataset)
     if long_side <= THUMBNAIL:
         return 32, 32
@@ -158,7 +170,7 @@ def _working_size(dataset: Dataset, size: NetworkSize, pretrained: bool) -> Size
     square = np.median(widths / heights) < _NEARLY_SQUARE
     if pretrained and size != "s" and long_side >= _PHOTO:
         return (224, 224) if square else FRAME_SIZE
-    return (128, 128) if square else (160, 120)
+    return (128, 128) if square else _HALF_FRAME
 
 
 def _parse_img(text: str) -> Size:
@@ -191,13 +203,13 @@ def _network(dataset: Dataset, plan: Plan, options: TrainOptions, pretrained: bo
     size = plan.working_size
     width = WIDTH[options.size]
     if dataset.task == "classifier":
-        return layers.classifier(size, width, pretrained)
+        return layers.mobilenet_classifier(size) if pretrained else layers.classifier(size, width)
     objects = _ObjectSizes(dataset)
-    if objects.are_large:
-        return layers.coarse_detector(size, width, pretrained, len(dataset.labels))
     if objects.are_small(plan.scale) and not options.stock_grid:
-        return layers.fine_detector(size, width, pretrained)
-    return layers.detector(size, width, pretrained)
+        return layers.fine_mobilenet_detector(size, width) if pretrained else layers.fine_detector(size, width)
+    if pretrained:
+        return layers.mobilenet_detector(size, width)
+    return layers.coarse_detector(size, width) if objects.are_large else layers.detector(size, width)
 
 
 def _with_anchors(plan: Plan, box_sides: Floats) -> Plan:
@@ -242,8 +254,15 @@ def _default_batch(plan: Plan) -> int:
 
 
 def _work_per_picture(plan: Plan) -> float:
-    network_work = 0
-    for shape in plan.shapes:
-        multiply_adds = math.prod(shape.weights) * shape.output.height * shape.output.width
-        network_work += _DEPTHWISE_COST * multiply_adds if shape.depthwise else multiply_adds
+    head = PlannedLayer("head", len(plan.channels), kernel=1)
+    width, height = plan.working_size
+    channels = 3
+    network_work = 0.0
+    for layer in (*plan.layers, head):
+        if layer.stride == 2 or layer.pool:
+            width, height = width // 2, height // 2
+        inputs = _DEPTHWISE_COST if layer.depthwise else channels
+        multiply_adds = width * height * layer.channels * inputs * layer.kernel**2
+        network_work += _FROZEN_COST * multiply_adds if layer.frozen else multiply_adds
+        channels = layer.channels
     return network_work + _PICTURE_WORK + _PIXEL_WORK * math.prod(plan.working_size)

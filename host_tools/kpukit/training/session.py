@@ -15,6 +15,7 @@ from kpukit.training.learner import Learner
 from kpukit.training.loop import fit, restore
 from kpukit.training.network import build, copy_weights, for_export
 from kpukit.training.pretrained import fetch_weights, load_mobilenet
+from kpukit.training.recipe import with_todays_mobilenet
 from kpukit.training.run import CHECKPOINT, NETWORK, Run
 from kpukit.training.validation import Validation
 
@@ -33,8 +34,11 @@ def train_network(run: Run, dataset: Dataset, deadline: float | None, reporter: 
     Raises:
         KpukitError: If the checkpoint or the starting weights cannot be had.
     """
-    plan = run.plan
     checkpoint = run.folder / CHECKPOINT
+    if not checkpoint.exists() and not run.weights:
+        run.plan = with_todays_mobilenet(run.plan, dataset)
+        run.save()
+    plan = run.plan
     augmenter = Augmenter(Examples(dataset.splits["train"], plan, reporter), plan)
     validation = Validation(dataset.splits.get("val", []), plan)
     network = build(plan)
@@ -42,7 +46,7 @@ def train_network(run: Run, dataset: Dataset, deadline: float | None, reporter: 
         if run.weights:
             _inherit(network, run, Run.open(Path(run.weights)))
         elif plan.pretrained:
-            load_mobilenet(network, fetch_weights(reporter))
+            load_mobilenet(network, plan, fetch_weights(reporter))
 
     learner = Learner(network, plan)
     seconds = _time_left(deadline, run.minutes, reporter) if deadline and run.minutes else None
@@ -51,6 +55,7 @@ def train_network(run: Run, dataset: Dataset, deadline: float | None, reporter: 
     with replacing(run.folder / NETWORK) as scratch:
         for_export(network, plan).save(scratch)
     run.history = state.history
+    run.training_seconds = state.seconds
     run.save()
     checkpoint.unlink()
 

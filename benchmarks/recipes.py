@@ -45,16 +45,6 @@ def all_frozen(size: Size, default: PlannedLayers) -> PlannedLayers:
     return tuple(replace(layer, frozen=layer.pretrained) for layer in default)
 
 
-def coarse_mobilenet(size: Size, default: PlannedLayers) -> PlannedLayers:
-    """The same MobileNet, and then cells of 32 pixels."""
-    stack = layers.LayerStack(size)
-    stack.add_mobilenet(13)
-    stack.add_conv1x1(80)
-    stack.add_conv3x3(80, halve=True)
-    stack.add_conv3x3(80, count=3)
-    return stack.layers
-
-
 def with_skips(size: Size, default: PlannedLayers) -> PlannedLayers:
     """The fine detector with a skip connection round each of its last three pairs of layers."""
     plain = layers.fine_detector(size, 1)
@@ -66,7 +56,7 @@ CANDIDATES: dict[str, Candidate] = {
     "default": lambda size, default: default,
     "frozen": all_frozen,
     "mobilenet": lambda size, _: layers.mobilenet_detector(size, 1),
-    "coarse-mobilenet": coarse_mobilenet,
+    "coarse-mobilenet": lambda size, _: layers.coarse_mobilenet_detector(size, 1),
     "fine-mobilenet": lambda size, _: layers.fine_mobilenet_detector(size, 1),
     "scratch": lambda size, _: layers.detector(size, 1),
     "coarse-scratch": lambda size, _: layers.coarse_detector(size, 1),

@@ -1,7 +1,7 @@
 """The choices made before training starts."""
 
 import json
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import numpy as np
@@ -37,7 +37,7 @@ def folders(size, count=100):
         (150, False, (10, 7)),
         (9, True, (40, 30)),
         (50, True, (20, 15)),
-        (150, True, (20, 15)),
+        (150, True, (10, 7)),
     ],
 )
 def test_the_grid_suits_the_objects_and_the_model_suits_the_board(side, pretrained, grid):
@@ -74,10 +74,16 @@ def test_the_default_keeps_to_12_ms_up_to_25_classes(side, classes, pretrained):
     assert estimate_chain(plan.shapes).total_ms <= 12
 
 
-def test_one_network_serves_all_but_small_objects_however_many_there_are():
-    datasets = [boxes(side, count) for side in (23, 71, 73, 200) for count in (20, 5000)]
-    plans = [make_plan(dataset, TrainOptions(), wants_pretraining(dataset)) for dataset in datasets]
-    assert len({plan.layers for plan in plans}) == 1
+def test_a_few_more_small_boxes_do_not_change_the_network():
+    def network(*parts):
+        samples = [sample for side, count in parts for sample in boxes(side, count).splits["train"]]
+        dataset = replace(boxes(1), splits={"train": samples})
+        return make_plan(dataset, TrainOptions(), wants_pretraining(dataset)).layers
+
+    assert network((120, 100), (50, 20)) == network((120, 100), (50, 60))
+    large, middling = network((101, 100)), network((99, 100))
+    assert [layer for layer in large if layer.pretrained] == [layer for layer in middling if layer.pretrained]
+    assert large != middling
 
 
 @pytest.mark.parametrize("side", [9, 30, 50, 150])

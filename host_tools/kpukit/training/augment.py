@@ -209,8 +209,7 @@ def preview(samples: Sequence[Sample], plan: Plan) -> list[Example]:
 def _limits_for(plan: Plan) -> _Limits:
     if plan.card.task == "classifier":
         return _WHOLE_PICTURES
-    cell_width = plan.working_size[0] / plan.grid[0]
-    return _SMALL_OBJECTS if cell_width < _FINE_CELL else _LARGER_OBJECTS
+    return _SMALL_OBJECTS if plan.cell_width < _FINE_CELL else _LARGER_OBJECTS
 
 
 def _picture_weights(classes: Sequence[NDArray[np.int64]], class_weights: Floats) -> Floats:

@@ -125,11 +125,21 @@ class LayerStack:
 
 
 def mobilenet_detector(size: Size, width: float) -> PlannedLayers:
-    """Cells of 16 pixels. It serves large objects too, so that no change in a few boxes changes the network."""
+    """Cells of 16 pixels, after all of MobileNet's blocks that work at that size."""
     stack = LayerStack(size)
     stack.add_mobilenet(_DETECTOR_BLOCKS)
     stack.add_conv1x1(64 * width)
     stack.add_conv3x3(64 * width, count=3)
+    return stack.layers
+
+
+def coarse_mobilenet_detector(size: Size, width: float) -> PlannedLayers:
+    """Cells of 32 pixels, after the very same blocks, so that the two score alike where either would do."""
+    stack = LayerStack(size)
+    stack.add_mobilenet(_DETECTOR_BLOCKS)
+    stack.add_conv1x1(80 * width)
+    stack.add_conv3x3(80 * width, halve=True)
+    stack.add_conv3x3(80 * width, count=4)
     return stack.layers
 
 

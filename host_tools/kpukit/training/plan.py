@@ -105,6 +105,11 @@ class Plan:
         return width >> halvings, height >> halvings
 
     @property
+    def cell_width(self) -> float:
+        """The working pixels across one cell of the grid."""
+        return self.working_size[0] / self.grid[0]
+
+    @property
     def shapes(self) -> list[ConvShape]:
         """The exported network as the KPU will run it.
 

@@ -29,7 +29,8 @@ _FINE_ANCHORS = 2  # where run_yolo2 cannot decode the grid anyway: more gain no
 # An object's size is the square root of its box's area, in pixels.
 _SMALL = 22  # a class that has a quarter of its objects under this needs cells of 8 pixels, not 16
 _HUGE = 120  # but a network with such cells does not see far enough for objects over this
-_LARGE = 72  # where three quarters of every class are over this, a network from scratch needs cells of 32 pixels
+_LARGE = 100  # a median at which cells of 16 and of 32 pixels score alike. Above it, those of 32 do better
+_COARSE_CELL = 32  # but not for a class that has a quarter of its objects under one cell
 _STRAY_SHARE = 0.02  # a class with fewer boxes than this share of the commonest one's decides nothing
 _TINY_SHARE = 0.15  # of the objects, for a warning
 
@@ -146,7 +147,7 @@ class _ObjectSizes:
     @property
     def are_large(self) -> bool:
         """Whether the coarse grid suits them."""
-        return self._lowest_quartile >= _LARGE
+        return float(np.median(self.sizes)) >= _LARGE and self._lowest_quartile >= _COARSE_CELL
 
     def are_small(self, scale: float) -> bool:
         """Whether they need the fine grid, at this many of the network's pixels to one of the camera's."""
@@ -207,9 +208,9 @@ def _network(dataset: Dataset, plan: Plan, options: TrainOptions, pretrained: bo
     objects = _ObjectSizes(dataset)
     if objects.are_small(plan.scale) and not options.stock_grid:
         return layers.fine_mobilenet_detector(size, width) if pretrained else layers.fine_detector(size, width)
-    if pretrained:
-        return layers.mobilenet_detector(size, width)
-    return layers.coarse_detector(size, width) if objects.are_large else layers.detector(size, width)
+    if objects.are_large:
+        return layers.coarse_mobilenet_detector(size, width) if pretrained else layers.coarse_detector(size, width)
+    return layers.mobilenet_detector(size, width) if pretrained else layers.detector(size, width)
 
 
 def _with_anchors(plan: Plan, box_sides: Floats) -> Plan:

@@ -11,7 +11,6 @@ from pathlib import Path
 
 import numpy as np
 
-from kpukit.core.errors import KpukitError
 from kpukit.core.progress import SILENT
 from kpukit.core.record import PictureRecord
 from kpukit.data import likeness
@@ -22,7 +21,7 @@ from kpukit.evaluation.scores import HEADLINE_NAMES
 from kpukit.evaluation.scoring import score_model
 from kpukit.evaluation.selection import LOST
 from kpukit.inference.model import Model
-from kpukit.training.run import KMODEL, PACKAGE, RECORD, Run
+from kpukit.training.run import RECORD, Run
 
 # As they were in 0.2.0.
 _VAL_SHARE = 0.15
@@ -77,7 +76,7 @@ def recover_record(model: Model, scan: Scan, data: Path, val_requested: bool) ->
         The record, or None if there is no sign that the model was trained on this data.
     """
     card = model.card
-    run = _run_of(model)
+    run = Run.holding(Path(model.file.name))
     is_own_data = run is not None and Path(run.data) == data.resolve()
     # A good model is perfect on many a handful of new pictures too, so that score alone is no sign.
     has_distinctive_score = any(0 < figure < 1 for figure in card.scores.values())
@@ -104,15 +103,6 @@ def assume_the_worst(scan: Scan) -> Division:
         return division_of(scan, train, scan.sift(val, train), incomplete)
     no_pictures = Sifted([], [], [], [])
     return replace(division_of(scan, train, no_pictures, incomplete), remark=LOST)
-
-
-def _run_of(model: Model) -> Run | None:
-    """The run folder from which the model was loaded, if it was."""
-    path = Path(model.file.name)
-    try:
-        return Run.open(path.parent if path.name in (KMODEL, PACKAGE) else path)
-    except KpukitError:
-        return None
 
 
 def _could_have_trained_on(run: Run, train: list[Sample]) -> bool:

@@ -1,5 +1,6 @@
 """Finding Python 3.10 and installing nncase, with stand-ins for pyenv, uv's download and the package index."""
 
+import hashlib
 import json
 import os
 import sys
@@ -152,6 +153,7 @@ def test_an_archive_sets_up_a_computer_with_no_internet(computer, run_cli, monke
     computer.offer_nncase()
     (computer.folder / "cäche").mkdir()
     (computer.folder / "cäche" / pretrained.NAME).write_bytes(b"weights")
+    monkeypatch.setattr(pretrained, "SHA256", hashlib.sha256(b"weights").hexdigest())
     archive = computer.folder / "kpukit.zip"
     assert run_cli("setup", "--save", archive).exit_code == 0
     assert "exists already" in run_cli("setup", "--save", archive).stderr

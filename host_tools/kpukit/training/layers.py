@@ -126,18 +126,14 @@ class LayerStack:
 
 def mobilenet_detector(size: Size, width: float) -> PlannedLayers:
     """Cells of 16 pixels, after all of MobileNet's blocks that work at that size."""
-    stack = LayerStack(size)
-    stack.add_mobilenet(_DETECTOR_BLOCKS)
-    stack.add_conv1x1(64 * width)
+    stack = _mobilenet_stem(size, _DETECTOR_BLOCKS, 64 * width)
     stack.add_conv3x3(64 * width, count=3)
     return stack.layers
 
 
 def coarse_mobilenet_detector(size: Size, width: float) -> PlannedLayers:
     """Cells of 32 pixels, after the very same blocks, so that the two score alike where either would do."""
-    stack = LayerStack(size)
-    stack.add_mobilenet(_DETECTOR_BLOCKS)
-    stack.add_conv1x1(80 * width)
+    stack = _mobilenet_stem(size, _DETECTOR_BLOCKS, 80 * width)
     stack.add_conv3x3(80 * width, halve=True)
     stack.add_conv3x3(80 * width, count=4)
     return stack.layers
@@ -145,9 +141,7 @@ def coarse_mobilenet_detector(size: Size, width: float) -> PlannedLayers:
 
 def fine_mobilenet_detector(size: Size, width: float) -> PlannedLayers:
     """Cells of 8 pixels, after only MobileNet's first blocks."""
-    stack = LayerStack(size)
-    stack.add_mobilenet(_FROZEN_BLOCKS)
-    stack.add_conv1x1(40 * width)
+    stack = _mobilenet_stem(size, _FROZEN_BLOCKS, 40 * width)
     stack.add_conv3x3(40 * width, count=6)
     return stack.layers
 
@@ -204,6 +198,14 @@ def _stem(size: Size, width: float) -> LayerStack:
     stack = LayerStack(size)
     for channels in (16, 24, 40):
         stack.add_conv3x3(channels * width, halve=True)
+    return stack
+
+
+def _mobilenet_stem(size: Size, blocks: int, channels: float) -> LayerStack:
+    """The first layers of a detector that starts from ImageNet, narrowed to the channels of the layers after them."""
+    stack = LayerStack(size)
+    stack.add_mobilenet(blocks)
+    stack.add_conv1x1(channels)
     return stack
 
 

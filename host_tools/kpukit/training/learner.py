@@ -21,7 +21,7 @@ _WEIGHT_DECAY = 0.15
 _DECAY_STEPS = 6000  # a longer run spreads the same decay over its steps, or it would forget too fast
 _PRETRAINED_RATE = 0.02  # of the learning rate. Faster, Adam spoils ImageNet's features
 _PRETRAINED_MUON_RATE = 0.04  # Muon learns fine detail that they lack
-_COARSE_CELL = 24  # pixels: a grid of larger cells is for large objects, which need no such detail
+_DETAIL_CELL = 24  # pixels: a grid of larger cells is for large objects, which need no such detail
 _HEAD_RATE = 0.5
 _INFERENCE_BATCH = 16
 
@@ -123,7 +123,7 @@ def _update_rules(network: Any, plan: Plan) -> list[UpdateRule]:
     frozen = [layer.name for layer in plan.layers if layer.frozen]
     decay_share = min(_DECAY_STEPS * plan.batch / plan.total_pictures, 1)
     kernel_decay = _WEIGHT_DECAY * decay_share
-    needs_detail = plan.card.task == "detector" and plan.cell_width < _COARSE_CELL
+    needs_detail = plan.card.task == "detector" and plan.cell_width < _DETAIL_CELL
     muon_tunes_pretrained = needs_detail and not plan.has_mobilenet_v1  # whose checkpoints hold Adam's state
 
     rules = []

@@ -122,10 +122,8 @@ def make_plan(dataset: Dataset, options: TrainOptions, pretrained: bool, earlier
 def with_todays_mobilenet(plan: Plan, dataset: Dataset) -> Plan:
     """Plan again a run that was to start from MobileNetV1, as 0.2.0's did, and has learnt nothing yet.
 
-    It keeps its size, its schedule and its seed. Any other plan comes back as it is.
+    It keeps its size, its schedule and its seed.
     """
-    if not plan.has_mobilenet_v1:
-        return plan
     options = TrainOptions(img="{}x{}".format(*plan.working_size), batch=plan.batch, seed=plan.seed)
     new_plan = make_plan(dataset, options, pretrained=True)
     return replace(new_plan, epochs=plan.epochs, epoch_pictures=plan.epoch_pictures)

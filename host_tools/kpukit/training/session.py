@@ -35,7 +35,7 @@ def train_network(run: Run, dataset: Dataset, deadline: float | None, reporter: 
         KpukitError: If the checkpoint or the starting weights cannot be had.
     """
     checkpoint = run.folder / CHECKPOINT
-    if not checkpoint.exists() and not run.weights:
+    if run.plan.has_mobilenet_v1 and not checkpoint.exists() and not run.weights:
         run.plan = with_todays_mobilenet(run.plan, dataset)
         run.save()
     plan = run.plan

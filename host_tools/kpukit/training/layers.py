@@ -4,7 +4,7 @@ A full 3x3 convolution costs the KPU no more time than a 1x1, so the layers that
 them. What bounds their width is the PC's training time, not the board.
 
 A network is made from the `size` of the picture that it works at, and a `width` from `WIDTH` that multiplies the
-channels of its new layers. docs/recipe.md has the evidence for each.
+channels of its new layers. docs/dev/recipe.md has the evidence for each.
 """
 
 from dataclasses import dataclass

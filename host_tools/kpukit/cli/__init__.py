@@ -12,32 +12,22 @@ import click
 from kpukit.cli.output import with_flags
 from kpukit.core.errors import KpukitError
 
-# Each command, in the order that --help lists them, and the module that has it as NAME_command.
-COMMANDS = {
-    "demo": "training",
-    "setup": "models",
-    "collect": "data",
-    "label": "data",
-    "synth": "data",
-    "check": "data",
-    "convert": "data",
-    "train": "training",
-    "compile": "models",
-    "eval": "training",
-    "compare": "training",
-    "predict": "running",
-    "inspect": "models",
-    "card": "models",
-    "simulate": "virtual",
-    "get-firmware": "board",
-    "pack": "board",
-    "flash": "board",
-    "deploy": "board",
-    "monitor": "monitor",
-    "act": "running",
-    "virtual-board": "virtual",
-    "doctor": "board",
+# The headings of --help. Under each are its commands, in order, with the module that has each as NAME_command.
+COMMAND_GROUPS = {
+    "Get started": {"demo": "training", "setup": "models", "doctor": "board"},
+    "Prepare pictures": {"collect": "data", "label": "data", "synth": "data", "check": "data", "convert": "data"},
+    "Train and score a model": {"train": "training", "eval": "training", "compare": "training"},
+    "Use a model from elsewhere": {"compile": "models", "card": "models", "inspect": "models"},
+    "Use a board": {
+        "deploy": "board",
+        "monitor": "monitor",
+        "flash": "board",
+        "pack": "board",
+        "get-firmware": "board",
+    },
+    "Run with no board": {"predict": "running", "simulate": "virtual", "virtual-board": "virtual", "act": "running"},
 }
+COMMANDS = {name: module for group in COMMAND_GROUPS.values() for name, module in group.items()}
 
 
 class _Commands(click.Group):
@@ -51,6 +41,18 @@ class _Commands(click.Group):
         command = getattr(module, f"{cmd_name.replace('-', '_')}_command")
         command.short_help = command.get_short_help_str(sys.maxsize)  # the first sentence, which click would cut short
         return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        """List the commands under their headings, with all the summaries in one column."""
+        name_width = max(map(len, COMMANDS))
+        for heading, names in COMMAND_GROUPS.items():
+            rows = []
+            for name in names:
+                command = self.get_command(ctx, name)
+                assert command
+                rows.append((name.ljust(name_width), command.get_short_help_str()))
+            with formatter.section(heading):
+                formatter.write_dl(rows)
 
     def resolve_command(
         self, ctx: click.Context, args: list[str]
@@ -76,10 +78,14 @@ class _Commands(click.Group):
             ) from error
 
 
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.group(
+    cls=_Commands,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+    epilog="To see a command's options, type: kpukit COMMAND --help",
+)
 @click.version_option(package_name="kpukit")
 def cli() -> None:
-    """From labelled pictures to a Maixduino that recognises your things. Start with: kpukit demo"""
+    """Teach a Maixduino to recognise your own things. Start with: kpukit demo"""
 
 
 def main() -> None:

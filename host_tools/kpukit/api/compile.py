@@ -19,6 +19,7 @@ from kpukit.core.errors import KpukitError
 from kpukit.core.files import Outputs, locked
 from kpukit.core.parallel import on_all_cores
 from kpukit.core.progress import SILENT, Reporter
+from kpukit.core.shell import quoted
 from kpukit.data.dataset import Dataset
 from kpukit.data.labels_and_anchors import GivenAnchors, GivenLabels, read_anchors, read_labels
 from kpukit.device.builds import builds_with_room
@@ -254,7 +255,7 @@ def _finish_run(folder: Path, data: Path | None, out: Path | None, reporter: Rep
             run = Run.open(folder)
         if not run.trained:
             raise KpukitError(
-                f'{folder} has not finished training. Carry on: kpukit train DATA --out "{folder}" --resume'
+                f"{folder} has not finished training. Carry on: kpukit train DATA --out {quoted(folder)} --resume"
             )
         if data is None and not Path(run.data).exists():
             raise KpukitError(f"{folder} was trained on {run.data}, which is not here. Say where it is with `data`.")

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from kpukit.core.errors import KpukitError
 from kpukit.core.progress import Reporter
+from kpukit.core.shell import quoted
 from kpukit.data.class_changes import ClassChanges, renamed_into
 from kpukit.data.dataset import Dataset
 from kpukit.data.partly_labelled import PartlyLabelled
@@ -124,7 +125,7 @@ def refusal(
     return KpukitError(
         f"{' '.join(faults)} {undone}. See what the model saw: {page}\n"
         'Try other English words, such as `find="cup=mug or teacup"`, or leave out a class that is not there.\n'
-        f'Or label these with `kpukit label "{root}"`, and run this again: {_next_in_words(findings, root)}\n'
+        f"Or label these with `kpukit label {quoted(root)}`, and run this again: {_next_in_words(findings, root)}\n"
         "If the page shows good boxes, add the least score that those have, such as `threshold=0.1`."
     )
 

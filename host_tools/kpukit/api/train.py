@@ -10,6 +10,7 @@ from kpukit.compiler.libraries import check_tensorflow
 from kpukit.core.errors import CompilerUnavailable, KpukitError
 from kpukit.core.files import check_outside, locked
 from kpukit.core.progress import Reporter, counted, interactive_reporter
+from kpukit.core.shell import quoted
 from kpukit.data.agreement import for_agreement, needs_agreement
 from kpukit.data.class_changes import ClassChanges, Names, Renames, with_new_names
 from kpukit.data.dataset import Dataset, Sample
@@ -196,7 +197,7 @@ def _train_and_finish(run: Run, division: Division, data: str | Path, began: flo
             raise CompilerUnavailable(f"The network is trained and saved, but not compiled. {compiler_advice}")
         return finish(run, division, reporter)
     except KeyboardInterrupt:
-        reporter.say(f'Stopped. To carry on: kpukit train "{data}" --out "{run.home}" --resume')
+        reporter.say(f"Stopped. To carry on: kpukit train {quoted(data)} --out {quoted(run.home)} --resume")
         raise
 
 
@@ -273,7 +274,7 @@ def _try_compiler(run: Run, reporter: Reporter) -> str | None:
     try:
         ensure_compiler(reporter)
     except CompilerUnavailable as error:
-        advice = f'{error} Then, here or on another machine: kpukit compile "{run.home}" --data DATA'
+        advice = f"{error} Then, here or on another machine: kpukit compile {quoted(run.home)} --data DATA"
         reporter.warn(f"No kmodel can be made here, but training goes on and the run is saved. {advice}")
         return advice
     return None

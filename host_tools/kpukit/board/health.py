@@ -10,6 +10,7 @@ from kpukit.board.stream import printable
 from kpukit.core.card import Card
 from kpukit.core.errors import KpukitError
 from kpukit.core.geometry import FRAME_SIZE
+from kpukit.core.shell import quoted
 from kpukit.device.builds import CAMERA_AND_LCD_BYTES, CANMV_GC_HEAP_BYTES, GC_HEAP_BYTES, builds_with_room
 from kpukit.kmodel.estimate import estimate
 from kpukit.kmodel.model_file import ModelFile
@@ -207,7 +208,7 @@ def _flash_advice(port: str, build: str = _ADVISED_BUILD) -> str:
     image = f"{_ADVISED_RELEASE}_{build}.bin"
     return (
         f"Download {image} (or a later build of that kind) from {_DOWNLOADS} and run:\n"
-        f"  kpukit flash {image} --port {port}\nThat keeps the models and files on the board."
+        f"  kpukit flash {image} --port {quoted(port)}\nThat keeps the models and files on the board."
     )
 
 

@@ -14,6 +14,7 @@ from kpukit.cli.output import CommandReporter, json_option, print_json, print_ta
 from kpukit.cli.settings import settings_options
 from kpukit.core.errors import KpukitError
 from kpukit.core.files import Outputs
+from kpukit.core.shell import quoted
 from kpukit.device.flashmap import MODEL_ADDRESS, describe
 
 if TYPE_CHECKING:
@@ -67,7 +68,7 @@ def pack_command(as_json: bool, **arguments: Any) -> None:
         return
     rows = [(file.name, describe(file.span), f"{file.size:,}") for file in package.files]
     print_table(("file", "flash", "bytes"), rows, text_columns=2)
-    click.echo(f"Wrote {package.path}. Next: kpukit flash {package.path}")
+    click.echo(f"Wrote {package.path}. Next: kpukit flash {quoted(package.path)}")
 
 
 @click.command("flash")
@@ -123,7 +124,7 @@ def get_firmware_command(
         return
     title = " ".join(filter(None, (saved.family or "the firmware", saved.version)))
     click.echo(f"Saved {title} as {saved.path}: {saved.size:,} bytes, and its SHA-256 is right.")
-    click.echo(f'Next: kpukit simulate SCRIPT --firmware "{saved.path}", or kpukit flash "{saved.path}"')
+    click.echo(f"Next: kpukit simulate SCRIPT --firmware {quoted(saved.path)}, or kpukit flash {quoted(saved.path)}")
 
 
 @click.command("deploy")
@@ -173,7 +174,7 @@ def deploy_command(
     else:
         if deployment.self_test:
             click.echo(deployment.self_test)
-        port_flag = f" --port {port}" if port else ""
+        port_flag = f" --port {quoted(port)}" if port else ""
         click.echo(f"The board is running {model}. Next: kpukit monitor{port_flag}")
     if model == "demo" and not Path(model).exists():
         _offer_demo_cards()

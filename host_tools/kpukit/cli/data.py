@@ -8,6 +8,7 @@ import click
 from kpukit.cli.options import background_option, class_options, find_option, finder_option, fraction, port_option
 from kpukit.cli.output import CommandReporter, json_option, print_json, print_table, with_flags
 from kpukit.core.progress import counted
+from kpukit.core.shell import quoted
 
 if TYPE_CHECKING:
     from kpukit.data.summary import DataReport
@@ -68,14 +69,15 @@ def _step_after_collecting(folder: Path, label: str | None) -> str:
     from kpukit.device.settings import NOTHING, nothing_advice
 
     if label is None:
-        return f'Next, unless these are backgrounds for synth, draw the boxes: kpukit label "{folder}" --find WORDS'
+        command = f"kpukit label {quoted(folder)} --find WORDS"
+        return f"Next, unless these are backgrounds for synth, draw the boxes: {command}"
     classes = [path.name for path in folder.iterdir()]
     if nothing_advice(classes):
         return (
             f"Next, run this again for each other class, and with --class {NOTHING} for views with none of them, "
             "so that the model learns your own empty scene."
         )
-    return f'Next, collect another class with --class, or train: kpukit train "{folder}"'
+    return f"Next, collect another class with --class, or train: kpukit train {quoted(folder)}"
 
 
 @click.command("label", short_help="Draw boxes from words, with a detector, or in LabelMe.")
@@ -123,8 +125,8 @@ def label_command(
     )
     labelled = frames_folder(folder) if folder.is_file() else folder
     if find:
-        click.echo(f'To correct the boxes: kpukit label "{labelled}"')
-    click.echo(f'Next: kpukit {"train" if find else "check"} "{labelled}"')
+        click.echo(f"To correct the boxes: kpukit label {quoted(labelled)}")
+    click.echo(f"Next: kpukit {'train' if find else 'check'} {quoted(labelled)}")
 
 
 @click.command("synth", short_help="Make a labelled data set from one picture of each card.")
@@ -168,7 +170,7 @@ def synth_command(
     )
     click.echo(f"Wrote {dataset} in {out}")
     click.echo(f"Classes: {', '.join(dataset.labels)}")
-    click.echo(f'Print {out / SHEET}, and train: kpukit train "{out}"')
+    click.echo(f"Print {out / SHEET}, and train: kpukit train {quoted(out)}")
 
 
 @click.command("check", short_help="Show what a data set holds, and list its faults.")

@@ -12,6 +12,7 @@ from kpukit.cli.options import anchors_option, background_option, fraction, labe
 from kpukit.cli.output import CommandReporter, json_option, print_json, print_table
 from kpukit.cli.training import show
 from kpukit.core.progress import counted
+from kpukit.core.shell import quoted
 
 if TYPE_CHECKING:
     from kpukit.api.compile import Compiled
@@ -53,7 +54,7 @@ def setup_command(save: Path | None, source: Path | None, find: bool, as_json: b
     click.echo(f"Starting weights: {installation.weights or 'none, so training starts from scratch'}")
     if installation.finder:
         click.echo(f"Labelling model: {installation.finder}")
-    click.echo(f"On each other computer: kpukit setup --from {save.name}" if save else "Next: kpukit demo")
+    click.echo(f"On each other computer: kpukit setup --from {quoted(save.name)}" if save else "Next: kpukit demo")
 
 
 @click.command("compile", short_help="Make a kmodel from a run folder, or from your own network.")
@@ -153,7 +154,7 @@ def card_command(model: str, out: Path, as_json: bool, **options: Any) -> None:
         print_json({"model": str(out), **asdict(written)})
         return
     classes = counted(len(written.labels), "class")
-    click.echo(f"Wrote {out}, a {written.task} of {classes}. Next: kpukit predict {out} PICTURE")
+    click.echo(f"Wrote {out}, a {written.task} of {classes}. Next: kpukit predict {quoted(out)} PICTURE")
 
 
 def _show_compiled(compiled: "Compiled") -> None:
@@ -171,7 +172,8 @@ def _show_compiled(compiled: "Compiled") -> None:
         click.echo(facts["remark"])
     path = compiled.path
     click.echo(f"{path}: {facts['bytes'] / 1000:,.0f} KB, about {facts['kpu_ms']:.1f} ms on the board")
-    click.echo(f'Next: kpukit predict "{path}" PICTURE' if facts["labels"] else f'Next: kpukit inspect "{path}"')
+    model = quoted(path)
+    click.echo(f"Next: kpukit predict {model} PICTURE" if facts["labels"] else f"Next: kpukit inspect {model}")
 
 
 def _show_layers(inspection: "Inspection") -> None:

@@ -8,6 +8,7 @@ import click
 
 from kpukit.cli.options import background_option, class_options, find_option, finder_option, fraction, overwrite_option
 from kpukit.cli.output import CommandReporter, json_option, print_json, print_table, with_flags
+from kpukit.core.shell import quoted
 
 if TYPE_CHECKING:
     from kpukit.evaluation.scores import Scores
@@ -187,7 +188,7 @@ def _show_verdict(trained: "Trained") -> None:
         click.echo(f"  {number}. {remedy}")
     if verdict.grade == "bad":
         return
-    path = f'"{trained.path}"' if " " in str(trained.path) else trained.path
+    path = quoted(trained.path)
     lead = "Next, on the board:" if verdict.grade == "good" else "To try it as it is:"
     click.echo(f"\n{lead} kpukit deploy {path}")
     click.echo(f"Or with no board:   kpukit simulate --model {path} --source PICTURES --save out")

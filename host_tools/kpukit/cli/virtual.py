@@ -15,6 +15,7 @@ from kpukit.cli.output import CommandReporter
 from kpukit.cli.settings import settings_options
 from kpukit.core.errors import KpukitError
 from kpukit.core.progress import counted
+from kpukit.core.shell import quoted
 from kpukit.virtual.faults import BYTE_FAULTS, FAULT_KINDS
 
 if TYPE_CHECKING:
@@ -201,7 +202,7 @@ def virtual_board_command(source: tuple[str, ...], camera: str, **options: Any) 
         ports = _ports(virtual)
         click.echo("\n".join(ports))
         step = "monitor" if options["model"] else "deploy demo"
-        reporter.say(f"The board is on until Ctrl-C. In another terminal, try: kpukit {step} --port {ports[0]}")
+        reporter.say(f"The board is on until Ctrl-C. In another terminal, try: kpukit {step} --port {quoted(ports[0])}")
         while not virtual.failure:
             time.sleep(_FAILURE_POLL_SECONDS)
 

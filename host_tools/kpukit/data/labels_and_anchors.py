@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from kpukit.core.errors import KpukitError
+from kpukit.core.shell import quoted
 from kpukit.core.text import decode_text
 from kpukit.data.formats import data_yaml
 from kpukit.data.formats.base import BadLabels, class_name, read_bytes, without_numbers
@@ -108,7 +109,8 @@ def _lines(text: str | Path) -> list[str]:
         raise BadLabels(f"{text} is empty")
     is_one_value = sum("=" in line for line in kept) == 1 and not any("import " in line for line in kept)
     if str(text).lower().endswith(".py") and not is_one_value:
-        raise KpukitError(f"{text} is a script, not a list. Read it with: kpukit card MODEL --script {text} --out NEW")
+        command = f"kpukit card MODEL --script {quoted(text)} --out NEW"
+        raise KpukitError(f"{text} is a script, not a list. Read it with: {command}")
     return kept
 
 

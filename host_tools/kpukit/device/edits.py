@@ -12,6 +12,7 @@ from typing import Any
 
 from kpukit.core.errors import KpukitError
 from kpukit.core.progress import SILENT, Reporter
+from kpukit.core.shell import quoted
 from kpukit.core.text import UnclearText, read_text
 from kpukit.device.bundle import FIRMWARE_MARK, SCRIPT_NAME, is_unedited_code, setting_line
 from kpukit.device.settings import Settings
@@ -121,7 +122,7 @@ def _script_beside(model: Path) -> Path | None:
 
 
 def _how_to_run(script: Path) -> str:
-    return f'Run it as it is with MaixPy IDE, or try it with: kpukit simulate "{script}" --model MODEL.'
+    return f"Run it as it is with MaixPy IDE, or try it with: kpukit simulate {quoted(script)} --model MODEL."
 
 
 def _read(script: Path) -> str:

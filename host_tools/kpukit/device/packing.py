@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from kpukit.core.errors import KpukitError
 from kpukit.core.progress import SILENT, Reporter
+from kpukit.core.shell import quoted
 from kpukit.device.flashmap import FILES, FIRMWARE, MODEL_ADDRESS, SECTOR, describe, overlap
 from kpukit.device.images import FirmwareImage, NotFirmware, read_image
 from kpukit.device.kfpkg import Entry, check_fit, check_model_area, is_package, read_file, read_package
@@ -77,7 +78,7 @@ def entries_to_flash(
         raise KpukitError(
             f"{file} is a script, which goes among the board's files and is never flashed. Send it to the board as "
             f"main.py with MaixPy IDE, or copy it to an SD card under that name. "
-            f'To try it first: kpukit simulate "{file}"'
+            f"To try it first: kpukit simulate {quoted(file)}"
         )
     if means_build(file) and not path.is_dir():
         if is_placed_as_data:

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kpukit.core.predictions import Detections, Prediction
+from kpukit.core.shell import quoted
 from kpukit.data.dataset import Sample
 from kpukit.evaluation.scores import Scores
 from kpukit.evaluation.scoring import score_predictions
@@ -59,7 +60,7 @@ def better_order(
     order = ",".join(scores.labels[index] for index in true_classes)
     return (
         f"The model's labels seem to be in the wrong order: {figures}. If the pictures' own labels are right, "
-        f'correct it: kpukit card MODEL --labels "{order}" --out NEW.kmodel'
+        f"correct it: kpukit card MODEL --labels {quoted(order)} --out NEW.kmodel"
     )
 
 

@@ -14,6 +14,7 @@ from kpukit.core.errors import KpukitError
 from kpukit.core.files import cache_dir, whole_folder
 from kpukit.core.geometry import Picture
 from kpukit.core.progress import Reporter
+from kpukit.core.shell import quoted
 from kpukit.media.folders import natural_order
 from kpukit.media.pictures import encode_jpeg
 from kpukit.media.video import Video, clip_name, timed_frames
@@ -105,5 +106,5 @@ def _check_length(video: Path, seconds: float) -> None:
     if seconds > 60 * MOST_MINUTES:
         raise KpukitError(
             f"{video} is over {MOST_MINUTES} minutes long. Cut it shorter, or take pictures from it with "
-            f'`kpukit collect DIR --source "{video}" --every 10`.'
+            f"`kpukit collect DIR --source {quoted(video)} --every 10`."
         )

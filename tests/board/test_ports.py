@@ -1,6 +1,8 @@
 import errno
 import json
 import os
+import select
+import socket
 import subprocess
 import sys
 from contextlib import nullcontext
@@ -13,7 +15,7 @@ from serial.tools.list_ports_common import ListPortInfo
 
 from kpukit.api import doctor
 from kpukit.board import ports, repl
-from kpukit.board.link import Link
+from kpukit.board.link import Link, Unplugged
 from kpukit.core.errors import KpukitError
 from support.board import virtual_board
 
@@ -84,6 +86,35 @@ def test_a_program_that_holds_the_port_with_no_lock_is_named(monkeypatch, is_bri
             ports.open_port(port).close()
     os.close(near)
     os.close(far)
+
+
+def test_a_socket_gives_all_that_has_arrived_in_one_read():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        link = Link(f"socket://127.0.0.1:{server.getsockname()[1]}")
+        with server.accept()[0] as board:
+            board.sendall(b"!" + bytes(1000))
+            assert select.select([link._serial], [], [], 5)[0]
+            assert link.read() == b"!" + bytes(1000)
+            assert link.read() == b""
+        with pytest.raises(Unplugged):
+            link.read_until(b"more", 5)
+        link.close()
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a pty")
+def test_a_pty_that_refuses_the_fast_speed_as_on_macos(monkeypatch):
+    refused = []
+
+    def refuse(port, baud):
+        refused.append(baud)
+        raise OSError(errno.ENOTTY, "Inappropriate ioctl for device")
+
+    monkeypatch.delattr("termios.B1500000", raising=False)
+    monkeypatch.setattr(serial.Serial, "BAUDRATE_CONSTANTS", {})
+    monkeypatch.setattr(serial.Serial, "_set_special_baudrate", refuse)
+    with virtual_board() as virtual, repl.open_repl(str(virtual.cable.path)) as prompt:
+        prompt.link.set_baud(ports.FAST_BAUD)
+        assert refused == [1_500_000]
 
 
 def test_a_new_baud_rate_lasts_until_the_board_restarts():

@@ -10,12 +10,15 @@ from collections.abc import Iterator
 from contextlib import suppress
 from importlib import resources
 from pathlib import Path
+from typing import cast
 
 import serial
 from serial.tools import list_ports
 from serial.tools.list_ports_common import ListPortInfo
 
+from kpukit.board.connections import PtyPort, SocketPort
 from kpukit.core.errors import KpukitError
+from kpukit.core.shell import quoted
 
 USB_ID = (0x0403, 0x6010)  # the Maixduino's USB chip imitates an FTDI FT2232, with a port each for the K210 and ESP32
 REPL_BAUD = 115_200
@@ -163,12 +166,27 @@ def _open_once(port: str, baud: int, timeout: float, reads: bool) -> serial.Seri
     if program:
         raise PortBusy(f"{port} is busy: {program} has it open. Close that program, and try again.")
     try:
-        connection = serial.serial_for_url(port, baud, do_not_open=True, timeout=timeout, exclusive=True)
+        connection = _unopened(port)
+        connection.baudrate = baud
+        connection.timeout = timeout
+        connection.exclusive = True
         connection.dtr = False
         connection.rts = False
         connection.open()
     except (OSError, ValueError) as error:
         raise _explain(port, error) from error
+    return connection
+
+
+def _unopened(port: str) -> serial.Serial:
+    connection: serial.Serial
+    if port.lower().startswith("socket://"):
+        connection = cast(serial.Serial, SocketPort())
+    elif is_pty(os.path.realpath(port)):
+        connection = PtyPort()
+    else:
+        return serial.serial_for_url(port, do_not_open=True)
+    connection.port = port
     return connection
 
 
@@ -223,6 +241,6 @@ def _permission_advice() -> str:
         return "Check the device's owner and mode."
     rule = resources.files("kpukit.flash_files") / "60-maixduino.rules"
     return (
-        f"Run `sudo cp {rule} /etc/udev/rules.d/` and plug the board in again; "
+        f"Run `sudo cp {quoted(str(rule))} /etc/udev/rules.d/` and plug the board in again; "
         "or join the port's group (`sudo usermod -aG dialout $USER`; uucp on Arch) and log in again."
     )

@@ -3,10 +3,13 @@
 import json
 import signal
 import socket
+import subprocess
+import sys
 
 import cv2
 import pytest
 
+from kpukit.cli.endings import termination_as_ctrl_c
 from kpukit.media.pictures import write_picture
 from kpukit.onboard import protocol
 from kpukit.virtual.maixpy.board import Board
@@ -83,6 +86,49 @@ def test_being_ended_stops_the_robot(run_cli, robot, folder, monkeypatch, ending
     monkeypatch.setattr("kpukit.media.sources.frames", frames)
     port, listen = robot
     assert run_cli("act", folder / "classifier.kmodel", "--port", port, "--plain", *FLAGS).exit_code == 0
+    assert listen().endswith(b"LEFT\nSTOP\n")
+
+
+def test_a_second_signal_does_not_stop_the_tidying():
+    tidied = []
+    with pytest.raises(KeyboardInterrupt), termination_as_ctrl_c():
+        try:
+            signal.raise_signal(signal.SIGTERM)
+        finally:
+            signal.raise_signal(signal.SIGTERM)
+            tidied.append(True)
+    assert tidied
+
+
+# What Windows does when a console closes: it calls the handlers in a new thread, and then ends the program.
+ACT_UNTIL_THE_CONSOLE_CLOSES = """
+import ctypes, itertools, os, sys, threading
+from kpukit.cli import cli
+from kpukit.media import sources
+from kpukit.media.pictures import read_picture
+
+def close_console():
+    ctypes.windll.kernel32.CtrlRoutine(2)
+    os._exit(1)
+
+def frames(source):
+    for number in itertools.count():
+        if number == 3:
+            threading.Thread(target=close_console).start()
+        yield "red", read_picture(source)
+
+sources.frames = frames
+cli()
+"""
+
+
+@pytest.mark.skipif(sys.platform != "win32", reason="other systems send a signal")
+def test_closing_the_console_stops_the_robot(robot, folder):
+    port, listen = robot
+    write_picture(folder / "red.png", RED)
+    arguments = "act", folder / "classifier.kmodel", "--source", folder / "red.png", "--port", port, "--plain", *FLAGS
+    command = [sys.executable, "-c", ACT_UNTIL_THE_CONSOLE_CLOSES, *map(str, arguments)]
+    subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=120)
     assert listen().endswith(b"LEFT\nSTOP\n")
 
 

@@ -1,6 +1,5 @@
 """Commands that run a model on the PC."""
 
-import signal
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
@@ -8,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from kpukit.cli.endings import termination_as_ctrl_c
 from kpukit.cli.options import fraction, overwrite_option
 from kpukit.cli.output import CommandReporter, json_option, print_json
 from kpukit.cli.settings import settings_options
@@ -138,7 +138,7 @@ def act_command(model: str, source: str, settings: dict[str, Any], as_json: bool
     """
     from kpukit.api.act import act
 
-    with suppress(KeyboardInterrupt), _termination_as_ctrl_c():
+    with suppress(KeyboardInterrupt), termination_as_ctrl_c():
         decisions = act(model, source, settings=Settings(**settings), reporter=CommandReporter(), **options)
         with closing(decisions):
             _print_decisions(decisions, as_json)
@@ -159,17 +159,3 @@ def _print_decisions(decisions: Iterable["Decision"], as_json: bool) -> None:
             first, second = decision.counts[crossing.label]
             click.echo(f"{decision.name}: {crossing.label} #{crossing.id} crossed, which makes {first}/{second}")
         previous = decision.command
-
-
-@contextmanager
-def _termination_as_ctrl_c() -> Iterator[None]:
-    """So that `kill` and a closed terminal also stop the robot."""
-    numbers = [number for number in signal.Signals if number.name in ("SIGTERM", "SIGHUP", "SIGBREAK")]
-    fatal = [number for number in numbers if signal.getsignal(number) == signal.SIG_DFL]  # nohup keeps its effect
-    for number in fatal:
-        signal.signal(number, signal.default_int_handler)
-    try:
-        yield
-    finally:
-        for number in fatal:
-            signal.signal(number, signal.SIG_DFL)

@@ -3,7 +3,9 @@
 import json
 import os
 import shutil
+import sys
 import zipfile
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given, settings
@@ -154,6 +156,18 @@ def test_a_zip_is_unpacked_once_and_again_when_it_changes(tmp_path):
     written = (first / "top" / "a.txt").stat().st_mtime_ns
     assert (archive.unpacked(tmp_path / "d.zip") / "top" / "a.txt").stat().st_mtime_ns == written
     assert (archive.unpacked(zipped(tmp_path / "d.zip", {"top\\a.txt": "2"})) / "top" / "a.txt").read_text() == "2"
+
+
+@pytest.mark.parametrize("system", sorted({sys.platform, "win32"}))
+def test_a_zip_whose_names_windows_does_not_allow_keeps_its_labels(tmp_path, monkeypatch, system):
+    monkeypatch.setattr(archive, "sys", SimpleNamespace(platform=system))
+    name = 'what? 12:30 <"*|>.jpg'
+    picture = (write_files(tmp_path, {"a.jpg": None}) / "a.jpg").read_bytes()
+    files = {f"why?/{name}": picture, "b.json": json.dumps(coco(names=[name]))}
+    dataset = load_dataset(zipped(tmp_path / "d.zip", files))
+    (sample,) = dataset.splits["train"]
+    assert len(sample.boxes) == 1
+    assert sample.path.stem == ("what？ 12：30 ＜＂＊｜＞" if system == "win32" else name.removesuffix(".jpg"))
 
 
 @pytest.mark.parametrize(

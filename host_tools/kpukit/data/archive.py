@@ -2,6 +2,7 @@
 
 import hashlib
 import shutil
+import sys
 import zipfile
 import zlib
 from collections.abc import Collection
@@ -13,7 +14,7 @@ from filelock import FileLock
 from kpukit.core.errors import KpukitError
 from kpukit.core.files import cache_dir
 from kpukit.data import zip_names
-from kpukit.data.names import folded
+from kpukit.data.names import folded, for_windows
 from kpukit.media.folders import MAX_DEPTH, MAX_FILES, is_clutter
 
 MAX_BYTES = 20 * 10**9
@@ -110,6 +111,8 @@ def _folder_for(members: dict[PurePosixPath, ZipInfo]) -> Path:
 
 
 def _extract(archive: ZipFile, members: dict[PurePosixPath, ZipInfo], folder: Path) -> None:
+    if sys.platform == "win32":
+        members = {PurePosixPath(for_windows(str(name))): member for name, member in members.items()}
     scratch = folder.with_suffix(".part")
     try:
         scratch.mkdir(exist_ok=True)

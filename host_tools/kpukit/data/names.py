@@ -29,6 +29,9 @@ _CONTENTS_WORD = re.compile(_CONTENTS, re.IGNORECASE)
 _WORD_BREAK = re.compile(r"[_ .-]+|(?<=[a-z])(?=[A-Z])|(?=[训訓][练練]|[验驗][证證]|[测測][试試])")
 _UNSAFE_IN_NAME = re.compile(r'[\x00-\x1f\x85\u2028\u2029\ud800-\udfff\\:*?"<>|]|^\s|\s$')
 
+# What Windows allows in no name, each with the character of Unicode that looks like it.
+_LOOKALIKES = str.maketrans('"*:<>?|', "＂＊：＜＞？｜") | {code: ord("␀") + code for code in range(ord(" "))}
+
 
 @lru_cache(maxsize=1024)
 def split_named(name: str) -> str | None:
@@ -108,9 +111,14 @@ def path_parts(written: str) -> list[str]:
     return [part for part in parts if part not in ("", ".")]
 
 
+def for_windows(name: str) -> str:
+    """A name or relative path that Windows allows: what?.jpg becomes what？.jpg, with a full-width question mark."""
+    return name.translate(_LOOKALIKES)
+
+
 def folded(name: str) -> str:
-    """A name as Windows and macOS compare it."""
-    return unicodedata.normalize("NFC", name).casefold()
+    """A name as Windows and macOS compare it. It is the same before and after `for_windows`."""
+    return unicodedata.normalize("NFC", for_windows(name)).casefold()
 
 
 class UniqueNames:

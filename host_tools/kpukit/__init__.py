@@ -7,6 +7,8 @@ from typing import Any
 
 import lazy_loader
 
+from kpukit.core.arm32 import explaining_left_out
+
 _load, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 
 
@@ -15,4 +17,5 @@ def __getattr__(name: str) -> Any:
         from importlib import metadata
 
         return metadata.version(__name__)
-    return _load(name)
+    with explaining_left_out():
+        return _load(name)

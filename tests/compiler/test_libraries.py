@@ -7,13 +7,15 @@ import subprocess
 import sys
 import tomllib
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 import kpukit
-from kpukit.compiler import libraries
+from kpukit.compiler import libraries, redistributable
+from kpukit.core import arm32
 from kpukit.core.errors import KpukitError
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -91,6 +93,19 @@ def test_the_first_cause_is_told_and_not_the_advice_around_it(stand_in):
         libraries.check_imports({"wrapped": "wrapped"})
 
 
+@pytest.mark.parametrize(("lost", "words"), [("msvcp140.dll", "Redistributable is missing.*https://"), ("", "-m pip")])
+def test_windows_is_told_of_the_redistributable_only_if_it_is_missing(stand_in, monkeypatch, lost, words):
+    def load(library):
+        if library == lost:
+            raise FileNotFoundError(library)
+
+    monkeypatch.setattr(redistributable, "sys", SimpleNamespace(platform="win32"))
+    monkeypatch.setattr(redistributable, "ctypes", SimpleNamespace(CDLL=load))
+    stand_in("native", "raise ImportError('DLL load failed while importing native')")
+    with pytest.raises(KpukitError, match=words):
+        libraries.check_imports({"native": "native"})
+
+
 def test_a_sound_tensorflow_is_tried_once_and_again_after_an_install(stand_in, tmp_path, monkeypatch):
     log = tmp_path / "imports"
     stand_in("tensorflow", f"open({str(log)!r}, 'a').write('x')")
@@ -120,8 +135,17 @@ def test_every_dependency_has_a_floor_and_a_ceiling():
 
 
 def test_doctor_tries_every_library_that_it_does_not_itself_run_on():
-    tried = {*libraries.EVERYDAY.values(), *libraries.TRAINING.values()}
+    tried = {*libraries.everyday().values(), *libraries.TRAINING.values()}
     assert set(NEEDED) - tried == {"click", "filelock", "lazy-loader", "platformdirs", "pip", "uv"}
+
+
+@pytest.mark.parametrize("processor", ["armv6l", "armv7l", "armv8l"])
+def test_32_bit_arm_gets_the_libraries_that_doctor_expects_there(monkeypatch, processor):
+    machine = {"sys_platform": "linux", "platform_machine": processor}
+    left_out = {name for name, each in NEEDED.items() if each.marker and not each.marker.evaluate(machine)}
+    assert left_out | {"h5py"} == {*arm32.LEFT_OUT.values(), "keras", "tensorflow"}  # h5py comes with Keras
+    monkeypatch.setattr(arm32, "is_arm32", lambda: True)
+    assert not left_out & set(libraries.everyday().values())
 
 
 @pytest.mark.parametrize("python", PYTHONS)
@@ -133,7 +157,8 @@ def test_each_python_has_one_pin_for_each_dependency_within_its_bounds(python):
     pins = [pin for pin in pins if pin.marker is None or pin.marker.evaluate(machine)]
     extras = PROJECT["optional-dependencies"]
     for wanted in map(Requirement, PROJECT["dependencies"] + extras["emulator"] + extras["dev"]):
-        if wanted.name not in ("pip", "h5py", "kpukit"):  # the Makefile leaves these unpinned
+        is_for_linux = wanted.marker is None or wanted.marker.evaluate(machine)
+        if is_for_linux and wanted.name not in ("pip", "h5py", "kpukit"):  # the Makefile leaves these unpinned
             ((bound,),) = (pin.specifier for pin in pins if pin.name == canonicalize_name(wanted.name))
             assert bound.version in wanted.specifier
 

@@ -6,12 +6,13 @@ import os
 import sys
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 import uv
 
 import kpukit
-from kpukit.compiler import environment, programs
+from kpukit.compiler import environment, programs, redistributable
 from kpukit.compiler.environment import ensure_compiler
 from kpukit.core.errors import CompilerUnavailable
 from kpukit.training import pretrained
@@ -67,14 +68,19 @@ class Computer:
         self.uv_downloads_by(f'/bin/mkdir -p "$6" && /bin/cp -R "{home}" "$6/$7"')
 
     def offer_nncase(self, source=WORKING):
-        (self.folder / "wheels").mkdir()
-        for name, version in (requirement.split("==") for requirement in environment.REQUIREMENTS):
-            with zipfile.ZipFile(self.folder / "wheels" / f"{name}-{version}-py3-none-any.whl", "w") as wheel:
-                wheel.writestr(f"{name}.py", source)
-                info = f"{name}-{version}.dist-info"
-                wheel.writestr(f"{info}/METADATA", f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n")
-                wheel.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
-                wheel.writestr(f"{info}/RECORD", "")
+        for requirement in environment.REQUIREMENTS:
+            self.offer_wheel(requirement, {requirement.partition("==")[0] + ".py": source})
+
+    def offer_wheel(self, requirement, files):
+        name, version = requirement.split("==")
+        stem = f"{name.replace('-', '_')}-{version}"
+        (self.folder / "wheels").mkdir(exist_ok=True)
+        with zipfile.ZipFile(self.folder / "wheels" / f"{stem}-py3-none-any.whl", "w") as wheel:
+            for path, text in files.items():
+                wheel.writestr(path, text)
+            wheel.writestr(f"{stem}.dist-info/METADATA", f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n")
+            wheel.writestr(f"{stem}.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
+            wheel.writestr(f"{stem}.dist-info/RECORD", "")
 
 
 @pytest.fixture
@@ -127,10 +133,72 @@ def test_a_named_python_that_will_not_do(computer, monkeypatch, named, cause):
         ensure_compiler()
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="a Mac has Rosetta")
-def test_another_processor(computer, monkeypatch):
+@pytest.fixture
+def arm(computer, monkeypatch):
+    """That computer, with an Arm processor."""
+    if sys.platform != "linux":
+        pytest.skip("a Mac has Rosetta")
     monkeypatch.setattr(programs.platform, "machine", lambda: "aarch64")
-    with pytest.raises(CompilerUnavailable, match="only for x86-64"):
+    computer.offer_python()
+    return computer
+
+
+def test_arm_linux_is_told_how_to_get_qemu(arm):
+    with pytest.raises(CompilerUnavailable, match=r"only for x86-64.*apt install qemu-user"):
+        ensure_compiler()
+
+
+def test_arm_linux_runs_the_compiler_in_qemu(arm):
+    log = arm.folder / "emulated"
+    script(arm.folder / "shims" / "qemu-x86_64", f'echo "$@" >>"{log}"; exec "$@"')
+    arm.offer_nncase()
+    python = ensure_compiler()
+    assert log.read_text().splitlines()[-1].startswith(f"{python} -IXutf8 {environment.worker.__file__}")
+
+
+def test_arm_linux_with_qemu_and_no_libraries(arm):
+    script(arm.folder / "shims" / "qemu-x86_64", 'exec "$@"')
+    arm.offer_nncase("raise ImportError('libz.so.1: cannot open shared object file')")
+    with pytest.raises(CompilerUnavailable, match="zlib1g:amd64"):
+        ensure_compiler()
+
+
+def test_arm_linux_runs_a_named_python_as_it_is(arm, monkeypatch):
+    arm.offer_nncase()
+    monkeypatch.setenv("KPUKIT_NNCASE_PYTHON", str(arm.python))
+    assert ensure_compiler() == arm.python
+
+
+@pytest.fixture
+def windows(computer, monkeypatch):
+    """That computer, where the installer takes itself to be on Windows and nncase wants OpenMP beside it."""
+    monkeypatch.setattr(environment, "sys", SimpleNamespace(platform="win32", executable=sys.executable))
+    computer.offer_python()
+    wants_openmp = "import os; assert open(os.path.dirname(__file__) + '/libomp140.x86_64.dll').read() == 'Intel'"
+    computer.offer_nncase(f"{wants_openmp}\n{WORKING}")
+    library = "intel_openmp-2023.2.4.data/data/Library/bin/libiomp5md.dll"
+    computer.offer_wheel(environment.OPENMP, {library: "Intel", "intel_openmp-2023.2.4.dist-info/LICENSE.txt": "terms"})
+    return computer
+
+
+def test_windows_gets_openmp_with_its_licence_even_in_an_older_cache(windows):
+    python = ensure_compiler()
+    assert (environment.packages() / "intel-openmp-LICENSE.txt").read_text() == "terms"
+    (environment.packages() / "libomp140.x86_64.dll").unlink()
+    assert ensure_compiler() == python
+
+
+def test_an_archive_for_windows_carries_openmp(windows, monkeypatch):
+    kpukit.setup(save=windows.folder / "kpukit.zip")
+    pupil = Computer(windows.folder / "pupil", monkeypatch, windows.python)
+    assert kpukit.setup(source=windows.folder / "kpukit.zip").python.is_relative_to(pupil.folder)
+
+
+def test_a_compiler_that_lacks_the_redistributable(computer, monkeypatch):
+    computer.offer_python()
+    computer.offer_nncase("raise ImportError('DLL load failed while importing _nncase')")
+    monkeypatch.setattr(redistributable, "is_missing", lambda: True)
+    with pytest.raises(CompilerUnavailable, match=r"Redistributable is missing.*vc_redist\.x64\.exe"):
         ensure_compiler()
 
 

@@ -65,11 +65,11 @@ def doctor(port: str | None = None) -> list[Finding]:
 def each_finding(port: str | None = None) -> Iterator[Finding]:
     """As `doctor`, but give each finding as soon as it is made."""
     try:
-        libraries.check_imports(libraries.EVERYDAY)
+        libraries.check_imports(libraries.everyday())
     except KpukitError as error:
         yield Finding("libraries", "fault", str(error))
         return
-    yield Finding("libraries", "ok", "NumPy, Pillow, OpenCV and the rest can be imported.")
+    yield Finding("libraries", "ok", "NumPy, Pillow and the rest can be imported.")
     yield _training()
     yield _compiler()
     found = [port] if port else ports.board_ports()

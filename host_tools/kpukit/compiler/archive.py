@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import BinaryIO
 from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile
 
-from kpukit.compiler.environment import install_packages, packages, python_downloads, staging
+from kpukit.compiler.environment import install_packages, is_installed, packages, python_downloads, staging
 from kpukit.compiler.programs import download_python
 from kpukit.core.errors import KpukitError
 from kpukit.core.files import replacing, write_atomically
@@ -29,7 +29,7 @@ def save_archive(archive: Path, weights: Path | None, reporter: Reporter) -> Non
     downloads = python_downloads()
     python = download_python(downloads, reporter)
     python_home = downloads / python.relative_to(downloads).parts[0]
-    if not packages().is_dir():
+    if not is_installed():
         install_packages(reporter)
     with (
         reporter.task(f"Writing {archive}"),

@@ -12,31 +12,42 @@ from pathlib import Path
 
 import filelock
 
-from kpukit.compiler import worker
-from kpukit.compiler.programs import DOWNLOAD_SECONDS, error_message, find_python, run
+from kpukit.compiler import redistributable, worker
+from kpukit.compiler.programs import (
+    DOWNLOAD_SECONDS,
+    QEMU_ADVICE,
+    error_message,
+    find_python,
+    needs_qemu,
+    run,
+    run_python,
+)
 from kpukit.core.errors import CompilerUnavailable
 from kpukit.core.files import cache_dir
 from kpukit.core.progress import SILENT, Reporter
 
 REQUIREMENTS = ("nncase==1.9.0.20230322", "numpy==2.2.6")
 
-# The host's own platform may differ from the compiler's: an Arm Mac runs it under Rosetta.
-_WHEEL_PLATFORMS = {"win32": ["--platform=win_amd64"], "darwin": ["--platform=macosx_11_0_x86_64"]}
-_WHEEL_OPTIONS = ("--python-version=3.10", "--only-binary=:all:", *_WHEEL_PLATFORMS.get(sys.platform, []), "--no-deps")
-_PIP_OPTIONS = ("--disable-pip-version-check", "--no-input", "--no-user", "--no-compile", "--retries=2")
+# On Windows, nncase wants Visual Studio's OpenMP, which Microsoft does not hand out. Intel's has the same functions.
+# Its version is exact because nncase finds them by number, and not by name.
+OPENMP = "intel-openmp==2023.2.4"
+_OPENMP_LIBRARY = "libomp140.x86_64.dll"
 
-_LIBRARY_ADVICE = {
-    "libgomp": "Install GNU OpenMP (`sudo apt install libgomp1` or `sudo dnf install libgomp`)",
-    "DLL load failed": (
-        "Install Microsoft's Visual C++ Redistributable (x64), and copy libomp140.x86_64.dll, "
-        "which comes with Visual Studio's C++ build tools, into {packages}"
-    ),
-}
+# The host's own platform may differ from the compiler's: an Arm Mac runs it under Rosetta, and Arm Linux under QEMU.
+_WHEEL_PLATFORMS = {"win32": ["win_amd64"], "darwin": ["macosx_11_0_x86_64"]}
+_LINUX_PLATFORMS = ["manylinux_2_24_x86_64", "manylinux2014_x86_64"]
+_WHEEL_OPTIONS = ("--python-version=3.10", "--only-binary=:all:", "--no-deps")
+_PIP_OPTIONS = ("--disable-pip-version-check", "--no-input", "--no-user", "--no-compile", "--retries=2")
 
 
 def packages() -> Path:
     """The folder that holds nncase and its NumPy, once they are installed."""
     return cache_dir().absolute() / "compiler" / f"nncase-1.9-{sys.platform}"
+
+
+def is_installed() -> bool:
+    """Tell whether the cache holds all that `install_packages` puts there."""
+    return (packages() / _OPENMP_LIBRARY).is_file() if sys.platform == "win32" else packages().is_dir()
 
 
 def python_downloads() -> Path:
@@ -55,9 +66,11 @@ def ensure_compiler(reporter: Reporter = SILENT) -> Path:
     """
     python = find_python(python_downloads(), reporter)
     result = run_worker(python, "probe")
-    if result.returncode == worker.NOT_INSTALLED:
+    if result.returncode and not is_installed():
         install_packages(reporter)
         result = run_worker(python, "probe")
+    if result.returncode and redistributable.is_missing():
+        raise CompilerUnavailable(f"The compiler, nncase, does not start. {redistributable.ADVICE}")
     if result.returncode:
         raise CompilerUnavailable(
             f"The compiler, nncase, does not start in {python}: {error_message(result)}. "
@@ -69,7 +82,7 @@ def ensure_compiler(reporter: Reporter = SILENT) -> Path:
 def run_worker(python: Path, *job: str | Path) -> subprocess.CompletedProcess[str]:
     """Run worker.py in `python`. `job` is the name of a job, and its folder if it has one."""
     # One thread: OpenMP's waiting threads spin, which is many times slower whenever a core is busy.
-    return run(python, "-IXutf8", worker.__file__, packages(), *job, OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
+    return run_python(python, worker.__file__, packages(), *job, OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
 
 
 @contextmanager
@@ -88,28 +101,38 @@ def staging() -> Iterator[Path]:
 
 
 def install_packages(reporter: Reporter = SILENT) -> None:
-    """Install nncase into the cache. pip does this and not uv, because pip honours a school's mirror in pip.conf.
+    """Install nncase into the cache, and on Windows its OpenMP. What is there already is kept.
 
     Raises:
         CompilerUnavailable: If pip fails, or the cache cannot be written.
     """
     with reporter.task("Installing the compiler, nncase 1.9"), staging() as scratch:
-        if packages().is_dir():  # another process has just done it
-            return
-        fresh = scratch / "packages"
-        options = (*_PIP_OPTIONS, "--target", str(fresh), *_WHEEL_OPTIONS)
-        result = run(sys.executable, "-m", "pip", "install", *options, *REQUIREMENTS, timeout=DOWNLOAD_SECONDS)
-        if result.returncode:
-            raise CompilerUnavailable(
-                f"Installing the compiler, nncase 1.9, failed: {error_message(result)}. Check the connection to PyPI "
-                "(pip's own settings apply), or bring an archive from another computer: see `kpukit setup --help`."
-            )
-        fresh.rename(packages())
+        if not packages().is_dir():
+            _pip_install(scratch / "nncase", *REQUIREMENTS).rename(packages())
+        if sys.platform == "win32" and not is_installed():
+            openmp = _pip_install(scratch / "openmp", OPENMP)
+            (licence,) = openmp.glob("*.dist-info/LICENSE.txt")
+            licence.replace(packages() / "intel-openmp-LICENSE.txt")
+            (openmp / "Library" / "bin" / "libiomp5md.dll").replace(packages() / _OPENMP_LIBRARY)
+
+
+def _pip_install(folder: Path, *requirements: str) -> Path:
+    """Fill a new folder. pip does this and not uv, because pip honours a school's mirror in pip.conf."""
+    platforms = [f"--platform={platform}" for platform in _WHEEL_PLATFORMS.get(sys.platform, _LINUX_PLATFORMS)]
+    options = (*_PIP_OPTIONS, "--target", str(folder), *_WHEEL_OPTIONS, *platforms)
+    result = run(sys.executable, "-m", "pip", "install", *options, *requirements, timeout=DOWNLOAD_SECONDS)
+    if result.returncode:
+        raise CompilerUnavailable(
+            f"Installing the compiler, nncase 1.9, failed: {error_message(result)}. Check the connection to PyPI "
+            "(pip's own settings apply), or bring an archive from another computer: see `kpukit setup --help`."
+        )
+    return folder
 
 
 def _advice(stderr: str) -> str:
     """What to do about a worker that could not load nncase."""
-    for symptom, advice in _LIBRARY_ADVICE.items():
-        if symptom in stderr:
-            return advice.format(packages=packages())
+    if needs_qemu() and "cannot open shared object" in stderr:
+        return QEMU_ADVICE
+    if "libgomp" in stderr:
+        return "Install GNU OpenMP (`sudo apt install libgomp1` or `sudo dnf install libgomp`)"
     return f"Delete {packages()}"

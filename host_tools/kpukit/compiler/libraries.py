@@ -10,6 +10,7 @@ import platform
 import re
 import signal
 import sys
+import sysconfig
 from contextlib import suppress
 from functools import cache
 from importlib import metadata
@@ -17,26 +18,23 @@ from importlib.util import find_spec
 from pathlib import Path
 from subprocess import CompletedProcess
 
+from kpukit.compiler import redistributable
 from kpukit.compiler.programs import error_message, run
+from kpukit.core import arm32
 from kpukit.core.errors import KpukitError
 from kpukit.core.files import cache_dir
+from kpukit.core.shell import quoted
 
 PYTHONS = "3.11 to 3.14"  # that TensorFlow has wheels for
 
 # Each module, and the package that installs it. NumPy is first, as the others fail with it.
-EVERYDAY = {
+_EVERYWHERE = {
     "numpy": "numpy",
     "PIL.Image": "pillow",
-    "pillow_heif": "pillow-heif",
     "charset_normalizer": "charset-normalizer",
-    "cv2": "opencv-python-headless",
     "defusedxml.ElementTree": "defusedxml",
-    "faster_coco_eval": "faster-coco-eval",
-    "h5py": "h5py",
     "jinja2": "jinja2",
     "kflash": "kflash",
-    "matplotlib.figure": "matplotlib",
-    "onnx": "onnx",
     "pooch": "pooch",
     "rich.console": "rich",
     "serial.tools.list_ports": "pyserial",
@@ -63,6 +61,11 @@ for module in sys.argv[1:]:
 
 class TensorFlowMissing(KpukitError):
     """TensorFlow is not installed, as on a system for which it has no wheel."""
+
+
+def everyday() -> dict[str, str]:
+    """Give each module that kpukit installs on this computer, other than for training, with its package's name."""
+    return _EVERYWHERE if arm32.is_arm32() else _EVERYWHERE | arm32.LEFT_OUT
 
 
 def check_imports(packages: dict[str, str]) -> None:
@@ -118,9 +121,9 @@ def find_tensorflow() -> Path:
     spec = find_spec("tensorflow")
     if spec is None or spec.origin is None:
         raise TensorFlowMissing(
-            f"TensorFlow is not installed in this Python {platform.python_version()}, and only training and compiling "
-            f"need it. It exists for Python {PYTHONS} on Linux, x86-64 Windows and Apple silicon: "
-            "install kpukit there, and copy the kmodel back."
+            f"TensorFlow is not installed in this Python {platform.python_version()} ({sysconfig.get_platform()}), and "
+            f"only training and compiling need it. It exists for 64-bit Python {PYTHONS} on Linux, x86-64 Windows and "
+            "Apple silicon: install kpukit in such a Python, and copy the kmodel back."
         )
     return Path(spec.origin).parents[1]
 
@@ -134,13 +137,14 @@ def unloadable(package: str, cause: str) -> KpukitError:
 
     Returns:
         An error that ends with the command to install it again, and NumPy too, in versions that kpukit works with.
+        If Windows lacks the Visual C++ Redistributable, it names that instead.
     """
+    if "DLL" in cause and redistributable.is_missing():
+        return KpukitError(f"{package} cannot be imported. {redistributable.ADVICE}")
     names = dict.fromkeys([package, "numpy"])
     requirements = " ".join(f'"{_requirement(name)}"' for name in names)
-    python = f'"{sys.executable}"' if " " in sys.executable else sys.executable
-    command = f"{python} -m pip install --force-reinstall {requirements}"
-    first = "install Microsoft's Visual C++ Redistributable (x64), or else " if "DLL load failed" in cause else ""
-    return KpukitError(f"{package} cannot be imported ({cause}). To mend it, {first}run: {command}")
+    command = f"{quoted(sys.executable)} -m pip install --force-reinstall {requirements}"
+    return KpukitError(f"{package} cannot be imported ({cause}). To mend it, run: {command}")
 
 
 def _requirement(package: str) -> str:

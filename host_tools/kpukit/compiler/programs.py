@@ -2,6 +2,7 @@
 
 import os
 import platform
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -12,6 +13,12 @@ from kpukit.core.progress import Reporter
 PYTHON_VARIABLE = "KPUKIT_NNCASE_PYTHON"
 DOWNLOAD_SECONDS = 1800
 _START_SECONDS = 60
+
+_QEMU = "qemu-x86_64"
+QEMU_ADVICE = (
+    "Install QEMU and the x86-64 libraries (on Debian or Raspberry Pi OS: `sudo dpkg --add-architecture amd64 && "
+    "sudo apt update && sudo apt install qemu-user libc6:amd64 libgomp1:amd64 zlib1g:amd64`)"
+)
 
 # That Python, in uv's words. It is x86-64 on Apple silicon too, where it runs under Rosetta.
 _SYSTEMS = {"win32": "windows-x86_64-none", "darwin": "macos-x86_64-none"}
@@ -45,6 +52,19 @@ def run(*command: str | Path, timeout: float | None = None, **variables: str) ->
         return subprocess.CompletedProcess(command, 1, "", str(error))
 
 
+def needs_qemu() -> bool:
+    """Tell whether this is Linux on another processor than x86-64, such as Arm."""
+    return sys.platform == "linux" and platform.machine() != "x86_64"
+
+
+def run_python(
+    python: str | Path, *arguments: str | Path, timeout: float | None = None, **variables: str
+) -> subprocess.CompletedProcess[str]:
+    """As `run`, for nncase's Python. One that the user names may be a script, so it is never given to QEMU."""
+    emulator = [_QEMU] if needs_qemu() and not os.environ.get(PYTHON_VARIABLE) else []
+    return run(*emulator, python, "-IXutf8", *arguments, timeout=timeout, **variables)
+
+
 def error_message(result: subprocess.CompletedProcess[str]) -> str:
     """The last line that a failed program wrote to standard error."""
     lines = result.stderr.strip().splitlines()
@@ -61,10 +81,10 @@ def find_python(downloads: Path, reporter: Reporter) -> Path:
     """
     if named := os.environ.get(PYTHON_VARIABLE):
         return _named_python(named)
-    if sys.platform == "linux" and platform.machine() != "x86_64":
+    if needs_qemu() and not shutil.which(_QEMU):
         raise CompilerUnavailable(
             f"The compiler, nncase 1.9, exists only for x86-64, and this computer is {platform.machine()}. "
-            "Run `kpukit compile` on an x86-64 PC or a Mac; everything else works here."
+            f"{QEMU_ADVICE}, or run `kpukit compile` on an x86-64 PC or a Mac."
         )
     other_ways = (
         f", or install Python 3.10 (and name it in {PYTHON_VARIABLE}), "
@@ -100,6 +120,8 @@ def download_python(downloads: Path, reporter: Reporter, other_ways: str = "") -
     advice = f"Name another in {PYTHON_VARIABLE}"
     if sys.platform == "darwin":
         advice = "Run `softwareupdate --install-rosetta`"
+    elif needs_qemu():
+        advice = QEMU_ADVICE
     raise CompilerUnavailable(f"The x86-64 Python 3.10 in {downloads} does not start here. {advice} and try again.")
 
 
@@ -139,7 +161,7 @@ def _pythons_in(folder: Path) -> list[Path]:
 
 
 def _check_python(python: str | Path) -> subprocess.CompletedProcess[str]:
-    return run(python, "-IXutf8", "-c", _CHECK_PYTHON, timeout=_START_SECONDS)
+    return run_python(python, "-c", _CHECK_PYTHON, timeout=_START_SECONDS)
 
 
 def _uv() -> str:

@@ -8,8 +8,6 @@ import sys
 import time
 from pathlib import Path
 
-NOT_INSTALLED = 3  # the exit status that asks for nncase to be installed
-
 
 def probe() -> None:
     """Exit with a failure unless nncase 1.9 is there and can load its K210 target."""
@@ -17,8 +15,7 @@ def probe() -> None:
 
     versions = [found.version for found in metadata.distributions(name="nncase")]
     if not any(version.startswith("1.9.") for version in versions):
-        print("it is not installed", file=sys.stderr)
-        sys.exit(NOT_INSTALLED)
+        sys.exit("it is not installed")
     import nncase
 
     if not nncase.test_target("k210"):

@@ -9,7 +9,6 @@ import threading
 from functools import cache
 from math import prod
 
-import cv2
 import numpy as np
 from numpy.typing import DTypeLike
 
@@ -17,6 +16,7 @@ from kpukit.core.geometry import Floats
 from kpukit.inference import exact
 from kpukit.inference.exact import Bytes, Integers
 from kpukit.kmodel.registers import Activation
+from kpukit.media.opencv import look_up
 
 _BUCKETS = 1 << 16
 _MARGIN = 64  # buckets before the first step, and after the last
@@ -91,7 +91,7 @@ class Buckets:
             np.multiply(sums[tile], self._gain[tile], out=buckets)
             buckets += self._offset[tile]
             buckets.clip(0, _BUCKETS - 1, out=buckets)  # the first and the last reach to infinity
-            cv2.LUT(copied("buckets", buckets, np.uint16), self._outputs, maps[tile])
+            look_up(copied("buckets", buckets, np.uint16), self._outputs, maps[tile])
         self._redo_unsure(sums, maps)
         return maps
 

@@ -13,7 +13,8 @@ from PIL import GifImagePlugin, Image, ImageOps
 from kpukit.core.errors import KpukitError
 from kpukit.core.files import Outputs
 from kpukit.core.geometry import Picture, Size
-from kpukit.media.video import MAX_FPS, is_video, silence_opencv
+from kpukit.media.opencv import silence_opencv
+from kpukit.media.video import MAX_FPS, is_video
 
 _LOWEST_FPS = 0.01
 _GIF_TICKS = 100  # in a second

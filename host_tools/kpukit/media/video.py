@@ -14,6 +14,7 @@ import numpy as np
 
 from kpukit.core.errors import KpukitError
 from kpukit.core.geometry import Picture
+from kpukit.media.opencv import silence_opencv
 
 Source = str | Path | int  # a picture file, a folder of them, a video, or a webcam's number
 
@@ -115,12 +116,6 @@ def timed_frames(source: Source) -> Generator[tuple[float, Picture]]:
             yield seconds, _rgb(bgr)
     finally:
         capture.release()
-
-
-def silence_opencv() -> None:
-    """Keep OpenCV and its FFmpeg from printing, as failures are told in our own words."""
-    os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
-    cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
 
 
 def _open(device: int | str) -> cv2.VideoCapture:

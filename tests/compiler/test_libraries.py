@@ -173,3 +173,12 @@ def test_make_stops_with_advice_on_a_python_that_cannot_train(version, status):
 
 def test_the_readme_names_the_supported_pythons():
     assert f"Python {PYTHONS[0]} to {PYTHONS[-1]} and make" in (ROOT / "README.md").read_text(encoding="utf-8")
+
+
+def test_the_wheel_holds_every_package():
+    setuptools = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["tool"]["setuptools"]
+    found = set()
+    for package, folder in setuptools["package-dir"].items():
+        for path in (ROOT / folder).rglob("*.py"):
+            found.add(".".join([package, *path.parent.relative_to(ROOT / folder).parts]))
+    assert found <= set(setuptools["packages"])

@@ -331,7 +331,7 @@ def _digest_of_file(path: Path) -> str | None:
 
 def _can_be_swapped(folder: Path) -> bool:
     """A drive, or the folder that the user's terminal is in, cannot be replaced by another."""
-    if folder.is_mount() or folder == Path.cwd():
+    if os.path.ismount(folder) or folder == Path.cwd():
         return False
     return os.access(folder.parent, os.W_OK)
 

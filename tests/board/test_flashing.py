@@ -119,6 +119,12 @@ def test_a_lasting_fault_is_a_clear_failure(monkeypatch, fault, words):
     assert virtual.board.files == USER_FILES
 
 
+def test_a_cable_pulled_from_a_socket_is_named(monkeypatch):
+    monkeypatch.setattr("kpukit.virtual.cable._UNPLUGGED_SECONDS", 60)
+    with virtual_board(faults=["unplug:90000"]) as virtual, pytest.raises(KpukitError, match="Lost the connection"):
+        write_flash([DATA], virtual.url)
+
+
 def test_a_board_without_maixpy_is_told_what_to_flash_and_that_mends_it(run_cli, monkeypatch, model, tmp_path):
     with virtual_board(has_maixpy=False) as virtual:
         with monkeypatch.context() as patch:

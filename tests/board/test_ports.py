@@ -17,6 +17,7 @@ from kpukit.api import doctor
 from kpukit.board import ports, repl
 from kpukit.board.link import Link, Unplugged
 from kpukit.core.errors import KpukitError
+from kpukit.onboard import agent
 from support.board import virtual_board
 
 
@@ -99,6 +100,14 @@ def test_a_socket_gives_all_that_has_arrived_in_one_read():
         with pytest.raises(Unplugged):
             link.read_until(b"more", 5)
         link.close()
+
+
+def test_a_socket_comes_back_at_its_address_when_the_cable_does():
+    with virtual_board() as virtual:
+        virtual.cable.unplug(0.1)
+        virtual.cable.wait_until_plugged()
+        with repl.open_repl(virtual.url) as prompt:
+            assert prompt.call(agent.can_read_flash)
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs a pty")

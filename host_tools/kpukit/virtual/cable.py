@@ -170,9 +170,7 @@ class Cable:
             if self._plugged.is_set():
                 self._poll()
             else:
-                self._pull_out()
-                self._refuse_clients()
-                self._plug_in()
+                self._stay_unplugged()
         self._pull_out()
 
     def _plug_in(self) -> None:
@@ -187,15 +185,18 @@ class Cable:
             self._clients.clear()
         self._power(False)
 
-    def _refuse_clients(self) -> None:
-        """Hang up on every caller, for as long as the cable is out."""
+    def _stay_unplugged(self) -> None:
+        """Pull out, and plug in again when the time is up. Meanwhile the TCP port is missing, as the pty is."""
+        address = self._listener.getsockname()
+        self._listener.close()
+        self._pull_out()
         while time.monotonic() < self._out_until and not self._closing:
-            if self._wait_for_input([]):
-                client, _ = self._listener.accept()
-                client.close()
+            time.sleep(_POLL_SECONDS)
+        self._listener = socket.create_server(address)
+        self._plug_in()
 
     def _poll(self) -> None:
-        if self._wait_for_input(self._clients):
+        if self._wait_for_input():
             client, _ = self._listener.accept()
             client.setblocking(False)
             client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -210,9 +211,9 @@ class Cable:
             if crossed:
                 self._receive(crossed)
 
-    def _wait_for_input(self, clients: list[_Connection]) -> bool:
-        """Wait a moment for bytes from `clients`, or for a new caller. True if there is a caller."""
-        watched: list[_Connection] = [self._listener, *clients]
+    def _wait_for_input(self) -> bool:
+        """Wait a moment for bytes from a client, or for a new caller. True if there is a caller."""
+        watched: list[_Connection] = [self._listener, *self._clients]
         ready, _, _ = select.select(watched, [], [], _POLL_SECONDS)
         return self._listener in ready
 

@@ -122,6 +122,16 @@ def test_a_sound_tensorflow_is_tried_once_and_again_after_an_install(stand_in, t
     assert imports_after_a_new_start() == 2
 
 
+def test_only_tensorflows_advice_to_use_compat_v1_is_dropped(monkeypatch):
+    from kpukit.compiler.backend import tf
+
+    logged = []
+    monkeypatch.setattr(tf.get_logger(), "callHandlers", logged.append)
+    tf.get_logger().warning("The name %s is deprecated. Please use %s instead.", "tf.nn.a", "tf.compat.v1.nn.a")
+    tf.get_logger().warning("Memory is short.")
+    assert [record.getMessage() for record in logged] == ["Memory is short."]
+
+
 def test_no_tensorflow_is_told_from_a_broken_one(monkeypatch):
     monkeypatch.setitem(sys.modules, "tensorflow", None)
     with pytest.raises(libraries.TensorFlowMissing, match=f"Python {PYTHONS[0]} to {PYTHONS[-1]}"):

@@ -38,6 +38,9 @@ try:
 except Exception as error:  # beside a library that it does not suit, TensorFlow may raise anything
     raise unloadable("tensorflow", f"{type(error).__name__}: {error}") from error
 
+# On Windows, each use of a name in tf.compat.v1 logs the advice to use that same name.
+tf.get_logger().addFilter(lambda record: "Please use tf.compat.v1." not in record.getMessage())
+
 __all__ = ["infer", "keras", "tf"]
 
 

@@ -38,7 +38,6 @@ def explaining_left_out() -> Iterator[None]:
         if not (package and is_arm32()):
             raise
         raise KpukitError(
-            f"This needs {package}, which kpukit does not install on 32-bit Arm. Here it can flash and monitor: "
-            "run `kpukit pack MODEL` on another computer, and `kpukit flash` its file here. "
-            "Or install the 64-bit Raspberry Pi OS."
+            f"This needs {package}, which kpukit does not install on 32-bit Arm, where it only flashes and monitors. "
+            "Do this on another computer, or install the 64-bit Raspberry Pi OS."
         ) from error

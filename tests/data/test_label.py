@@ -28,6 +28,7 @@ def programs(tmp_path, monkeypatch):
 
 def install_editor(programs, body):
     (write_files(programs, {"labelme": f"#!{sys.executable}\nimport sys\n{body}"}) / "labelme").chmod(0o755)
+    (programs / "labelme.bat").write_text(f'@"{sys.executable}" "%~dp0labelme" %*')  # what Windows finds
 
 
 def test_only_pictures_without_labels_are_pre_labelled(tmp_path, run_cli, model):

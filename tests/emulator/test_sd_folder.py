@@ -1,6 +1,7 @@
 """Listing a folder of the PC's for the SD card."""
 
 import os
+import sys
 
 import pytest
 
@@ -29,6 +30,7 @@ def test_a_folder_becomes_a_card_with_its_empty_folders(tmp_path):
     assert disk.read_file("lib/a.py") == b"lib/a.py"
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="needs links and a named pipe")
 def test_links_are_followed_but_not_in_circles(tmp_path):
     make(tmp_path, "card/a/file", "elsewhere/model")
     links = {
@@ -51,6 +53,7 @@ def test_skipped_folders_are_not_entered(tmp_path):
     assert list(list_folder(tmp_path, skip=lambda name: name.startswith("."))) == ["main.py"]
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="its disks cannot hold them either")
 def test_names_that_no_card_can_hold_are_left_out_with_one_warning(tmp_path):
     make(tmp_path, "a.jpg", "a.jpg:Zone.Identifier", "what?/b.jpg")
     warnings = []

@@ -165,7 +165,7 @@ CLASSIFIER = kpukit.Card("classifier", LABELS)
 
 @pytest.mark.parametrize(
     ("card", "model_ms", "kib", "boxes", "work_ms", "fps"),
-    [  # as benchmarks/firmware_stages.py measured them; the first three are in docs/firmware.md
+    [  # as benchmarks/firmware_stages.py measured them; the first three are in docs/dev/firmware.md
         (DETECTOR, 4.0, 230, 9, 23.2, 30),
         (DETECTOR, 4.0, 230, 32, 30.5, 30),
         (replace(CLASSIFIER, input_size=(224, 224), crop=(40, 0, 240, 240)), 4.1, 500, 0, 28.8, 30),

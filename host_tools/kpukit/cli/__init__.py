@@ -10,6 +10,7 @@ from importlib import import_module
 import click
 
 from kpukit.cli.output import with_flags
+from kpukit.core.arm32 import explaining_left_out
 from kpukit.core.errors import KpukitError
 
 # The headings of --help. Under each are its commands, in order, with the module that has each as NAME_command.
@@ -65,7 +66,8 @@ class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> object:
         """The one error boundary: expected failures become a message, and bugs keep their traceback."""
         try:
-            return super().invoke(ctx)
+            with explaining_left_out():
+                return super().invoke(ctx)
         except KpukitError as error:
             command = self.get_command(ctx, ctx.invoked_subcommand or "")
             raise click.ClickException(with_flags(str(error), command or self)) from error

@@ -103,8 +103,8 @@ def label_command(
 ) -> None:
     """Draw boxes on the pictures in DIR, or on the frames of a video.
 
-    --find draws them from words, and writes a page that shows them. Otherwise DIR opens in LabelMe, which is installed
-    apart: pip install labelme
+    --find draws them from words, and writes a page that shows them. Otherwise DIR opens in LabelMe, which you install
+    separately: pip install labelme
 
     Your own labels, in any format, are never touched. A model's boxes are unreviewed until you have saved them in
     LabelMe, and no score takes them as the truth.

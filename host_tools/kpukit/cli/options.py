@@ -14,7 +14,7 @@ port_option = click.option(
     "-p",
     envvar="KPUKIT_PORT",
     show_envvar=True,
-    help="The board's port, such as /dev/ttyUSB0, COM3 or socket://127.0.0.1:5000. Unless set, it is found.",
+    help="The board's port, such as /dev/ttyUSB0, COM3 or socket://127.0.0.1:5000. By default, kpukit finds it.",
 )
 
 overwrite_option = click.option(

@@ -25,7 +25,7 @@ _SERIAL_LINES_SHOWN = 7
 @click.option("--epochs", type=click.IntRange(1), help="Passes over them.")
 @json_option
 def demo_command(out: Path | None, as_json: bool, **amounts: int | None) -> None:
-    """Try the whole route, with no data and no board.
+    """Train and run a model, with no data and no board.
 
     Draws sign cards and scenes of them, trains and compiles a detector, and runs the firmware on a simulated board.
     """

@@ -53,13 +53,17 @@ _pin_names_option = click.option("--pin-names", is_flag=True, help="Give board_i
 @click.option("--frames", type=click.IntRange(1), help="Stop after this many pictures.")
 @click.option("--seconds", type=click.FloatRange(0, min_open=True), help="Stop after this much of the board's time.")
 @click.option("--save", type=click.Path(path_type=Path), help="A folder for the LCD's frames, or an .mp4 or .gif.")
-@click.option("--fps", type=float, help="The saved film's frames a second.  [default: the board's own pace]")
+@click.option("--fps", type=float, help="Frames a second in the saved video.  [default: the board's rate]")
 @click.option("--show", is_flag=True, help="Show the LCD in a window, at the board's pace.")
 @_firmware_option
 @_build_option
 @_pin_names_option
 @click.option(
-    "--camera", type=click.Choice(["gc0328", "ov2640"], case_sensitive=False), default="gc0328", show_default=True
+    "--camera",
+    type=click.Choice(["gc0328", "ov2640"], case_sensitive=False),
+    default="gc0328",
+    show_default=True,
+    help="The camera that the board has.",
 )
 @click.option("--upright", is_flag=True, help="Mount the camera so that the script's flips leave pictures as they are.")
 @click.option("--sd", type=click.Path(path_type=Path), help="A folder to read as the SD card.")
@@ -174,14 +178,23 @@ def _version_or_none(text: str) -> str | None:
     type=click.Path(exists=True, file_okay=False, path_type=Path),
     help="Insert an SD card with this folder's files. The folder itself is never changed.",
 )
-@click.option("--maixpy", type=_version_or_none, default="0.6.3", show_default=True, metavar="VERSION", help="Or none.")
+@click.option(
+    "--maixpy",
+    type=_version_or_none,
+    default="0.6.3",
+    show_default=True,
+    metavar="VERSION",
+    help="The version that the mock reports, or none for a board with no MaixPy.",
+)
 @_firmware_option
 @_build_option
 @_pin_names_option
 @click.option("--camera", default="gc0328", show_default=True, help="gc0328, ov2640 or none.")
 @_allow_host_option
 @click.option("--fault", "faults", multiple=True, metavar="KIND[:N]", help="Make this go wrong.")
-@click.option("--tcp-port", type=click.IntRange(0, 65535), default=0, help="For socket://. Unless set, any free one.")
+@click.option(
+    "--tcp-port", type=click.IntRange(0, 65535), default=0, help="The TCP port for socket://. By default, any free one."
+)
 @click.option(
     "--save-flash", type=click.Path(dir_okay=False, path_type=Path), help="Write the 16 MiB of flash here on stopping."
 )

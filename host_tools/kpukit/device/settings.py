@@ -63,7 +63,7 @@ class Settings:
         vflip: Mirror the camera top to bottom.
         rotation: Quarter turns of the LCD, from 0 to 3.
         tx_pin: A header pin that also sends the serial lines.
-        baud: The speed of that pin. USB always runs at 115200.
+        baud: The speed of that pin. It does not change the speed of USB.
         plain: Send that pin only the command word and a newline, each frame.
         on: Pairs of a label and its command. The first that applies wins.
         idle: The command when nothing is sure, and on any fault or exit.
@@ -85,21 +85,21 @@ class Settings:
         >>> kpukit.deploy("runs/things", settings=settings)
     """
 
-    threshold: float | None = _setting(None, "Lowest score to show, 0 to 1. Unless set, the model's own.", (0, 1))
-    iou: float | None = _setting(None, "Most that boxes of a class may overlap. Unless set, the model's own.", (0, 1))
+    threshold: float | None = _setting(None, "Lowest score to show, 0 to 1. The model has a default.", (0, 1))
+    iou: float | None = _setting(None, "Highest IoU between two boxes of a class. The model has a default.", (0, 1))
     max_boxes: int = _setting(64, "Most boxes to draw and send; the best are kept.", (1, 100))
     hflip: bool = _setting(False, "Mirror the camera left to right.")
     vflip: bool = _setting(False, "Mirror the camera top to bottom.")
     rotation: int = _setting(0, "Quarter turns of the LCD. 1 and 3 crop the preview.", (0, 3))
     tx_pin: int | str | None = _setting(None, "A header pin that also sends the serial lines.")
-    baud: int = _setting(115200, "Speed of that pin. USB always runs at 115200.", (1200, 1_500_000))
+    baud: int = _setting(115200, "Speed of that pin. It does not change the speed of USB.", (1200, 1_500_000))
     plain: bool = _setting(False, "Send that pin only the command word and a newline, each frame.")
     on: tuple[tuple[str, str], ...] = _setting((), "A label and its command. The first that applies wins.")
     idle: str = _setting("STOP", "The command when nothing is sure, and on any fault or exit.")
     sure: float | None = _setting(
-        None, "Score needed for a command. Unless set, 0.5 (detector) or 0.8 (classifier).", (0, 1)
+        None, "Score needed for a command. By default, 0.5 (detector) or 0.8 (classifier).", (0, 1)
     )
-    hold: int = _setting(3, "Frames running for which it needs that score.", (1, 1000))
+    hold: int = _setting(3, "Frames in a row that must have that score.", (1, 1000))
     pins: tuple[tuple[str, int | str], ...] = _setting((), "A command and a pin that is high while it is in force.")
     watchdog: int | None = _setting(None, "Restart the board if it hangs for about this many seconds.", (2, 60))
     address: int = _setting(MODEL_ADDRESS, "Where the model is in flash. A model.kmodel beside main.py comes first.")

@@ -1,4 +1,4 @@
-"""A model's time and memory on the board, from its shapes alone. docs/simulator.md has the measurements behind it."""
+"""A model's time and memory on the board, from its shapes alone. docs/dev/simulator.md has the measurements."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kpukit.core.geometry import Floats, Xyxy, has_area, overlaps
+from kpukit.data.dataset import Sample
 from kpukit.inference.decode import sigmoid, suppress
 
 _FLOOR = 0.003  # of a score
@@ -153,3 +154,8 @@ def _with_parts_doubted(boxes: Boxes) -> Boxes:
     same_class = boxes.classes[:, None] == boxes.classes
     is_part = (nested & weaker & same_class & ~boxes.doubtful).any(axis=1)
     return boxes._replace(doubtful=boxes.doubtful | is_part)
+
+
+def fractions(sample: Sample) -> Xyxy:
+    """A sample's boxes in fractions of its picture, as `Boxes` has them."""
+    return sample.boxes / np.tile(sample.size, 2)

@@ -4,6 +4,7 @@ import hashlib
 import io
 from collections.abc import Sequence
 from pathlib import Path
+from threading import Lock
 
 import numpy as np
 
@@ -35,6 +36,7 @@ class CandidateCache:
         self._finder = finder
         self._folder = cache_dir() / "candidates" / finder.identity
         self._files: dict[Path, Path] = {}
+        self._writing = Lock()  # copies of a picture share a file, which Windows lets only one thread replace at a time
 
     def fill(self, pictures: Sequence[Path], reporter: Reporter) -> None:
         """Let the model look at those pictures that it has not seen. Each is saved at once, so Ctrl-C loses none.
@@ -75,7 +77,8 @@ class CandidateCache:
             return error
         content = io.BytesIO()
         np.save(content, np.column_stack([found.xyxy, found.shifts, found.scales, found.embeddings]).astype(np.float16))
-        write_atomically(self._files[picture], content.getvalue())
+        with self._writing:
+            write_atomically(self._files[picture], content.getvalue())
         return None
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from kpukit.core.geometry import Floats, overlaps
 from kpukit.data.dataset import Sample
-from kpukit.labelling.boxes import Boxes
+from kpukit.labelling.boxes import Boxes, fractions
 
 _SAME_OBJECT = 0.3  # IoU. It is low, since the boxes that most need resizing overlap least
 _FEWEST_PAIRS = 5
@@ -28,7 +28,7 @@ def size_factors(examples: Sequence[Sample], found: Sequence[Boxes], classes: in
     """
     log_ratios: list[list[Floats]] = [[] for _ in range(classes)]
     for sample, boxes in zip(examples, found, strict=True):
-        drawn = sample.boxes / np.tile(sample.size, 2)
+        drawn = fractions(sample)
         are_paired = (overlaps(drawn, boxes.xyxy) > _SAME_OBJECT) & (sample.classes[:, None] == boxes.classes)
         for index in np.flatnonzero(are_paired.any(axis=1) & ~sample.ignored):
             best = boxes.xyxy[are_paired[index].argmax()]

@@ -9,9 +9,10 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from kpukit.core.geometry import Floats, Xyxy, overlaps
+from kpukit.core.geometry import Floats, overlaps
 from kpukit.core.parallel import on_all_cores
 from kpukit.data.dataset import Sample
+from kpukit.labelling.boxes import fractions
 from kpukit.labelling.flow import Grey, follow
 from kpukit.media.folders import natural_order
 
@@ -65,16 +66,12 @@ def _grey(frame: Sample) -> Grey:
     return np.asarray(cv2.resize(grey, size.tolist(), interpolation=cv2.INTER_AREA))
 
 
-def _fractions(frame: Sample) -> Xyxy:
-    return frame.boxes / np.tile(frame.size, 2)
-
-
 def _carried_along(frames: Sequence[Sample], greys: Sequence[Grey]) -> list[list[_Carried]]:
     """For each frame, the boxes that reach it from earlier ones and that it has no sure box for."""
     arrivals = []
     travelling: list[_Carried] = []
     for index, frame in enumerate(frames):
-        sure_xyxy, sure_classes = _fractions(frame)[~frame.ignored], frame.classes[~frame.ignored]
+        sure_xyxy, sure_classes = fractions(frame)[~frame.ignored], frame.classes[~frame.ignored]
         missing = []
         for box in travelling if frame.from_words else ():
             moved = follow(greys[index - 1], greys[index], box.xyxy) if box.age < _MOST_FRAMES else None
@@ -88,7 +85,7 @@ def _carried_along(frames: Sequence[Sample], greys: Sequence[Grey]) -> list[list
 
 def _with_carried(frame: Sample, from_before: list[_Carried], from_after: list[_Carried]) -> Sample:
     """A box that arrives first is added as doubtful, so the same box from the other side then makes it sure."""
-    xyxy, classes, ignored = _fractions(frame), frame.classes, frame.ignored.copy()
+    xyxy, classes, ignored = fractions(frame), frame.classes, frame.ignored.copy()
     for box in from_before + from_after:
         matches = np.where(classes == box.label, overlaps(box.xyxy[None], xyxy)[0], 0)
         if matches.max(initial=0) > _SAME_BOX:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from kpukit.core.geometry import Floats, overlaps
 from kpukit.data.dataset import Sample
-from kpukit.labelling.boxes import Boxes
+from kpukit.labelling.boxes import Boxes, fractions
 from kpukit.labelling.evidence import Evidence
 from kpukit.labelling.logistic import fit_logistic
 
@@ -55,7 +55,7 @@ class Corrections(NamedTuple):
 
 def lesson_from_labels(evidence: Evidence, sample: Sample) -> Lesson:
     """What a person's boxes teach. A candidate that is neither well on an object nor well off teaches nothing."""
-    ious = overlaps(evidence.xyxy, sample.boxes / np.tile(sample.size, 2))
+    ious = overlaps(evidence.xyxy, fractions(sample))
     best_ious = ious.max(axis=1, initial=0)
     classes = np.full(len(ious), BACKGROUND)
     if len(sample.boxes):

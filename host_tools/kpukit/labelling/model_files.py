@@ -7,6 +7,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from kpukit.compiler import redistributable
 from kpukit.core.errors import KpukitError
 from kpukit.core.files import cache_dir, replacing
 from kpukit.core.progress import Reporter
@@ -25,10 +26,12 @@ def check_installed() -> None:
     """Make sure that the extra is there.
 
     Raises:
-        KpukitError: With the line to type, if it is not.
+        KpukitError: With the line to type, if it is not, or with the link to a library that it needs.
     """
     if not all(map(find_spec, _LIBRARIES)):
         raise KpukitError('Finding things by words needs an extra, which is missing. Type: pip install "kpukit[find]"')
+    if redistributable.is_missing():
+        raise KpukitError(f"Finding things by words cannot start. {redistributable.ADVICE}")
 
 
 def model_folder(finder: str | Path | None, reporter: Reporter) -> Path:

@@ -10,6 +10,7 @@ from kpukit.core.errors import KpukitError, UnreadablePicture
 from kpukit.core.parallel import on_all_cores
 from kpukit.core.progress import SILENT, Reporter, counted
 from kpukit.core.record import PictureRecord
+from kpukit.core.shell import quoted
 from kpukit.data.agreement import for_agreement
 from kpukit.data.class_changes import renamed_into, with_new_names
 from kpukit.data.classes import in_model_order
@@ -51,7 +52,7 @@ def new_division(dataset: Dataset, data: Path, earlier: Run | None, reporter: Re
     check_room(Card("classifier", dataset.labels))
     scan = _scanned(dataset, reporter)
     if not has_objects(scan.dataset.splits["train"]):
-        raise KpukitError(f"The train split of {data} has no labelled object. Label more: kpukit label {data}")
+        raise KpukitError(f"The train split of {data} has no labelled object. Label more: kpukit label {quoted(data)}")
     division = divide(scan, _record_of(earlier, data) if earlier else None)
     if division.remark:
         reporter.warn(division.remark)
@@ -122,7 +123,7 @@ def with_names_of(run: Run, dataset: Dataset, data: Path) -> Dataset:
 
 
 def _fine_tuning_command(run: Run) -> str:
-    return f'kpukit train DATA --weights "{run.home}"'
+    return f"kpukit train DATA --weights {quoted(run.home)}"
 
 
 def _scanned(dataset: Dataset, reporter: Reporter) -> Scan:

@@ -2,7 +2,8 @@
 
     python benchmarks/recipes.py DATA [DATA ...] [--candidates A,B] [--pictures 8000] [--seeds 2]
 
-Prints a table like those of docs/dev/recipe.md. The test split is never looked at. To try an idea, add it to CANDIDATES.
+Prints a table like those of docs/dev/recipe.md. The test split is never looked at.
+To try an idea, add it to CANDIDATES.
 """
 
 import argparse

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from kpukit import KpukitError
 from kpukit.data.dataset import Dataset, Sample
 from kpukit.kmodel.estimate import estimate_chain
+from kpukit.training.layers import FILTER_SOURCE, up_to
 from kpukit.training.plan import Plan
 from kpukit.training.recipe import TrainOptions, make_plan, smallness_warning, wants_pretraining
 from kpukit.training.run import Run, new_folder
@@ -82,7 +83,7 @@ def test_a_few_more_small_boxes_do_not_change_the_network():
 
     assert network((120, 100), (50, 20)) == network((120, 100), (50, 60))
     large, middling = network((101, 100)), network((99, 100))
-    assert [layer for layer in large if layer.pretrained] == [layer for layer in middling if layer.pretrained]
+    assert up_to(FILTER_SOURCE, large) == up_to(FILTER_SOURCE, middling)
     assert large != middling
 
 
@@ -91,6 +92,29 @@ def test_size_s_is_the_quick_one(side):
     dataset = boxes(side)
     plan = make_plan(dataset, TrainOptions(size="s"), wants_pretraining(dataset, "s"))
     assert estimate_chain(plan.shapes).total_ms < 3
+
+
+@pytest.mark.parametrize(
+    ("side", "classes", "options", "filtered"),
+    [
+        (150, 1, TrainOptions(), True),
+        (150, 16, TrainOptions(), True),
+        (150, 2, TrainOptions(img="256x192"), True),
+        (150, 17, TrainOptions(), False),
+        (150, 1, TrainOptions(size="s"), False),
+        (50, 1, TrainOptions(), False),
+    ],
+)
+def test_large_objects_get_the_lookalike_filter_within_the_limits(side, classes, options, filtered):
+    plan = make_plan(boxes(side, 20, classes), options, pretrained=True)
+    cost = estimate_chain(plan.shapes)
+    assert plan.filters_lookalikes == filtered
+    assert cost.total_ms <= 12 and cost.model_bytes <= 10**6
+
+
+def test_large_objects_start_from_imagenet_at_size_s_too():
+    samples = boxes(40, 30).splits["train"] + boxes(110, 70).splits["train"]
+    assert wants_pretraining(replace(boxes(1), splits={"train": samples}), "s")
 
 
 def test_the_grid_can_be_kept_for_stock_maixpy():

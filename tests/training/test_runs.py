@@ -81,7 +81,7 @@ def test_run_json_holds_the_results_that_compiling_again_keeps_true(copy):
     folder, data = copy
     saved = json.loads((folder / runs.RECORD).read_bytes())
     results, model = saved["results"], kpukit.load(folder)
-    assert (saved["format"], saved["kpukit"], results["kpukit"]) == (3, kpukit.__version__, kpukit.__version__)
+    assert (saved["format"], saved["kpukit"], results["kpukit"]) == (4, kpukit.__version__, kpukit.__version__)
     assert (results["scores"], results["bytes"]) == (model.card.scores, len(model.file.board_data))
     assert (results["images"], results["grade"]) == (len(model.file.record.held_out), "bad")
     assert saved["training_seconds"] > 0
@@ -226,7 +226,7 @@ def test_any_value_in_run_json_is_either_refused_or_usable(tmp_path, value):
     saved = json.loads((OLD_RUN / runs.RECORD).read_bytes()) | {"pictures": None}
     saved |= {"kpukit": "0.3.0", "training_seconds": 9.5}
     saved["results"] = asdict(RunResults.of_file(kpukit.load(OLD_RUN).file))
-    saved["plan"] |= {"negative_share": 0.1, "adds_nothing": False}
+    saved["plan"] |= {"negative_share": 0.1, "adds_nothing": False, "filters_lookalikes": False}
     for path in places(saved):
         (tmp_path / runs.RECORD).write_text(changed(saved, path, value))
         try:

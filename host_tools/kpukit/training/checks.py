@@ -9,7 +9,7 @@ from kpukit.core.errors import KpukitError
 from kpukit.device.settings import NOTHING
 from kpukit.kmodel import limits
 from kpukit.kmodel.card import check_room
-from kpukit.training.layers import WIDTH, PlannedLayer
+from kpukit.training.layers import WIDTH, PlannedLayer, can_be_filtered
 from kpukit.training.plan import SHRINKS, Plan
 
 MOST_MINUTES = 10**4
@@ -89,6 +89,9 @@ def _check_layers(plan: Plan) -> None:
         skips_in_reach = 0 <= layer.skip <= number + 1 - earliest_source
         if not (_has_sound_sizes(layer) and _LAYER_NAME.fullmatch(layer.name) and is_frozen_in_turn and skips_in_reach):
             raise ValueError(f"layer {layer.name!r} cannot be built")
+    may_filter = plan.card.task == "detector" and can_be_filtered(plan.layers, len(plan.card.labels))
+    if plan.filters_lookalikes and not may_filter:
+        raise ValueError("its layers cannot have a look-alike filter")
     limits.check(plan.shapes)
 
 

@@ -8,11 +8,13 @@ from kpukit.compiler.builder import Builder, Padding
 from kpukit.compiler.wiring import PICTURE, LayerGraph
 from kpukit.core.geometry import Size
 from kpukit.kmodel.shapes import ConvShape
-from kpukit.training.layers import PlannedLayer, PlannedLayers
+from kpukit.training.layers import FILTER_SOURCE, PlannedLayer, PlannedLayers
 
 
 @lru_cache(maxsize=8)
-def kpu_shapes(input_size: Size, shrink: int, layers: PlannedLayers, head_channels: int) -> list[ConvShape]:
+def kpu_shapes(
+    input_size: Size, shrink: int, layers: PlannedLayers, head_channels: int, filter_layers: PlannedLayers
+) -> list[ConvShape]:
     """Give the compiler's builder the network with weights of 1, which is enough to tell its shapes.
 
     Args:
@@ -20,6 +22,7 @@ def kpu_shapes(input_size: Size, shrink: int, layers: PlannedLayers, head_channe
         shrink: The side of the squares that it first averages.
         layers: Those before the head.
         head_channels: What the head gives.
+        filter_layers: Those of the look-alike filter, if there is one.
 
     Returns:
         The shape of each KPU layer. They may yet break the chip's limits.
@@ -34,14 +37,25 @@ def kpu_shapes(input_size: Size, shrink: int, layers: PlannedLayers, head_channe
         builder.pool("mean", (shrink, shrink), (shrink, shrink), "valid")
 
     graph = LayerGraph(builder)
-    maps = [PICTURE]
-    for layer in (*layers, PlannedLayer("head", head_channels, kernel=1, linear=True)):
-        result = graph.layer(layer.name, maps[-1], partial(_add_layer, builder, layer))
+    head = PlannedLayer("head", head_channels, kernel=1, linear=True)
+    maps = _wire(graph, PICTURE, (*layers, head))
+    output = maps["head"]
+    if filter_layers:
+        *_, correction = _wire(graph, maps[FILTER_SOURCE], filter_layers).values()
+        output = graph.join("filtered", "add", [output, correction])
+    graph.build([output])
+    return builder.finish().shapes()
+
+
+def _wire(graph: LayerGraph, source: int, layers: PlannedLayers) -> dict[str, int]:
+    """Note the layers, end to end after the map `source`. Gives the map that each makes."""
+    maps = [source]
+    for layer in layers:
+        result = graph.layer(layer.name, maps[-1], partial(_add_layer, graph.builder, layer))
         if layer.skip:
             result = graph.join(layer.name, "add", [maps[-layer.skip], result])
         maps.append(result)
-    graph.build(maps[-1:])
-    return builder.finish().shapes()
+    return {layer.name: result for layer, result in zip(layers, maps[1:], strict=True)}
 
 
 def _add_layer(builder: Builder, layer: PlannedLayer) -> None:

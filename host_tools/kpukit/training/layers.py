@@ -7,7 +7,8 @@ A network is made from the `size` of the picture that it works at, and a `width`
 channels of its new layers. docs/dev/recipe.md has the evidence for each.
 """
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from kpukit.core.geometry import Size
@@ -16,6 +17,8 @@ from kpukit.kmodel.limits import MAX_CHANNELS
 NetworkSize = Literal["s", "m", "l"]
 WIDTH = {"s": 0.67, "m": 1.0, "l": 1.5}
 THUMBNAIL = 64  # pixels: pictures this small hold too little detail for ImageNet's features, or to halve at once
+FILTER = "filter_"  # the names of the look-alike filter's layers start with it
+FILTER_SOURCE = "block_12_project"  # the layer whose result the filter takes
 
 _SMALLEST_MAP = 4  # pixels a side that the KPU needs
 _CHANNEL_STEP = 8
@@ -28,6 +31,7 @@ _MOBILENET_EXPANSION = 6
 _BLOCK_LAYERS = 3
 _FROZEN_BLOCKS = 6  # the first are the costliest to train, and the most general. They end at cells of 8 pixels
 _DETECTOR_BLOCKS = 13  # all that work on cells of 16 pixels or less
+_FILTER_BLURS = 2  # so that the filter judges five cells across, which is about one large object
 
 
 @dataclass(frozen=True)
@@ -84,16 +88,22 @@ class LayerStack:
         """Add a 1x1 convolution, with `channels` rounded to a multiple of 8."""
         self._add(PlannedLayer(f"conv_{len(self.layers) + 1}", _rounded(channels), kernel=1))
 
-    def add_mobilenet(self, blocks: int) -> None:
-        """Add MobileNetV2's first layer, so many of its blocks, and the wide layer that follows them."""
+    def add_bottleneck(self, channels: float) -> None:
+        """Add a 3x3 convolution with no ReLU, and halve the map by a mean if the KPU allows."""
+        stride, pool = self._stride_and_pool(halve=True)
+        halves = stride == 2 or pool
+        self._add(PlannedLayer(f"conv_{len(self.layers) + 1}", _rounded(channels), pool=halves, linear=True))
+
+    def add_mobilenet(self, blocks: int, *, widen: bool = True) -> None:
+        """Add MobileNetV2's first layer, so many of its blocks, and if asked, the wide layer that follows them."""
         stride, pool = self._stride_and_pool(halve=True)
         first = PlannedLayer("first", _MOBILENET_FIRST_CHANNELS, stride=stride, pool=pool, pretrained=True, frozen=True)
         self._add(first)
         for number in range(blocks):
             self._add_mobilenet_block(number)
-        if blocks < len(_MOBILENET_CHANNELS):
+        if widen and blocks < len(_MOBILENET_CHANNELS):
             self._add_expansion(blocks)
-        else:  # it has 1,280 channels, which is more than the KPU can give at once
+        elif widen:  # it has 1,280 channels, which is more than the KPU can give at once
             self._add(PlannedLayer("last", MAX_CHANNELS, kernel=1, pretrained=True))
 
     def _add_mobilenet_block(self, number: int) -> None:
@@ -132,11 +142,63 @@ def mobilenet_detector(size: Size, width: float) -> PlannedLayers:
 
 
 def coarse_mobilenet_detector(size: Size, width: float) -> PlannedLayers:
-    """Cells of 32 pixels, after the very same blocks, so that the two score alike where either would do."""
-    stack = _mobilenet_stem(size, _DETECTOR_BLOCKS, 80 * width)
-    stack.add_conv3x3(80 * width, halve=True)
+    """Cells of 32 pixels, after the very same blocks, so that the two score alike where either would do.
+
+    The layers up to its bottleneck are narrow, to leave time and room for a `lookalike_filter` beside them.
+    """
+    stack = LayerStack(size)
+    stack.add_mobilenet(_DETECTOR_BLOCKS, widen=False)
+    stack.add_conv1x1(96 * width)
+    stack.add_bottleneck(40 * width)
     stack.add_conv3x3(80 * width, count=4)
     return stack.layers
+
+
+def can_be_filtered(layers: PlannedLayers, classes: int) -> bool:
+    """Whether these are a `coarse_mobilenet_detector`'s, on a picture that is large enough for all its halvings.
+
+    The filter also needs a layer after the last halving for each time that the number of classes doubles.
+    """
+    after_source = layers[len(up_to(FILTER_SOURCE, layers)) :]
+    halvings = [layer for layer in after_source if layer.pool or layer.stride == 2]
+    if len(halvings) != 1 or not halvings[0].linear or halvings[0].pretrained:
+        return False
+    return classes <= 2 ** (len(layers) - len(up_to(halvings[0].name, layers)))
+
+
+def up_to(name: str, layers: PlannedLayers) -> PlannedLayers:
+    """The layers as far as the one of this name, and that one too. If there is none, all of them."""
+    names = [layer.name for layer in layers]
+    return layers[: names.index(name) + 1] if name in names else layers
+
+
+def lookalike_filter(detector: PlannedLayers, classes: int, head_channels: int) -> PlannedLayers:
+    """A branch that leaves a coarse MobileNet detector after `FILTER_SOURCE`, and whose result is added to the head's.
+
+    It is the rest of MobileNet's blocks, and then the arithmetic that `lookalikes` explains.
+
+    Args:
+        detector: Layers that `can_be_filtered`.
+        classes: How many it has.
+        head_channels: What its head gives.
+    """
+    first = len(up_to(FILTER_SOURCE, detector))
+    halving = [layer.pool for layer in detector].index(True, first)
+    expand, depthwise, project, *blocks = MOBILENET[first:-1]
+    features = blocks[-1].channels
+    blurs = [PlannedLayer(f"blur_{count}", features, depthwise=True, linear=True) for count in range(_FILTER_BLURS)]
+    signs = PlannedLayer("signs", 2 * features, kernel=1)
+    doubts = PlannedLayer("doubts", classes, kernel=1)
+    head = PlannedLayer("head", head_channels, kernel=1, linear=True)
+
+    # The compiler merges the two branches layer by layer. So each of the detector's layers is matched by a narrow one,
+    # since a wide one beside a 3x3 kernel would take nine times the weights.
+    copy = PlannedLayer("copy", project.channels, kernel=1, depthwise=True, linear=True)
+    copies = [replace(copy, name=f"copy_{count}", pool=count == halving) for count in range(first, halving + 1)]
+    rounds = range(len(detector) - halving - 1)
+    least = [PlannedLayer(f"least_{count}", math.ceil(classes / 2**count), kernel=1) for count in rounds]
+    branch = (expand, depthwise, project, *copies, *blocks, *blurs, signs, doubts, *least, head)
+    return tuple(replace(layer, name=FILTER + layer.name) for layer in branch)
 
 
 def fine_mobilenet_detector(size: Size, width: float) -> PlannedLayers:
@@ -216,3 +278,6 @@ def _block_layer(number: int, part: str, channels: int, **options: Any) -> Plann
 
 def _rounded(channels: float) -> int:
     return _CHANNEL_STEP * round(channels / _CHANNEL_STEP)
+
+
+MOBILENET = mobilenet_classifier((_SMALLEST_MAP, _SMALLEST_MAP))  # all its layers, on a map too small to be halved

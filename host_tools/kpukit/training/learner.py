@@ -43,6 +43,8 @@ class Learner:
         self._optimiser = Optimiser(_update_rules(network, plan))
         self._weights = [weight.value for weight in network.weights]
         self.averages = [tf.Variable(weight) for weight in self._weights]
+        fixed = {id(weight.value) for weight in _fixed_weights(network, plan)}
+        self._changing = [pair for pair in zip(self._weights, self.averages, strict=True) if id(pair[0]) not in fixed]
         self._step = tf.function(self._update, autograph=False)
         self._head_output = tf.function(partial(head_output, network, plan, training=False), autograph=False)
         width, height = plan.working_size
@@ -108,13 +110,20 @@ class Learner:
             losses = self._objective.losses(output, *targets)
         gradients = tape.gradient(losses, self._optimiser.variables)
         self._optimiser.apply(gradients, learning_rate)
-        for weight, average in zip(self._weights, self.averages, strict=True):
+        for weight, average in self._changing:
             average.assign_add(blend * (weight - average))
         return losses
 
 
 def _stacked(examples: Sequence[Example]) -> NDArray[np.uint8]:
     return np.stack([example.picture for example in examples])
+
+
+def _fixed_weights(network: Any, plan: Plan) -> list[Any]:
+    """Those that no step changes: all of a frozen layer's, and ImageNet's batch statistics."""
+    pretrained = {layer.name for layer in plan.layers if layer.pretrained}
+    layers = [layer for layer in network.layers if layer.name.removesuffix("_bn") in pretrained]
+    return [weight for layer in layers for weight in layer.non_trainable_weights]
 
 
 def _update_rules(network: Any, plan: Plan) -> list[UpdateRule]:

@@ -1,12 +1,13 @@
 """Builds the planned network in Keras, and the form of it that goes to the compiler."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from kpukit.compiler.backend import keras, tf
 from kpukit.core.card import BOX_VALUES
-from kpukit.training.layers import PlannedLayer
+from kpukit.training.layers import FILTER_SOURCE, PlannedLayer, PlannedLayers
 from kpukit.training.plan import OBJECTNESS, Plan
 
 _NORM_MOMENTUM = 0.97
@@ -18,7 +19,8 @@ def build(plan: Plan) -> Any:
     """The trainable Keras model: pixels / 255 at the working size go in, and a map of logits comes out."""
     width, height = plan.working_size
     inputs = keras.Input((height, width, 3))
-    return keras.Model(inputs, _planned_layers(inputs, plan))
+    *_, features = _wire(inputs, plan.layers, plan.seed).values()
+    return keras.Model(inputs, _head(features, plan))
 
 
 def frozen_features(network: Any, plan: Plan, pictures: Any) -> Any:
@@ -33,8 +35,16 @@ def head_output(network: Any, plan: Plan, features: Any, training: bool) -> Any:
     return network.get_layer("head")(_through(network, layers, features, training))
 
 
+def run_layers(network: Any, layers: PlannedLayers, features: Any) -> Any:
+    """Run a batch through some of a Keras model's planned layers, as the trained model does."""
+    return _through(network, layers, features, training=False)
+
+
 def for_export(network: Any, plan: Plan) -> Any:
-    """The same weights behind the card's input size, ending in probabilities if it is a classifier."""
+    """The same weights behind the card's input size, ending in probabilities if it is a classifier.
+
+    If the plan has a look-alike filter, its layers are there too. `fit_filter` must then give them their weights.
+    """
     width, height = plan.card.input_size
     inputs = keras.Input((height, width, 3))
     features = inputs
@@ -43,11 +53,15 @@ def for_export(network: Any, plan: Plan) -> Any:
         features = identity(features)
         identity.set_weights([np.eye(3, dtype=np.float32).reshape(1, 1, 3, 3)])
         features = keras.layers.AveragePooling2D(plan.shrink, name="shrink_pool")(features)
-    features = _planned_layers(features, plan)
+    maps = _wire(features, plan.layers, plan.seed)
+    output = _head(maps[plan.layers[-1].name], plan)
+    if plan.filters_lookalikes:
+        *_, correction = _wire(maps[FILTER_SOURCE], plan.filter_layers, plan.seed).values()
+        output = keras.layers.Add(name="filtered")([output, correction])
     if plan.card.task == "classifier":
-        features = keras.layers.GlobalAveragePooling2D(name="mean")(features)
-        features = keras.layers.Softmax(name="softmax")(features)
-    exported = keras.Model(inputs, features)
+        output = keras.layers.GlobalAveragePooling2D(name="mean")(output)
+        output = keras.layers.Softmax(name="softmax")(output)
+    exported = keras.Model(inputs, output)
     copy_weights(network, [exported.get_layer(layer.name) for layer in network.layers[1:]])
     return exported
 
@@ -58,18 +72,21 @@ def copy_weights(source: Any, layers: list[Any]) -> None:
         layer.set_weights(source.get_layer(layer.name).get_weights())
 
 
-def _planned_layers(features: Any, plan: Plan) -> Any:
-    """New Keras layers for the whole plan, head included."""
-    maps = [features]
-    for number, layer in enumerate(plan.layers):
-        features = _block(maps[-1], layer, seed=plan.seed + number)
+def _wire(source: Any, layers: PlannedLayers, seed: int) -> dict[str, Any]:
+    """New Keras layers for the planned ones, end to end after the map `source`. Gives the map that each makes."""
+    maps = [source]
+    for number, layer in enumerate(layers):
+        features = _block(maps[-1], layer, seed + number)
         if layer.skip:
             features = keras.layers.Add(name=f"{layer.name}_add")([maps[-layer.skip], features])
         maps.append(features)
+    return {layer.name: result for layer, result in zip(layers, maps[1:], strict=True)}
 
+
+def _head(features: Any, plan: Plan) -> Any:
     initializer = keras.initializers.RandomNormal(stddev=0.01, seed=plan.seed)
     head = keras.layers.Conv2D(len(plan.channels), 1, kernel_initializer=initializer, name="head")
-    logits = head(maps[-1])
+    logits = head(features)
     if plan.card.task == "detector":
         slot_bias = np.zeros(BOX_VALUES + len(plan.card.labels), np.float32)
         slot_bias[OBJECTNESS] = _OBJECT_PRIOR
@@ -102,7 +119,7 @@ def _block(features: Any, layer: PlannedLayer, seed: int) -> Any:
     return features
 
 
-def _through(network: Any, layers: list[PlannedLayer], features: Any, training: bool) -> Any:
+def _through(network: Any, layers: Sequence[PlannedLayer], features: Any, training: bool) -> Any:
     """What the Keras layers of these planned ones give, by quicker steps than Keras's own."""
     maps = [features]
     for layer in layers:

@@ -8,7 +8,7 @@ from kpukit.core.geometry import Size
 from kpukit.device.settings import NOTHING
 from kpukit.kmodel.shapes import ConvShape
 from kpukit.training.kpu_shapes import kpu_shapes
-from kpukit.training.layers import PlannedLayer
+from kpukit.training.layers import PlannedLayer, PlannedLayers, lookalike_filter
 
 OBJECTNESS = BOX_VALUES - 1  # its place among the values of one anchor
 SHRINKS = (1, 2, 4)
@@ -32,6 +32,7 @@ class Plan:
         seed: Of every random choice.
         negative_share: The share of the pictures that are generated scenes with no object.
         adds_nothing: Whether the card's last label is `nothing`, which is no class of the data.
+        filters_lookalikes: Whether the trained detector gets a filter for things that only look like its classes.
     """
 
     card: Card
@@ -43,6 +44,7 @@ class Plan:
     seed: int = 0
     negative_share: float = 0.0
     adds_nothing: bool = False
+    filters_lookalikes: bool = False
 
     @classmethod
     def from_dict(cls, saved: dict[str, Any]) -> Self:
@@ -110,13 +112,20 @@ class Plan:
         return self.working_size[0] / self.grid[0]
 
     @property
+    def filter_layers(self) -> PlannedLayers:
+        """The layers of the look-alike filter, if there is one."""
+        if not self.filters_lookalikes:
+            return ()
+        return lookalike_filter(self.layers, len(self.card.labels), len(self.channels))
+
+    @property
     def shapes(self) -> list[ConvShape]:
         """The exported network as the KPU will run it.
 
         Raises:
             KpukitError: If the compiler would refuse a layer.
         """
-        return kpu_shapes(self.card.input_size, self.shrink, self.layers, len(self.channels))
+        return kpu_shapes(self.card.input_size, self.shrink, self.layers, len(self.channels), self.filter_layers)
 
 
 def _with_frozen_marked(layers: list[dict[str, Any]]) -> list[dict[str, Any]]:

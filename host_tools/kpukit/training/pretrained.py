@@ -10,6 +10,7 @@ from kpukit.core.downloads import Download, DownloadFailed, fetch
 from kpukit.core.errors import KpukitError
 from kpukit.core.files import cache_dir
 from kpukit.core.progress import SILENT, Reporter
+from kpukit.training.layers import FILTER, MOBILENET, PlannedLayers
 from kpukit.training.plan import Plan
 
 # The file that keras.applications.MobileNetV2(alpha=0.35) uses. Keras's own download has no time-out,
@@ -44,20 +45,29 @@ def fetch_weights(reporter: Reporter = SILENT) -> Path:
 
 
 def load_mobilenet(network: Any, plan: Plan, path: Path) -> None:
-    """Fill the plan's pretrained layers in its Keras model from the file at `path`.
+    """Fill the plan's pretrained layers in its Keras model from the file at `path`."""
+    load_layers(network, plan.layers, path)
+
+    # MobileNet takes 2x - 1 where ours takes x: double the first kernel and move the -1 into batch norm's mean.
+    first, first_norm = map(network.get_layer, _keras_names(plan.layers[:1]))
+    first_norm.moving_mean.assign_add(first.kernel.numpy().sum(axis=(0, 1, 2)))
+    first.kernel.assign(2 * first.kernel)
+
+
+def load_layers(network: Any, layers: PlannedLayers, path: Path) -> None:
+    """Give those of `layers` that are MobileNet's their weights in a Keras model, from the file at `path`.
 
     They are matched by order, as Keras does it, since its file has other names for them than its network.
     """
-    names = [name for layer in plan.layers if layer.pretrained for name in (layer.name, f"{layer.name}_bn")]
-    for name, arrays in zip(names, _layer_weights(path), strict=False):
-        layer = network.get_layer(name)
-        for weight, array in zip(layer.weights, arrays, strict=True):
+    saved = dict(zip(_keras_names(MOBILENET), _layer_weights(path), strict=True))
+    for name in _keras_names(layers):
+        for weight, array in zip(network.get_layer(name).weights, saved[name.removeprefix(FILTER)], strict=True):
             weight.assign(array[..., : weight.shape[-1]])  # the last layer keeps only some of its channels
 
-    # MobileNet takes 2x - 1 where ours takes x: double the first kernel and move the -1 into batch norm's mean.
-    first, first_norm = map(network.get_layer, names[:2])
-    first_norm.moving_mean.assign_add(first.kernel.numpy().sum(axis=(0, 1, 2)))
-    first.kernel.assign(2 * first.kernel)
+
+def _keras_names(layers: PlannedLayers) -> list[str]:
+    """Of the convolution and the batch norm of each pretrained layer."""
+    return [name for layer in layers if layer.pretrained for name in (layer.name, f"{layer.name}_bn")]
 
 
 def _is_mobilenet(path: Path) -> bool:

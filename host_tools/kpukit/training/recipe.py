@@ -113,6 +113,7 @@ def make_plan(dataset: Dataset, options: TrainOptions, pretrained: bool, earlier
     plan = replace(plan, layers=earlier.layers if earlier else _network(dataset, plan, options, pretrained))
     if dataset.task == "detector":
         plan = _with_anchors(plan, _ObjectSizes(dataset).sides * plan.scale)
+        plan = replace(plan, filters_lookalikes=layers.can_be_filtered(plan.layers, len(labels)))
     _check_fits_board(plan)
 
     plan = replace(plan, negative_share=_PRETRAINED_NEGATIVE_SHARE if plan.pretrained else _NEGATIVE_SHARE)
@@ -150,7 +151,7 @@ class _ObjectSizes:
     def are_small(self, scale: float) -> bool:
         """Whether they need the fine grid, at this many of the network's pixels to one of the camera's."""
         largest = float(np.percentile(self.sizes, 95))
-        return self._lowest_quartile * scale < _SMALL and largest * scale < _HUGE
+        return self._lowest_quartile * scale < _SMALL and largest * scale < _HUGE and not self.are_large
 
 
 def _typical_long_side(dataset: Dataset) -> float:

@@ -17,7 +17,9 @@ from kpukit.training.checks import MOST_MINUTES, check_plan, check_types
 from kpukit.training.plan import Plan
 from kpukit.training.results import RunResults, kpukit_version
 
-FORMAT = 3  # 2 had no `kpukit`, `training_seconds` or `results`, and 1 had no `pictures` or `remark` either
+# 3 had no `filters_lookalikes` in its plan. 2 also lacked `kpukit`, `training_seconds` and `results`,
+# and 1 also lacked `pictures` and `remark`.
+FORMAT = 4
 RUNS = Path("runs")
 RECORD = "run.json"
 CHECKPOINT = "checkpoint.npz"

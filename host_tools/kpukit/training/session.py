@@ -12,6 +12,7 @@ from kpukit.data.dataset import Dataset, Sample
 from kpukit.training.augment import Augmenter
 from kpukit.training.examples import Examples
 from kpukit.training.learner import Learner
+from kpukit.training.lookalikes import fit_filter
 from kpukit.training.loop import fit, restore
 from kpukit.training.network import build, copy_weights, for_export
 from kpukit.training.pretrained import fetch_weights, load_mobilenet
@@ -47,13 +48,18 @@ def train_network(run: Run, dataset: Dataset, deadline: float | None, reporter: 
             _inherit(network, run, Run.open(Path(run.weights)))
         elif plan.pretrained:
             load_mobilenet(network, plan, fetch_weights(reporter))
+    filter_weights = fetch_weights(reporter) if plan.filters_lookalikes else None  # now, so as not to fail at the end
 
     learner = Learner(network, plan)
     seconds = _time_left(deadline, run.minutes, reporter) if deadline and run.minutes else None
     state = fit(learner, augmenter, plan, partial(validation.figures, learner), checkpoint, reporter, seconds)
 
+    exported = for_export(network, plan)
+    if filter_weights:
+        with reporter.task("Fitting the look-alike filter"):
+            fit_filter(exported, plan, augmenter, filter_weights)
     with replacing(run.folder / NETWORK) as scratch:
-        for_export(network, plan).save(scratch)
+        exported.save(scratch)
     run.history = state.history
     run.training_seconds = state.seconds
     run.save()

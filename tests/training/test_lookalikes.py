@@ -9,8 +9,7 @@ import kpukit
 from kpukit.compiler.backend import keras
 from kpukit.compiler.networks import open_network
 from kpukit.core.progress import SILENT
-from kpukit.media.camera import to_frame
-from kpukit.media.pictures import read_picture
+from kpukit.media.camera import read_frame
 from kpukit.training import lookalikes, pretrained
 from kpukit.training.augment import Augmenter
 from kpukit.training.checks import check_plan
@@ -79,7 +78,7 @@ def test_unseen_raccoons_pass_and_other_things_are_doubted(raccoons, shared):
     correction = keras.Model(exported.input, exported.get_layer("filter_head_bn").output)
 
     def least_penalties(paths):
-        frames = np.stack([to_frame(read_picture(path)) for path in paths]) / np.float32(255)
+        frames = np.stack([read_frame(path) for path in paths]) / np.float32(255)
         return -correction(frames).numpy()[:, 2:5, 3:7, OBJECTNESS].max(axis=(1, 2))
 
     assert np.mean(least_penalties([sample.path for sample in unseen]) < 0.2) > 0.8

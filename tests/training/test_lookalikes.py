@@ -1,5 +1,6 @@
 """The look-alike filter: its arithmetic, its layers on the KPU, and what it makes of real photographs."""
 
+import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -9,14 +10,17 @@ import kpukit
 from kpukit.compiler.backend import keras
 from kpukit.compiler.networks import open_network
 from kpukit.core.progress import SILENT
+from kpukit.inference.capture import capture
 from kpukit.media.camera import read_frame
 from kpukit.training import lookalikes, pretrained
 from kpukit.training.augment import Augmenter
 from kpukit.training.checks import check_plan
 from kpukit.training.examples import Examples
+from kpukit.training.export import FloatModel
 from kpukit.training.network import build, for_export
 from kpukit.training.plan import OBJECTNESS
 from kpukit.training.recipe import TrainOptions, make_plan
+from kpukit.training.run import Run
 
 
 def plan_for(class_count):
@@ -89,3 +93,20 @@ def test_the_plan_foresees_the_filter_s_layers_on_the_kpu(raccoons):
     _, plan, exported = raccoons
     compiled = open_network(exported).chain().shapes()
     assert [replace(shape, name="") for shape in compiled] == [replace(shape, name="") for shape in plan.shapes]
+
+
+def test_a_run_s_kmodel_has_the_filter_and_keeps_to_the_limits(shared, tmp_path, monkeypatch):
+    monkeypatch.setenv("KERAS_HOME", str(tmp_path))
+    shutil.copytree(shared / "weights", tmp_path / "models")
+    trained = kpukit.train(shared / "datasets" / "raccoon", tmp_path / "run", epochs=2)
+    run = Run.open(trained.folder)
+    assert run.plan.filters_lookalikes
+    assert run.results.kpu_ms <= 12 and run.results.bytes <= 10**6
+
+    float_model = FloatModel(run)
+    planes = capture(read_frame(shared / "kmodels" / "astronaut.png"), run.plan.card)
+    filtered = float_model.run(planes)[OBJECTNESS::6].clip(-7)
+    float_model.network.get_layer("filter_head").kernel.assign(np.zeros((1, 1, 1, 30)))
+    unfiltered = float_model.run(planes)[OBJECTNESS::6].clip(-7)
+    on_kpu = trained.model.run(planes)[OBJECTNESS::6].clip(-7)
+    assert abs(on_kpu - filtered).mean() < 0.2 * abs(on_kpu - unfiltered).mean()

@@ -32,6 +32,7 @@ from kpukit.training.run import Run
 from kpukit.training.run_data import new_division, pictures_of
 
 _FINISHING_SECONDS = 20  # of `minutes`, kept for compiling, scoring and the report
+_FILTER_SECONDS = 25  # more, to fit a look-alike filter and compile its layers
 _LEAST_TRAINING_SHARE = 0.75  # of `minutes`, where they are too few to spare that
 _MOST_FINDING_SHARE = 0.5  # of `minutes`, that the time which `find` took is counted as
 _NAMED_WEIGHTS = ("imagenet", "none")
@@ -192,7 +193,7 @@ def _train_and_finish(run: Run, division: Division, data: str | Path, began: flo
             from kpukit.training.session import train_network
 
             _announce(run, division.dataset, reporter)
-            train_network(run, division.dataset, _deadline(began, run.minutes), reporter)
+            train_network(run, division.dataset, _deadline(began, run), reporter)
         if compiler_advice:
             raise CompilerUnavailable(f"The network is trained and saved, but not compiled. {compiler_advice}")
         return finish(run, division, reporter)
@@ -201,12 +202,13 @@ def _train_and_finish(run: Run, division: Division, data: str | Path, began: flo
         raise
 
 
-def _deadline(began: float, minutes: float | None) -> float | None:
+def _deadline(began: float, run: Run) -> float | None:
     """When the last epoch should end, by `time.monotonic`."""
-    if not minutes:
+    if not run.minutes:
         return None
-    seconds = 60 * minutes
-    return began + max(seconds - _FINISHING_SECONDS, _LEAST_TRAINING_SHARE * seconds)
+    seconds = 60 * run.minutes
+    finishing = _FINISHING_SECONDS + _FILTER_SECONDS * run.plan.filters_lookalikes
+    return began + max(seconds - finishing, _LEAST_TRAINING_SHARE * seconds)
 
 
 def _runs_folder(source: Path) -> Path:

@@ -90,8 +90,8 @@ class LayerStack:
 
     def add_bottleneck(self, channels: float) -> None:
         """Add a 3x3 convolution with no ReLU, and halve the map by a mean if the KPU allows."""
-        stride, pool = self._stride_and_pool(halve=True)
-        halves = stride == 2 or pool
+        halves = self.can_halve
+        self._stride_and_pool(halves)  # only to keep track of the size, since a mean halves any map
         self._add(PlannedLayer(f"conv_{len(self.layers) + 1}", _rounded(channels), pool=halves, linear=True))
 
     def add_mobilenet(self, blocks: int, *, widen: bool = True) -> None:

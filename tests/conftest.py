@@ -1,4 +1,5 @@
 import signal
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -16,6 +17,12 @@ settings.load_profile("seeded")
 providers._get_local_constants = providers.Constants
 # A shell's background job starts with Ctrl-C ignored, and passes that on to the commands that the tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def tests_are_kept_apart(tmp_path_factory):
+    """`label` looks for labels in the folders above its own, as far as the temporary folder. Other tests' are there."""
+    tempfile.tempdir = str(tmp_path_factory.getbasetemp())
 
 
 @pytest.fixture(scope="session")

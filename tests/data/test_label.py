@@ -99,12 +99,25 @@ def test_a_heic_photo_is_labelled_through_a_jpeg_copy(tmp_path, run_cli, model):
 )
 def test_labels_outside_the_folder_are_seen_and_stay_in_force(tmp_path, run_cli, model, pictures, labels):
     both = {f"{pictures}/{name}.png": RED for name in ("old", "fresh")}
-    data = write_files(tmp_path / "my/own/data", both | labels)
-    run_cli("label", data / pictures, "--model", model, "--no-open")
+    data = write_files(tmp_path / "data", both | labels)
+    result = run_cli("label", data / pictures, "--model", model, "--no-open")
+    assert f"outside the folder, such as {data / next(iter(labels))}" in result.stderr
     assert [path.name for path in (data / pictures).glob("*.json")] == ["fresh.json"]
     dataset = load_dataset(data)
     found = {sample.path.stem: (dataset.labels[sample.classes[0]], sample.reviewed) for sample in dataset.samples}
     assert found == {"old": ("cat", True), "fresh": ("red", False)}
+
+
+@pytest.mark.parametrize(
+    "spare",
+    [
+        {"old/0001.xml": voc(voc_object()), "old/0002.xml": voc(voc_object()), "old/0002.png": RED},
+        {"old/result.json": coco(names=["0001.png", "0002.png"]), "old/images/0002.png": RED},
+    ],
+)
+def test_a_neighbours_labels_for_a_lost_picture_are_not_taken(tmp_path, model, spare):
+    work = write_files(tmp_path / "work", {"new/0001.png": RED} | spare)
+    assert kpukit.label(work / "new", model=model, open_editor=False) == [work / "new/0001.json"]
 
 
 @pytest.mark.parametrize(

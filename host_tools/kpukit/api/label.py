@@ -113,6 +113,8 @@ def label(
         surveys = surveys_around(folder, len(pictures))
 
     labelled = _annotations_of(pictures, surveys)
+    if outside := [labels.source for labels in labelled.values() if not labels.source.is_relative_to(folder)]:
+        reporter.say(f"{len(outside):,} of the pictures have labels outside the folder, such as {outside[0]}.")
     classes = _known_classes(folder, labelled, surveys)
     written = []
     if detector:

@@ -3,12 +3,14 @@
 import os
 import tempfile
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
 from kpukit.core.errors import KpukitError
 from kpukit.data.formats import folders
-from kpukit.data.names import PICTURE_FOLDERS, split_named
+from kpukit.data.names import PICTURE_FOLDERS, Folder, split_named
+from kpukit.data.nearness import common_depth
 from kpukit.data.survey import Survey, survey
 from kpukit.data.tree import Tree
 from kpukit.media.folders import is_clutter, walk
@@ -42,7 +44,7 @@ def surveys_around(folder: Path, pictures: int) -> list[Survey]:
         if is_named_as_part(inner) and outer != Path.home():
             surveys.append(survey(outer))
         elif found := _survey_if_small(outer, most_files):
-            surveys.append(found)
+            surveys.append(_without_neighbours_labels(found))
     return surveys
 
 
@@ -85,6 +87,20 @@ def _survey_if_small(folder: Path, most_files: int) -> Survey | None:
         return None if is_huge else survey(folder)
     except (KpukitError, OSError):
         return None
+
+
+def _without_neighbours_labels(found: Survey) -> Survey:
+    """A folder that labels its own pictures is a data set, whose spare 0001.xml is not for a neighbour's 0001.jpg."""
+    data_sets: set[Folder] = set()
+    branches = {}  # for labels that lie to one side of their picture: the highest folder that has only the labels
+    for picture, annotation in found.annotations.items():
+        of_labels = found.tree.folders_of(annotation.source)
+        shared = common_depth([of_labels, found.tree.folders_of(picture)])
+        data_sets.update(of_labels[:depth] for depth in range(shared + 1))
+        if len(of_labels) > shared:
+            branches[picture] = of_labels[: shared + 1]
+    kept = {picture: labels for picture, labels in found.annotations.items() if branches.get(picture) not in data_sets}
+    return replace(found, annotations=kept)
 
 
 def _pictures_with_boxes(found: Survey) -> list[Path]:

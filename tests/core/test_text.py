@@ -54,6 +54,16 @@ def test_short_text_is_never_guessed_and_the_advice_works(monkeypatch, encoding,
     assert decode_text(text.encode(encoding), "a.txt") == text
 
 
+@pytest.mark.parametrize("note", ["café".encode("cp1252"), "宠物".encode("gbk"), bytes(range(128, 256))])
+def test_doubt_matters_only_in_what_is_used(note):
+    def code(text):
+        return text.partition("#")[0]
+
+    assert code(decode_text(b"cat #" + note, "a.txt", used=code)) == "cat "
+    with pytest.raises(UnclearText):
+        decode_text(note + b" # cat", "a.txt", used=code)
+
+
 @pytest.mark.parametrize("encoding", ["ascii", "klingon"])
 def test_a_wrong_encoding_is_named(encoding):
     with pytest.raises(UnclearText, match=f"neither UTF-8 nor '{encoding}'"):

@@ -67,8 +67,15 @@ def test_edits_are_taken_as_editors_save_them(run, script, encoding, newline):
     assert "threshold = 1.0, hflip = True, tx_pin = 21, on = " in notes
 
 
+@both_releases
+def test_a_code_page_is_guessed_for_a_comment_but_not_for_a_setting(run, script):
+    assert settings_of(run, edited(script, hold="5  # très lent"), encoding="cp1252")[0] == Settings(hold=5)
+    with pytest.raises(KpukitError, match="not UTF-8"):
+        settings_of(run, edited(script, on="[('café', 'GO')]"), encoding="cp1252")
+
+
 @property_settings(max_examples=15)
-@given(st.text(st.characters(codec="utf-8", exclude_characters="\ufffd")), st.floats(0, 1), st.integers(1, 1000))
+@given(st.text(st.characters(codec="utf-8")), st.floats(0, 1), st.integers(1, 1000))
 def test_written_settings_come_back(run, label, sure, hold):
     settings = Settings(on=((label, "GO"),), sure=sure, hold=hold, pins=(("GO", 21),), address=0x500000)
     assert settings_of(run, main_py(settings))[0] == settings

@@ -1,7 +1,7 @@
 """The one place where users' bytes become text."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -21,31 +21,31 @@ _ENOUGH_TO_JUDGE = 12  # bytes outside ASCII; with fewer, that measure sometimes
 
 
 class UnclearText(KpukitError):
-    """Bytes are not text, or could be several texts. The message may quote a line, so secrets need their own.
-
-    Attributes:
-        readings: The text that each likely encoding gives. A caller may go on if they agree in all that it uses.
-    """
-
-    def __init__(self, message: str, readings: dict[str, str] | None = None) -> None:
-        super().__init__(message)
-        self.readings = readings or {}
+    """Bytes could be several texts, or none. The message may quote a line, so secrets need their own."""
 
 
-def decode_text(data: bytes, name: str, encoding: str | None = None, code_pages: Sequence[str] = _ANSI) -> str:
-    """Turn bytes into text. Valid UTF-8 is always read as UTF-8, and no other encoding is chosen while one rivals it.
+def decode_text(
+    data: bytes,
+    name: str,
+    encoding: str | None = None,
+    *,
+    used: Callable[[str], object] = str,
+    code_pages: Sequence[str] = _ANSI,
+) -> str:
+    """Turn bytes into text. Valid UTF-8 is always read as UTF-8, and a letter that matters is never guessed.
 
     Args:
         data: The whole of a file.
         name: What to call it in an error.
         encoding: The code page that the file says it has. By default KPUKIT_ENCODING names it, if that is set.
+        used: Picks out what matters in the text. Doubt about the rest, such as a comment, does no harm.
         code_pages: Those that it may have otherwise. By default they are the ones that Notepad saves.
 
     Returns:
         The text, without a byte order mark. Line endings are as they were.
 
     Raises:
-        UnclearText: If it is not text, or encodings that fit it equally read it differently.
+        UnclearText: If it is not text, or encodings that fit it equally read what is used differently.
     """
     is_wide = data.startswith(_WIDE_MARKS) or b"\0" in data.rstrip(b"\0")  # UTF-16 can pass for UTF-8 otherwise
     if not is_wide:
@@ -56,32 +56,26 @@ def decode_text(data: bytes, name: str, encoding: str | None = None, code_pages:
 
     is_short = not is_wide and len(data.translate(None, bytes(range(128)))) < _ENOUGH_TO_JUDGE
     readings = _readings(data, _WIDE if is_wide else code_pages, _ANY_CHAOS if is_short else _LIKELY)
+    # If no encoding fits, the ASCII in it may still be all that is used.
+    first, *rivals = readings.values() or [data.decode("ascii", "replace"), data.decode("ascii", "ignore")]
+    if all(used(rival) == used(first) for rival in rivals):
+        return first
     if not readings:
         raise UnclearText(f"{name} is not text in any usual encoding. Save it as plain text, in UTF-8.")
-    if len(readings) > 1:
-        raise UnclearText(
-            f"{name} is not UTF-8, and could have {_differences(readings)}. "
-            f"Save it as UTF-8, or set the variable {ENCODING_VARIABLE} to the right one of these encodings.",
-            readings,
-        )
-    (text,) = readings.values()
-    return text
+    raise UnclearText(
+        f"{name} is not UTF-8, and could have {_differences(readings)}. "
+        f"Save it as UTF-8, or set the variable {ENCODING_VARIABLE} to the right one of these encodings."
+    )
 
 
-def read_text(path: str | Path) -> str:
+def read_text(path: str | Path, used: Callable[[str], object] = str) -> str:
     """Read a user's text file, as `decode_text` does.
-
-    Args:
-        path: The file.
-
-    Returns:
-        Its text.
 
     Raises:
         OSError: If it cannot be opened.
-        UnclearText: If it is not text, or its encoding is in doubt.
+        UnclearText: If its encoding is in doubt, and that changes what `used` picks out.
     """
-    return decode_text(Path(path).read_bytes(), str(path))
+    return decode_text(Path(path).read_bytes(), str(path), used=used)
 
 
 def _decode_as(data: bytes, name: str, encoding: str) -> str:

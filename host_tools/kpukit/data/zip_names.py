@@ -1,13 +1,11 @@
 """The names in a zip. Windows writes them in its own code page, and does not say which."""
 
-import string
 import struct
 import zlib
 from pathlib import Path
-from urllib.parse import quote
 from zipfile import ZipInfo
 
-from kpukit.core.text import DOS_CODE_PAGES, UnclearText, decode_text
+from kpukit.core.text import DOS_CODE_PAGES, decode_text
 from kpukit.data.names import path_parts, split_named, subject_and_split
 from kpukit.data.nearness import common_depth
 
@@ -15,7 +13,6 @@ _UTF8 = 0x800  # in a member's flags
 _FIELD_HEAD = struct.Struct("<HH")  # of each extra field: its kind and its length
 _UNICODE_PATH = 0x7075
 _UNICODE_PATH_HEAD = struct.Struct("<BL")  # its version, and the CRC of the name that it stands in for
-_KEPT = "\n " + string.punctuation.replace("\\", "")  # a backslash may be half of a Chinese character
 
 
 def decode(path: Path, members: list[ZipInfo]) -> None:
@@ -39,10 +36,12 @@ def decode(path: Path, members: list[ZipInfo]) -> None:
             unread[member] = stored.partition(b"\0")[0].replace(b"\n", b" ")
 
     listing = b"\n".join(unread.values())
-    try:
-        text = decode_text(listing, f"The list of names in {path}", code_pages=DOS_CODE_PAGES)
-    except UnclearText as error:
-        text = _in_spite_of(error, listing, members)
+    text = decode_text(
+        listing,
+        f"The list of names in {path}",
+        used=lambda text: _spelling_matters(members) and text,
+        code_pages=_with_most_splits(listing),
+    )
     for member, name in zip(unread, text.split("\n"), strict=False):
         member.filename = name
 
@@ -59,21 +58,18 @@ def _unicode_path(extra: bytes, stored: bytes) -> str | None:
     return None
 
 
-def _in_spite_of(doubt: UnclearText, listing: bytes, members: list[ZipInfo]) -> str:
-    """The names, if just one reading has a split's name in it, or if none of the doubtful ones can be a class."""
-    splits_in = {text: _splits_in(text) for text in doubt.readings.values()}
-    most = max(map(len, splits_in.values()), default=0)
-    best = [text for text in splits_in if len(splits_in[text]) == most]
-    if len(best) == 1:
-        return best[0]
+def _with_most_splits(listing: bytes) -> list[str]:
+    """The code pages in which the folders name the most splits. No wrong one spells a word such as 训练 by luck."""
+    counts = {page: len(_splits_in(listing.decode(page, "replace"))) for page in DOS_CODE_PAGES}
+    return [page for page in counts if counts[page] == max(counts.values())]
 
+
+def _spelling_matters(members: list[ZipInfo]) -> bool:
+    """Whether a doubtful name may be a class's, or be written in a file. Otherwise any one reading pairs the files."""
     folders = {tuple(path_parts(member.filename)[:-1]) for member in members if not member.is_dir()}
     top = common_depth(folders)
     are_folders_clear = all(name.isascii() for folder in folders for name in folder[top:])
-    are_names_in_text = any(_may_name_pictures(Path(member.filename)) for member in members)
-    if not are_folders_clear or are_names_in_text:
-        raise doubt
-    return quote(listing, safe=_KEPT)  # as in a link, so that a picture and its labels still match
+    return not are_folders_clear or any(_may_name_pictures(Path(member.filename)) for member in members)
 
 
 def _may_name_pictures(file: Path) -> bool:

@@ -3,6 +3,7 @@
 import ast
 import dataclasses
 import difflib
+import re
 import types
 import typing
 import warnings
@@ -13,7 +14,7 @@ from typing import Any
 from kpukit.core.errors import KpukitError
 from kpukit.core.progress import SILENT, Reporter
 from kpukit.core.shell import quoted
-from kpukit.core.text import UnclearText, read_text
+from kpukit.core.text import read_text
 from kpukit.device.bundle import FIRMWARE_MARK, SCRIPT_NAME, is_unedited_code, setting_line
 from kpukit.device.settings import Settings
 
@@ -129,10 +130,8 @@ def _read(script: Path) -> str:
     """The text, in any encoding that Notepad offers."""
     if script.stat().st_size > MAX_SCRIPT_BYTES:
         raise KpukitError(f"{script} is over {MAX_SCRIPT_BYTES >> 10} KiB, too large for the board. Rename it.")
-    try:
-        return read_text(script).replace("\r\n", "\n")
-    except UnclearText:  # doubtful letters do no harm in a comment, and a setting that has one is refused
-        return script.read_text("ascii", errors="replace")
+    text = read_text(script, used=lambda text: FIRMWARE_MARK in text and re.sub(r"#.*", "", text))
+    return text.replace("\r\n", "\n")
 
 
 def _parse(text: str, script: Path) -> list[ast.stmt]:
@@ -187,8 +186,7 @@ def _as_type(value: Any, annotation: Any) -> Any:
         return bool(value)
     if annotation is float and type(value) is int and abs(value) < _MAX_WHOLE_NUMBER:
         return float(value)
-    wrongly_encoded = "\N{REPLACEMENT CHARACTER}" in str(value)
-    if type(value) is not annotation or wrongly_encoded:
+    if type(value) is not annotation:
         raise ValueError(value)
     return value
 

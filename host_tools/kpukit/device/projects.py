@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 from kpukit.core.errors import KpukitError
-from kpukit.core.text import UnclearText
 from kpukit.data.labels_and_anchors import read_anchors, read_labels
 from kpukit.device.scripts.cards import NO_YOLO3, Findings, loads_file, read_traces
 from kpukit.device.scripts.syntax import script_text
@@ -150,14 +149,12 @@ def _may_load_model(script: Path) -> bool:
 
 def _trace_file(script: Path) -> Trace:
     """A script's encoding may stay in doubt, if its lists of texts read the same in each."""
-    try:
-        return trace(script_text(script), script)
-    except UnclearText as doubt:
-        traces = [trace(text, script) for text in doubt.readings.values()]
-        lists = {(*each.lists, *(used for task in each.tasks for used in task.lists)) for each in traces}
-        if len(lists) != 1:
-            raise
-        return traces[0]
+
+    def lists_in(text: str) -> tuple[object, ...]:
+        traced = trace(text, script)
+        return *traced.lists, *(used for task in traced.tasks for used in task.lists)
+
+    return trace(script_text(script, used=lists_in), script)
 
 
 def _lists_in(folders: list[Path], file: ModelFile, given: dict[str, Any]) -> Findings:

@@ -181,8 +181,7 @@ def read_label_text(path: Path, used: Callable[[str], object] = str, encoding: s
 
     Args:
         path: The file.
-        used: Picks out what matters in its text. Doubt about the encoding is no fault if it is only about the rest,
-            such as a comment or the name of a folder on its maker's computer.
+        used: Picks out what matters in its text, as for `decode_text`.
         encoding: The one that the file says it has.
 
     Returns:
@@ -195,11 +194,8 @@ def read_label_text(path: Path, used: Callable[[str], object] = str, encoding: s
     if content.startswith(LFS_POINTER):
         raise BadLabels("it is a Git LFS pointer, not the file itself; run `git lfs pull`")
     try:
-        return decode_text(content, "it", encoding)
+        return decode_text(content, "it", encoding, used=used)
     except UnclearText as error:
-        texts = list(error.readings.values())
-        if texts and all(used(text) == used(texts[0]) for text in texts):
-            return texts[0]
         raise BadLabels(str(error).removesuffix(".")) from error
 
 

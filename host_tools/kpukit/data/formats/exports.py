@@ -13,7 +13,7 @@ from xml.etree.ElementTree import ParseError
 from defusedxml import ElementTree
 
 from kpukit.core.errors import KpukitError
-from kpukit.core.text import UnclearText, decode_text
+from kpukit.core.text import decode_text
 from kpukit.data.dataset import Problem
 from kpukit.data.formats import createml, cvat, edge_impulse, label_studio, tables, unread, vott
 from kpukit.data.formats.base import LFS_POINTER, Annotation, BadLabels, Labelling, mark_unfinished, read_bytes
@@ -27,7 +27,6 @@ _JSON_SUFFIXES = (".json", ".labels")
 _TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
 _TEXT_SUFFIXES = (*_JSON_SUFFIXES, *_TABLE_SUFFIXES, ".xml", ".jsonl", ".ndjson", ".manifest", ".odgt", ".idl")
 _MARK_OF_JSON_LABELS = re.compile(r'"(boundingBox(es)?|coordinates|original_width|was_cancelled|regions)"\s*:')
-_NOT_ASCII = re.compile(rb"[^\t\n\r -~]")
 _MARK_OF_CVAT = re.compile(r"<annotations>\s*<version>1|<box [^>]*xtl=")
 
 
@@ -78,12 +77,10 @@ def read(tree: Tree, earlier: Sequence[Labelling]) -> Exports:
     for path in tree.files(*_TEXT_SUFFIXES):
         if path in taken:
             continue
-        text, doubt = _text(path)
         try:
+            text = _text(path)
             if known := _recognise(text, path):
                 reader, document = known
-                if doubt:
-                    raise doubt
                 reader.read(document, path, tree, labellings.setdefault(reader, Labelling(reader.FORMAT)))
                 taken.add(path)
                 continue
@@ -110,16 +107,13 @@ def read(tree: Tree, earlier: Sequence[Labelling]) -> Exports:
     return found
 
 
-def _text(path: Path) -> tuple[str, UnclearText | None]:
-    """A file's text, and any doubt of its encoding, which matters only if it turns out to hold labels."""
+def _text(path: Path) -> str:
+    """A file's text. Doubt about its encoding matters only if it holds labels."""
     try:
         content = read_bytes(path)
     except BadLabels:
-        return "", None
-    try:
-        return decode_text(content, str(path)), None
-    except UnclearText as error:
-        return decode_text(_NOT_ASCII.sub(b"", content), str(path)), error
+        return ""
+    return decode_text(content, str(path), used=lambda text: _recognise(text, path) and text)
 
 
 def _recognise(text: str, path: Path) -> tuple[ModuleType, Any] | None:

@@ -3,12 +3,13 @@
 import ast
 import re
 import warnings
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from kpukit.core.errors import KpukitError
-from kpukit.core.text import UnclearText, decode_text
+from kpukit.core.text import decode_text
 
 MAX_SCRIPT_BYTES = 512 << 10  # a board's whole Python heap
 _MOST_REPAIRED_BYTES = 4 << 20  # each repair parses the script again
@@ -30,12 +31,12 @@ class Parsed(NamedTuple):
     faulty_lines: tuple[int, ...]
 
 
-def script_text(path: Path) -> str:
+def script_text(path: Path, used: Callable[[str], object] = str) -> str:
     """Read a script, or a file that it opens. A script's comments may be in any encoding, since the board skips them.
 
     Raises:
         KpukitError: If it is missing or too large.
-        UnclearText: If it is not text, or its strings could be in several encodings.
+        UnclearText: If it is not text, or what `used` picks out of it could be in several encodings.
     """
     if not path.is_file():
         raise KpukitError(f"There is no file {path}. Give the script that came with the model, such as boot.py.")
@@ -44,9 +45,9 @@ def script_text(path: Path) -> str:
     data = path.read_bytes()
     if path.suffix.lower() == ".py" and b"\0" not in data:
         code = _STRING_OR_COMMENT.sub(lambda match: match[1] or b"", data)
-        with suppress(UnclearText):
-            return decode_text(code, path.name, "utf-8")
-    return decode_text(data, path.name)
+        with suppress(UnicodeDecodeError):
+            return code.decode("utf-8-sig")
+    return decode_text(data, path.name, used=used)
 
 
 def parse_script(text: str, name: str) -> Parsed:

@@ -186,6 +186,24 @@ def test_a_folder_has_one_writer_at_a_time(tmp_path, hold):
     assert not list(tmp_path.rglob(".*"))
 
 
+def test_receipts_do_not_pile_up(tmp_path):
+    Outputs(tmp_path, "other job").write("kept", b"made once")
+    for number in range(300):
+        Outputs(tmp_path, "job").write("a", b"%d" % number)
+    assert len(files.receipts_file(tmp_path).read_text().splitlines()) < 110
+    assert outputs_in(tmp_path) == {"a", "kept"}
+
+
+def test_the_receipts_of_a_long_unused_folder_go(tmp_path):
+    for name in ("unused", "read"):
+        Outputs(tmp_path / name, "job").write("a", b"made")
+    for name in ("unused", "read"):
+        os.utime(files.receipts_file(tmp_path / name), (0, 0))
+    outputs_in(tmp_path / "read")
+    Outputs(tmp_path / "new", "job").write("a", b"made")
+    assert (outputs_in(tmp_path / "unused"), outputs_in(tmp_path / "read")) == (set(), {"a"})
+
+
 def test_a_damaged_receipt_proves_nothing_and_spoils_no_other(tmp_path):
     write_files(tmp_path, {"a": "mine"})
     files.write_atomically(files.receipts_file(tmp_path), b'\xff\n["a"]\n[1, 2, 3]\n')

@@ -15,6 +15,7 @@ from kpukit import KpukitError
 from kpukit.core.errors import NoLabels
 from kpukit.data import archive, nearness
 from kpukit.data.load import load_dataset
+from kpukit.data.names import UniqueNames
 from support.datasets import YOLO_ROW, boxes_of, coco, kinds, stems, voc, voc_object, write_files
 
 XML = voc(voc_object())
@@ -156,6 +157,37 @@ def test_a_zip_is_unpacked_once_and_again_when_it_changes(tmp_path):
     written = (first / "top" / "a.txt").stat().st_mtime_ns
     assert (archive.unpacked(tmp_path / "d.zip") / "top" / "a.txt").stat().st_mtime_ns == written
     assert (archive.unpacked(zipped(tmp_path / "d.zip", {"top\\a.txt": "2"})) / "top" / "a.txt").read_text() == "2"
+
+
+def test_an_unpacked_zip_is_deleted_when_it_has_long_been_unused(tmp_path):
+    zips = [zipped(tmp_path / f"{name}.zip", {"a.txt": name}) for name in ("unused", "used", "recent")]
+    unused, used, recent = map(archive.unpacked, zips)
+    for path in [*unused.parent.glob(f"{unused.name}*"), used]:
+        os.utime(path, (0, 0))
+    archive.unpacked(zips[1])
+    assert {path.stem for path in used.parent.iterdir()} == {used.name, recent.name}
+    assert (used / "a.txt").read_text() == "used"
+
+
+@pytest.mark.parametrize(
+    ("name", "on_disk"),
+    [
+        ("CON.jpg", "ＣON.jpg"),
+        ("nul/com1 .x.jpg", "ｎul/ｃom1 .x.jpg"),
+        ("etc./day 1 /a..jpg", "etc．/day 1␠/a..jpg"),
+        ("cone/my con.jpg", "cone/my con.jpg"),
+    ],
+)
+def test_names_that_windows_reserves_keep_their_labels(tmp_path, monkeypatch, name, on_disk):
+    monkeypatch.setattr(archive, "sys", SimpleNamespace(platform="win32"))
+    picture = (write_files(tmp_path, {"a.jpg": None}) / "a.jpg").read_bytes()
+    dataset = load_dataset(zipped(tmp_path / "d.zip", {name: picture, "b.json": json.dumps(coco(names=[name]))}))
+    (sample,) = dataset.samples
+    assert (sample.path, len(sample.boxes)) == (dataset.root / on_disk, 1)
+
+
+def test_a_converted_picture_never_has_the_name_of_a_windows_device():
+    assert [UniqueNames([]).claim(stem) for stem in ("aux", "COM1.v2", "cone")] == ["_aux", "_COM1.v2", "cone"]
 
 
 @pytest.mark.parametrize("system", sorted({sys.platform, "win32"}))

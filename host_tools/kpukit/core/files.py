@@ -22,6 +22,7 @@ import json
 import os
 import shutil
 import threading
+import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -37,6 +38,9 @@ LOCK = ".kpukit-lock"
 _DIGEST_LETTERS = 24
 _UNFINISHED = ".kpukit-unfinished"
 _KEPT_OF_NAME = 50  # characters of a file's name in its scratch file's, which must not grow too long for the system
+_RECEIPT_DAYS = 365  # for which a folder's receipts are kept after they were last read
+_SPARE_RECEIPTS = 100  # for files that were since replaced or deleted
+_DAY_SECONDS = 24 * 60 * 60
 
 
 class _Receipt(NamedTuple):
@@ -50,6 +54,24 @@ def cache_dir() -> Path:
     """The folder for what can be made again, such as the compiler. `KPUKIT_CACHE` moves it."""
     chosen = os.environ.get("KPUKIT_CACHE")
     return Path(chosen) if chosen else platformdirs.user_cache_path("kpukit", appauthor=False)
+
+
+def remove_unused(folder: Path, days: float) -> None:
+    """Delete what has lain unused in one of the cache's folders. Call `os.utime` on an entry each time it is used.
+
+    Args:
+        folder: A folder in `cache_dir`, which need not exist.
+        days: How long an entry is kept after its last use.
+    """
+    oldest_kept = time.time() - days * _DAY_SECONDS
+    for entry in list(folder.glob("*")):
+        with suppress(OSError):  # another kpukit may be tidying too
+            if entry.stat().st_mtime >= oldest_kept:
+                continue
+            if entry.is_dir():
+                shutil.rmtree(entry.rename(entry.with_suffix(".old")))  # so that half of it never passes for the whole
+            else:
+                entry.unlink()
 
 
 class Outputs:
@@ -78,6 +100,7 @@ class Outputs:
         self._overwrite = overwrite
         self._expendable = expendable
         self._receipts = _read_receipts(folder)
+        self._forget_old_receipts()
         self._receipts_lock = threading.Lock()
 
     def check(self, *names: str) -> None:
@@ -120,6 +143,21 @@ class Outputs:
             if self._wrote(self.folder / name):
                 (self.folder / name).unlink()
                 del self._receipts[name]
+        self._save_receipts()
+
+    def _forget_old_receipts(self) -> None:
+        """Keep the cache from growing for ever: drop those of long unused folders, and of files that are gone."""
+        if not self._receipts:
+            remove_unused(receipts_file(self.folder).parent, _RECEIPT_DAYS)
+            return
+        files = os.listdir(self.folder) if self.folder.is_dir() else []
+        if sum(map(len, self._receipts.values())) > 2 * len(files) + _SPARE_RECEIPTS:
+            for name, receipts in self._receipts.items():
+                content = _digest_of_file(self.folder / name)
+                self._receipts[name] = {receipt for receipt in receipts if receipt.content == content}
+            self._save_receipts()
+
+    def _save_receipts(self) -> None:
         kept = []
         for name, receipts in self._receipts.items():
             kept += [_receipt_line(name, receipt) for receipt in sorted(receipts)]
@@ -304,13 +342,15 @@ def write_text(path: Path, text: str) -> None:
 
 def _read_receipts(folder: Path) -> defaultdict[str, set[_Receipt]]:
     found: defaultdict[str, set[_Receipt]] = defaultdict(set)
+    path = receipts_file(folder)
     with suppress(OSError):
-        for line in receipts_file(folder).read_bytes().splitlines():
+        for line in path.read_bytes().splitlines():
             with suppress(ValueError, TypeError):  # a damaged line proves nothing
                 name, job, content = json.loads(line)
                 is_in_folder = Path(name).name == name
                 if is_in_folder:
                     found[name].add(_Receipt(str(job), str(content)))
+        os.utime(path)
     return found
 
 

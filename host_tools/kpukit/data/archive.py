@@ -1,6 +1,7 @@
 """Zips, unpacked once into the cache."""
 
 import hashlib
+import os
 import shutil
 import sys
 import zipfile
@@ -12,7 +13,7 @@ from zipfile import ZipFile, ZipInfo
 from filelock import FileLock
 
 from kpukit.core.errors import KpukitError
-from kpukit.core.files import cache_dir
+from kpukit.core.files import cache_dir, remove_unused
 from kpukit.data import zip_names
 from kpukit.data.names import folded, for_windows
 from kpukit.media.folders import MAX_DEPTH, MAX_FILES, is_clutter
@@ -20,11 +21,12 @@ from kpukit.media.folders import MAX_DEPTH, MAX_FILES, is_clutter
 MAX_BYTES = 20 * 10**9
 MAX_RATIO = 100  # pictures hardly compress; a zip may expand this many times, or to FREE_BYTES
 FREE_BYTES = 100 * 10**6
+_KEPT_DAYS = 7  # after an unpacked zip was last used
 _ENCRYPTED = 0x1  # in a member's flags
 
 
 def unpacked(path: Path) -> Path:
-    """Unpack a zip, unless that has been done before.
+    """Unpack a zip, unless that has been done before. Those that nobody has used for a week are deleted.
 
     Args:
         path: The zip.
@@ -46,6 +48,8 @@ def unpacked(path: Path) -> Path:
                 if not folder.is_dir():
                     _check_case(path, members, folder.parent)
                     _extract(archive, members, folder)
+                os.utime(folder)
+                remove_unused(folder.parent, _KEPT_DAYS)
             return folder
     except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, UnicodeDecodeError) as error:
         raise KpukitError(f"{path} cannot be unpacked ({error}). Download it again, or unpack it yourself.") from error

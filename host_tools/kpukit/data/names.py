@@ -31,6 +31,10 @@ _UNSAFE_IN_NAME = re.compile(r'[\x00-\x1f\x85\u2028\u2029\ud800-\udfff\\:*?"<>|]
 
 # What Windows allows in no name, each with the character of Unicode that looks like it.
 _LOOKALIKES = str.maketrans('"*:<>?|', "＂＊：＜＞？｜") | {code: ord("␀") + code for code in range(ord(" "))}
+_LAST_LOOKALIKES = {".": "．", " ": "␠"}  # Windows drops these from the end of a name
+_FULL_WIDTH = ord("Ａ") - ord("A")
+_DEVICE = r"(?:con|conin\$|conout\$|prn|aux|nul|(?:com|lpt)[0-9¹²³]) *(?:[./]|$)"  # whatever suffix it has
+_RESERVED_CHARACTER = re.compile(rf"(?<![^/])(?={_DEVICE}).|[. ](?=/|$)", re.IGNORECASE | re.ASCII)
 
 
 @lru_cache(maxsize=1024)
@@ -112,8 +116,15 @@ def path_parts(written: str) -> list[str]:
 
 
 def for_windows(name: str) -> str:
-    """A name or relative path that Windows allows: what?.jpg becomes what？.jpg, with a full-width question mark."""
-    return name.translate(_LOOKALIKES)
+    """A name or relative path that Windows allows, with full-width look-alikes where they are needed.
+
+    So what?.jpg becomes what？.jpg. Windows takes aux.jpg for a device, so that becomes ａux.jpg.
+    """
+
+    def lookalike(match: re.Match[str]) -> str:
+        return _LAST_LOOKALIKES.get(match[0]) or chr(ord(match[0]) + _FULL_WIDTH)
+
+    return _RESERVED_CHARACTER.sub(lookalike, name.translate(_LOOKALIKES))
 
 
 def folded(name: str) -> str:
@@ -134,6 +145,8 @@ class UniqueNames:
     def claim(self, wanted: str) -> str:
         """Take the name `wanted`, or if it is taken, the same with a number after it."""
         safe = _UNSAFE_IN_NAME.sub("_", wanted)
+        if re.match(_DEVICE, safe, re.IGNORECASE):
+            safe = f"_{safe}"
         name = safe
         while folded(name) in self._last_number:
             self._last_number[folded(safe)] += 1

@@ -7,7 +7,7 @@ from PIL import Image
 import kpukit
 from kpukit.data.load import load_dataset
 from kpukit.data.synth import scenes
-from kpukit.data.synth.artwork import read_artwork
+from kpukit.data.synth.artwork import read_artwork, write_sheet
 from kpukit.data.synth.signs import draw_signs
 from kpukit.media.pictures import read_picture
 from support.datasets import boxes_of, write_files
@@ -46,6 +46,38 @@ def test_boxes_hug_the_sign_and_it_is_never_mirrored(tmp_path, bare):
         assert not inside or np.abs(drawn - box).max() < 2.5
         lead = picture[..., 0].astype(int) - picture[..., 2]
         assert np.nonzero(lead > 50)[1].mean() < np.nonzero(lead < -50)[1].mean()
+
+
+@pytest.mark.parametrize("name", ["house.png", "house.jpg"])
+def test_a_paint_programs_white_canvas_is_no_part_of_the_card(tmp_path, name):
+    canvas = Image.new("RGB", (1152, 648), "white")
+    canvas.paste("yellow", (100, 50, 300, 450))
+    (artwork,) = read_artwork(write_files(tmp_path, {name: canvas}))["house"]
+    assert artwork.mipmaps[0].shape[:2] == pytest.approx((320, 160), abs=4)
+
+
+def test_a_cut_out_keeps_its_white_border(tmp_path):
+    card = Image.new("RGBA", (400, 400))
+    card.paste("white", (0, 100, 400, 300))
+    card.paste("red", (150, 150, 250, 250))
+    (artwork,) = read_artwork(write_files(tmp_path, {"plate.png": card}))["plate"]
+    assert artwork.mipmaps[0].shape[:2] == (160, 320)
+
+
+def test_the_sheet_names_a_class_that_has_accents(tmp_path):
+    def page_of(name):
+        cards = write_files(tmp_path / name, {f"{name}.png": Image.new("RGB", (9, 9), "red")})
+        write_sheet(read_artwork(cards), cards / "sheet.pdf")
+        return (cards / "sheet.pdf").read_bytes().partition(b"endstream")[0].partition(b"stream")[2]
+
+    assert page_of("école") == page_of("ecole") != page_of("学校")
+
+
+def test_an_svg_is_refused_until_its_png_is_beside_it(tmp_path):
+    cards = write_files(tmp_path, {"left.png": None, "stop.svg": b"<svg/>"})
+    with pytest.raises(kpukit.KpukitError, match=r"Save it as stop\.png"):
+        read_artwork(cards)
+    assert list(read_artwork(write_files(cards, {"stop.png": None}))) == ["left", "stop"]
 
 
 def test_each_box_has_its_own_signs_class(tmp_path, bare):

@@ -1,5 +1,6 @@
 """The user's pictures of the signs to be detected, and the sheet that prints them."""
 
+import unicodedata
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,13 +11,14 @@ from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 from kpukit.core.errors import KpukitError
 from kpukit.data.formats.base import class_name
-from kpukit.media.folders import pictures_under
+from kpukit.media.folders import pictures_under, walk
 from kpukit.media.pictures import read_cutout
 
 MAX_PICTURES = 500
 _LARGEST = (320, 320)  # no sign is wider than the frame
 _REDUCTIONS = (1, 2, 4, 8, 16)
 _COLOUR_STEP = 97  # one pixel in so many gives a sample of the colours
+_PAPER_LEVEL = 240  # a pixel whose red, green and blue all reach this is white, with room for JPEG's noise
 
 # The sheet, in pixels.
 _DPI = 200
@@ -59,7 +61,10 @@ def read_artwork(folder: Path) -> ArtworkByClass:
     Raises:
         KpukitError: If there are none or too many, or one cannot be used.
     """
-    paths = pictures_under(folder) if folder.is_dir() else []
+    paths = []
+    if folder.is_dir():
+        paths = pictures_under(folder)
+        _refuse_svg(folder, paths)
     if not 0 < len(paths) <= MAX_PICTURES:
         raise KpukitError(
             f"{folder} must be a folder of 1 to {MAX_PICTURES} pictures, each named after its class, such as stop.png."
@@ -87,6 +92,14 @@ def write_sheet(by_class: ArtworkByClass, path: Path) -> None:
     first.save(path, "PDF", save_all=True, append_images=others, resolution=_DPI, quality=95)
 
 
+def _refuse_svg(folder: Path, pictures: list[Path]) -> None:
+    """Signs are often downloaded as SVG. To pass over one would lose its class."""
+    readable = {path.with_suffix("") for path in pictures}
+    for path in walk(folder):
+        if path.suffix.lower() == ".svg" and path.with_suffix("") not in readable:
+            raise KpukitError(f"{path} is an SVG drawing, which kpukit cannot read. Save it as {path.stem}.png.")
+
+
 def _draw_cell(page: Image.Image, x: int, y: int, name: str, artwork: Artwork) -> None:
     room = _CELL - 2 * _MARGIN
     image = ImageOps.contain(_trimmed(artwork.path), (room, room), Image.Resampling.LANCZOS)
@@ -96,18 +109,27 @@ def _draw_cell(page: Image.Image, x: int, y: int, name: str, artwork: Artwork) -
 
     pen = ImageDraw.Draw(page)
     pen.rectangle((x, y, x + _CELL, y + _CELL), outline="#bbbbbb", width=2)
-    if name.isascii():  # Pillow's own font has little else
+    caption = _without_accents(name)
+    if caption.isascii():  # Pillow's own font has little else
         baseline = (x + 16, y + _CELL - 14)
-        pen.text(baseline, name[:40], "#999999", ImageFont.load_default(22), anchor="ls")
+        pen.text(baseline, caption[:40], "#999999", ImageFont.load_default(22), anchor="ls")
+
+
+def _without_accents(text: str) -> str:
+    return "".join(char for char in unicodedata.normalize("NFD", text) if not unicodedata.combining(char))
 
 
 def _trimmed(path: Path) -> Image.Image:
-    """A picture without its transparent margin."""
+    """A picture without its transparent margin or, if it has no transparency, without its white one."""
     image = read_cutout(path)
     opaque = image.getchannel("A").point(lambda alpha: alpha > 127)
     bounds = opaque.getbbox()
     if bounds is None:
         raise KpukitError(f"{path} is transparent all over. Replace it with a picture of the card.")
+    has_transparency = opaque.getextrema()[0] == 0
+    if not has_transparency:  # a paint program saves its whole canvas, and printed white is just more paper
+        ink = image.convert("RGB").point(lambda level: level < _PAPER_LEVEL)
+        bounds = ink.getbbox() or bounds
     return image.crop(bounds)
 
 

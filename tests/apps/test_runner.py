@@ -154,3 +154,21 @@ def test_the_example_apps(app):
 def test_frames_that_are_not_boxes(app, tmp_path, frames):
     with pytest.raises(kpukit.KpukitError, match="Frame 0 of `frames`"):
         app(write_app(tmp_path, QUIET), frames)
+
+
+@pytest.mark.parametrize(
+    ("given_xywh", "seen"),
+    [((10, 200, 80, 80), "10 200 80 40"), ((-10, -5, 80, 80), "0 0 70 75"), ((300, 20, 80, 80), "300 20 20 80")],
+)
+def test_a_box_is_cut_to_the_frame_as_on_the_board(app, tmp_path, given_xywh, seen):
+    file = write_app(tmp_path, "def on_frame(frame):\n    box = frame.boxes[0]\n    print(box.x, box.y, box.w, box.h)")
+    assert app(file, [[("cup", 0.9, *given_xywh)]]).prints == [seen]
+
+
+@pytest.mark.parametrize(
+    ("frames", "message"),
+    [([], "`frames` is empty"), ([[], [("cup", 0.9, 320, 0, 9, 9)]], "Frame 1 .* covers none of the 320x240")],
+)
+def test_frames_that_no_board_could_give(app, tmp_path, frames, message):
+    with pytest.raises(kpukit.KpukitError, match=message):
+        app(write_app(tmp_path, QUIET), frames)

@@ -8,7 +8,7 @@ from kpukit.api.simulate import Simulation
 from kpukit.core.errors import KpukitError
 from kpukit.device.settings import pin_number
 from kpukit.virtual.inputs import servo_angle
-from kpukit.virtual.pins import PIN_COUNT
+from kpukit.virtual.pins import PIN_COUNT, Signal
 
 _OUTBOX = "/flash/outbox.txt"  # MOCK_OUTBOX of firmware/helpers/wifilink.py
 
@@ -68,8 +68,17 @@ def servo_angles(run: Simulation, pin: str | int) -> list[float]:
         >>> run = kpukit.simulate(model="face", source="left.jpg", app="follow.py")
         >>> assert kpukit.servo_angles(run, "D2")[-1] < 90
     """
+    angles = (servo_angle(signal) for _, signal in pin_history(run, pin))
+    return [angle for angle in angles if angle is not None]
+
+
+def pin_history(run: Simulation, pin: str | int) -> list[tuple[float, Signal]]:
+    """Each signal that a pin carried, and the second at which it began.
+
+    Raises:
+        KpukitError: If there is no such pin.
+    """
     number = pin_number(pin)
     if not 0 <= number < PIN_COUNT:
         raise KpukitError(f"The board has no pin {pin!r}. Give a name from D2 to D13.")
-    angles = (servo_angle(signal) for _, signal in run.pins[number].history)
-    return [angle for angle in angles if angle is not None]
+    return run.pins[number].history

@@ -13,19 +13,18 @@ from typing import Any, Unpack
 import numpy as np
 
 from kpukit.api.deploy import SettingsFields
-from kpukit.api.observe import SentEvent, sent_events, servo_angles
+from kpukit.api.observe import SentEvent, pin_history, sent_events, servo_angles
 from kpukit.api.simulate import Simulation, simulate
 from kpukit.board.stream import Frame, Reader
 from kpukit.core.counting import Counts
 from kpukit.core.errors import BoardFault, KpukitError
 from kpukit.core.geometry import FRAME_SIZE, Picture
 from kpukit.device.bundle import SCRIPT_NAME, rehearsal_py
-from kpukit.device.settings import Settings, pin_number
+from kpukit.device.settings import Settings
 from kpukit.media.sources import CameraSource, camera_shots
 from kpukit.onboard import actions, rehearsal
 from kpukit.virtual.board import SimulatedBoard
 from kpukit.virtual.installing import store_app
-from kpukit.virtual.pins import PIN_COUNT
 
 _BOX_FIELDS = 6
 _SQUARE_SIDE = 40  # of the chequered picture, which has the detail that a command needs
@@ -91,10 +90,7 @@ class AppRun:
         Raises:
             KpukitError: If there is no such pin.
         """
-        number = pin_number(pin)
-        if not 0 <= number < PIN_COUNT:
-            raise KpukitError(f"The board has no pin {pin!r}. Give a name from D2 to D13.")
-        history = self.simulation.pins[number].history
+        history = pin_history(self.simulation, pin)
         levels = []
         for shown in self.simulation.frames[: len(self.frames)]:
             signals = [signal for seconds, signal in history if seconds <= shown.time]
@@ -120,6 +116,7 @@ def run_app(
     Args:
         file: The app. It runs with your rights, like any Python file.
         frames: For each frame, a list of boxes, each as (label, score, x, y, w, h). For a classifier, (label, score).
+            As on the board, a box is cut to the 320x240 frame.
         labels: Labels that the model would have, besides those in `frames`, `only` and `on`.
         pictures: What the camera sees, round and round. Unless given, it sees a chequered pattern.
         sd: Whether an empty SD card is in.
@@ -143,7 +140,9 @@ def run_app(
     settings = Settings(**fields)
     settings.check_header_pin()
     given = list(frames)
-    is_classifier = bool(given) and all(map(_is_a_class, given))
+    if not given:
+        raise KpukitError("`frames` is empty. For one frame with no boxes, give [[]].")
+    is_classifier = all(map(_is_a_class, given))
     seen = [_checked(frame, number, is_classifier) for number, frame in enumerate(given)]
     known = _all_labels([*labels, *(each[0] for frame in seen for each in frame)], settings)
     task = "classifier" if is_classifier else "detector"
@@ -178,9 +177,24 @@ def _checked(frame: Any, number: int, is_classifier: bool) -> list[tuple[Any, ..
         fits = fits and isinstance(each[0], str) and all(isinstance(value, Real) for value in each[1:])
         if not fits or not 0 <= each[1] <= 1 or not np.isfinite(each[1:]).all():
             raise KpukitError(f"Frame {number} of `frames` has {each!r}. {_HOW_TO_WRITE} Scores are from 0 to 1.")
-        label, score, *place = each
-        predictions.append((label, round(100 * score), *map(round, place)))
+        label, score, *xywh = each
+        place = () if is_classifier else _in_frame(xywh, number)
+        predictions.append((label, round(100 * score), *place))
     return sorted(predictions, key=lambda prediction: -prediction[1])
+
+
+def _in_frame(xywh: Sequence[float], number: int) -> tuple[int, int, int, int]:
+    """A box in whole pixels, cut to the frame as the board's decoder cuts it."""
+    x, y, w, h = map(round, xywh)
+    width, height = FRAME_SIZE
+    left, top = max(x, 0), max(y, 0)
+    right, bottom = min(x + w, width), min(y + h, height)
+    if right <= left or bottom <= top:
+        raise KpukitError(
+            f"Frame {number} of `frames` has a box with x, y, w, h = {x}, {y}, {w}, {h}, which covers none of the "
+            f"{width}x{height} picture. Move it into the picture, or leave it out."
+        )
+    return left, top, right - left, bottom - top
 
 
 def _all_labels(named: list[str], settings: Settings) -> list[str]:

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from storage import StoredModel
 
 # To load a model from flash briefly takes 256 KiB more than its length. Without them, the firmware crashes.
+# The other 16 KiB are a margin.
 LOADING_BYTES = 272 * 1024
 FLOAT_BYTES = 4
 

@@ -20,15 +20,29 @@ if TYPE_CHECKING:
 
     from chores import Job
 
-ESP_SELECT_PIN, ESP_RESET_PIN, ESP_READY_PIN = 25, 8, 9
+ESP_SELECT_PIN = 25
+ESP_RESET_PIN = 8
+ESP_READY_PIN = 9
 ESP_SPI_PINS = ((27, "SPI1_SCLK"), (28, "SPI1_D0"), (26, "SPI1_D1"))
 ESP_HERTZ, SD_HERTZ = 9000000, 25000000  # as in MaixPy's two drivers
 SPI_FIFO_BYTES = 32
 
-ESP_START, ESP_END, ESP_IS_REPLY = 0xE0, 0xEE, 0x80
-ESP_JOIN, ESP_LINK_STATUS, ESP_MAC, ESP_CONNECT, ESP_DISCONNECT, ESP_SOCKET_STATE = 0x11, 0x20, 0x22, 0x2D, 0x2E, 0x2F
-ESP_LOOK_UP, ESP_ADDRESS, ESP_SEND, ESP_RECEIVE = 0x34, 0x35, 0x44, 0x45
+ESP_START = 0xE0
+ESP_END = 0xEE
+ESP_IS_REPLY = 0x80
 ESP_WORD_BYTES = 4  # its DMA may drop the bytes after the last whole word
+
+# Commands. From ESP_SEND on, a parameter's length takes two bytes.
+ESP_JOIN = 0x11
+ESP_LINK_STATUS = 0x20
+ESP_MAC = 0x22
+ESP_CONNECT = 0x2D
+ESP_DISCONNECT = 0x2E
+ESP_SOCKET_STATE = 0x2F
+ESP_LOOK_UP = 0x34
+ESP_ADDRESS = 0x35
+ESP_SEND = 0x44
+ESP_RECEIVE = 0x45
 
 ESP_RESET_MS, ESP_BOOT_MS = 500, 800  # as in MaixPy's driver
 ESP_QUICK_US = 500  # most replies are ready by then, so it pays to keep looking
@@ -87,6 +101,7 @@ class Esp32:
         return result
 
     def ask(self, command: int, parameters: "tuple[bytes, ...]") -> "Job":
+        """Send one command, and return its first result."""
         request = esp_request(command, parameters)
         yield from self.until_ready()
         self.transfer(command, request)
@@ -94,6 +109,7 @@ class Esp32:
         return self.transfer(command, None)
 
     def until_ready(self) -> "Job":
+        """Wait for the ready line. Raises LinkDown if it never falls."""
         start_us, start_ms = utime.ticks_us(), utime.ticks_ms()
         yield True
         while self.busy.value():
@@ -119,6 +135,7 @@ class Esp32:
 
 
 def esp_request(command: int, parameters: "tuple[bytes, ...]") -> bytes:
+    """The bytes of a command, padded to whole words."""
     length_format = ">H" if command >= ESP_SEND else "B"
     request = bytes((ESP_START, command, len(parameters)))
     for parameter in parameters:
@@ -143,6 +160,7 @@ def esp_reply(spi: "Any", command: int) -> "bytes | None":
 
 
 def esp_line(pin: int, name: str, is_output: bool) -> "Any":
+    """Make a GPIO of a pin. An output starts high."""
     gpio = MAIX.GPIO
     fm.fpioa.set_function(pin, getattr(fm.fpioa, name))
     number = getattr(gpio, name)

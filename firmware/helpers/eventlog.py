@@ -88,6 +88,7 @@ class EventLog(Helper):
         return jpeg
 
     def step(self) -> None:
+        """Write a little, and give up if the card fails or is full."""
         if self.job is None:
             return
         try:
@@ -105,6 +106,7 @@ class EventLog(Helper):
         self.say_once(reason)
 
     def close(self) -> None:
+        """Write all that still waits."""
         self.is_open = False
         while self.job and (self.waiting or self.text):
             self.step()
@@ -180,6 +182,7 @@ def free_on_card() -> int:
 
 
 def provide_folder(folder: str) -> None:
+    """Make a folder, unless it is there."""
     try:
         uos.stat(folder)
     except OSError:

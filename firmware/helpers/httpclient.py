@@ -52,6 +52,7 @@ class Http(Sender):
         self.enqueue(self.url, body, self.head + ("%d\r\n\r\n" % len(body)).encode() + body)
 
     def converse(self) -> "Job":
+        """Post the oldest event, and read the status of the answer."""
         while not self.queue:
             yield None
         yield from self.connect()

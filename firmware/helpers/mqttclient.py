@@ -16,11 +16,23 @@ if TYPE_CHECKING:
     from chores import Job
 
 # A packet's first byte.
-MQTT_CONNECT, MQTT_CONNACK, MQTT_PUBLISH, MQTT_PUBACK, MQTT_SUBSCRIBE, MQTT_SUBACK = 0x10, 0x20, 0x30, 0x40, 0x82, 0x90
-MQTT_KIND_BITS, MQTT_QOS_1, MQTT_RETAIN = 0xF0, 2, 1
+MQTT_CONNECT = 0x10
+MQTT_CONNACK = 0x20
+MQTT_PUBLISH = 0x30
+MQTT_PUBACK = 0x40
+MQTT_SUBSCRIBE = 0x82
+MQTT_SUBACK = 0x90
+MQTT_KIND_BITS = 0xF0
+MQTT_QOS_1 = 0x02
+MQTT_RETAIN = 0x01
+
+# The flags of a CONNECT.
+MQTT_CLEAN_SESSION = 0x02
+MQTT_HAS_PASSWORD = 0x40
+MQTT_HAS_USER = 0x80
+
 MQTT_PING = b"\xc0\0"
 MQTT_VERSION = b"\0\4MQTT\4"
-MQTT_CLEAN_SESSION, MQTT_HAS_PASSWORD, MQTT_HAS_USER = 0x02, 0x40, 0x80
 MQTT_LOGIN_REFUSALS = (4, 5)
 MQTT_SUBSCRIPTION_REFUSED = 0x80
 MQTT_MORE_LENGTH = 0x80  # a length has seven bits to a byte, and this bit if another byte follows
@@ -71,6 +83,7 @@ class Mqtt(Sender):
         self.subscriptions.append((topic, callback))
 
     def next_id(self) -> bytes:
+        """A packet identifier, which is never 0."""
         self.packet_id = self.packet_id % MQTT_IDS + 1
         return ustruct.pack(">H", self.packet_id)
 
@@ -87,6 +100,7 @@ class Mqtt(Sender):
                     callback(topic, message)
 
     def converse(self) -> "Job":
+        """Log in, and then subscribe, publish, ping and listen until the connection fails."""
         yield from self.connect()
         mac = yield from self.call(ESP_MAC, b"\xff")
         self.is_accepted = False
@@ -117,10 +131,12 @@ class Mqtt(Sender):
                 yield from self.ask(MQTT_PING)
 
     def has_room_in_flight(self) -> bool:
+        """Whether the next event may go before those in flight are confirmed."""
         size = sum(map(len, self.in_flight)) + len(self.queue[0])
         return len(self.in_flight) < MOST_IN_FLIGHT and size <= LONGEST_EVENT
 
     def greeting(self, client_id: bytes) -> bytes:
+        """The CONNECT packet."""
         flags = MQTT_CLEAN_SESSION
         fields = mqtt_field(client_id)
         for key, flag in (("mqtt_user", MQTT_HAS_USER), ("mqtt_password", MQTT_HAS_PASSWORD)):
@@ -138,6 +154,7 @@ class Mqtt(Sender):
         self.unanswered += len(packets)
 
     def listen(self) -> "Job":
+        """Act on whatever has arrived."""
         data = yield from self.receive(self.asked_at if self.unanswered else None)
         if not data:
             return
@@ -165,6 +182,7 @@ class Mqtt(Sender):
         return True
 
     def obey(self, kind: int, body: bytes) -> None:
+        """Act on one packet. Raises ServerTrouble if the broker refuses the connection."""
         if not self.is_accepted:
             if kind != MQTT_CONNACK:
                 raise ServerTrouble("%s does not speak MQTT." % self.host)
@@ -186,6 +204,7 @@ class Mqtt(Sender):
 
 
 def mqtt_field(data: bytes) -> bytes:
+    """The data, after its length."""
     return ustruct.pack(">H", len(data)) + data
 
 
@@ -198,6 +217,7 @@ def mqtt_topic(topic: str) -> bytes:
 
 
 def mqtt_packet(kind: int, body: bytes) -> bytes:
+    """A whole packet: its first byte, the length of its body, and the body."""
     head = [kind]
     length = len(body)
     while length >= MQTT_MORE_LENGTH:
@@ -217,6 +237,7 @@ def mqtt_body_place(data: bytes) -> "tuple[int, int]":
 
 
 def topic_matches(pattern: str, topic: str) -> bool:
+    """Whether a subscription covers a topic."""
     wanted, levels = pattern.split("/"), topic.split("/")
     if wanted[-1] == "#":
         wanted.pop()

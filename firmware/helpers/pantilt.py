@@ -39,6 +39,7 @@ class Axis:
         self.move(max(-most_degrees, min(most_degrees, self.servo.start - self.servo.angle)))
 
     def move(self, degrees: float) -> None:
+        """Turn by so much, and remember the angle before. Call it once in each frame."""
         self.earlier.pop(0)
         self.earlier.append(self.servo.angle)
         self.servo.turn(self.servo.angle + degrees)

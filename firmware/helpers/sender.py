@@ -20,7 +20,10 @@ LONGEST_EVENT = 4000  # the ESP32 closes a socket that is given more than 5744 u
 MOST_QUEUED_BYTES = 32768
 SEND_BYTES = 384
 RECEIVE_BYTES = 90  # with its framing, three FIFOs
-TCP_MODE, ESTABLISHED, ESP_YES = b"\0", b"\4", b"\1"
+TCP_MODE = b"\0"
+ESTABLISHED = b"\4"
+ESP_YES = b"\1"
+NO_ADDRESS = b"\xff\xff\xff\xff"
 ANSWER_MS = 10000
 SOCKET_CHECK_MS = 500
 FIRST_RETRY_MS, LAST_RETRY_MS = 1000, 16000
@@ -62,6 +65,7 @@ class Sender(Helper):
         return len(self.queue) + len(self.in_flight)
 
     def report(self, text: str) -> None:
+        """Print a problem once, after the name of this helper's class."""
         self.say_once("%s: %s" % (type(self).__name__, text))
 
     def enqueue(self, destination: str, payload: bytes, event: bytes) -> None:
@@ -82,6 +86,7 @@ class Sender(Helper):
             self.report("too many events wait, so the oldest are dropped.")
 
     def take_next(self) -> bytes:
+        """The oldest event of the queue, which is in flight from now on."""
         self.in_flight.append(self.queue.pop(0))
         return self.in_flight[-1]
 
@@ -118,13 +123,14 @@ class Sender(Helper):
     def connect(self) -> "Job":
         """The ESP32 cannot connect by name, and remembers only the last name that it looked up."""
         found = yield from self.call(ESP_LOOK_UP, self.host.encode(), then=ESP_ADDRESS)
-        if found == b"\xff\xff\xff\xff":
+        if found == NO_ADDRESS:
             raise ServerTrouble("cannot find %s." % self.host)
         if (yield from self.call(ESP_CONNECT, found, ustruct.pack(">H", self.port), self.socket, TCP_MODE)) != ESP_YES:
             raise ServerTrouble("cannot connect to %s, port %d." % (self.host, self.port))
         self.checked_at = utime.ticks_ms()
 
     def send(self, data: bytes) -> "Job":
+        """Hand all the data to the ESP32. Raises ServerTrouble if the connection has closed."""
         while data:
             reply = yield from self.call(ESP_SEND, self.socket, data[:SEND_BYTES])
             count = ustruct.unpack("<H", reply)[0]
@@ -149,4 +155,5 @@ class Sender(Helper):
 
 
 def json_bytes(value: "Any") -> bytes:
+    """A value as JSON, in UTF-8."""
     return ujson.dumps(value).encode()

@@ -65,18 +65,22 @@ class Servo(Helper):
             self.pwm.duty(self.percent())
 
     def within_limits(self, angle: float) -> float:
+        """The nearest angle that is allowed."""
         lowest, highest = self.limits
         return max(lowest, min(highest, angle))
 
     def percent(self) -> float:
+        """The duty cycle for the present angle."""
         shortest, longest = self.pulse_ms
         return (shortest + (longest - shortest) * self.angle / FULL_TURN) * PERCENT_PER_MS
 
     def step(self) -> None:
+        """Go back to `start` when `back_after` has passed."""
         if self.back_ms is not None and ms_since(self.turned_at) >= self.back_ms:
             self.turn(self.start)
 
     def close(self) -> None:
+        """Stop the pulses, so that the servo goes limp."""
         self.pwm.disable()  # not deinit, which stops the clock of the timer's other channels
         fm.unregister(self.pin)
 

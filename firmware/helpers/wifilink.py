@@ -41,7 +41,7 @@ class Wifi(Helper):
         self.has_failed = False
         self.outbox = None
         self.esp32 = None  # type: Esp32 | None
-        if not isinstance(SPI, type):
+        if not isinstance(SPI, type):  # the mock has only a placeholder for it
             self.say_once("Wi-Fi: the mock has none, so events go to %s." % MOCK_OUTBOX)
             self.outbox = open(MOCK_OUTBOX, "w")
             return
@@ -54,11 +54,13 @@ class Wifi(Helper):
         self.jobs.append(self.keep_link(self.esp32))
 
     def add_sender(self, sender: "Sender") -> None:
+        """Share the link with one more."""
         self.senders.append(sender)
         if self.is_up:
             self.jobs.append(sender.keep_sending())
 
     def step(self) -> None:
+        """Run the jobs in turn for about WIFI_FRAME_US. If the link fails, start it again."""
         if not self.esp32:
             return
         start = utime.ticks_us()
@@ -100,15 +102,16 @@ class Wifi(Helper):
         raise LinkDown("Wi-Fi: lost. Trying again.")
 
     def close(self) -> None:
+        """Give the last events a little time to go, and then leave the network."""
         if self.esp32:
             self.work_while(lambda: not (self.is_up or self.has_failed), FIRST_JOIN_MS)
             self.work_while(lambda: self.is_up, FAREWELL_MS)
             self.esp32.switch_off()
 
-    def work_while(self, is_hopeful: "Callable[[], bool]", most_ms: int) -> None:
+    def work_while(self, condition: "Callable[[], bool]", most_ms: int) -> None:
         """Go on for the sake of any events that wait."""
         start = utime.ticks_ms()
-        while is_hopeful() and ms_since(start) < most_ms and any(sender.waiting() for sender in self.senders):
+        while condition() and ms_since(start) < most_ms and any(sender.waiting() for sender in self.senders):
             self.step()
             utime.sleep_ms(5)
 

@@ -98,8 +98,7 @@ class Examples:
 
     def _at_working_scale(self, picture: Picture, sample: Sample) -> Example:
         """A detector's picture gets no letterbox bars, since augmentation places it."""
-        _, _, view_width, _ = self._plan.card.crop
-        scale = sample.camera_scale * self._plan.working_size[0] / view_width
+        scale = sample.camera_scale * self._plan.scale
         size = np.multiply(sample.size, scale).round().astype(int)
         size = np.maximum(size, 1)
         xyxy = sample.boxes * np.tile(size / sample.size, 2)

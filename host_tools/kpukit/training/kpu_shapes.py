@@ -8,7 +8,7 @@ from kpukit.compiler.builder import Builder, Padding
 from kpukit.compiler.wiring import PICTURE, LayerGraph
 from kpukit.core.geometry import Size
 from kpukit.kmodel.shapes import ConvShape
-from kpukit.training.layers import FILTER_SOURCE, PlannedLayer, PlannedLayers
+from kpukit.training.layers import FILTER_SOURCE, PlannedLayer, PlannedLayers, feature_maps, up_to
 
 
 @lru_cache(maxsize=8)
@@ -38,24 +38,24 @@ def kpu_shapes(
 
     graph = LayerGraph(builder)
     head = PlannedLayer("head", head_channels, kernel=1, linear=True)
-    maps = _wire(graph, PICTURE, (*layers, head))
-    output = maps["head"]
+    maps = _noted_maps(graph, PICTURE, (*layers, head))
+    output = maps[-1]
     if filter_layers:
-        *_, correction = _wire(graph, maps[FILTER_SOURCE], filter_layers).values()
+        source = maps[len(up_to(FILTER_SOURCE, layers))]
+        correction = _noted_maps(graph, source, filter_layers)[-1]
         output = graph.join("filtered", "add", [output, correction])
     graph.build([output])
     return builder.finish().shapes()
 
 
-def _wire(graph: LayerGraph, source: int, layers: PlannedLayers) -> dict[str, int]:
-    """Note the layers, end to end after the map `source`. Gives the map that each makes."""
-    maps = [source]
-    for layer in layers:
-        result = graph.layer(layer.name, maps[-1], partial(_add_layer, graph.builder, layer))
-        if layer.skip:
-            result = graph.join(layer.name, "add", [maps[-layer.skip], result])
-        maps.append(result)
-    return {layer.name: result for layer, result in zip(layers, maps[1:], strict=True)}
+def _noted_maps(graph: LayerGraph, source: int, layers: PlannedLayers) -> list[int]:
+    """The `feature_maps` of layers that are only noted in the graph."""
+    return feature_maps(
+        source,
+        layers,
+        convolve=lambda layer, features: graph.layer(layer.name, features, partial(_add_layer, graph.builder, layer)),
+        add=lambda layer, skipped, result: graph.join(layer.name, "add", [skipped, result]),
+    )
 
 
 def _add_layer(builder: Builder, layer: PlannedLayer) -> None:

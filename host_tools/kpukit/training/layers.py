@@ -8,8 +8,9 @@ channels of its new layers. docs/dev/recipe.md has the evidence for each.
 """
 
 import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from kpukit.core.geometry import Size
 from kpukit.kmodel.limits import MAX_CHANNELS
@@ -64,6 +65,31 @@ class PlannedLayer:
 
 
 PlannedLayers = tuple[PlannedLayer, ...]
+Map = TypeVar("Map")  # a feature map, or whatever stands for one
+
+
+def feature_maps(
+    source: Map,
+    layers: Sequence[PlannedLayer],
+    convolve: Callable[[PlannedLayer, Map], Map],
+    add: Callable[[PlannedLayer, Map, Map], Map],
+) -> list[Map]:
+    """Go through some layers in order, and along their skip connections.
+
+    Args:
+        source: What the first layer takes.
+        layers: The layers.
+        convolve: Gives what a layer makes of a map.
+        add: Gives the sum of the map that skipped to a layer, and that layer's result.
+
+    Returns:
+        `source`, and then the map after each layer.
+    """
+    maps = [source]
+    for layer in layers:
+        result = convolve(layer, maps[-1])
+        maps.append(add(layer, maps[-layer.skip], result) if layer.skip else result)
+    return maps
 
 
 class LayerStack:

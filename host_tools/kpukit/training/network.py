@@ -7,7 +7,7 @@ import numpy as np
 
 from kpukit.compiler.backend import keras, tf
 from kpukit.core.card import BOX_VALUES
-from kpukit.training.layers import FILTER_SOURCE, PlannedLayer, PlannedLayers
+from kpukit.training.layers import FILTER_SOURCE, PlannedLayer, PlannedLayers, feature_maps, up_to
 from kpukit.training.plan import OBJECTNESS, Plan
 
 _NORM_MOMENTUM = 0.97
@@ -19,7 +19,7 @@ def build(plan: Plan) -> Any:
     """The trainable Keras model: pixels / 255 at the working size go in, and a map of logits comes out."""
     width, height = plan.working_size
     inputs = keras.Input((height, width, 3))
-    *_, features = _wire(inputs, plan.layers, plan.seed).values()
+    features = _keras_maps(inputs, plan.layers, plan.seed)[-1]
     return keras.Model(inputs, _head(features, plan))
 
 
@@ -53,10 +53,11 @@ def for_export(network: Any, plan: Plan) -> Any:
         features = identity(features)
         identity.set_weights([np.eye(3, dtype=np.float32).reshape(1, 1, 3, 3)])
         features = keras.layers.AveragePooling2D(plan.shrink, name="shrink_pool")(features)
-    maps = _wire(features, plan.layers, plan.seed)
-    output = _head(maps[plan.layers[-1].name], plan)
+    maps = _keras_maps(features, plan.layers, plan.seed)
+    output = _head(maps[-1], plan)
     if plan.filters_lookalikes:
-        *_, correction = _wire(maps[FILTER_SOURCE], plan.filter_layers, plan.seed).values()
+        source = maps[len(up_to(FILTER_SOURCE, plan.layers))]
+        correction = _keras_maps(source, plan.filter_layers, plan.seed)[-1]
         output = keras.layers.Add(name="filtered")([output, correction])
     if plan.card.task == "classifier":
         output = keras.layers.GlobalAveragePooling2D(name="mean")(output)
@@ -72,15 +73,14 @@ def copy_weights(source: Any, layers: list[Any]) -> None:
         layer.set_weights(source.get_layer(layer.name).get_weights())
 
 
-def _wire(source: Any, layers: PlannedLayers, seed: int) -> dict[str, Any]:
-    """New Keras layers for the planned ones, end to end after the map `source`. Gives the map that each makes."""
-    maps = [source]
-    for number, layer in enumerate(layers):
-        features = _block(maps[-1], layer, seed + number)
-        if layer.skip:
-            features = keras.layers.Add(name=f"{layer.name}_add")([maps[-layer.skip], features])
-        maps.append(features)
-    return {layer.name: result for layer, result in zip(layers, maps[1:], strict=True)}
+def _keras_maps(source: Any, layers: PlannedLayers, seed: int) -> list[Any]:
+    """The `feature_maps` of new Keras layers."""
+    return feature_maps(
+        source,
+        layers,
+        convolve=lambda layer, features: _block(features, layer, seed + layers.index(layer)),
+        add=lambda layer, skipped, result: keras.layers.Add(name=f"{layer.name}_add")([skipped, result]),
+    )
 
 
 def _head(features: Any, plan: Plan) -> Any:
@@ -121,17 +121,14 @@ def _block(features: Any, layer: PlannedLayer, seed: int) -> Any:
 
 def _through(network: Any, layers: Sequence[PlannedLayer], features: Any, training: bool) -> Any:
     """What the Keras layers of these planned ones give, by quicker steps than Keras's own."""
-    maps = [features]
-    for layer in layers:
-        features = _normalised_sums(network, layer, maps[-1], training)
+
+    def convolve(layer: PlannedLayer, features: Any) -> Any:
+        features = _normalised_sums(network, layer, features, training)
         if not layer.linear:
             features = tf.nn.relu6(features) if layer.pretrained else tf.nn.relu(features)
-        if layer.pool:
-            features = network.get_layer(f"{layer.name}_pool")(features)
-        if layer.skip:
-            features += maps[-layer.skip]
-        maps.append(features)
-    return maps[-1]
+        return network.get_layer(f"{layer.name}_pool")(features) if layer.pool else features
+
+    return feature_maps(features, layers, convolve, add=lambda _, skipped, result: result + skipped)[-1]
 
 
 def _normalised_sums(network: Any, layer: PlannedLayer, features: Any, training: bool) -> Any:

@@ -119,6 +119,6 @@ def test_the_job_samples_a_video_as_the_command_does(tmp_path, video):
 def test_a_port_in_the_environment_does_not_make_the_board_the_source(tmp_path, run_cli, monkeypatch):
     opened = []
     monkeypatch.setenv("KPUKIT_PORT", str(tmp_path / "port"))
-    monkeypatch.setattr(collecting, "timed_frames", lambda source: opened.append(source) or [])
+    monkeypatch.setattr(collecting, "timed_frames", lambda source, every: opened.append(source) or [])
     assert run_cli("collect", tmp_path, "--every", 1).exit_code == 0
     assert opened == [0]

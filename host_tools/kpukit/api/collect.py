@@ -1,7 +1,6 @@
 """Saving pictures from a webcam, a video or the board's camera."""
 
 import itertools
-import math
 import re
 import time
 from collections.abc import Generator, Iterator
@@ -14,7 +13,7 @@ from kpukit.core.files import check_writable, write_new
 from kpukit.core.geometry import Picture
 from kpukit.core.progress import SILENT, Reporter
 from kpukit.media.pictures import encode_jpeg
-from kpukit.media.video import Source, is_webcam, timed_frames
+from kpukit.media.video import Source, Timer, is_webcam, timed_frames
 from kpukit.media.window import NoDisplay, Preview
 
 BOARD = "board"
@@ -82,11 +81,12 @@ def collect(
     check_writable(target)
 
     paths = _picture_paths(target)
-    timer = _Timer(every, start=_WEBCAM_SETTLES if is_webcam(source) else 0)
+    timer = Timer(every, start=_WEBCAM_SETTLES if is_webcam(source) else 0)
     saved: list[Path] = []
     with suppress(KeyboardInterrupt), ExitStack() as stack:
         window = _window(stack, str(target), needed=every is None) if preview else None
-        frames = stack.enter_context(closing(_frames(source, port, reporter, paced=every is None)))
+        between_frames = 0 if window or is_camera else every or 0
+        frames = stack.enter_context(closing(_frames(source, port, between_frames, reporter, paced=every is None)))
         keys_help = "Space saves a picture, Q stops." if window else "Ctrl-C stops."
         reporter.say(f"Saving into {target}. {keys_help}")
         advance = stack.enter_context(reporter.task("Collecting", count))
@@ -103,22 +103,6 @@ def collect(
             if len(saved) == count or (window and window.closed):
                 break
     return saved
-
-
-class _Timer:
-    """Fires every so many seconds of a source's own clock, from `start`. With no interval it never fires."""
-
-    def __init__(self, interval: float | None, start: float) -> None:
-        self._interval = interval
-        self._due = math.inf if interval is None else start
-
-    def fires(self, seconds: float) -> bool:
-        if seconds < self._due - 1e-6:
-            return False
-        if self._interval:
-            missed = max(0, seconds - self._due) // self._interval
-            self._due += self._interval * (1 + missed)
-        return True
 
 
 def _picture_paths(folder: Path) -> Iterator[Path]:
@@ -145,7 +129,9 @@ def _window(stack: ExitStack, title: str, needed: bool) -> Preview | None:
         return None
 
 
-def _frames(source: Source, port: str | None, reporter: Reporter, paced: bool) -> Generator[tuple[float, Picture]]:
+def _frames(
+    source: Source, port: str | None, every: float, reporter: Reporter, paced: bool
+) -> Generator[tuple[float, Picture]]:
     """Frames with their times. If `paced`, a video plays at its own speed, so that a person can pick from it."""
     start = time.monotonic()
     if source == BOARD:
@@ -153,7 +139,7 @@ def _frames(source: Source, port: str | None, reporter: Reporter, paced: bool) -
             for picture in pictures:
                 yield time.monotonic() - start, picture
         return
-    for seconds, picture in timed_frames(source):
+    for seconds, picture in timed_frames(source, every):
         if paced:
             time.sleep(max(0, start + seconds - time.monotonic()))
         yield seconds, picture

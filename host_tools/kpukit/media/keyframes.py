@@ -80,14 +80,10 @@ def _save_frames(video: Path, stated_seconds: float | None, folder: Path, report
 
 def _changing_frames(video: Path) -> Iterator[tuple[float, Picture]]:
     """Frames that differ somewhere from the last one given. A small object before a fixed camera is enough."""
-    due = 0.0
     last_thumb = None
-    with closing(timed_frames(video)) as frames:
+    with closing(timed_frames(video, every=_INTERVAL)) as frames:
         for seconds, picture in frames:
             _check_length(video, seconds)
-            if seconds < due:
-                continue
-            due = seconds + 0.99 * _INTERVAL  # so that rounding does not make it wait for one more frame
             shrunk = _shrunk(picture)
             thumb = cv2.resize(shrunk, _THUMB_SIZE, interpolation=cv2.INTER_AREA)
             if last_thumb is None or cv2.absdiff(thumb, last_thumb).max() > _LEAST_CHANGE:

@@ -1,11 +1,11 @@
 """Reading videos and webcams, frame by frame."""
 
+import math
 import os
 import threading
 import time
 from collections.abc import Generator
 from functools import cached_property
-from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +20,7 @@ Source = str | Path | int  # a picture file, a folder of them, a video, or a web
 
 VIDEO_SUFFIXES = frozenset({".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".3gp", ".mpg", ".mpeg", ".wmv", ".mts"})
 MAX_FPS = 1000
+_ROUNDING = 1e-6  # seconds
 
 
 class Video:
@@ -69,6 +70,28 @@ class Video:
             return _rgb(bgr)
 
 
+class Timer:
+    """Fires every so many seconds of a source's own clock.
+
+    Args:
+        interval: With 0 it always fires, and with None it never does.
+        start: When it first fires.
+    """
+
+    def __init__(self, interval: float | None, start: float = 0) -> None:
+        self._interval = interval
+        self._due = math.inf if interval is None else start
+
+    def fires(self, seconds: float) -> bool:
+        """Whether a frame at this time is due. The timer then waits for the next interval."""
+        if seconds < self._due - _ROUNDING:
+            return False
+        if self._interval:
+            missed = max(0, seconds - self._due) // self._interval
+            self._due += self._interval * (1 + missed)
+        return True
+
+
 def is_webcam(source: object) -> bool:
     """Whether a source is a number, or digits that are not the name of a file."""
     if isinstance(source, str | Path):
@@ -88,8 +111,13 @@ def clip_name(source: Source) -> str:
     return Path(str(source)).stem.replace(".", "_")
 
 
-def timed_frames(source: Source) -> Generator[tuple[float, Picture]]:
+def timed_frames(source: Source, every: float = 0) -> Generator[tuple[float, Picture]]:
     """Read a video or a webcam.
+
+    Args:
+        source: The file, or the webcam's number.
+        every: Give only one frame in so many seconds. The others are never turned into RGB, which for a phone's HDR
+            video takes ten times as long as decoding them.
 
     Yields:
         Each frame's time in seconds from the start, and its picture, upright.
@@ -100,27 +128,34 @@ def timed_frames(source: Source) -> Generator[tuple[float, Picture]]:
     live = is_webcam(source)
     capture = _open(int(str(source)) if live else os.path.abspath(str(source)))
     start = time.monotonic()
+    timer = Timer(every)
+    has_frames = False
     try:
-        for number in count():
-            decoded, bgr = capture.read()
-            if not decoded and live:
-                raise KpukitError(
-                    f"Webcam {source} gives no pictures. Check that it is plugged in, that no other program is using "
-                    "it and that this terminal may use the camera, or try another number."
-                )
-            if not decoded and number == 0:
-                raise KpukitError(f"{source} is not a video that can be read. Check the path, or save it as MP4.")
-            if not decoded:
-                return
+        while capture.grab():
             seconds = time.monotonic() - start if live else capture.get(cv2.CAP_PROP_POS_MSEC) / 1000
+            if every and not timer.fires(seconds):
+                continue
+            decoded, bgr = capture.retrieve()
+            if not decoded:
+                break
+            has_frames = True
             yield seconds, _rgb(bgr)
     finally:
         capture.release()
+    if live:
+        raise KpukitError(
+            f"Webcam {source} gives no pictures. Check that it is plugged in, that no other program is using "
+            "it and that this terminal may use the camera, or try another number."
+        )
+    if not has_frames:
+        raise KpukitError(f"{source} is not a video that can be read. Check the path, or save it as MP4.")
 
 
 def _open(device: int | str) -> cv2.VideoCapture:
     silence_opencv()
-    return cv2.VideoCapture(device)
+    capture = cv2.VideoCapture(device)
+    capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)  # OpenCV 4.11 would leave a phone's video on its side
+    return capture
 
 
 def _rgb(bgr: np.ndarray) -> Picture:

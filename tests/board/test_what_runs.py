@@ -2,12 +2,15 @@
 
 from contextlib import closing
 from dataclasses import replace
+from itertools import count, cycle
+from types import SimpleNamespace
 
 import pytest
 
 import kpukit
 from kpukit.board import startup
 from kpukit.core.errors import KpukitError
+from kpukit.core.progress import SILENT
 from kpukit.device.bundle import main_py
 from kpukit.device.flashmap import MODEL_ADDRESS
 from kpukit.device.settings import Settings
@@ -70,6 +73,30 @@ def test_a_file_that_slips_in_unseen_is_no_success(model, monkeypatch, name, con
         )
         with pytest.raises(KpukitError, match=words):
             kpukit.deploy(model, virtual.port)
+
+
+def start_slowly(monkeypatch, lines):
+    """Start a stand-in for a board that sends these lines for ever, one every ten seconds."""
+    seconds = count()
+    reads = cycle(piece for line in lines for piece in [*[b""] * 9, f"{line}\r\n".encode()])
+    clock = SimpleNamespace(now=0, monotonic=lambda: clock.now)
+
+    def read():
+        clock.now = next(seconds)
+        return next(reads)
+
+    monkeypatch.setattr(startup, "time", clock)
+    board = SimpleNamespace(link=SimpleNamespace(read=read), restart=lambda: None)
+    startup.start(board, startup.ExpectedStart(1, MODEL_ADDRESS, 2), SILENT)
+    return clock.now
+
+
+def test_a_slow_start_is_waited_for_but_endless_restarts_are_not(monkeypatch):
+    greeting = [protocol.script_line("main.py", 1, "0x300000"), protocol.hello_line("classifier", 2)]
+    frame = "\r\n".join([*protocol.label_lines(["cat"]), protocol.verdict_line(0, 0, 90)])
+    assert start_slowly(monkeypatch, [*greeting, frame]) > startup.FIRST_FRAME_SECONDS
+    with pytest.raises(KpukitError, match="sends no frames"):
+        start_slowly(monkeypatch, greeting)
 
 
 def test_an_sds_boot_script_is_kept_but_does_not_run(run_cli, model, tmp_path):

@@ -17,17 +17,17 @@ from kpukit.core.files import check_writable, replacing
 from kpukit.core.progress import Reporter
 from kpukit.device.apps import App
 from kpukit.device.bundle import FIRMWARE_MARK, SCRIPT_NAME
+from kpukit.device.models import MODEL_NAME
 from kpukit.onboard import protocol
 
-FIRST_FRAME_SECONDS = 15.0
+FIRST_FRAME_SECONDS = 15.0  # for each stage: compiling main.py, loading the model, and the first frame
 _APP_FRAMES = 15  # for which an app must run before it is believed to work
 _APP_SECONDS = 2.0  # unless it is so slow
 _START_TRIES = 4
-_MODEL_NAME = "model.kmodel"
 _BOOT_SCRIPT = "boot.py"
 _BOOT_SCRIPTS = (_BOOT_SCRIPT, "cover.boot.py")  # MaixPy copies the second to /flash/boot.py
 _OVERRIDING_FILES = {
-    _MODEL_NAME: "main.py would load it in place of the model in flash",
+    MODEL_NAME: "main.py would load it in place of the model in flash",
     "cover.main.py": "MaixPy would copy it over the new main.py",
 }
 _OLD_FIRMWARE_REASON = "it is an earlier kpukit firmware, and would run in place of main.py"
@@ -96,7 +96,7 @@ def install_on_sd(
         raise KpukitError(f"{folder} is not a folder. Put the SD card in, and give the place where it is mounted.")
     check_writable(folder)
     app_files = files_for_sd(folder, app, backups, reporter) if app else {}
-    files = {_MODEL_NAME: model, SCRIPT_NAME: script}
+    files = {MODEL_NAME: model, SCRIPT_NAME: script}
     for name, content in files.items():
         if (folder / name).exists():
             earlier = (folder / name).read_bytes()
@@ -170,12 +170,17 @@ def _watch_boot(link: Link, wanted_frames: int, reporter: Reporter) -> _BootRepo
     reader = Reader(reporter)
     frames = 0
     fault = None
+    stages_done = 0
     deadline = time.monotonic() + FIRST_FRAME_SECONDS
     try:
         while frames < wanted_frames and time.monotonic() < deadline:
             for _ in islice(reader.feed(link.read()), wanted_frames - frames):
                 frames += 1
                 deadline = min(deadline, time.monotonic() + _APP_SECONDS)
+            stages_heard = sum(line is not None for line in (reader.script, reader.hello))
+            if stages_heard > stages_done and not frames:  # an emulated board may be slow, but it is starting
+                stages_done = stages_heard
+                deadline = time.monotonic() + FIRST_FRAME_SECONDS
     except BoardFault as error:
         fault = error
     return _BootReport(reader.script, reader.hello, frames > 0, fault)

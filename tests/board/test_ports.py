@@ -157,7 +157,7 @@ def test_a_reset_drives_the_lines_as_the_maixduino_is_wired(monkeypatch):
     states = []
     monkeypatch.setattr("time.sleep", lambda _: states.append((int(link._serial.dtr), int(link._serial.rts))))
     link.reset()
-    assert states == [(0, 0), (1, 0), (0, 1), (0, 1), (0, 0), (1, 0), (0, 0)]
+    assert states == [(0, 0), (1, 0), (1, 0), (0, 1), (0, 1), (0, 0), (1, 0), (1, 0), (0, 0)]
 
 
 def examine(run_cli, *options):

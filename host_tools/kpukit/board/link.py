@@ -22,7 +22,7 @@ _GREETING_SECONDS = 0.5
 _RUN = (False, False)
 _RESET = (True, False)
 _BOOT_KEY = (False, True)
-_HOLD_SECONDS = 0.05
+_HOLD_SECONDS = 0.05  # a state that matters is given twice, so that it lasts as long as with kflash
 
 
 class Unplugged(KpukitError):
@@ -96,10 +96,10 @@ class Link:
             Whether the ROM answered. If so, this is a K210.
         """
         self.set_baud(REPL_BAUD)
-        self._step_lines(_RUN, _RESET, _BOOT_KEY, _BOOT_KEY)
+        self._step_lines(_RUN, _RESET, _RESET, _BOOT_KEY, _BOOT_KEY)
         self.write(ROM_GREETING)
         reply = self.read_until(_GREETING_HEAD, _GREETING_SECONDS)
-        self._step_lines(_RUN, _RESET, _RUN)
+        self._step_lines(_RUN, _RESET, _RESET, _RUN)
         return reply.endswith(_GREETING_HEAD)
 
     def _step_lines(self, *states: tuple[bool, bool]) -> None:

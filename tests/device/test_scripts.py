@@ -346,6 +346,12 @@ def test_a_folder_is_deployed_and_predicted_with(tmp_path, notes):
     assert (box.label, round(box.x), round(box.w)) == ("green", 80, 32)
 
 
+def test_pack_says_what_it_took_from_a_folder(tmp_path, notes):
+    write_files(tmp_path, {"project/m.kmodel": SQUARE, "project/boot.py": PLAIN})
+    kpukit.pack(tmp_path / "project", tmp_path / "out.kfpkg", reporter=notes)
+    assert "The card was made" in notes.text
+
+
 def test_an_axelerate_classifiers_labels_lie_above_its_session(tmp_path):
     write_files(tmp_path, {"2021-03-04_10-20-30/Classifier_best.kmodel": CLASSIFIER, "labels.txt": "a\nb\nc\nd\n"})
     assert read_model(tmp_path / "2021-03-04_10-20-30").card.labels == tuple("abcd")
@@ -354,7 +360,7 @@ def test_an_axelerate_classifiers_labels_lie_above_its_session(tmp_path):
 def test_a_folder_that_gives_no_card_says_why(tmp_path):
     write_files(tmp_path, {"m.kmodel": SQUARE, "boot.py": edited(PLAIN, ', "blue"', "")})
     assert "3 classes, but 2 labels" in kpukit.inspect(tmp_path).notes[0]
-    with pytest.raises(KpukitError, match="3 classes, but 2 labels"):
+    with pytest.raises(KpukitError, match=r"`kpukit card` must make one.*3 classes, but 2 labels"):
         kpukit.predict(tmp_path, squares())
     write_files(tmp_path, {"n.kmodel": SQUARE})
     with pytest.raises(KpukitError, match=r"several models \(m.kmodel, n.kmodel\)"):

@@ -128,7 +128,7 @@ def pack(
         add: More models, each with its address.
         firmware: Firmware to include: a .bin, a .kfpkg that has some, or the name of a build such as "minimum".
         overwrite: Whether to replace whatever `out` is.
-        reporter: Is told of a download of firmware.
+        reporter: Is told of a download, and of what was assumed in making a card from a folder's files.
 
     Returns:
         The package's path, and what it holds.
@@ -149,7 +149,7 @@ def pack(
 
     entries = [firmware_entry(read_image(firmware, reporter))] if firmware else []
     for each, place in placed_models:
-        entries.append(model_entry(read_model(each), place))
+        entries.append(model_entry(read_model(each, reporter), place))
     check_fit(entries)
 
     job = ("pack", inputs, firmware_path)

@@ -136,7 +136,8 @@ def _with_project_card(file: ModelFile, project: "Project") -> ModelFile:
         card = changed_card(file.kmodel, file.card, {}, findings.fields, file.name)
         data = with_card(file.data, card)
     except KpukitError as error:
-        return replace(file, notes=(*file.notes, str(error)))
+        reason = f"The files in {project.name} give no card, so `kpukit card` must make one. {error}"
+        return replace(file, notes=(*file.notes, reason))
     source = f"The card was made from the files in {project.name}. `kpukit card` can change it and save it."
     notes = (*file.notes, source, *findings.notes, *filter(None, [unused_outputs(file.kmodel)]))
     return replace(file, data=data, card=card, notes=notes)

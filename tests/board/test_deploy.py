@@ -229,7 +229,9 @@ def test_a_build_with_too_little_memory_is_told_a_smaller_one(run_cli, model):
     virtual = virtual_board()
     virtual.board.build = replace(virtual.board.build, heap_kib=540)
     with virtual:
-        assert "_minimum_with_ide_support.bin --port" in run_cli("deploy", model, "--port", virtual.port).stderr
+        message = run_cli("deploy", model, "--port", virtual.port).stderr
+    assert f"needs {kpukit.inspect(model).main_ram_bytes >> 10:,} KiB" in message
+    assert "kpukit flash minimum_with_ide_support --port" in message
 
 
 def test_no_camera_is_not_a_success(run_cli, model):
@@ -246,6 +248,20 @@ def test_the_self_test_sees_a_kpu_that_computes_something_else(monkeypatch):
         result = selftest.self_test(repl, model, MODEL_ADDRESS)
     assert not result.agrees
     assert result.largest_difference > 1
+
+
+def test_a_kpu_that_gives_no_numbers_can_be_reported_as_json(run_cli, model, monkeypatch):
+    monkeypatch.setattr(selftest, "_differences", lambda repl, expected: np.full_like(expected, np.nan))
+    with virtual_board(model=model.read_bytes()) as virtual:
+        (report,) = json_lines(run_cli("deploy", model, "--port", virtual.port, "--json"))
+    assert not report["self_test"]["agrees"]
+
+
+def test_a_name_with_capitals_can_be_disabled():
+    with virtual_board(files={"/flash/Motor.py": b"pass"}) as virtual, open_repl(virtual.port) as repl:
+        assert Drive(repl).disable("Motor.py") == "/flash/Motor.py.off1"
+        Drive(repl).write("Motor.py", b"1")
+        assert Drive(repl).disable("Motor.py") == "/flash/Motor.py.off2"
 
 
 def test_check_camera_sets_a_flipped_camera_right_for_good(model):

@@ -13,6 +13,7 @@ from kpukit.board.flashing import write_flash
 from kpukit.core.errors import KpukitError
 from kpukit.device.flashmap import BLOCK, MODEL_ADDRESS
 from kpukit.device.kfpkg import Entry, write_package
+from kpukit.device.releases import DOWNLOADS
 from kpukit.virtual.maixduino import maixpy_image
 from support.board import USER_FILES, Notes, virtual_board
 
@@ -131,9 +132,11 @@ def test_a_board_without_maixpy_is_told_what_to_flash_and_that_mends_it(run_cli,
             patch.setattr(repl, "PROMPT_SECONDS", 0.1)
             advice = run_cli("deploy", model, "--port", virtual.port).stderr
             assert not write_flash([DATA], virtual.port)  # written, but there is nothing to read it back
-        assert "https://dl.sipeed.com/" in advice
         (command,) = [line.split()[1:] for line in advice.splitlines() if line.startswith("  kpukit flash")]
-        (tmp_path / command[1]).write_bytes(maixpy_image((0, 6, 2)))
+        assert command[1] in DOWNLOADS
+        downloaded = tmp_path / "maixpy.bin"
+        downloaded.write_bytes(maixpy_image((0, 6, 2)))
+        monkeypatch.setattr("kpukit.device.images.fetch_build", lambda build, reporter: downloaded)
         assert "Read back and found correct" in run_cli(*command).stdout
     assert virtual.board.version == (0, 6, 2)
     assert virtual.board.flash.startswith(DATA.data, MODEL_ADDRESS)

@@ -139,10 +139,8 @@ def _board(port: str) -> Iterator[Finding]:
 
 def _room(health: "Health") -> Iterator[Finding]:
     from kpukit.board.health import heap_advice
-    from kpukit.device.builds import CAMERA_AND_LCD_BYTES
 
-    model_bytes = max(0, health.heap_bytes - CAMERA_AND_LCD_BYTES)
-    room = f"{model_bytes // 1024:,} KiB for a model and its working memory."
+    room = f"{health.room_bytes // 1024:,} KiB for a model and its working memory."
     if health.python_heap_bytes == health.usual_python_heap_bytes:
         yield Finding("memory", "ok", room)
     else:

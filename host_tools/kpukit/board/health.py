@@ -17,8 +17,6 @@ from kpukit.kmodel.model_file import ModelFile
 from kpukit.kmodel.shapes import LINE_BYTES
 from kpukit.onboard import agent, cardreader
 
-_DOWNLOADS = "https://dl.sipeed.com/MAIX/MaixPy/release/master/"
-_ADVISED_RELEASE = "maixpy_v0.6.3_2_gd8901fd22"
 _ADVISED_BUILD = "minimum_with_ide_support"
 _NO_BUILD_ADVICE = "No build of MaixPy leaves that much. Train a smaller model, with `kpukit train --size s`."
 
@@ -47,6 +45,11 @@ class Health:
     heap_bytes: int
     python_heap_bytes: int
     file_bytes: int
+
+    @property
+    def room_bytes(self) -> int:
+        """What is left for a model and its working memory, with the camera and the LCD on."""
+        return max(0, self.heap_bytes - CAMERA_AND_LCD_BYTES)
 
     @property
     def usual_python_heap_bytes(self) -> int:
@@ -128,8 +131,8 @@ def check_memory(health: Health, model: ModelFile, port: str) -> None:
     else:
         advice = _build_advice(model_bytes, port)
     raise KpukitError(
-        f"{model.name} needs {_kib(needed)} KiB of memory with the camera and LCD on, and the board has "
-        f"{_kib(health.heap_bytes)} KiB free. Nothing was changed. {advice}"
+        f"{model.name} needs {_kib(model_bytes)} KiB of memory, and the board has {_kib(health.room_bytes)} KiB "
+        f"free with the camera and LCD on. Nothing was changed. {advice}"
     )
 
 
@@ -144,10 +147,8 @@ def check_memory_without_board(model: ModelFile) -> None:
     """
     model_bytes = estimate(model.kmodel).main_ram_bytes
     if not builds_with_room(model_bytes):
-        needed = model_bytes + CAMERA_AND_LCD_BYTES
         raise KpukitError(
-            f"{model.name} needs {_kib(needed)} KiB of memory with the camera and LCD on. "
-            f"Nothing was changed. {_NO_BUILD_ADVICE}"
+            f"{model.name} needs {_kib(model_bytes)} KiB of memory. Nothing was changed. {_NO_BUILD_ADVICE}"
         )
     check_python_heap(model)
 
@@ -205,10 +206,9 @@ def _build_advice(model_bytes: int, port: str) -> str:
 
 
 def _flash_advice(port: str, build: str = _ADVISED_BUILD) -> str:
-    image = f"{_ADVISED_RELEASE}_{build}.bin"
     return (
-        f"Download {image} (or a later build of that kind) from {_DOWNLOADS} and run:\n"
-        f"  kpukit flash {image} --port {quoted(port)}\nThat keeps the models and files on the board."
+        "This downloads a suitable MaixPy and installs it, and keeps the models and files on the board:\n"
+        f"  kpukit flash {build} --port {quoted(port)}"
     )
 
 

@@ -90,7 +90,7 @@ def self_test(repl: Repl, model: ModelFile, address: int) -> SelfTest:
     repl.call(agent.read_output, output_address, expected.nbytes)
 
     differences = np.abs(_differences(repl, expected))
-    largest = float(np.nan_to_num(differences, nan=np.inf).max())
+    largest = float(np.nan_to_num(differences, nan=np.finfo(F32).max).max())  # JSON has no NaN, and no infinity
     return SelfTest(
         largest_difference=largest,
         values=len(differences),

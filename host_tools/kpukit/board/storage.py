@@ -19,7 +19,7 @@ _TEMPORARY_NAME = "kpukit.new"
 
 
 class Drive:
-    """The files on /flash or /sd. `find`, and the methods that use it, take names in lower case.
+    """The files on /flash or /sd.
 
     Args:
         repl: The board, at its prompt.
@@ -38,7 +38,7 @@ class Drive:
         """Give a file's name as it is stored, or None if there is no such file."""
         ignores_case = self.folder == SD_FOLDER  # FAT does, and SPIFFS does not
         for stored in self._names_starting(name):
-            if stored == name or (ignores_case and stored.lower() == name):
+            if stored == name or (ignores_case and stored.lower() == name.lower()):
                 return stored
         return None
 
@@ -96,7 +96,7 @@ class Drive:
         return self.path(new_name)
 
     def _names_starting(self, prefix: str) -> list[str]:
-        return self._repl.call(agent.find_files, self.folder, [prefix])
+        return self._repl.call(agent.find_files, self.folder, [prefix.lower()])
 
 
 def drives(repl: Repl) -> list[Drive]:
@@ -111,7 +111,7 @@ def disabled_name(name: str, present: Iterable[str]) -> str:
     """Find a name under which a file is kept, but neither run nor loaded.
 
     Args:
-        name: The file's name, in lower case.
+        name: The file's name.
         present: The names in its folder, whose case is ignored.
 
     Returns:
@@ -119,7 +119,7 @@ def disabled_name(name: str, present: Iterable[str]) -> str:
     """
     taken = {each.lower() for each in present}
     number = 1
-    while f"{name}.off{number}" in taken:
+    while f"{name.lower()}.off{number}" in taken:
         number += 1
     return f"{name}.off{number}"
 

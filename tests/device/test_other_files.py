@@ -124,3 +124,9 @@ def test_a_script_is_not_taken_for_a_label(tmp_path, monkeypatch):
 def test_anchors_on_two_lines(tmp_path, text, anchors):
     (tmp_path / "anchor.txt").write_text(text)
     assert read_anchors(tmp_path / "anchor.txt") == anchors
+
+
+def test_a_folder_with_only_a_float_network_is_sent_to_compile(tmp_path):
+    (tmp_path / "keras_model.h5").touch()
+    with pytest.raises(KpukitError, match=f"not compiled yet.*kpukit compile .*{tmp_path.name}"):
+        kpukit.load(tmp_path)

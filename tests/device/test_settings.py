@@ -130,3 +130,7 @@ def test_main_py_is_packed_and_keeps_the_names_that_a_traceback_needs():
     assert not [node for node in nodes if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)]
     assert not [node for node in nodes if getattr(node, "annotation", None) or getattr(node, "returns", None)]
     assert "\n# ---- camera.py\n" in source and "\n def take(self):\n  if self.timeouts==" in source
+
+
+def test_a_dict_will_do_for_pairs():
+    assert Settings(on={"cup": "GO"}, pins={"GO": "D3"}) == Settings(on=(("cup", "GO"),), pins=(("GO", 22),))

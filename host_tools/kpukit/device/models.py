@@ -12,6 +12,7 @@ from kpukit.core.downloads import Download, DownloadFailed, fetch
 from kpukit.core.errors import KpukitError
 from kpukit.core.files import cache_dir
 from kpukit.core.progress import SILENT, Reporter
+from kpukit.core.shell import quoted
 from kpukit.device.flashmap import FLASH_SIZE
 from kpukit.device.kfpkg import LIST_NAME, is_package, read_package
 from kpukit.device.kinds import ENCRYPTED_MODEL, LOCKED_MODEL, kind_of
@@ -87,6 +88,8 @@ def find_model(model: str | Path, reporter: Reporter = SILENT) -> FoundModel:
     if project is None:
         return FoundModel(path, _read(path, str(model)), None)
     if project.model is None:
+        if any(project.ending_in(suffix) for suffix in _FLOAT_NETWORKS):
+            raise _not_compiled(str(model))
         kind = "folder" if path.is_dir() else "zip"
         raise KpukitError(f"{model} is a {kind} with no {MODEL_NAME}, nor any other kmodel. {_what_to_give()}")
     return FoundModel(project.model, _read(project.model, f"{project.model.name} in {model}"), project)
@@ -148,7 +151,7 @@ def _read(path: Path, name: str) -> bytes:
     if path.suffix == ".keras" and compiled.is_file():
         raise KpukitError(f"{name} is the float network, which the board cannot run. Give {compiled}.")
     if path.suffix.lower() in _FLOAT_NETWORKS:
-        raise KpukitError(f"{name} is not compiled yet. Make a kmodel of it: kpukit compile NET --data DATA")
+        raise _not_compiled(name)
     if path.suffix.lower() == ".py":
         raise KpukitError(f"{name} is a script. Give its model, or the folder that holds both.")
     if path.stat().st_size > FLASH_SIZE:
@@ -161,6 +164,10 @@ def _read(path: Path, name: str) -> bytes:
     if kind := _KINDS_BY_SUFFIX.get(path.suffix.lower()) or kind_of(content):
         raise KpukitError(f"{name} is {kind.name}. {kind.advice or _GIVE_A_MODEL}")
     return content
+
+
+def _not_compiled(name: str) -> KpukitError:
+    return KpukitError(f"{name} is not compiled yet. Make a kmodel of it: kpukit compile {quoted(name)} --data DATA")
 
 
 def _find(model: str | Path, reporter: Reporter) -> Path:

@@ -46,7 +46,7 @@ class Project:
         """Its one model, or the one of several that its script loads. Raises `KpukitError` if that leaves several."""
         if (of_run := self.folder / "model.kmodel").is_file():
             return of_run
-        by_suffix = (self._ending_in(suffix) for suffix in _MODEL_SUFFIXES)
+        by_suffix = (self.ending_in(suffix) for suffix in _MODEL_SUFFIXES)
         models = next(filter(None, by_suffix), [])
         if models and models[0].suffix.lower() in _ENCRYPTED_SUFFIXES:  # any one will be refused for what it is
             return models[0]
@@ -85,7 +85,8 @@ class Project:
             new_card(file.kmodel.input_shape, file.kmodel.outputs[0].shape, **known.fields)
         return known
 
-    def _ending_in(self, suffix: str) -> list[Path]:
+    def ending_in(self, suffix: str) -> list[Path]:
+        """Give its files with this lower-case suffix, those nearest the top first."""
         return [path for path in self._files if path.suffix.lower() == suffix]
 
     @cached_property
@@ -103,7 +104,7 @@ class Project:
     @cached_property
     def _traces(self) -> list[Trace]:
         """The scripts that load a model: those that a board starts by itself, if any of them does."""
-        scripts = self._ending_in(".py")
+        scripts = self.ending_in(".py")
         starting = [path for path in scripts if path.name.lower() in _START_SCRIPTS]
         others = [path for path in scripts if path not in starting]
         for group in (starting, others):

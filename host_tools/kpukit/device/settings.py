@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
@@ -65,11 +65,11 @@ class Settings:
         tx_pin: A header pin that also sends the serial lines.
         baud: The speed of that pin. It does not change the speed of USB.
         plain: Send that pin only the command word and a newline, each frame.
-        on: Pairs of a label and its command. The first that applies wins.
+        on: Pairs of a label and its command, or a dict of them. The first that applies wins.
         idle: The command when nothing is sure, and on any fault or exit.
         sure: The score needed for a command. None means 0.5 for a detector and 0.8 for a classifier.
         hold: For how many frames in a row a class needs that score.
-        pins: Pairs of a command and a pin that is high while it is in force.
+        pins: Pairs of a command and a pin that is high while it is in force, or a dict of them.
         watchdog: Restart the board if it hangs for about this many seconds, from 2 to 60.
         address: Where the model is in flash.
         only: The labels whose boxes are kept, as a tuple or with commas between them. With none, all are kept.
@@ -109,6 +109,9 @@ class Settings:
     app: str | Path | None = _setting(None, "Your own file, whose on_frame(frame) gets each frame.")  # noqa: RUF009
 
     def __post_init__(self) -> None:
+        for name in ("on", "pins"):
+            if isinstance(pairs := getattr(self, name), Mapping):
+                object.__setattr__(self, name, tuple(pairs.items()))
         if self.tx_pin is not None:
             object.__setattr__(self, "tx_pin", pin_number(self.tx_pin))
         numbered = tuple((command, pin_number(pin)) for command, pin in self.pins)

@@ -11,7 +11,7 @@ from kpukit.board import imaging
 from kpukit.board.link import Link
 from kpukit.board.repl import NoValidReply
 from kpukit.core.errors import KpukitError
-from kpukit.device.images import as_stored, stored_image
+from kpukit.device.images import stored_image
 from kpukit.device.kfpkg import read_package, wrap
 from kpukit.virtual.maixduino import VirtualBoard
 from kpukit.virtual.maixpy.board import Board
@@ -33,7 +33,7 @@ def server(tmp_path, monkeypatch):
 
 def board_with(image):
     virtual = virtual_board()
-    virtual.board.write_flash(0, as_stored(image))
+    virtual.board.write_flash(0, wrap(image))
     return virtual
 
 
@@ -52,7 +52,7 @@ def test_an_image_of_real_size_is_copied_and_the_board_goes_on_with_its_script(r
     script = b"import time\nwhile True:\n  print('mine')\n  time.sleep_ms(20)\n"
     board = Board()  # not at its own pace, which would take 40 seconds
     board.store("/flash/main.py", script)
-    board.write_flash(0, as_stored(image))
+    board.write_flash(0, wrap(image))
     with VirtualBoard(board, list, None) as virtual:
         before = bytes(virtual.board.flash)
         saved = json.loads(run_cli("get-firmware", "--port", virtual.port, "--json").stdout)
@@ -99,7 +99,7 @@ def test_a_line_that_fails_half_way_is_slowed_and_no_piece_is_read_twice(monkeyp
 @pytest.mark.parametrize(
     ("flash", "words"),
     [
-        (as_stored(IMAGE)[:-1] + b"?", "does not match the SHA-256"),
+        (wrap(IMAGE)[:-1] + b"?", "does not match the SHA-256"),
         (wrap(IMAGE, flags=3), "encrypted with AES"),
         (b"\xff", "does not start with an image"),
     ],
@@ -154,4 +154,4 @@ def test_flash_and_pack_take_the_name_of_a_build(run_cli, model):
     assert stored_image(virtual.board.flash) == IMAGE
     assert "Leave out --address" in run_cli("flash", "minimum", "--address", "0x500000").stderr
     run_cli("pack", model, "--firmware", "minimum", "--out", "all.kfpkg")
-    assert read_package(Path("all.kfpkg").read_bytes())[0].stored == as_stored(IMAGE)
+    assert read_package(Path("all.kfpkg").read_bytes())[0].stored == wrap(IMAGE)

@@ -16,8 +16,8 @@ from kpukit.core import downloads
 from kpukit.core.errors import KpukitError
 from kpukit.core.progress import Reporter
 from kpukit.device.flashmap import FLASH_SIZE, MODEL_ADDRESS
-from kpukit.device.images import FirmwareImage, as_stored, read_image, stored_image
-from kpukit.device.kfpkg import Entry, pack_model, write_package
+from kpukit.device.images import FirmwareImage, read_image, stored_image
+from kpukit.device.kfpkg import Entry, pack_model, wrap, write_package
 from kpukit.device.releases import DOWNLOADS
 from support.board import Notes
 from support.images import SDK_START, publish, stand_in
@@ -143,7 +143,7 @@ def test_a_name_that_gives_no_image(tmp_path, server, name, words):
 
 @given(st.binary(min_size=1), st.binary(), st.data())
 def test_flash_gives_its_image_only_if_no_bit_of_it_has_changed(image, rest, data):
-    stored = as_stored(image)
+    stored = wrap(image)
     assert stored == by_kflash(image, 2)
     flash = bytearray(stored + rest)
     assert stored_image(flash) == image

@@ -1,14 +1,13 @@
 """The commands that put things on a board, `get-firmware`, and `doctor`, which checks a board."""
 
-import sys
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 from click.core import ParameterSource
 
-from kpukit.cli import options
+from kpukit.cli import camera_check, options
 from kpukit.cli.options import overwrite_option, port_option
 from kpukit.cli.output import CommandReporter, json_option, print_json, print_table, with_flags
 from kpukit.cli.settings import settings_options
@@ -17,16 +16,7 @@ from kpukit.core.files import Outputs
 from kpukit.core.shell import quoted
 from kpukit.device.flashmap import MODEL_ADDRESS, describe
 
-if TYPE_CHECKING:
-    from PIL.Image import Image
-
-    from kpukit.board.camera import Flips
-    from kpukit.core.geometry import Picture
-
 _DEMO_CARDS = "demo-cards.pdf"
-_CAMERA_SHEET = Path("board-camera.png")
-_VIEW_BORDER = (6, 32, 6, 6)  # left, top, right and bottom; the caption goes in the top one
-_CAPTION_POSITION = (6, 4)
 _STATUS_COLOURS = {"ok": "green", "note": "yellow", "fault": "red"}
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
@@ -163,8 +153,8 @@ def deploy_command(
     if check_camera:
         if sd:
             raise click.UsageError(with_flags(CAMERA_NEEDS_CABLE))
-        _camera_sheet_outputs().check(_CAMERA_SHEET.name)
-        arguments["check_camera"] = _ask_for_flips
+        camera_check.check_sheet_is_free()
+        arguments["check_camera"] = camera_check.ask_for_flips
     deployment = deploy(model, port, sd=sd, reporter=CommandReporter(), **arguments, **settings)
     if as_json:
         print_json(deployment.as_json())
@@ -215,49 +205,3 @@ def doctor_command(port: str | None, as_json: bool) -> None:
         print_json({"ok": sound, "checks": [asdict(finding) for finding in findings]})
     if not sound:
         raise click.exceptions.Exit(1)
-
-
-def _camera_sheet_outputs() -> Outputs:
-    return Outputs(_CAMERA_SHEET.parent, "check-camera", overwrite=None)
-
-
-def _ask_for_flips(picture: "Picture") -> "Flips | None":
-    """Save the camera's picture four ways, and ask which is upright if there is a terminal to ask on."""
-    from kpukit.board.camera import ALL_FLIPS
-    from kpukit.media.pictures import encode
-
-    sheet = encode(_camera_sheet(picture), _CAMERA_SHEET.suffix)
-    _camera_sheet_outputs().write(_CAMERA_SHEET.name, sheet)
-    click.echo(
-        f"{_CAMERA_SHEET} shows the camera's picture four ways. In the right one, writing reads normally.", err=True
-    )
-    if not sys.stdin.isatty():
-        click.echo("If that is not the first, deploy again with the flags above it.", err=True)
-        return None
-    click.launch(str(_CAMERA_SHEET))
-    number = click.prompt("Which is right", type=click.IntRange(1, len(ALL_FLIPS)), err=True)
-    return ALL_FLIPS[number - 1]
-
-
-def _camera_sheet(picture: "Picture") -> "Image":
-    """The picture under each of `ALL_FLIPS`, two to a row, captioned with its number and its flags."""
-    import numpy as np
-    from PIL import Image, ImageDraw, ImageOps
-
-    from kpukit.board.camera import ALL_FLIPS
-
-    views = []
-    for number, flips in enumerate(ALL_FLIPS, 1):
-        view = Image.fromarray(picture)
-        if flips.hflip:
-            view = ImageOps.mirror(view)
-        if flips.vflip:
-            view = ImageOps.flip(view)
-        view = ImageOps.expand(view, _VIEW_BORDER)
-        flags = " ".join(f"--{name}" for name in flips.names)
-        caption = f"{number}: {flags or 'no flip'}"
-        ImageDraw.Draw(view).text(_CAPTION_POSITION, caption, "white", font_size=20)
-        views.append(np.asarray(view))
-    top_row = np.hstack(views[:2])
-    bottom_row = np.hstack(views[2:])
-    return Image.fromarray(np.vstack([top_row, bottom_row]))

@@ -16,9 +16,9 @@ from kpukit.core.progress import SILENT, Reporter
 from kpukit.core.shell import quoted
 from kpukit.core.text import read_text
 from kpukit.device.bundle import FIRMWARE_MARK, SCRIPT_NAME, is_unedited_code, setting_line
+from kpukit.device.models import MODEL_NAME
+from kpukit.device.scripts.syntax import MAX_SCRIPT_BYTES
 from kpukit.device.settings import Settings
-
-MAX_SCRIPT_BYTES = 512 << 10  # the board compiles it in a heap of this size
 
 # Settings by name. Of a whole `Settings`, only those that differ from their defaults count as given.
 GivenSettings = Settings | Mapping[str, Any]
@@ -113,8 +113,8 @@ def read_edits(script: Path, reporter: Reporter = SILENT) -> dict[str, Any]:
 
 def _script_beside(model: Path) -> Path | None:
     """A main.py belongs to a model of the name that `train` and `deploy --sd` use, and to any in a run folder."""
-    if (model / "model.kmodel").is_file():
-        model /= "model.kmodel"
+    if (model / MODEL_NAME).is_file():
+        model /= MODEL_NAME
     script = model.parent / SCRIPT_NAME
     belongs = model.stem == "model" or (model.parent / "run.json").is_file()
     if belongs and model.is_file() and script.is_file():

@@ -110,11 +110,6 @@ def read_image(given: str | Path | bytes, reporter: Reporter = SILENT) -> Firmwa
     return _image_in(read_file(path), path, reporter)
 
 
-def as_stored(image: bytes) -> bytes:
-    """Give an image with the header and the SHA-256 that kflash puts round it in flash."""
-    return wrap(image)
-
-
 def stored_length(flash: bytes | bytearray) -> int | None:
     """Give how many bytes of flash an image takes with its wrapping, by its header alone. None if that is no header."""
     if len(flash) < WRAPPING_HEADER.size:

@@ -11,7 +11,7 @@ from typing import Any
 
 from kpukit.core.errors import KpukitError
 from kpukit.data.labels_and_anchors import read_anchors, read_labels
-from kpukit.device.scripts.cards import NO_YOLO3, Findings, loads_file, read_traces
+from kpukit.device.scripts.cards import Findings, UsesYolo3, loads_file, read_traces
 from kpukit.device.scripts.syntax import script_text
 from kpukit.device.scripts.tracer import Trace, trace
 from kpukit.kmodel.card import new_card
@@ -181,7 +181,7 @@ def _config_fields(path: Path) -> dict[str, Any] | None:
         return None
     match content:
         case {"model": {"type": "Detector", "anchors": [[[*_], *_], *_]}}:
-            raise KpukitError(f"{path.name} {NO_YOLO3} DATA")
+            raise UsesYolo3(path.name)
         case {"model": {"type": "Detector", "anchors": list(anchors), "labels": list(labels)}}:
             return {"labels": read_labels([str(label) for label in labels]), "anchors": read_anchors(anchors)}
         case {"model": {"type": "Classifier", "labels": list(labels)}}:  # none, if they are the names of folders

@@ -30,7 +30,6 @@ HEADER_PINS = {
     "D13": 3,
 }
 MAX_COMMAND_PINS = 16
-MAX_COMMAND_LENGTH = actions.MAX_COMMAND_LETTERS
 
 _CHIP_PINS = range(48)
 _MAX_LISTED_LABELS = 20
@@ -193,9 +192,9 @@ class Settings:
         if self.app:  # which may give any command
             commands += [command for command, _ in self.pins]
         for command in commands:
-            if not (0 < len(command) <= MAX_COMMAND_LENGTH and command.isprintable()):
+            if not (0 < len(command) <= actions.MAX_COMMAND_LETTERS and command.isprintable()):
                 raise KpukitError(
-                    f"{command!r} cannot be a command. Use 1 to {MAX_COMMAND_LENGTH} printable characters."
+                    f"{command!r} cannot be a command. Use 1 to {actions.MAX_COMMAND_LETTERS} printable characters."
                 )
         for label, count in Counter(label for label, _ in self.on).items():
             if count > 1:

@@ -10,11 +10,12 @@ from kpukit.core.errors import KpukitError
 from kpukit.core.progress import Reporter
 from kpukit.device import kfpkg
 from kpukit.device.apps import read_app
-from kpukit.device.edits import MAX_SCRIPT_BYTES, GivenSettings, settings_for
+from kpukit.device.edits import GivenSettings, settings_for
 from kpukit.device.flashmap import MODEL_ADDRESS
 from kpukit.device.helpers import WIFI_NAME
 from kpukit.device.images import FirmwareImage, read_image
 from kpukit.device.models import model_bytes, read_model
+from kpukit.device.scripts.syntax import MAX_SCRIPT_BYTES
 from kpukit.device.settings import Settings
 from kpukit.inference.model import Model
 from kpukit.kmodel.model_file import ModelFile

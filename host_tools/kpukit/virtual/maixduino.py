@@ -10,7 +10,8 @@ from typing import Protocol, Self
 from kpukit.board.link import CTRL_C, ROM_GREETING
 from kpukit.core.errors import KpukitError
 from kpukit.device.flashmap import FILES, FIRMWARE, overlap
-from kpukit.device.images import FirmwareImage, as_stored, stored_image
+from kpukit.device.images import FirmwareImage, stored_image
+from kpukit.device.kfpkg import wrap
 from kpukit.media.sources import Shot
 from kpukit.virtual.board import FLASH_DRIVE
 from kpukit.virtual.cable import Cable
@@ -92,7 +93,7 @@ class VirtualBoard:
         for uart in board.uarts:
             uart.listener = _discard
         if image:
-            board.write_flash(FIRMWARE.start, as_stored(image))
+            board.write_flash(FIRMWARE.start, wrap(image))
 
     def __repr__(self) -> str:
         return f"<VirtualBoard on {self.port}>"

@@ -9,8 +9,8 @@ from kpukit.device.scripts.values import UNKNOWN, Library, Method, Variables, ei
 # The sizes at which the camera shows the same scene as in kpukit's frame.
 _FRAME_SIZES = {"VGA": (640, 480), "QVGA": FRAME_SIZE, "QQVGA": (160, 120), "QQQVGA": (80, 60), "QQQQVGA": (40, 30)}
 _MAIXPY_YOLO = ("task", "threshold", "nms_value", "anchor_number", "anchor")
-_CANMV_YOLO = ("anchor", "anchor_num", "img_w", "img_h", "net_w", "net_h", "layer_w", "layer_h")
-_CANMV_YOLO += ("threshold", "nms_value", "classes")  # type: ignore[assignment]
+_CANMV_SIZES = ("img_w", "img_h", "net_w", "net_h", "layer_w", "layer_h")
+_CANMV_YOLO = ("anchor", "anchor_num", *_CANMV_SIZES, "threshold", "nms_value", "classes")
 _CANMV_DEFAULTS = {"img_w": 320, "img_h": 240, "net_w": 320, "net_h": 240, "threshold": 0.7, "nms_value": 0.4}
 # Methods that change what a model sees, and that a card cannot ask for.
 _FILTERS = {"strech_char", "histeq", "binary", "lens_corr", "gamma_corr", "rotation_corr", "replace", "laplacian"}
@@ -205,7 +205,8 @@ def _show(task: ScriptTask, arguments: list[Any]) -> None:
 def _image_method(image: ScriptImage, name: str, arguments: list[Any], keywords: Variables) -> Any:
     view = image.view
     if name in ("width", "height"):
-        return view.size[name == "height"] if view.size else UNKNOWN
+        width, height = view.size or (UNKNOWN, UNKNOWN)
+        return width if name == "width" else height
     if name == "resize":
         area = None if view.place else view.area
         return ScriptImage(replace(view, size=_size(arguments), area=area, place=None))

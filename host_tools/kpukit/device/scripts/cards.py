@@ -21,7 +21,6 @@ from kpukit.kmodel.v3 import Kmodel
 
 Anchors = tuple[tuple[float, float], ...]
 
-NO_YOLO3 = "decodes the model as YOLOv3, and kpukit decodes YOLO2 only. Train a model of the same data: kpukit train"
 _LABELS_NAME = re.compile(r"label|lable|class|calss|names?\b", re.IGNORECASE)
 _FILE_NAME = re.compile(r".*\.(wav|mp3|jpe?g|bmp|png|txt)", re.IGNORECASE)
 _SHOWN_LENGTH = 60
@@ -38,6 +37,16 @@ class Findings:
 
     fields: dict[str, Any] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+
+
+class UsesYolo3(KpukitError):
+    """A script or a configuration is for a YOLOv3 detector."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(
+            f"{name} decodes the model as YOLOv3, and kpukit decodes YOLO2 only. "
+            "Train a model of the same data: kpukit train DATA"
+        )
 
 
 def loads_file(task: ScriptTask, model: Path) -> bool:
@@ -85,7 +94,7 @@ class _Reader:
             if trace.faulty_lines:
                 self._note(f"Line {trace.faulty_lines[0]} of {trace.name} is not valid Python. The rest was read.")
         if any(task.is_yolo3 for task in self._tasks):
-            raise KpukitError(f"{self._name} {NO_YOLO3} DATA")
+            raise UsesYolo3(self._name)
         if calls := [arguments for task in self._tasks for arguments in task.yolo]:
             self._read_decoding(calls)
         if "labels" not in self._given:

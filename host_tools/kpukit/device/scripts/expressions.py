@@ -2,6 +2,7 @@
 
 import ast
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -174,11 +175,12 @@ def named_lists(name: str, value: Any) -> list[NamedList]:
         texts = [option.get(number) for number in range(len(option))] if isinstance(option, dict) else option
         if isinstance(texts, list | tuple) and texts and all(isinstance(text, str | int) for text in texts):
             is_all_numbers = all(isinstance(text, int) for text in texts)
-            lists += [] if is_all_numbers else [NamedList(name, tuple(map(str, texts)))]
+            if not is_all_numbers:
+                lists.append(NamedList(name, tuple(map(str, texts))))
     return lists
 
 
-def _each(value: Any, work: Any) -> Any:
+def _each(value: Any, work: Callable[[Any], Any]) -> Any:
     """Do something with each thing that a value may be."""
     results = [work(option) for option in options(value) or (UNKNOWN,)]
     return results[0] if len(results) == 1 else either(results)

@@ -10,8 +10,9 @@ from typing import NamedTuple
 
 from kpukit.core.errors import KpukitError
 from kpukit.core.text import decode_text
+from kpukit.device.builds import GC_HEAP_BYTES
 
-MAX_SCRIPT_BYTES = 512 << 10  # a board's whole Python heap
+MAX_SCRIPT_BYTES = GC_HEAP_BYTES  # in which a board compiles it
 _MOST_REPAIRED_BYTES = 4 << 20  # each repair parses the script again
 _TAB_STOP = 8  # MicroPython's, whatever mix of tabs and spaces a script has
 

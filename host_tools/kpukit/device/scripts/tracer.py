@@ -150,7 +150,9 @@ class _Tracer(ExpressionReader):
         result = self.hardware.call(callee, arguments, keywords)
         if result is UNKNOWN:
             result = call_plain(callee, arguments)
-        return answer_among([callee, *arguments]) or UNKNOWN if result is UNKNOWN else result
+        if result is UNKNOWN:
+            result = answer_among([callee, *arguments]) or UNKNOWN
+        return result
 
     def _call_back(self, arguments: list[Any]) -> None:
         """A function that is handed to a thread, a timer or a pin will be called. A thread's arguments follow it."""

@@ -10,7 +10,8 @@ from pathlib import Path
 
 from kpukit.device.bundle import SCRIPT_NAME
 from kpukit.device.flashmap import FIRMWARE, FLASH_SIZE, SECTOR
-from kpukit.device.images import FirmwareImage, as_stored
+from kpukit.device.images import FirmwareImage
+from kpukit.device.kfpkg import wrap
 from kpukit.virtual.board import FLASH_DRIVE, SD_DRIVE, SimulatedBoard
 from kpukit.virtual.emulator.calls import Calls, is_small_integer
 from kpukit.virtual.emulator.drives import is_hidden
@@ -38,7 +39,7 @@ class WrongGuess(Halt):
 
 def install(board: SimulatedBoard, image: FirmwareImage, text: str, name: str) -> None:
     """Give a board the image, the script with its partner, and what /flash can hold of the script's folder."""
-    stored = as_stored(image.data)
+    stored = wrap(image.data)
     in_its_place = board.flash[FIRMWARE.start : len(stored)]
     if in_its_place.count(0xFF) == len(stored):
         board.write_flash(FIRMWARE.start, stored)

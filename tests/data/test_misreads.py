@@ -271,6 +271,7 @@ def test_a_tie_is_told_of_once(load):
         {"data.yaml": 'names: [cat]\ntrain: "C:\\Users\\me\\x"\nval:\n  - "D:\\new\\y"'},
         {"data.yaml": 'names: [cat]\npath: "C:\\Users"\ntrain: ".\\\\x"\nval: "\\u0079"'},
         {"train.txt": '"C:\\my set\\x\\a.jpg"', "val.txt": "'y/b.jpg' 'y/b.txt'"},
+        {"train.txt": "a.jpg,\r\n", "val.txt": "b.jpg;\r\n"},
         {"train.txt": "C:\\桌面\\x\\a.jpg".encode("gbk"), "val.txt": "b\r\n".encode("utf-16")},
     ],
 )

@@ -21,6 +21,8 @@ GivenAnchors = str | Path | Sequence[float] | Sequence[Sequence[float]]
 _FILE_SUFFIXES = (".txt", ".names", ".labels", ".list", ".csv", ".json", ".py")
 _SCRIPT_LIST = re.compile(r"""\s*(?:\w+\s*=\s*)?[\[(]\s*(["'].*)[\])]\s*""", re.DOTALL)  # labels = ["a", "b"]
 _BETWEEN_NAMES = re.compile("[,，]")
+_BETWEEN_CELLS = re.compile("[,，;]")  # spreadsheets in many countries save semicolons
+_DECIMAL_COMMAS = re.compile(r"[^.]*\d,\d+\s*;[^.]*")  # as in 1,08;1,19
 _NUMBER = re.compile(r"[^\s,，;()\[\]{}]+")  # whatever lies between spaces, commas and brackets
 _CELL_SIDES = (8, 16, 32, 64)  # in pixels
 _ROUNDING = 0.02  # of anchors in cells, as they are written
@@ -104,7 +106,7 @@ def _lines(text: str | Path) -> list[str]:
     if not _is_file(text):
         return [str(text)] if text else []
     lines = decode_text(read_bytes(Path(text)), str(text)).splitlines()
-    kept = [line.strip() for line in lines if line.strip() and not line.lstrip().startswith("# ")]
+    kept = [line.strip() for line in lines if line.replace(",", "").strip() and not line.lstrip().startswith("# ")]
     if not kept:
         raise BadLabels(f"{text} is empty")
     is_one_value = sum("=" in line for line in kept) == 1 and not any("import " in line for line in kept)
@@ -124,8 +126,10 @@ def _names(labels: str | Path) -> list[str]:
     if len(lines) > 1 and not script_list:
         return without_numbers([_unquoted(line.removesuffix(",")) for line in lines])
     text = script_list[1] if script_list else "".join(lines)
-    names = [_unquoted(name) for name in _BETWEEN_NAMES.split(text.strip().removesuffix(","))]
-    return without_numbers(names) if _is_file(labels) else names
+    text = text.strip().removesuffix(",")
+    if _is_file(labels):
+        return without_numbers([_unquoted(name) for name in _BETWEEN_CELLS.split(text)])
+    return [_unquoted(name) for name in _BETWEEN_NAMES.split(text)]
 
 
 def _unquoted(name: str) -> str:
@@ -139,7 +143,10 @@ def _numbers(anchors: GivenAnchors) -> list[float]:
         return np.array(anchors, float).ravel().tolist()
     text = "\n".join(line.partition("#")[0] for line in _lines(anchors))
     _, _, after_name = text.rpartition("=")  # anchor = (1.08, 1.19)
+    if _DECIMAL_COMMAS.fullmatch(after_name):
+        raise BadLabels("its commas could be decimal commas, or stand between whole numbers")
     rows = [[float(number) for number in _NUMBER.findall(line)] for line in after_name.splitlines()]
+    rows = [row for row in rows if row]
     match rows:
         case [first, second] if len(first) == len(second) > 2:  # CanMV's tools write pixels, then cells
             cells, pixels = sorted(rows, key=sum)

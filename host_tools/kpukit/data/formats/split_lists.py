@@ -117,7 +117,7 @@ def _pictures_inside(tree: Tree, folders: list[Path]) -> dict[Folder, list[Path]
 def _listed_pictures(tree: Tree, list_file: Path, problems: list[Problem]) -> list[Path]:
     pictures = []
     for entry in entries(list_file):
-        first_word = entry.split()[0]  # some lists follow each name with a label file or a flag
+        first_word = re.split(r"[\s,;]", entry)[0]  # some lists follow each name with a label file or a flag
         matches = tree.named(entry, list_file) or tree.named(first_word, list_file)
         if not matches and not entry.startswith("#"):
             problems.append(Problem("missing-picture", list_file, f"it lists {entry!r:.80}, which is not there"))

@@ -66,6 +66,18 @@ def test_every_fault_is_listed(tmp_path, run_cli):
     ]
 
 
+@pytest.mark.parametrize(
+    ("name", "brighter", "is_duplicate"), [("pawn", 10, True), ("rook", 10, False), ("rook", 0, True)]
+)
+def test_another_thing_before_a_fixed_camera_is_no_duplicate(tmp_path, name, brighter, is_duplicate):
+    other = pattern(50)
+    other.paste(other.crop((90, 40, 110, 60)).point(lambda level: level + brighter), (90, 40))
+    files = {"train/a.png": pattern(50), "train/a.xml": voc(voc_object("pawn"))}
+    files |= {"val/b.png": other, "val/b.xml": voc(voc_object(name))}
+    problems = kpukit.check(write_files(tmp_path, files)).problems
+    assert ("duplicate" in {problem.kind for problem in problems}) == is_duplicate
+
+
 def test_long_lists_are_cut_short_unless_asked(tmp_path, run_cli):
     write_files(tmp_path, {"a.xml": XML} | {f"{name}.jpg": None for name in "abcdefgh"})
     assert "and 6 more" in run_cli("check", tmp_path).stdout
@@ -106,7 +118,7 @@ def test_the_job_gives_a_typed_report(tmp_path):
     report = kpukit.check(str(data), sheet=str(tmp_path / "sheet.png"))
     assert report.splits == {"train": kpukit.SplitSummary(images=1, boxes=1, backgrounds=0)}
     assert report.classes == (kpukit.ClassSummary("cat", {"train": 1}, kpukit.BoxSizes(*[(160, 80)] * 3)),)
-    assert repr(report) == "<DataReport: 1 pictures (1 train) with 1 boxes, 1 problem>"
+    assert repr(report) == "<DataReport: 1 picture (1 train) with 1 box, 1 problem>"
     assert (tmp_path / "sheet.png").is_file()
 
 

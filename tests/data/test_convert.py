@@ -95,7 +95,7 @@ def test_yolo_always_has_the_keys_and_pictures_that_ultralytics_needs(tmp_path, 
 
 def test_cocos_own_reader_takes_what_is_written(tmp_path, run_cli):
     result = run_cli("convert", write_files(tmp_path / "in", PETS), tmp_path / "out", "--to", "coco")
-    assert "1 pictures (1 train) with 1 boxes" in result.stdout
+    assert "1 picture (1 train) with 1 box" in result.stdout
     written = COCO(str(tmp_path / "out/annotations/instances_train.json"))
     assert [(written.cats[a["category_id"]]["name"], a["bbox"]) for a in written.anns.values()] == [
         ("cat", [20, 10, 100, 50])

@@ -91,7 +91,9 @@ def test_a_model_with_no_record_is_not_vouched_for(tmp_path):
 
 def test_a_val_split_copied_from_train_scores_no_model(tmp_path):
     pictures(pictures(tmp_path, range(10), "train/"), range(4), "val/")
-    assert kpukit.evaluate(Model(models.classifier()), tmp_path).accuracy is None
+    scores = kpukit.evaluate(Model(models.classifier()), tmp_path)
+    assert scores.accuracy is None
+    assert "taken to be the train split" in scores.remark
 
 
 @pytest.mark.parametrize("split", [None, "all"])

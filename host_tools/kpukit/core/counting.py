@@ -6,6 +6,7 @@ from difflib import get_close_matches
 from typing import NamedTuple
 
 from kpukit.core.errors import KpukitError
+from kpukit.core.progress import listed
 from kpukit.onboard import actions
 
 # Not taken from geometry.py, since `doctor` imports this module and must start when NumPy is broken.
@@ -15,7 +16,6 @@ Line = tuple[int, int, int, int]  # x1, y1, x2, y2
 Counts = dict[str, tuple[int, int]]  # each label's totals, in the first direction and in the second
 
 _WHOLE_NUMBER = re.compile(r"[+-]?[0-9]{1,9}(\.0*)?")
-_LABELS_LISTED = 20
 
 
 class Crossing(NamedTuple):
@@ -63,7 +63,7 @@ def read_only(only: str | Iterable[str], labels: Sequence[str]) -> tuple[str, ..
     """
     chosen = {label for text in _as_texts(only) for label in _labels_in(text, labels)}
     if not chosen:
-        raise KpukitError(f"`only` names no class. Give some of {_listed(labels)}, or leave it out.")
+        raise KpukitError(f"`only` names no class. Give some of {listed(map(repr, labels))}, or leave it out.")
     return tuple(label for label in dict.fromkeys(labels) if label in chosen)
 
 
@@ -143,10 +143,7 @@ def _unknown(name: str, labels: Sequence[str]) -> str:
     alike = get_close_matches(_plain(name), by_plain)
     holding_it = [plain for plain in by_plain if _plain(name) in plain]
     near = [by_plain[plain] for plain in dict.fromkeys(alike + holding_it)]
-    advice = f"Did you mean {_listed(near, ' or ')}?" if near else f"Give some of {_listed(labels)}."
+    advice = f"Give some of {listed(map(repr, labels))}."
+    if near:
+        advice = f"Did you mean {listed(map(repr, near), between=' or ')}?"
     return f"`only` names {name!r}, which is not one of the model's classes. {advice}"
-
-
-def _listed(labels: Sequence[str], between: str = ", ") -> str:
-    more = f" and {len(labels) - _LABELS_LISTED} more" if len(labels) > _LABELS_LISTED else ""
-    return between.join(map(repr, labels[:_LABELS_LISTED])) + more

@@ -1,6 +1,6 @@
 """How a job tells of its work: it never prints, and tells a `Reporter` instead."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
 
@@ -99,5 +99,12 @@ def interactive_reporter() -> Reporter:
 def counted(number: float, noun: str) -> str:
     """A number with its noun, as in "1 picture" and "2,000 classes"."""
     if number != 1:
-        noun += "es" if noun.endswith("s") else "s"
+        noun += "es" if noun.endswith(("s", "x")) else "s"
     return f"{number:,.10g} {noun}"
+
+
+def listed(names: Iterable[str], most: int = 20, between: str = ", ") -> str:
+    """The first `most` names and a count of the rest, as in "cat, dog and 3 more"."""
+    every = list(names)
+    more = f" and {len(every) - most:,} more" if len(every) > most else ""
+    return between.join(every[:most]) + more

@@ -15,6 +15,7 @@ from kpukit.data.summary import camera_sizes, class_counts
 TINY = 8  # camera pixels across; the KPU's detectors seldom find anything narrower
 _SAME_CORRELATION = 0.995
 _SAME_PIXEL = 12  # the most that any pixel may differ between thumbnails of one picture
+_SAME_PIXEL_FOR_OTHER_CLASSES = 3  # before a fixed camera, a pawn and a rook on one square differ by little more
 
 
 def checked(dataset: Dataset, reporter: Reporter = SILENT) -> Dataset:
@@ -76,7 +77,9 @@ def _duplicates(dataset: Dataset, thumbs: dict[Sample, Picture]) -> Iterator[Pro
         split, sample = members[pair.later]
         first_split, first = members[pair.earlier]
         differences = np.abs(thumbs[sample].astype(int) - thumbs[first])
-        if differences.max() <= _SAME_PIXEL:
+        classes, first_classes = set(sample.shown), set(first.shown)
+        shows_other_classes = classes != first_classes and classes.isdisjoint(first_classes)
+        if differences.max() <= (_SAME_PIXEL_FOR_OTHER_CLASSES if shows_other_classes else _SAME_PIXEL):
             message = f"a duplicate in {split} of {first.path.name} in {first_split}, which flatters the score"
             yield Problem("duplicate", sample.path, message)
 

@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 
 from kpukit.core.errors import KpukitError
+from kpukit.core.progress import listed
 from kpukit.data.classes import UNKNOWN, class_numbers, with_classes
 from kpukit.data.dataset import Dataset, has_objects
 from kpukit.data.formats.base import BadLabels, class_name
@@ -17,7 +18,6 @@ Renames = str | Sequence[str] | Mapping[str, str]  # "cat=pet, dog=pet", a list 
 
 _BETWEEN_ITEMS = re.compile("[,;，；、\n]")
 _BECOMES = re.compile("=>|->|[=＝]")
-_MOST_LISTED = 40
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ class ClassChanges:
         kept = _classes_meant(self.only, names, "only") if self.only else set(labels)
         kept -= _classes_meant(self.drop, names, "drop")
         if not kept:
-            raise KpukitError(f"No class is left of {_listed(labels)}. Name fewer in `drop`.")
+            raise KpukitError(f"No class is left of {listed(labels)}. Name fewer in `drop`.")
         return {old: new for old, new in names.items() if old in kept}
 
 
@@ -89,7 +89,7 @@ def with_new_names(dataset: Dataset, new_names: Mapping[str, str]) -> Dataset:
     labels = tuple(dict.fromkeys(new_names[old] for old in dataset.labels if old in new_names))
     changed = renamed_into(dataset, labels, new_names)
     if not has_objects(changed.samples):
-        raise KpukitError(f"No picture in {dataset.root} shows {_listed(new_names)}. Keep a class that it has.")
+        raise KpukitError(f"No picture in {dataset.root} shows {listed(new_names)}. Keep a class that it has.")
     about_old_names = ("similar-labels", "garbled-name") if len(labels) < len(dataset.labels) else ()
     return replace(changed, problems=tuple(each for each in changed.problems if each.kind not in about_old_names))
 
@@ -175,11 +175,5 @@ def _classes_meant(typed: Sequence[str], new_names: dict[str, str], argument: st
 
 def _no_such_class(name: str, labels: Sequence[str], argument: str) -> KpukitError:
     return KpukitError(
-        f"`{argument}` names {name!r}, which is no class here. Choose from {_listed(labels)}, with commas between."
+        f"`{argument}` names {name!r}, which is no class here. Choose from {listed(labels)}, with commas between."
     )
-
-
-def _listed(names: Iterable[str]) -> str:
-    every = list(names)
-    more = f" and {len(every) - _MOST_LISTED:,} more" if len(every) > _MOST_LISTED else ""
-    return ", ".join(every[:_MOST_LISTED]) + more

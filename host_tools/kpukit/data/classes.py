@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kpukit.core.errors import KpukitError
-from kpukit.core.progress import Reporter
-from kpukit.data.dataset import Dataset, Sample, has_objects
+from kpukit.core.progress import Reporter, listed
+from kpukit.data.dataset import Dataset, Sample, by_split, has_objects
 
 UNKNOWN = -1  # the number of a class that the model lacks
 
@@ -50,11 +50,8 @@ def renumbered(sample: Sample, numbers: NDArray[np.int64]) -> Sample | None:
 
 def with_classes(dataset: Dataset, labels: Sequence[str], numbers: NDArray[np.int64]) -> Dataset:
     """A data set with other labels, where `numbers` has the place in those of each of its own, or `UNKNOWN`."""
-    splits: dict[str, list[Sample]] = {}
-    for split, sample in dataset.members:
-        if kept := renumbered(sample, numbers):
-            splits.setdefault(split, []).append(kept)
-    return replace(dataset, labels=tuple(labels), splits=splits)
+    members = [(split, kept) for split, sample in dataset.members if (kept := renumbered(sample, numbers))]
+    return replace(dataset, labels=tuple(labels), splits=by_split(members))
 
 
 def in_model_order(dataset: Dataset, model_labels: Sequence[str], reporter: Reporter) -> Dataset:
@@ -75,13 +72,13 @@ def in_model_order(dataset: Dataset, model_labels: Sequence[str], reporter: Repo
     reordered = with_classes(dataset, model_labels, numbers)
     if not has_objects(reordered.samples):
         raise KpukitError(
-            f"These pictures hold none of the model's classes ({', '.join(model_labels)}); "
-            f"the data has {', '.join(dataset.labels)}. "
-            "Give the data that it was trained for, or rename its classes with `kpukit card`."
+            f"These pictures hold none of the model's classes ({listed(model_labels)}); "
+            f"the data has {listed(dataset.labels)}. "
+            'If the same things have other names, match them up: `rename="DATA_NAME=MODEL_NAME"`.'
         )
     unknown = [name for name, number in zip(dataset.labels, numbers, strict=True) if number == UNKNOWN]
     if unknown:
-        reporter.warn(f"The model has no class {', '.join(unknown)}, so those labels are left out.")
+        reporter.warn(f"The model has no class {listed(unknown)}, so those labels are left out.")
     return reordered
 
 

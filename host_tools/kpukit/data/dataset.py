@@ -95,10 +95,7 @@ class Sample:
 
     def __repr__(self) -> str:
         width, height = self.size
-        if self.label is not None:
-            content = f"class {self.label}"
-        else:
-            content = "1 box" if len(self.boxes) == 1 else f"{len(self.boxes)} boxes"
+        content = counted(len(self.boxes), "box") if self.label is None else f"class {self.label}"
         return f"<Sample {self.path.name}: {width}x{height}, {content}>"
 
 
@@ -182,11 +179,7 @@ class Dataset:
 
     def subset(self, samples: Container[Sample]) -> Self:
         """The same data set with only these samples. A split that is left with none is dropped."""
-        splits: dict[str, list[Sample]] = {}
-        for split, sample in self.members:
-            if sample in samples:
-                splits.setdefault(split, []).append(sample)
-        return replace(self, splits=splits)
+        return replace(self, splits=by_split((split, sample) for split, sample in self.members if sample in samples))
 
     def moved_to(self, root: Path) -> Self:
         """The same data set, after its folder was renamed to `root`."""
@@ -199,10 +192,10 @@ class Dataset:
     def __str__(self) -> str:
         samples = self.samples
         splits = ", ".join(f"{len(members):,} {name}" for name, members in self.splits.items())
-        text = f"{len(samples):,} pictures ({splits})"
+        text = f"{counted(len(samples), 'picture')} ({splits})"
         if self.task == "detector":
             boxes = sum(len(sample.boxes) for sample in samples)
-            text += f" with {boxes:,} boxes"
+            text += f" with {counted(boxes, 'box')}"
         return text
 
     def __repr__(self) -> str:

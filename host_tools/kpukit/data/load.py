@@ -71,6 +71,8 @@ def load_dataset(path: str | Path, *, unlabelled_as_background: bool = False, re
         raise KpukitError(f"{path} holds videos, but their names do not give two classes. {_ADVICE_ON_VIDEOS}")
     if not found.tree.pictures:
         message = f"{path} holds no pictures. Give the folder that has both pictures and labels."
+        if zips := found.tree.files(".zip"):
+            message = f"{path} holds no pictures, but it holds {zips[0].name}. Give that zip itself, or unpack it."
         raise KpukitError(_with_problems(message, found))
 
     if found.has_tags:
@@ -84,6 +86,7 @@ def load_dataset(path: str | Path, *, unlabelled_as_background: bool = False, re
         message = (
             f"{path} has no usable labels. Give a folder that holds pictures with their label files, such as "
             "Pascal VOC, YOLO, COCO or LabelMe, or a folder for each of two or more classes. "
+            "If the labels are in another folder, give the folder that holds both. "
             'To draw boxes, run `kpukit label` on it, or let words find them: `kpukit train DATA --find "cup"`. '
             "If it has one picture of each card, run `kpukit synth` on it."
         )
@@ -209,9 +212,10 @@ def check_no_unread_boxes(found: Survey) -> None:
     """
     for path, file in found.unread.items():
         if file.has_boxes:
-            raise KpukitError(
-                f"{path} cannot be used: {file.cause}. To train a classifier on the folders, move such files away."
-            )
+            message = f"{path} cannot be used: {file.cause}."
+            if folders.read(found.tree):
+                message += " To train a classifier on the folders, move such files away."
+            raise KpukitError(message)
 
 
 def _places_by_tag(found: Survey) -> dict[Path, folders.SplitAndClass]:

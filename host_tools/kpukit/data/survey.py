@@ -121,7 +121,10 @@ def _index(given: Path) -> tuple[Tree, DataYaml | None]:
     if suffix == ".zip":  # someone else's work, so nothing in it may bring in this computer's files
         tree = Tree(unpacked(path))
         return tree, data_yaml.find(tree, zipped=True)
-    raise KpukitError(f"{given} is not a folder, zip or data.yaml. Give the folder that has pictures and labels.")
+    raise KpukitError(
+        f"{given} is not a folder, zip or data.yaml. Give the folder that has pictures and labels. "
+        "If they are packed in another way, such as .tar.gz or .rar, unpack them first."
+    )
 
 
 def _index_folder(root: Path) -> tuple[Tree, DataYaml | None]:
@@ -173,22 +176,22 @@ def _claim_pictures(labelling: Labelling, found: Survey) -> None:
 
 
 def _claim(picture: Path, annotation: Annotation, found: Survey) -> None:
-    """The first to claim a picture keeps it, unless that is a model's guess and this is a person's work.
-
-    A person's boxes also replace an empty entry in a file of many pictures, where tools list those not yet drawn on.
-    """
+    """The first to claim a picture keeps it, unless `_replaces` says otherwise."""
     earlier = found.annotations.setdefault(picture, annotation)
     if earlier is annotation:
         return
-    winner, loser = earlier, annotation
-    was_only_listed = earlier.picture_name and not earlier.shapes and not earlier.fault
-    if (not annotation.predicted and (earlier.predicted or (was_only_listed and annotation.shapes))) or (
-        annotation.from_words and earlier.unfinished and not earlier.fault
-    ):
-        winner, loser = annotation, earlier
+    winner, loser = (annotation, earlier) if _replaces(annotation, earlier) else (earlier, annotation)
     found.annotations[picture] = winner
     message = f"not used for {picture.name}, which {winner.source.name} labels too"
     found.problems.append(Problem("labelled-twice", loser.source, message))
+
+
+def _replaces(later: Annotation, earlier: Annotation) -> bool:
+    """A person's work replaces a model's guess. Boxes replace the empty entry of a picture that a tool only lists."""
+    if later.predicted:
+        return later.from_words and bool(earlier.unfinished) and not earlier.fault
+    was_only_listed = earlier.picture_name and not earlier.shapes and not earlier.fault
+    return earlier.predicted or bool(was_only_listed and later.shapes)
 
 
 def _mark_ambiguous(annotation: Annotation, found: Survey) -> None:

@@ -8,6 +8,7 @@ from kpukit.core.progress import Reporter
 from kpukit.core.record import PictureRecord
 from kpukit.data.dataset import SPLITS, Dataset, Sample
 from kpukit.data.holdout import NEW_PICTURES, Scan, Sifted
+from kpukit.data.names import split_named
 from kpukit.evaluation.scores import NO_RECORD, Basis
 
 LOST = (
@@ -18,7 +19,7 @@ _NEVER_HELD_OUT = (
     "No honest score can be had, as the data has no val split, and the model has no record of holding any of it out. "
     f"To get one, {NEW_PICTURES}."
 )
-_SPLIT_ALIASES = {"valid": "val", "validation": "val"}
+_TRAIN_IS_ASSUMED = "The model has no record of what it learnt, so that is taken to be the train split."
 
 
 class Selection(NamedTuple):
@@ -38,7 +39,7 @@ def split_names(dataset: Dataset, split: str | None) -> list[str]:
     if split is None:
         return []
     words = split.lower().replace(",", " ").split()
-    names = list(dict.fromkeys(_SPLIT_ALIASES.get(word, word) for word in words))
+    names = list(dict.fromkeys(split_named(word) or word for word in words))
     if "all" in names:
         return list(SPLITS)
     possible = set(dataset.splits)
@@ -135,15 +136,19 @@ def _excluding_learnt(scan: Scan, names: list[str], record: PictureRecord | None
         return sift(list(dict.fromkeys(substitutes + offered)))
 
     if names:
-        return _selection(sift_splits(names), certain)
-    if not scoring_splits:
-        return _selection(sift(scan.dataset.samples), certain)
-    for name in scoring_splits:
-        sifted = sift_splits([name])
-        if sifted.scorable:
-            reporter.say(f"Scoring the {name} split.")
-            break
-    return _selection(sifted, certain)
+        sifted = sift_splits(names)
+    elif not scoring_splits:
+        sifted = sift(scan.dataset.samples)
+    else:
+        for name in scoring_splits:
+            sifted = sift_splits([name])
+            if sifted.scorable:
+                reporter.say(f"Scoring the {name} split.")
+                break
+    selection = _selection(sifted, certain)
+    if not record and (sifted.learnt or sifted.copies):
+        return selection._replace(remark=f"{selection.remark} {_TRAIN_IS_ASSUMED}")
+    return selection
 
 
 def _selection(sifted: Sifted, certain: bool) -> Selection:

@@ -8,7 +8,7 @@ import numpy as np
 
 from kpukit.core.card import Card
 from kpukit.core.geometry import placement
-from kpukit.core.progress import counted
+from kpukit.core.progress import counted, listed
 from kpukit.data.dataset import Sample
 from kpukit.evaluation.scores import ClassScore, Scores
 
@@ -99,7 +99,7 @@ def _failure(scores: Scores, card: Card, taught_classes: int) -> RunVerdict | No
     judged = [row for row in scores.classes if row.instances >= _FEWEST_INSTANCES]
     often_missed = [row.label for row in judged if _class_figure(row) < _OFTEN_MISSED]
     if often_missed:
-        return RunVerdict("weak", f"This model is weak: it often misses {_listed(often_missed)}.")
+        return RunVerdict("weak", f"This model is weak: it often misses {listed(often_missed, _MOST_NAMED)}.")
     if skill < _GOOD_SKILL[card.task]:
         return RunVerdict("weak", "This model is weak: it has learnt something, but makes many mistakes.")
     return None
@@ -138,12 +138,6 @@ def _weak_classes(scores: Scores, card: Card) -> list[int]:
     return [card.labels.index(row.label) for row in weak]
 
 
-def _listed(names: Sequence[str]) -> str:
-    named = ", ".join(names[:_MOST_NAMED])
-    more = len(names) - _MOST_NAMED
-    return f"{named} and {more} more" if more > 0 else named
-
-
 def _small_objects(card: Card, training: Sequence[Sample], weak_classes: list[int], shrink: int) -> str | None:
     _, _, view_width, _ = card.crop
     scale = card.input_size[0] / view_width / shrink
@@ -161,7 +155,7 @@ def _small_objects(card: Card, training: Sequence[Sample], weak_classes: list[in
         return None
     or_larger = ', or train with `img="320x240"`' if scale < 1 else ""
     return (
-        f"The objects are too small as the network sees them: {_listed(small)}. "
+        f"The objects are too small as the network sees them: {listed(small, _MOST_NAMED)}. "
         f"Take the pictures from nearer, or crop them{or_larger}."
     )
 
@@ -171,7 +165,7 @@ def _few_examples(card: Card, example_counts: list[int], weak_classes: list[int]
     rare = [f"{name} ({count})" for count, name in rarest_first if count < _FEW_EXAMPLES]
     if not rare:
         return None
-    return f"There are too few examples to learn from: {_listed(rare)}. Collect 50 or more of each."
+    return f"There are too few examples to learn from: {listed(rare, _MOST_NAMED)}. Collect 50 or more of each."
 
 
 def _grey_bars(card: Card, training: Sequence[Sample]) -> str | None:

@@ -23,6 +23,7 @@ from kpukit.core.geometry import FRAME_SIZE, Picture, Size
 RARE_SUFFIXES = frozenset({".heic", ".heif", ".avif", ".jfif"})  # which labelling tools do not open
 SUFFIXES = RARE_SUFFIXES | {".jpg", ".jpeg", ".png", ".bmp", ".gif", ".tif", ".tiff", ".ppm", ".pgm", ".webp"}
 MAX_PIXELS = 120_000_000
+LFS_POINTER = b"version https://git-lfs"  # how a file starts that Git has not downloaded
 
 PHOTO_PIXELS = 2_000_000  # past this, a picture that is wanted small comes at just the camera's size
 _HUGE_PIXELS = 25_000_000  # past this, pictures are opened one at a time, however many cores there are
@@ -32,7 +33,6 @@ _JPEG_SCAN = b"\xff\xda"
 _JPEG_END = b"\xff\xd9"
 _END_MARKERS = {"JPEG": _JPEG_END, "MPO": _JPEG_END, "PNG": b"IEND\xaeB`\x82"}
 _COMMON_FORMATS = ("JPEG", "MPO", "PNG", "BMP")
-_LFS_POINTER = b"version https://git-lfs"
 
 # A JPEG that is cut short is used if it has lost no more than a strip along its bottom.
 _JPEG_FILL = 128  # the grey that libjpeg gives to what is missing
@@ -183,7 +183,7 @@ def _opened(path: Path) -> Iterator[Image.Image]:
         raise UnreadablePicture(path, f"over the limit of {MAX_PIXELS // 10**6} megapixels") from error
     except Image.UnidentifiedImageError as error:
         with path.open("rb") as file:
-            is_pointer = file.read(len(_LFS_POINTER)) == _LFS_POINTER
+            is_pointer = file.read(len(LFS_POINTER)) == LFS_POINTER
         cause = "a Git LFS pointer; run `git lfs pull`" if is_pointer else "empty, damaged or not a picture"
         raise UnreadablePicture(path, cause) from error
     except _DAMAGE as error:

@@ -15,13 +15,14 @@ from kpukit.core.errors import KpukitError
 from kpukit.core.text import UnclearText, decode_text
 from kpukit.data.dataset import Problem
 from kpukit.data.tree import Tree
+from kpukit.media.pictures import LFS_POINTER
 
 MAX_LABEL_BYTES = 500 * 10**6
 MAX_NAME = 255
 ONLY_LINES = "it has only points or lines; draw rectangles"
+ONLY_A_POINTER = "it is a Git LFS pointer, not the file itself; run `git lfs pull`"
 _NUMBERED = re.compile(r"(\d+)(\s*[:)]\s*|\.\s+|\s*,\s*|\s+)(\S.*)")  # 0 Cat, or 1. Cat
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
-LFS_POINTER = b"version https://git-lfs"
 _NEARLY_UPRIGHT = 1e-3  # radians
 
 Corners = tuple[float, float, float, float]  # x1, y1, x2, y2
@@ -192,7 +193,7 @@ def read_label_text(path: Path, used: Callable[[str], object] = str, encoding: s
     """
     content = read_bytes(path)
     if content.startswith(LFS_POINTER):
-        raise BadLabels("it is a Git LFS pointer, not the file itself; run `git lfs pull`")
+        raise BadLabels(ONLY_A_POINTER)
     try:
         return decode_text(content, "it", encoding, used=used)
     except UnclearText as error:

@@ -17,6 +17,7 @@ from kpukit.data.formats.base import (
     Labelling,
     class_name,
     enclosing,
+    from_top_left,
     mark_unfinished,
     number,
     peek,
@@ -166,7 +167,7 @@ def _shape(record: JsonObject, names: dict[str, str]) -> LabelledShape:
             radians = math.radians(number(degrees, "rotation"))
             centre = x + width / 2, y + height / 2
             return rotated_shape(name, centre, (width, height), radians, is_crowd)
-    return LabelledShape(name, enclosing((x, x + width), (y, y + height)), is_crowd)
+    return LabelledShape(name, from_top_left(x, y, width, height), is_crowd)
 
 
 def _box_records(sample: Sample, image_id: int, first_id: int) -> list[JsonObject]:

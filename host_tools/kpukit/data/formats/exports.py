@@ -16,10 +16,11 @@ from kpukit.core.errors import KpukitError
 from kpukit.core.text import decode_text
 from kpukit.data.dataset import Problem
 from kpukit.data.formats import createml, cvat, edge_impulse, label_studio, tables, unread, vott
-from kpukit.data.formats.base import LFS_POINTER, Annotation, BadLabels, Labelling, mark_unfinished, read_bytes
+from kpukit.data.formats.base import ONLY_A_POINTER, Annotation, BadLabels, Labelling, mark_unfinished, read_bytes
 from kpukit.data.formats.unread import Unread
 from kpukit.data.names import first_split_named
 from kpukit.data.tree import Tree
+from kpukit.media.pictures import LFS_POINTER
 
 _JSON_READERS = (edge_impulse, createml, vott, label_studio)
 _READERS = (*_JSON_READERS, cvat, tables)
@@ -135,7 +136,7 @@ def _recognise(text: str, path: Path) -> tuple[ModuleType, Any] | None:
 def _damage(text: str, path: Path) -> Unread | None:
     """Know a label file of one of these tools that is cut short, or otherwise cannot be parsed."""
     if text.startswith(LFS_POINTER.decode()) and unread.LABELS_IN_NAME.search(path.name):
-        return Unread("it is a Git LFS pointer, not the file itself; run `git lfs pull`")
+        return Unread(ONLY_A_POINTER)
     if not text.strip() and path.suffix.lower() != ".txt" and unread.LABELS_IN_NAME.search(path.name):
         return Unread("it is empty, cannot be opened or is over the limit of size; export it again")
     if path.suffix.lower() == ".xml" and _MARK_OF_CVAT.search(text):

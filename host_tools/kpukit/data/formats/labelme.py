@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from kpukit.core.geometry import Size
-from kpukit.data.dataset import Problem
 from kpukit.data.formats.base import (
+    ONLY_LINES,
     Annotation,
     BadLabels,
     JsonObject,
@@ -60,7 +60,7 @@ def read(tree: Tree) -> Labelling:
                 continue  # another program's notes on the picture
             annotation.find_picture(tree, str(document.get("imagePath") or ""))
             annotation.size = stated_size(document.get("imageWidth"), document.get("imageHeight"))
-            annotation.shapes = _shapes(records(document, "shapes"), path, labelling.problems)
+            annotation.shapes = _shapes(records(document, "shapes"), path, labelling)
             annotation.predicted = _is_unreviewed(document)
             if _FOUND_KEY in document:
                 _read_doubts(annotation)
@@ -140,14 +140,13 @@ def _is_ticked(document: JsonObject, flag: str) -> bool:
     return isinstance(flags, dict) and flags.get(flag) is True
 
 
-def _shapes(drawn: list[JsonObject], path: Path, problems: list[Problem]) -> list[LabelledShape]:
+def _shapes(drawn: list[JsonObject], path: Path, labelling: Labelling) -> list[LabelledShape]:
     objects: dict[tuple[str, str], LabelledShape] = {}
     for index, record in enumerate(drawn):
         name = class_name(record.get("label"))
         shape_type = record.get("shape_type")
         if shape_type in _TYPES_WITH_NO_AREA or name in _NOT_OBJECTS:
-            message = f"the {shape_type} {name!r} is not an object's box and was left out"
-            problems.append(Problem("not-a-box", path, message))
+            labelling.note_not_a_box(path, str(shape_type), name)
             continue
         xs, ys = _outline(record.get("points"), shape_type)
 
@@ -163,7 +162,7 @@ def _shapes(drawn: list[JsonObject], path: Path, problems: list[Problem]) -> lis
         rotated = shape_type in _ROTATED_TYPES and is_tilted(xs, ys)
         objects[key] = LabelledShape(name, enclosing(xs, ys), difficult, rotated)
     if drawn and not objects:
-        raise BadLabels("it has only points or lines; draw rectangles")
+        raise BadLabels(ONLY_LINES)
     return list(objects.values())
 
 

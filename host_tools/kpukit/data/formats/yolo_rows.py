@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from kpukit.data.formats.base import BadLabels, LabelledShape, enclosing, is_tilted, number
+from kpukit.data.formats.base import BadLabels, LabelledShape, enclosing, from_centre, is_tilted, number
 
 _BOX = 4  # x, y, width, height
 _MAX_FRACTION = 2  # a box may hang over the edge, but anything past this is in pixels
@@ -62,8 +62,7 @@ class RowLayout:
                 f"{largest:g} looks like pixels, but YOLO's coordinates are fractions of the picture, 0 to 1"
             )
         if len(values) == _BOX:
-            x, y, width, height = values
-            return LabelledShape(name, enclosing([x - width / 2, x + width / 2], [y - height / 2, y + height / 2]))
+            return LabelledShape(name, from_centre(*values))
         if self.mostly_boxes and _is_several_boxes(values):
             raise BadLabels("it looks like several rows run together; put each box on a line of its own")
         xs, ys = values[0::2], values[1::2]

@@ -74,6 +74,12 @@ def remove_unused(folder: Path, days: float) -> None:
                 entry.unlink()
 
 
+def file_digest(path: Path) -> str:
+    """A short name for a file that follows from its content, so that it survives moving and renaming."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:_DIGEST_LETTERS]
+
+
 class Outputs:
     """The files that one job writes in a folder, which may also hold the user's own.
 
@@ -363,10 +369,7 @@ def _digest(content: bytes) -> str:
 
 
 def _digest_of_file(path: Path) -> str | None:
-    if not os.path.isfile(path):
-        return None
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()[:_DIGEST_LETTERS]
+    return file_digest(path) if os.path.isfile(path) else None
 
 
 def _can_be_swapped(folder: Path) -> bool:

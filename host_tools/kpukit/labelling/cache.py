@@ -1,6 +1,5 @@
 """Keeping each picture's candidates on disk, so that the large model looks at a picture only once."""
 
-import hashlib
 import io
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,20 +8,13 @@ from threading import Lock
 import numpy as np
 
 from kpukit.core.errors import UnreadablePicture
-from kpukit.core.files import cache_dir, write_atomically
+from kpukit.core.files import cache_dir, file_digest, write_atomically
 from kpukit.core.parallel import on_all_cores
 from kpukit.core.progress import Reporter, counted
 from kpukit.labelling.candidates import Candidates, Finder
 from kpukit.media.pictures import read_picture
 
-_DIGEST_LETTERS = 24
 _BOX, _SHIFT, _SCALE, _EMBEDDING = slice(0, 4), 4, 5, slice(6, None)  # the columns of a stored table
-
-
-def picture_digest(picture: Path) -> str:
-    """A name for a picture that follows from its content, so that it survives moving and renaming."""
-    with picture.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()[:_DIGEST_LETTERS]
 
 
 class CandidateCache:
@@ -45,7 +37,7 @@ class CandidateCache:
             pictures: Their files. One that cannot be decoded is left out of the cache.
             reporter: Hears of the progress, and is warned of each that is left out.
         """
-        for picture, digest in zip(pictures, on_all_cores(picture_digest, pictures), strict=True):
+        for picture, digest in zip(pictures, on_all_cores(file_digest, pictures), strict=True):
             self._files[picture] = self._folder / f"{digest}.npy"
         unseen = [picture for picture in pictures if not _is_whole(self._files[picture])]
         if not unseen:

@@ -1,6 +1,5 @@
 """OWL-ViT, the labelling model: one transformer describes a picture's boxes, and another describes words."""
 
-import hashlib
 import math
 import threading
 from collections.abc import Iterator
@@ -14,6 +13,7 @@ from PIL import Image
 from safetensors import SafetensorError, safe_open
 
 from kpukit.core.errors import KpukitError
+from kpukit.core.files import file_digest
 from kpukit.core.geometry import Floats, Picture, convert_boxes
 from kpukit.inference.decode import sigmoid
 from kpukit.labelling.candidates import Candidates, Embeddings
@@ -61,8 +61,7 @@ class OwlVit:
     @cached_property
     def identity(self) -> str:
         """A digest of the weights, and the way that they are run."""
-        with (self._folder / WEIGHTS).open("rb") as file:
-            digest = hashlib.file_digest(file, "sha256").hexdigest()[:_DIGEST_LETTERS]
+        digest = file_digest(self._folder / WEIGHTS)[:_DIGEST_LETTERS]
         return f"{digest}-{'int8' if self._eight_bit else 'float'}-{_VERSION}"
 
     def look(self, picture: Picture) -> Candidates:

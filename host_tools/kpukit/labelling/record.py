@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from kpukit.core.files import file_digest
 from kpukit.core.parallel import on_all_cores
 from kpukit.data.dataset import Member, Sample
-from kpukit.labelling.cache import picture_digest
 
 # By the digest of each picture: its boxes between spaces, each as x1,y1,x2,y2,class,doubtful
 FoundRecord = dict[str, str]
@@ -49,7 +49,7 @@ def recalled(members: Sequence[Member], record: Mapping[str, str]) -> list[Membe
 
 
 def _digests(samples: Sequence[Sample]) -> Iterable[str]:
-    return on_all_cores(picture_digest, [sample.path for sample in samples])
+    return on_all_cores(file_digest, [sample.path for sample in samples])
 
 
 def _rows(text: str) -> np.ndarray:

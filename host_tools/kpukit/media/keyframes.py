@@ -1,6 +1,5 @@
 """Choosing the frames of a video that are worth learning from, and keeping them as pictures in the cache."""
 
-import hashlib
 import re
 from collections.abc import Iterator
 from contextlib import closing
@@ -11,7 +10,7 @@ import numpy as np
 from filelock import FileLock
 
 from kpukit.core.errors import KpukitError
-from kpukit.core.files import cache_dir, whole_folder
+from kpukit.core.files import cache_dir, file_digest, whole_folder
 from kpukit.core.geometry import Picture
 from kpukit.core.progress import Reporter
 from kpukit.core.shell import quoted
@@ -25,7 +24,6 @@ _INTERVAL = 0.2  # seconds between the frames that are looked at
 _LONGEST_SIDE = 768  # of a kept frame, in pixels: all that the labelling model can use
 _THUMB_SIZE = (32, 24)
 _LEAST_CHANGE = 20  # levels of 255. If no part of a thumbnail changes by more, the frame is a near-copy
-_DIGEST_LETTERS = 24
 _KEPT_OF_NAME = 40
 _FRAME_TIME = re.compile(r"_([0-9]{7})ms$")
 
@@ -45,9 +43,7 @@ def keyframes(video: Path, reporter: Reporter) -> list[Path]:
     """
     stated_seconds = Video(video).seconds
     _check_length(video, stated_seconds or 0)
-    with video.open("rb") as file:
-        digest = hashlib.file_digest(file, "sha256").hexdigest()[:_DIGEST_LETTERS]
-    folder = cache_dir() / "frames" / f"{_short_name(video)}-{digest}"
+    folder = cache_dir() / "frames" / f"{_short_name(video)}-{file_digest(video)}"
     folder.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(folder.with_suffix(".lock")):
         if not any(folder.glob("*.jpg")):

@@ -353,3 +353,20 @@ def test_two_runs_are_the_same_to_the_cycle(start):
     assert first.reports(20) == second.reports(20)
     assert first.times == second.times
     assert len(set(first.values)) == 20
+
+
+def test_no_page_of_ram_is_looked_up_twice(start, monkeypatch):
+    """Each look-up is a call to Python. With Unicorn's own small TLB, a frame took about a thousand."""
+    pages = []
+    fill = RiscvEngine._fill_tlb
+    monkeypatch.setattr(RiscvEngine, "_fill_tlb", lambda self, *call: pages.append(call[1]) or fill(self, *call))
+    bench = start("""
+        li s0, 3
+        again: la t0, DATA; li t1, 1500; lui t2, 1
+        next: ld a0, 0(t0); add t0, t0, t2; addi t1, t1, -1; bnez t1, next
+        addi s0, s0, -1; bnez s0, again
+    """)
+    pages.clear()
+    bench.run_for(0.01)
+    data_pages = [page for page in pages if page >= DATA]
+    assert len(data_pages) == len(set(data_pages)) == 1500

@@ -22,7 +22,7 @@ from kpukit.virtual.k210.i2s import I2s
 from kpukit.virtual.k210.instructions import WFI, with_hart_id
 from kpukit.virtual.k210.interrupts import Clint, Plic
 from kpukit.virtual.k210.kpu import KpuUnit
-from kpukit.virtual.k210.memory import RAM_BASE, UNCACHED_BASE
+from kpukit.virtual.k210.memory import RAM_BASE, RAM_BYTES, UNCACHED_BASE
 from kpukit.virtual.k210.otp import Otp
 from kpukit.virtual.k210.rtc import Rtc
 from kpukit.virtual.k210.sha256 import Sha256
@@ -110,6 +110,7 @@ class Chip:
         for core in self.cores:
             self._map(core)
             core.engine.replace_code(RAM_BASE, image, with_hart_id(image, core.number))
+            core.engine.fit_tlb_to(range(RAM_BASE, RAM_BASE + RAM_BYTES))
         board.on_input = self._notice_input
 
     def __enter__(self) -> "Chip":

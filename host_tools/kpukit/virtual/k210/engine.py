@@ -6,6 +6,8 @@
   at which the run stops. Lowering that limit from a callback ends the run before the next instruction.
 - Unicorn takes a path ten times slower for a write to any page that its TLB holds as executable, and RISC-V's own TLB
   holds every page so. We fill the TLB ourselves, which is also where a wild address is caught.
+- That makes each miss a call to Python, and the TLB starts too small for the RAM. It doubles only if it is flushed
+  while nearly full. So it is filled and flushed a few times before the first instruction.
 - `mhartid` is read thousands of times a frame, and is a constant. So the TLB sends a core's fetches from a page that
   reads it to a copy of the page, in which the constant is loaded directly. Loads and stores still see the page itself.
 - The C library is called directly and with the GIL held, as the binding's wrappers cost more than most callbacks.
@@ -34,6 +36,7 @@ _FLOATS_ON = 0b11 << 13  # mstatus.FS
 _USER_MODE = 0
 _CODE_COPIES = 0x90000000  # where the chip has nothing
 _CODE_CACHE_BYTES = 32 << 20
+_SMALLEST_TLB_PAGES = 64
 _ACCESSES = {  # the name of each, the permission that it needs, and the one that its TLB entry must lack
     unicorn.UC_MEM_READ: ("read", READ, EXECUTE),
     unicorn.UC_MEM_WRITE: ("write", WRITE, EXECUTE),
@@ -184,6 +187,16 @@ class RiscvEngine:
         self._kept += [reader, writer]
         self._regions.append((addresses, READ | WRITE))
         uclib.uc_mmio_map(self._handle, base, len(addresses), reader, None, writer, None)
+
+    def fit_tlb_to(self, memory: range) -> None:
+        """Grow the TLB until it has a place for every page of this readable memory. Call it after all mapping."""
+        pages = memory[::PAGE_BYTES]
+        count = _SMALLEST_TLB_PAGES
+        while count < len(pages):
+            for page in pages[:count]:
+                _library.uc_vmem_translate(self._handle, _U64(page), READ, self._value_pointer)
+            self._unicorn.ctl(unicorn.UC_CTL_TLB_FLUSH, unicorn.UC_CTL_IO_WRITE)
+            count *= 2
 
     def close(self) -> None:
         """Free the engine, which must not be used again."""

@@ -173,6 +173,7 @@ IN_CHINA = XML.replace("<filename>", "<path>C:\\用户\\桌面\\a.jpg</path><fil
         {"a.xml": ('<?xml version="1.0" encoding="utf-8"?>' + XML).encode("utf-16")},
         {"a.json": json.dumps(labelme({}, path="..\\桌面\\a.jpg"), ensure_ascii=False).encode("gbk")},
         {"b.json": json.dumps(labelme({})).encode("utf-16")},
+        {"b.json": json.dumps(coco() | {"info": {"description": "桌面"}}, ensure_ascii=False).encode("gbk")},
         {"a.txt": YOLO_ROW.encode("utf-16"), "pets.yaml": "names: [cat]".encode("utf-16")},
         {"a.txt": YOLO_ROW, "data.yaml": "names: [cat]  # 类别名称".encode("gbk")},
         {"a.txt": YOLO_ROW, **NAMES} | {f"yolov5/{n}.yaml": "names: [x]\ntrain: gone" for n in ("coco", "voc")},

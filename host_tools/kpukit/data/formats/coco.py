@@ -31,6 +31,7 @@ from kpukit.data.tree import Tree
 
 _KEYS = {"images", "annotations", "categories"}
 _ANY_KEY = re.compile(rb'\A[^[{]*\{.*?"(images|annotations|categories)"', re.DOTALL)  # a list is no COCO file
+_NAMES = re.compile(r'"(?:file_)?name"\s*:\s*"[^"]*')
 _USUAL_FILE_NAME = re.compile(r"instances_|.*\.coco\.")
 _COMPLETE = "every_picture_is_labelled"  # in the "info" of a file that kpukit wrote
 _PLACEHOLDER_ID = "0"  # Roboflow puts the project's name in this category, and others "background"
@@ -90,7 +91,7 @@ def write(dataset: Dataset, out: Path) -> None:
 def _document(path: Path) -> JsonObject | None:
     """The file's contents, or None if it is some other JSON, such as COCO's captions."""
     try:
-        document = read_json(path)
+        document = read_json(path, _NAMES.findall)
     except BadLabels:
         if _ANY_KEY.search(peek(path)) or _USUAL_FILE_NAME.match(path.name):
             raise

@@ -1,3 +1,5 @@
+import struct
+
 import numpy as np
 import pytest
 
@@ -20,6 +22,7 @@ FORWARD = "fm = kpu.forward(task, sensor.snapshot())"
 TWO_BOXES = "[((32, 48, 16, 16), 0, 2), ((160, 96, 16, 16), 2, 2)]"
 VOC_ANCHORS = (1.08, 1.19, 3.42, 4.41, 6.63, 11.38, 9.42, 5.11, 16.62, 10.52)
 FACE_ANCHORS = (1.889, 2.5245, 2.9465, 3.94056, 3.99987, 5.3658, 5.155437, 6.92275, 6.718375, 9.01025)
+KMODEL_V5 = b"LDMK" + struct.pack("<7I", 5, 32, 0, 256, 2, 0, 0) + b"stackvm" + bytes(4096)  # as nncase 1.9 begins one
 
 
 def row_of(count):
@@ -111,6 +114,8 @@ PROBES = Table(
             "kpu.load(0x500000)",
             "ValueError: [MAIXPY]kpu: load error:2002, ERR_KMODEL_VERSION: only support kmodel V3/V4",
         ),
+        ("kpu.load(0x600000)", "ValueError: [MAIXPY]kpu: load error:2003, ERR_KMODEL_FORMAT"),
+        ("open('v5.kmodel', 'wb').write(b'LDMK\\5' + bytes(99)); kpu.load('v5.kmodel')", None, "Fault: A kmodel v5"),
         ("kpu.init_yolo2(task, 1.5, 0.3, 1, (1, 1))", "ValueError: [MAIXPY]kpu: threshold only support 0 to 1"),
         ("kpu.init_yolo2(task, 0.5, 0.3, 5, (1, 1))", "ValueError: requested length 10 but object has length 2"),
         ("kpu.init_yolo2(None, 0.5, 0.3, 1, (1, 1))", "TypeError: [MAIXPY]kpu: kpu_net type error"),
@@ -135,6 +140,7 @@ PROBES = Table(
     CAMERA + LOAD,
     squares(("blue", 160, 96), ("red", 32, 48)),
     model={0x300000: detector(), 0x400000: with_dense_relu()},
+    prepare=lambda board: board.store(0x600000, KMODEL_V5),  # which `model` would refuse
 )
 
 
@@ -145,6 +151,11 @@ def test_the_mock_gives_what_the_table_says(probe):
 
 def test_the_real_image_gives_what_the_table_says():
     PROBES.check_real()
+
+
+def test_a_build_with_no_v4_takes_a_v5_for_no_kmodel():
+    board = Board(model=KMODEL_V5, build="minimum")
+    assert "load error:2002" in ending(board, "import KPU as kpu", LOAD)
 
 
 @pytest.mark.parametrize(("spare_kib", "kind"), [(255, "fault"), (256, "finished")])

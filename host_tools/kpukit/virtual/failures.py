@@ -34,6 +34,7 @@ _ADVICE = {
     ),
     r"ENOENT": "The script opens a file that is not there. Put it beside the script, or give a model with `model`.",
     r"load error:200[25]": "There is no kmodel that this build can load where the script looks. Give one with `model`.",
+    r"load error:2003": "The model there is a kmodel v5, or is damaged. `kpukit inspect MODEL` says which.",
     r"ENOMEM|load error:2006|region_layer_init err|SYSCALL: Out of memory": (
         "The model, the camera and the LCD do not fit this MaixPy build together. "
         "`kpukit inspect MODEL` lists the builds with room: choose one with `build` or `firmware`."

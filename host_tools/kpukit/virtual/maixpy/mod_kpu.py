@@ -21,7 +21,7 @@ from kpukit.virtual.maixpy.task import PREFIX, KpuTask, LoadedModel, YoloSetting
 
 _MAX_MODELS = 5
 _MODEL_SUFFIXES = (".kmodel", ".smodel", ".emodel")
-_V4_START = b"LDMK\4\0\0\0"
+_V4_START = v3.LATER_MAGIC + (4).to_bytes(4, "little")
 _ENCRYPTED_START = (10003).to_bytes(4, "little")
 _FLASH_BUFFER_BYTES = 256 << 10  # freed before the working memory is taken
 _WORKING_BYTES_FIELD = 5  # of a v3 header
@@ -67,6 +67,7 @@ class Kpu(Part):
         read = self._reader(source)
         if len(self._board.models) >= _MAX_MODELS:
             raise self._load_error(_MODELS_FULL)
+        self._refuse_later_kmodel(read, is_file=isinstance(source, str))
         length, working_bytes = self._sizes(read)
         if isinstance(source, int) and 0 <= self._board.system_heap.free - length < _FLASH_BUFFER_BYTES:
             raise Crash(
@@ -204,10 +205,19 @@ class Kpu(Part):
         with on_host():
             self._board.place_movable_model(place)
 
+    def _refuse_later_kmodel(self, read: _ReadBytes, is_file: bool) -> None:
+        """A build that loads v4 takes any later version for a v4 too."""
+        start = read(0, len(_V4_START))
+        if not self._board.build.kmodel_v4 or not start.startswith(v3.LATER_MAGIC):
+            return
+        if start == _V4_START:
+            not_simulated("kmodel v4")
+        if is_file:
+            raise Crash("A kmodel v5 in a file crashes the board. Make a v3 from the network, with `kpukit compile`.")
+        raise self._load_error(_BAD_FORMAT)
+
     def _sizes(self, read: _ReadBytes) -> tuple[int, int]:
         """The model's length and its working memory, from its header."""
-        if read(0, len(_V4_START)) == _V4_START and self._board.build.kmodel_v4:
-            not_simulated("kmodel v4")
         if read(0, len(_ENCRYPTED_START)) == _ENCRYPTED_START:
             self._board.print("encrypted model\n")  # with another chip's key, it then looks like no kmodel
         try:

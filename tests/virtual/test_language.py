@@ -208,6 +208,7 @@ PROBES = Table(
         ("import json; json.loads('{]x')", "ValueError: syntax error in JSON"),
         ("import json; json.loads(bytearray(b'1'))", "TypeError"),
         ("import os; os.listdir('/sd')", "OSError: [Errno 19] ENODEV"),
+        ("import os; open('lib/a.py', 'w').close(); print([n for n in os.listdir() if 'lib' in n])", "['lib/a.py']"),
         ("def f(n): return n and f(n - 1)\nprint(f(40))", "0"),
         ("class A(list):\n def __init__(self): list.__init__(self)\nA()", "AttributeError"),
         ("class A:\n def __init__(self): object.__init__(self); self.real = 1\nprint(A().real)", "1"),

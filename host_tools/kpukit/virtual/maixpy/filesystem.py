@@ -80,6 +80,8 @@ class Filesystem:
             on_the_pc = {prefix + child.name for child in host_path.iterdir()}
             paths |= on_the_pc - self._removed
         below = [each.removeprefix(prefix) for each in paths if each.startswith(prefix)]
+        if prefix == "/flash/":  # SPIFFS is flat, so it lists each file by its whole name
+            return sorted(below)
         return sorted({each.split("/")[0] for each in below})
 
     def free(self, mount: str) -> int:

@@ -146,6 +146,30 @@ def test_a_socket_keeps_what_a_silent_host_has_not_taken_until_its_buffer_is_ful
             assert connection.recv(10) == b"late"
 
 
+def test_datagrams_go_on_being_sent_until_a_program_listens():
+    board = SimulatedBoard()
+    nina = Nina(board)
+    request(nina, 0x11, b"home", b"secret")
+    board.clock.now += 5
+
+    def send(data):
+        nina.handle(bytes([0xE0, 0x46, 2, 0, 1, 0, *len(data).to_bytes(2), *data, 0xEE]))
+        return request(nina, 0x39, b"\0")[0][4]
+
+    with socket.socket(type=socket.SOCK_DGRAM) as server:
+        server.bind(("127.0.0.1", 0))
+        address = server.getsockname()
+        request(nina, 0x2D, bytes([127, 0, 0, 1]), address[1].to_bytes(2), b"\0", b"\1")
+    assert [send(b"lost") for _ in range(3)] == [1, 1, 1]
+    request(nina, 0x2B, b"\0")  # has anything come back?
+    with socket.socket(type=socket.SOCK_DGRAM) as server:
+        server.bind(address)
+        server.settimeout(5)
+        assert send(b"heard") == 1
+        assert server.recv(10) == b"heard"
+    nina.close()
+
+
 @given(st.integers(0, 255), st.binary(max_size=12))
 def test_any_request_gets_a_framed_reply(command, rest):
     reply, _ = Nina(SimulatedBoard()).handle(bytes([0xE0, command]) + rest)

@@ -105,6 +105,10 @@ class _Client:
     awaits_reply: bool = False
     is_closed: bool = False
 
+    @property
+    def is_udp(self) -> bool:
+        return self.connection.type == socket.SOCK_DGRAM
+
 
 class Nina:
     """The ESP32's firmware, from one of its resets to the next. Each command is the method of its name."""
@@ -246,7 +250,7 @@ class Nina:
     def _get_client_state_tcp(self, number: bytes) -> Parameters:
         """Asking after a socket that is not a connected TCP client frees its number."""
         client = self._with_news(number)
-        if client and client.connection.type == socket.SOCK_STREAM and (client.received or not client.is_closed):
+        if client and not client.is_udp and (client.received or not client.is_closed):
             return [bytes([_ESTABLISHED])]
         if client and client.is_closed:
             self._stop_client_tcp(number)
@@ -300,8 +304,8 @@ class Nina:
             try:
                 del client.unsent[: client.connection.send(client.unsent)]
             except OSError:
-                client.is_closed = True
-        if client.connection.type == socket.SOCK_DGRAM:
+                client.is_closed = not client.is_udp  # the PC says when nobody listens for UDP, and the ESP32 does not
+        if client.is_udp:
             client.unsent.clear()
 
     def _with_news(self, number: bytes) -> _Client | None:
@@ -318,7 +322,7 @@ class Nina:
             except OSError:
                 data = b""
             client.received += data
-            client.is_closed = not data
+            client.is_closed = not data and not client.is_udp
         return client
 
 

@@ -220,6 +220,45 @@ def test_machine_reset_boots_the_script_again(firmware):
     assert (run.outcome.kind, run.failure) == ("finished", None)
 
 
+@on_both
+def test_a_file_with_no_place_in_a_folder_is_not_saved(firmware):
+    """/flash has no folders, so to real firmware these are just names."""
+    main = script("""
+        for name in ('log', 'log/1.txt', '../../outside.txt'):
+            try:
+                with open(name, 'w') as file:
+                    file.write('text')
+            except OSError:
+                pass
+    """)
+    run = kpukit.simulate(main, firmware=firmware, save="out")
+    assert Path("out/flash/log").read_text() == "text"
+    assert not Path("outside.txt").exists()
+    assert any("/flash/log/1.txt was not saved" in note for note in run.board.notes)
+
+
+@on_both
+def test_an_error_in_saving_the_last_frame_is_an_ordinary_one(firmware):
+    def prepare(board):
+        board.screen.listener = lambda frame: 1 // 0
+
+    with pytest.raises(ZeroDivisionError):
+        kpukit.simulate(script("import lcd\nlcd.init()"), firmware=firmware, prepare=prepare)
+
+
+def test_an_error_in_printing_the_traceback_is_an_ordinary_one():
+    def prepare(board):
+        board.console.listener = lambda data: 1 // 0
+
+    with pytest.raises(ZeroDivisionError):
+        kpukit.simulate(script("[][0]"), prepare=prepare)
+
+
+def test_too_few_frames_are_refused():
+    with pytest.raises(KpukitError, match="Give 1 or more"):
+        kpukit.simulate(script("pass"), frames=-1)
+
+
 def test_closing_the_live_window_stops_a_run_on_an_endless_camera(monkeypatch):
     class Window:
         closed = False

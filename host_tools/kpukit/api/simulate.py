@@ -12,6 +12,7 @@ from kpukit.core.progress import SILENT, Reporter, counted
 from kpukit.device.bundle import SCRIPT_NAME, main_py, runs_an_app
 from kpukit.device.edits import GivenSettings, with_app
 from kpukit.device.settings import Settings
+from kpukit.inference.streams import check_frames
 from kpukit.media.sources import CameraSource, Shot, camera_shots
 from kpukit.virtual.board import SimulatedBoard
 from kpukit.virtual.camera import fill_if_blank
@@ -179,6 +180,8 @@ def simulate(
         >>> run.check()
         >>> print(run.lines)
     """
+    if frames:  # with 0, a script runs as far as its first snapshot
+        check_frames(frames)
     board, run_script = _make_board(firmware, build, camera, show, reporter)
     board.camera.upright = upright
     board.network.allow(_listed(allow_hosts))

@@ -71,6 +71,15 @@ def on_host() -> Iterator[None]:
         raise HostFailure(error) from None
 
 
+@contextmanager
+def on_board() -> Iterator[None]:
+    """Wrap a run of the board, so that what `on_host` wrapped comes out as the error that it was."""
+    try:
+        yield
+    except HostFailure as failure:
+        raise failure.error from None
+
+
 def time_up() -> NoReturn:
     """End the run, as an alarm does at its time limit."""
     raise TimeUp

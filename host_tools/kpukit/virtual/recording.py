@@ -3,9 +3,9 @@
 import os
 import re
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any, Self
 
 from PIL import Image
@@ -15,14 +15,13 @@ from kpukit.core.files import Outputs, check_writable, locked, outputs_in
 from kpukit.media.pictures import encode
 from kpukit.media.recording import Recording, names_a_recording
 from kpukit.media.window import Preview
-from kpukit.virtual.board import SimulatedBoard
+from kpukit.virtual.board import DRIVES, SimulatedBoard
 from kpukit.virtual.camera import FRAME_SECONDS
 from kpukit.virtual.inputs import pins_csv
 from kpukit.virtual.screen import LcdFrame
 
 _REFRESH_SECONDS = 1 / 30
 _FRAME_OR_LOG = re.compile(r"\d{4,}_.*\.png|uart\d\.log|pins\.csv")
-_DRIVES = ("flash", "sd")
 _LONGEST_STEM = 200
 
 
@@ -64,9 +63,12 @@ class Recorder:
             self._record(self._splash)
         if not self._folder:
             return
-        for path, data in self._board.files.items():
-            if data != self._board.preloaded.get(path):
+        written = {path: data for path, data in self._board.files.items() if data != self._board.preloaded.get(path)}
+        for path, data in written.items():
+            if _has_a_place(path, written):
                 self._folder.write(path.lstrip("/"), data)
+            else:
+                self._board.note(f"{path} was not saved, as a folder on the PC cannot hold a file of that name.")
         for port in self._board.uarts:
             if port.sent:
                 self._folder.write(f"{port.name.lower()}.log", bytes(port.sent))
@@ -98,6 +100,13 @@ class Recorder:
             stem = stem[:_LONGEST_STEM] or "lcd"
             png = encode(Image.fromarray(frame.pixels), ".png")
             self._folder.write(f"{frame.number:04d}_{stem}.png", png, frame.name)
+
+
+def _has_a_place(path: str, files: Container[str]) -> bool:
+    """Whether a board's file can be saved below a folder. On /flash, slashes and dots are just part of a name."""
+    names = re.split(r"[/\\]", path)[1:]
+    is_below_a_file = any(str(parent) in files for parent in PurePosixPath(path).parents)
+    return not is_below_a_file and all(name.strip(". ") for name in names)
 
 
 @contextmanager
@@ -169,8 +178,8 @@ class _SaveFolder:
 
     def _clear(self) -> None:
         self._outputs_in(self._folder).clear()
-        for drive in _DRIVES:
-            deepest_first = os.walk(self._folder / drive, topdown=False)
+        for drive in DRIVES:
+            deepest_first = os.walk(self._folder / drive.lstrip("/"), topdown=False)
             folders = [Path(folder) for folder, _, _ in deepest_first]
             for folder in filter(outputs_in, folders):
                 self._outputs_in(folder).clear()

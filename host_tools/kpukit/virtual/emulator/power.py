@@ -12,7 +12,7 @@ from kpukit.virtual.board import SimulatedBoard
 from kpukit.virtual.emulator.calls import Calls
 from kpukit.virtual.emulator.drives import Drives
 from kpukit.virtual.emulator.wiring import Parts
-from kpukit.virtual.halts import HARD_RESET, Crash, HostFailure, Reset, TimeUp
+from kpukit.virtual.halts import HARD_RESET, Crash, Reset, TimeUp, on_board
 from kpukit.virtual.k210.chip import Chip
 
 _PC_BUFFER_BYTES = 1 << 20  # of what the PC has sent, and the wire has yet to carry
@@ -39,6 +39,7 @@ class Emulator:
         self._image = image
         self.followers: list[Callable[[Calls], None]] = []
 
+    @on_board()
     def run(self, on_reset: Callable[[Reset], None] = lambda reset: None) -> NoReturn:
         """Boot, and boot again after each reset.
 
@@ -59,8 +60,6 @@ class Emulator:
                 on_reset(reset)
         except Crash as crash:
             raise Crash(f"{crash}{self.last_output()}") from None
-        except HostFailure as failure:
-            raise failure.error from None
         finally:
             drives.read_back()
             self._board.screen.flush()

@@ -2,7 +2,7 @@
 
 import gc
 
-from kpukit.virtual.halts import Crash, HostFailure, Reset, ScriptEnd, Stopped, time_up
+from kpukit.virtual.halts import Crash, HostFailure, Reset, ScriptEnd, Stopped, on_board, time_up
 from kpukit.virtual.maixpy.interpreter import Interpreter
 from kpukit.virtual.maixpy.printing import format_exception, script_frames
 from kpukit.virtual.maixpy.state import BoardState
@@ -53,11 +53,9 @@ class Board(BoardState):
             gc.collect()  # so that the board's next collection finds what only the old globals held
         if seconds is not None:
             self.clock.set_alarm(_DEADLINE, seconds, time_up)
-        try:
+        with on_board():
             end = self._execute(source, name, echo)
             self.screen.flush()
-        except HostFailure as failure:
-            raise failure.error from None
         return end
 
     def _execute(self, source: str | bytes, name: str, echo: bool) -> ScriptEnd:

@@ -1,6 +1,6 @@
 """Starts one script as the firmware starts main.py."""
 
-from kpukit.virtual.halts import SOFT_RESET, ScriptEnd
+from kpukit.virtual.halts import SOFT_RESET, ScriptEnd, on_board
 from kpukit.virtual.maixpy.board import Board
 
 _REBOOT_SECONDS = 0.4  # from a reset to main.py, measured on the standard image
@@ -18,5 +18,6 @@ def boot(board: Board, text: str, name: str) -> ScriptEnd:
             break
         board.clock.now += _REBOOT_SECONDS
     if end.kind == "error":
-        board.print(end.text)
+        with on_board():
+            board.print(end.text)
     return end

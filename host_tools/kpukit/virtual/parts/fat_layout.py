@@ -151,7 +151,7 @@ def _free_clusters(first: int, free_bytes: int | None) -> range:
             "Give a folder with only what the script needs."
         )
     if free_bytes is not None and free_bytes < 0:
-        raise KpukitError(f"`free_bytes` is {free_bytes}. Give 0 or more.")
+        raise KpukitError(f"`sd_free_bytes` is {free_bytes}. Give 0 or more.")
     free = range(first, CLUSTERS.stop)
     return free if free_bytes is None else free[: free_bytes // CLUSTER]
 

@@ -54,7 +54,7 @@ class _Pty:
         return bool(speed > termios.B115200 or speed == _LINUX_OTHER_SPEED)
 
     def close(self) -> None:
-        self._path.unlink()
+        self._path.unlink(missing_ok=True)  # after a second Ctrl-C, its folder may have gone first
         os.close(self._fd)
 
 

@@ -10,7 +10,8 @@ from PIL.ImageSequence import Iterator
 import kpukit
 from kpukit.core.errors import KpukitError
 from kpukit.media.pictures import encode
-from kpukit.virtual.inputs import TimedInput, servo_angle
+from kpukit.virtual.inputs import TimedInput
+from kpukit.virtual.pin_report import servo_angle
 from support.real import real
 
 GATE = """

@@ -5,7 +5,7 @@ import pytest
 
 import kpukit
 from kpukit.device.settings import HEADER_PINS
-from kpukit.virtual.inputs import servo_angle
+from kpukit.virtual.pin_report import servo_angle
 from support.helpers import CAMERA, run_with_helpers
 
 SERVO_DEGREES_PER_FRAME = 15  # an SG90 with a small load

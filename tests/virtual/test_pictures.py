@@ -10,7 +10,7 @@ from PIL import Image
 from kpukit.inference.pixels import through_565
 from kpukit.virtual.maixpy import drawing
 from kpukit.virtual.maixpy.board import Board
-from kpukit.virtual.screen import RGB565, to_rgb, to_rgb565
+from kpukit.virtual.rgb565 import RGB565, to_rgb, to_rgb565
 from support.models import squares
 from support.scripts import CAMERA, Table, ending, run, variables
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from kpukit.api.simulate import Simulation
 from kpukit.core.errors import KpukitError
 from kpukit.device.settings import pin_number
-from kpukit.virtual.inputs import servo_angle
+from kpukit.virtual.pin_report import servo_angle
 from kpukit.virtual.pins import PIN_COUNT, Signal
 
 _OUTBOX = "/flash/outbox.txt"  # MOCK_OUTBOX of firmware/helpers/wifilink.py

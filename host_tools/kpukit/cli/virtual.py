@@ -135,7 +135,7 @@ def _models(given: tuple[str, ...]) -> str | dict[int | str, str] | None:
 
 
 def _summary(board: "SimulatedBoard", save: Path | None, show: bool) -> list[str]:
-    from kpukit.virtual.inputs import describe_pins
+    from kpukit.virtual.pin_report import describe_pins
 
     pictures = counted(board.camera.taken, "picture")
     lines = [f"{pictures} in {board.clock.now:.2f} s of the board's time, as estimated."]

@@ -17,7 +17,7 @@ from kpukit.media.recording import Recording, names_a_recording
 from kpukit.media.window import Preview
 from kpukit.virtual.board import DRIVES, SimulatedBoard
 from kpukit.virtual.camera import FRAME_SECONDS
-from kpukit.virtual.inputs import pins_csv
+from kpukit.virtual.pin_report import pins_csv
 from kpukit.virtual.screen import LcdFrame
 
 _REFRESH_SECONDS = 1 / 30

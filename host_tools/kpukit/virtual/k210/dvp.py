@@ -14,7 +14,7 @@ from kpukit.kmodel.registers import BitField
 from kpukit.virtual.camera import FRAME_SECONDS
 from kpukit.virtual.k210.bus import Bus, Peripheral, Register
 from kpukit.virtual.k210.i2c import I2cDevice
-from kpukit.virtual.screen import to_grey, to_rgb565
+from kpukit.virtual.rgb565 import to_grey, to_rgb565
 
 DVP_BASE = 0x50430000
 _INTERRUPT = 24

@@ -9,7 +9,7 @@ import numpy as np
 
 from kpukit.virtual.maixpy import drawing
 from kpukit.virtual.maixpy.arguments import integer, integers, items, real, require, string
-from kpukit.virtual.screen import RGB565, to_rgb
+from kpukit.virtual.rgb565 import RGB565, to_rgb
 
 _WHITE = -1
 

@@ -9,7 +9,7 @@ from PIL import Image, ImageDraw, ImageFont
 from kpukit.core.geometry import Size
 from kpukit.inference import pixels as arithmetic
 from kpukit.virtual.maixpy.arguments import integers
-from kpukit.virtual.screen import GREY, RGB565, to_grey, to_rgb, to_rgb565
+from kpukit.virtual.rgb565 import GREY, RGB565, to_grey, to_rgb, to_rgb565
 
 CELL_WIDTH, CELL_HEIGHT = 8, 12  # of a letter
 _PRINTABLE = range(32, 127)

@@ -17,7 +17,8 @@ from kpukit.virtual.maixpy.canvas import Canvas, loose_or_tuple
 from kpukit.virtual.maixpy.filesystem import mount_of
 from kpukit.virtual.maixpy.memory import Allocation
 from kpukit.virtual.maixpy.state import BoardState
-from kpukit.virtual.screen import GREY, LCD_SIZE, RGB565, to_grey, to_rgb, to_rgb565
+from kpukit.virtual.rgb565 import GREY, RGB565, to_grey, to_rgb, to_rgb565
+from kpukit.virtual.screen import LCD_SIZE
 
 FORMAT_RGB565, FORMAT_GRAYSCALE, FORMAT_JPEG = 2, 4, 5
 _FORMAT_NAMES = {FORMAT_RGB565: "rgb565", FORMAT_GRAYSCALE: "grayscale", FORMAT_JPEG: "jpeg"}

@@ -10,7 +10,8 @@ from kpukit.virtual.maixpy.binding import Members, Part, not_simulated, public
 from kpukit.virtual.maixpy.memory import Allocation
 from kpukit.virtual.maixpy.mod_image import as_image
 from kpukit.virtual.maixpy.state import BoardState
-from kpukit.virtual.screen import GREY, LCD_HEIGHT, LCD_SIZE, LCD_WIDTH, RGB565, to_rgb, to_rgb565
+from kpukit.virtual.rgb565 import GREY, RGB565, to_rgb, to_rgb565
+from kpukit.virtual.screen import LCD_HEIGHT, LCD_SIZE, LCD_WIDTH
 
 _COLOURS = {
     "BLACK": 0x0000, "NAVY": 0x0F00, "DARKGREEN": 0xE003, "DARKCYAN": 0xEF03, "MAROON": 0x0078, "PURPLE": 0x0F78,

@@ -15,7 +15,7 @@ from kpukit.virtual.maixpy.binding import Members, Part, not_simulated, numbered
 from kpukit.virtual.maixpy.memory import Allocation
 from kpukit.virtual.maixpy.mod_image import FORMAT_GRAYSCALE, FORMAT_RGB565, Image
 from kpukit.virtual.maixpy.state import BoardState
-from kpukit.virtual.screen import RGB565, to_grey, to_rgb565
+from kpukit.virtual.rgb565 import RGB565, to_grey, to_rgb565
 
 _FORMATS = ("BAYER", "RGB565", "YUV422", "GRAYSCALE", "JPEG")
 _SIZES = {

@@ -14,7 +14,7 @@ from kpukit.virtual.maixpy.binding import Record
 from kpukit.virtual.maixpy.memory import Allocation
 from kpukit.virtual.maixpy.mod_image import Image
 from kpukit.virtual.maixpy.state import BoardState
-from kpukit.virtual.screen import GREY
+from kpukit.virtual.rgb565 import GREY
 
 PREFIX = "[MAIXPY]kpu: "  # of the module's messages
 

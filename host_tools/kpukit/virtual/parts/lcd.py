@@ -8,7 +8,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from kpukit.virtual.screen import RGB565, Screen
+from kpukit.virtual.rgb565 import RGB565
+from kpukit.virtual.screen import Screen
 
 DATA_LINE = "GPIOHS31"  # high for data, and low for a command
 

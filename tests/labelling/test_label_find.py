@@ -1,6 +1,7 @@
 """`label --find`, with a stand-in for the large model."""
 
 import json
+import os
 import re
 
 import numpy as np
@@ -8,6 +9,8 @@ import pytest
 
 import kpukit
 from kpukit.labelling import model_files, search
+from kpukit.labelling.cache import CandidateCache
+from kpukit.media.keyframes import keyframes
 from support.datasets import coco, kinds, voc, voc_object, write_files
 from support.finder import disc_photos
 from support.videos import film
@@ -72,6 +75,19 @@ def test_it_carries_on_after_ctrl_c_and_after_a_cut_cache_file(photos, finder, t
         kpukit.label(photos, find="red")
     next((tmp_path / "cache").rglob("*.npy")).write_bytes(b"\x93NUMPY")
     assert (len(kpukit.label(photos, find="red")), finder.looks) == (6, 7)
+
+
+def test_the_cache_forgets_only_what_has_not_been_used_for_a_month(tmp_path, finder):
+    def cached_after_looking_at(video):
+        CandidateCache(finder).fill(keyframes(video, kpukit.Reporter()), kpukit.Reporter())
+        return {path for path in (tmp_path / "cache").rglob("*") if path.suffix in (".npy", ".jpg")}
+
+    used = film(tmp_path / "a.mp4", range(5))
+    wanted = cached_after_looking_at(used)
+    assert cached_after_looking_at(film(tmp_path / "b.mp4", range(5), seed=2)) > wanted
+    for path in (tmp_path / "cache").rglob("*"):
+        os.utime(path, (0, 0))
+    assert cached_after_looking_at(used) == wanted
 
 
 def test_a_doubtful_box_is_ignored_until_a_person_renames_it(photos):

@@ -1,6 +1,7 @@
 """Keeping each picture's candidates on disk, so that the large model looks at a picture only once."""
 
 import io
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from threading import Lock
@@ -8,12 +9,13 @@ from threading import Lock
 import numpy as np
 
 from kpukit.core.errors import UnreadablePicture
-from kpukit.core.files import cache_dir, file_digest, write_atomically
+from kpukit.core.files import cache_dir, file_digest, remove_unused, write_atomically
 from kpukit.core.parallel import on_all_cores
 from kpukit.core.progress import Reporter, counted
 from kpukit.labelling.candidates import Candidates, Finder
 from kpukit.media.pictures import read_picture
 
+_KEPT_DAYS = 30  # after a picture's last use
 _BOX, _SHIFT, _SCALE, _EMBEDDING = slice(0, 4), 4, 5, slice(6, None)  # the columns of a stored table
 
 
@@ -40,6 +42,9 @@ class CandidateCache:
         for picture, digest in zip(pictures, on_all_cores(file_digest, pictures), strict=True):
             self._files[picture] = self._folder / f"{digest}.npy"
         unseen = [picture for picture in pictures if not _is_whole(self._files[picture])]
+        for seen in set(pictures) - set(unseen):
+            os.utime(self._files[seen])
+        remove_unused(self._folder, _KEPT_DAYS)
         if not unseen:
             return
         if len(unseen) < len(pictures):

@@ -1,5 +1,6 @@
 """Choosing the frames of a video that are worth learning from, and keeping them as pictures in the cache."""
 
+import os
 import re
 from collections.abc import Iterator
 from contextlib import closing
@@ -10,7 +11,7 @@ import numpy as np
 from filelock import FileLock
 
 from kpukit.core.errors import KpukitError
-from kpukit.core.files import cache_dir, file_digest, whole_folder
+from kpukit.core.files import cache_dir, file_digest, remove_unused, whole_folder
 from kpukit.core.geometry import Picture
 from kpukit.core.progress import Reporter
 from kpukit.core.shell import quoted
@@ -25,6 +26,7 @@ _LONGEST_SIDE = 768  # of a kept frame, in pixels: all that the labelling model 
 _THUMB_SIZE = (32, 24)
 _LEAST_CHANGE = 20  # levels of 255. If no part of a thumbnail changes by more, the frame is a near-copy
 _KEPT_OF_NAME = 40
+_KEPT_DAYS = 30  # in the cache, after their last use
 _FRAME_TIME = re.compile(r"_([0-9]{7})ms$")
 
 
@@ -48,6 +50,8 @@ def keyframes(video: Path, reporter: Reporter) -> list[Path]:
     with FileLock(folder.with_suffix(".lock")):
         if not any(folder.glob("*.jpg")):
             _save_frames(video, stated_seconds, folder, reporter)
+        os.utime(folder)
+    remove_unused(folder.parent, _KEPT_DAYS)
     return sorted(folder.glob("*.jpg"), key=lambda path: natural_order(path.name))
 
 

@@ -15,7 +15,7 @@ def saved(tmp_path):
     return save
 
 
-@pytest.mark.parametrize("text", ["cup;red pen\n", "cup,red pen\n,\n,\n"])
+@pytest.mark.parametrize("text", ["cup;red pen\n", "cup,red pen\n,\n,\n", "cup;\n;\nred pen;\n"])
 def test_a_row_of_labels(saved, text):
     assert read_labels(saved(text)) == ("cup", "red pen")
 

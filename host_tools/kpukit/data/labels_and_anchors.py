@@ -106,7 +106,8 @@ def _lines(text: str | Path) -> list[str]:
     if not _is_file(text):
         return [str(text)] if text else []
     lines = decode_text(read_bytes(Path(text)), str(text)).splitlines()
-    kept = [line.strip() for line in lines if line.replace(",", "").strip() and not line.lstrip().startswith("# ")]
+    filled = [line.strip() for line in lines if _BETWEEN_CELLS.sub("", line).strip()]
+    kept = [line for line in filled if not line.startswith("# ")]
     if not kept:
         raise BadLabels(f"{text} is empty")
     is_one_value = sum("=" in line for line in kept) == 1 and not any("import " in line for line in kept)
@@ -124,7 +125,7 @@ def _names(labels: str | Path) -> list[str]:
             return list(literal)
     script_list = _SCRIPT_LIST.fullmatch(" ".join(lines))
     if len(lines) > 1 and not script_list:
-        return without_numbers([_unquoted(line.removesuffix(",")) for line in lines])
+        return without_numbers([_unquoted(line.rstrip(",;")) for line in lines])
     text = script_list[1] if script_list else "".join(lines)
     text = text.strip().removesuffix(",")
     if _is_file(labels):

@@ -102,7 +102,7 @@ def show(findings: Findings, page: Path, root: Path, reporter: Reporter) -> None
     for sentence in (*trust.faults, *trust.unfound.values(), *trust.warnings):
         reporter.warn(sentence)
     reporter.say(f"Look them over, the least certain first: {page}")
-    reporter.say(f"To make them better, label these yourself and run this again: {_next_in_words(findings, root)}")
+    reporter.say(f"To make them better, {_advice_to_label(findings, root)}")
 
 
 def refusal(
@@ -125,10 +125,11 @@ def refusal(
     return KpukitError(
         f"{' '.join(faults)} {undone}. See what the model saw: {page}\n"
         'Try other English words, such as `find="cup=mug or teacup"`, or leave out a class that is not there.\n'
-        f"Or label these with `kpukit label {quoted(root)}`, and run this again: {_next_in_words(findings, root)}\n"
+        f"Or {_advice_to_label(findings, root)}\n"
         "If the page shows good boxes, add the least score that those have, such as `threshold=0.1`."
     )
 
 
-def _next_in_words(findings: Findings, root: Path) -> str:
-    return ", ".join(shown_name(path, root) for path in findings.next_to_label)
+def _advice_to_label(findings: Findings, root: Path) -> str:
+    names = ", ".join(shown_name(path, root) for path in findings.next_to_label)
+    return f"label these with `kpukit label {quoted(root)}`, and run this again: {names}"

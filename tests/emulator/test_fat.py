@@ -46,6 +46,11 @@ def trees(draw, depth=2):
     return files
 
 
+def files_on(disk):
+    """Every file, as it is read back from the card's sectors."""
+    return {path: disk._content(entry) for path, entry in disk._walk() if not entry.is_folder}
+
+
 def only_files(tree):
     return {path: content for path, content in tree.items() if not path.endswith("/")}
 
@@ -77,7 +82,7 @@ def sparse_file(path, size):
 def test_files_come_back_as_they_were_given(tree):
     disk = FatDisk(tree)
     assert disk.names() == sorted(tree)
-    assert {path: disk.read_file(path) for path in only_files(tree)} == only_files(tree)
+    assert files_on(disk) == only_files(tree)
     assert disk.changed_files() == {}
 
 
@@ -126,7 +131,7 @@ def test_a_folder_may_span_clusters():
     files = {f"photos/picture number {number}.jpg": b"" for number in range(400)} | {"photos/z": b"last"}
     disk = FatDisk(files)
     assert disk.names() == sorted(["photos/", *files])
-    assert disk.read_file("PHOTOS/Z") == b"last"
+    assert files_on(disk)["photos/z"] == b"last"
 
 
 def test_the_pcs_files_are_read_late_and_never_written(tmp_path):
@@ -145,10 +150,10 @@ def test_a_file_that_goes_or_shrinks_is_named(tmp_path):
     disk = FatDisk({"a.jpg": photo})
     os.truncate(photo, 10)
     with pytest.raises(KpukitError, match=r"photo\.jpg got shorter"):
-        disk.read_file("a.jpg")
+        files_on(disk)
     photo.unlink()
     with pytest.raises(KpukitError, match=r"photo\.jpg is on the SD card and cannot be read"):
-        disk.read_file("a.jpg")
+        files_on(disk)
     with pytest.raises(KpukitError, match=r"photo\.jpg cannot be put on the SD card"):
         FatDisk({"a.jpg": photo})
 
@@ -200,12 +205,6 @@ def test_too_much_data_is_refused(tmp_path):
         FatDisk({"a": sparse_file(tmp_path / "huge", 4 << 30)})
     with pytest.raises(KpukitError, match="need 9,216 MiB, and the SD card holds 8,189 MiB"):
         FatDisk(dict.fromkeys("abc", sparse_file(tmp_path / "large", 3 << 30)))
-
-
-@pytest.mark.parametrize(("path", "message"), [("b", "no file b"), ("d/a/a", "no file"), ("d", "is a folder")])
-def test_only_a_file_can_be_read(path, message):
-    with pytest.raises(KpukitError, match=message):
-        FatDisk({"d/a": b"a"}).read_file(path)
 
 
 def run(program, *arguments):

@@ -27,7 +27,6 @@ def test_a_folder_becomes_a_card_with_its_empty_folders(tmp_path):
     assert listing == {"lib/": b"", "lib/a.py": tmp_path / "lib/a.py", "main.py": tmp_path / "main.py", "photos/": b""}
     disk = FatDisk(listing | {"lib/extra.py": b"extra"})
     assert disk.names() == ["lib/", "lib/a.py", "lib/extra.py", "main.py", "photos/"]
-    assert disk.read_file("lib/a.py") == b"lib/a.py"
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs links and a named pipe")

@@ -4,6 +4,7 @@ import os
 import re
 import signal
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -41,6 +42,13 @@ _build_option = click.option(
 _pin_names_option = click.option("--pin-names", is_flag=True, help="Give board_info the Maixduino's pin names.")
 
 
+def _camera_option(*kinds: str) -> Callable[[Any], Any]:
+    choice = click.Choice(kinds, case_sensitive=False)
+    return click.option(
+        "--camera", type=choice, default="gc0328", show_default=True, help="The camera that the board has."
+    )
+
+
 @click.command("simulate")
 @click.argument("script", required=False, type=click.Path(path_type=Path))
 @click.option(
@@ -58,13 +66,7 @@ _pin_names_option = click.option("--pin-names", is_flag=True, help="Give board_i
 @_firmware_option
 @_build_option
 @_pin_names_option
-@click.option(
-    "--camera",
-    type=click.Choice(["gc0328", "ov2640"], case_sensitive=False),
-    default="gc0328",
-    show_default=True,
-    help="The camera that the board has.",
-)
+@_camera_option("gc0328", "ov2640")
 @click.option("--upright", is_flag=True, help="Mount the camera so that the script's flips leave pictures as they are.")
 @click.option("--sd", type=click.Path(path_type=Path), help="A folder to read as the SD card.")
 @click.option(
@@ -189,7 +191,7 @@ def _version_or_none(text: str) -> str | None:
 @_firmware_option
 @_build_option
 @_pin_names_option
-@click.option("--camera", default="gc0328", show_default=True, help="gc0328, ov2640 or none.")
+@_camera_option("gc0328", "ov2640", "none")
 @_allow_host_option
 @click.option("--fault", "faults", multiple=True, metavar="KIND[:N]", help="Make this go wrong.")
 @click.option(

@@ -4,18 +4,18 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
+from kpukit.device.settings import HEADER_PINS
 from kpukit.virtual.clock import Clock
 
 PIN_COUNT = 48
 CONSOLE_RX, CONSOLE_TX, BOOT_KEY = 4, 5, 16
 ANALOG_CHANNELS = 6  # A0 to A5, which belong to the ESP32
 UNCONNECTED = "RESV0"
-_HEADER_PINS = (4, 5, 21, 22, 23, 24, 32, 15, 14, 13, 12, 11, 10, 3)  # the IO behind each of the Arduino's 0 to 13
 MAIXDUINO_PIN_NAMES = {
     "BOOT_KEY": BOOT_KEY, "LED_R": 13, "LED_G": 12, "LED_B": 14, "WIFI_TX": 6, "WIFI_RX": 7, "WIFI_EN": 8,
     "MIC0_WS": 19, "MIC0_DATA": 20, "MIC0_BCK": 18, "I2S_WS": 33, "I2S_DA": 34, "I2S_BCK": 35,
     "ESP32_CS": 25, "ESP32_RST": 8, "ESP32_RDY": 9, "ESP32_MOSI": 28, "ESP32_MISO": 26, "ESP32_SCLK": 27,
-    **{f"PIN{number}": io for number, io in enumerate(_HEADER_PINS)},
+    "PIN0": CONSOLE_RX, "PIN1": CONSOLE_TX, **{name.replace("D", "PIN"): io for name, io in HEADER_PINS.items()},
 }  # fmt: skip
 
 Signal = int | tuple[float, float] | None  # a level, a PWM's (hertz, percent), or undriven

@@ -20,9 +20,9 @@ class Port:
         on_receive: Is called with the bytes that arrive, as an interrupt handler would be.
 
     Attributes:
-        sent: All that the board has written, unless a `listener` takes it.
+        sent: All that the board has written, unless another `listener` takes it.
         recent: The last few thousand bytes of that, whoever took them.
-        listener: Is called with whatever the board writes.
+        listener: Is called with whatever the board writes. The first adds it to `sent`.
         byte_time: The seconds that a byte takes on the wire.
         capacity: How many received bytes can wait to be read.
     """
@@ -31,7 +31,7 @@ class Port:
         self.name = name
         self.sent = bytearray()
         self.recent = bytearray()
-        self.listener: Callable[[bytes], object] | None = None
+        self.listener: Callable[[bytes], object] = self.sent.extend
         self._on_receive = on_receive
         self._drained_at = 0.0
         self._received = bytearray()
@@ -58,9 +58,8 @@ class Port:
         """From the board to the host."""
         self.recent += data
         del self.recent[:-_RECENT_BYTES]
-        deliver = self.listener or self.sent.extend
         with on_host():
-            deliver(data)
+            self.listener(data)
 
     def feed(self, data: bytes) -> None:
         """From the host to the board, on any thread. There is no flow control: what does not fit is lost."""

@@ -17,7 +17,7 @@ class FastReader:
         self._board = board
         self._line = b""  # the start of the one that is arriving
         self._is_linked = False
-        self._deliver = board.console.listener or board.console.sent.extend
+        self._deliver = board.console.listener
         board.console.listener = self._listen
 
     def _listen(self, data: bytes) -> None:

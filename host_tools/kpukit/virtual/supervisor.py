@@ -1,10 +1,10 @@
 """Follows kpukit's own firmware through a simulation: its faults, its app's prints, and a tidy end for that app."""
 
+from kpukit.board.link import CTRL_C
 from kpukit.board.stream import AppLine, ErrorReport, MessageReader
 from kpukit.virtual.board import SimulatedBoard
 from kpukit.virtual.halts import ScriptEnd, Stopped, time_up
 
-_CTRL_C = b"\x03"
 _TRACEBACK_START = b"\nT"  # of the one that Ctrl-C ends in. Every line of the firmware's own starts with a $.
 _FAREWELL_SECONDS = 9
 _SLOW_FAREWELL_NOTE = f"The app had not stopped {_FAREWELL_SECONDS} s after Ctrl-C, so it was cut off."
@@ -26,14 +26,14 @@ class Supervisor:
         self._stop_reason: str | None = None
         self._has_stopped = False
         self._last_byte = b""
-        self._deliver = board.console.listener or board.console.sent.extend
+        self._deliver = board.console.listener
         board.console.listener = self._listen
 
     def stop_tidily(self, reason: str) -> None:
         """Press Ctrl-C, so that the app's `on_stop` runs and its helpers save and send what they hold."""
         if self._stop_reason is None:
             self._stop_reason = reason
-            self._board.console.feed(_CTRL_C)
+            self._board.console.feed(CTRL_C)
             self._board.clock.at(self._board.clock.now + _FAREWELL_SECONDS, self._cut_off)
 
     def outcome(self, end: ScriptEnd) -> ScriptEnd:

@@ -99,7 +99,7 @@ class Emulator:
 def _finish_line(board: SimulatedBoard, chip: Chip) -> None:
     """If the firmware is part of the way through a line, let it print the rest."""
     console = board.console
-    deliver = console.listener or console.sent.extend
+    deliver = console.listener
 
     def stop() -> None:
         board.clock.throw(TimeUp())

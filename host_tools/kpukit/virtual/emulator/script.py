@@ -88,7 +88,7 @@ class _Watcher:
         self._boots = 1
         self._has_ended = False
         self.has_started = False
-        self._deliver = board.console.listener or board.console.sent.extend
+        self._deliver = board.console.listener
         board.console.listener = self._listen
 
     def follow(self, calls: Calls) -> None:

@@ -38,8 +38,9 @@ class Parts:
         board.pins.unrecorded.add(DATA_LINE)
         lcd = St7789(board.screen, lambda: board.pins.signal(DATA_LINE), self._texts.on_paint)
         self._esp32 = Esp32Slave(board)
-        spi = {0: lcd, 1: _Spi1(board, drives, self._esp32), 3: NorFlash(board.flash, drives.on_flash_change)}
-        self.wiring = Wiring(spi, self._find_on_i2c, self._scene.look)  # type: ignore[arg-type]
+        flash = NorFlash(board.flash, drives.on_flash_change)
+        shared_bus = _Spi1(board, drives, self._esp32)
+        self.wiring = Wiring({0: lcd, 1: shared_bus, 3: flash}, self._find_on_i2c, self._scene.look)
 
     def follow(self, calls: Calls) -> None:
         """Begin to watch the script's snapshots and drawn text."""

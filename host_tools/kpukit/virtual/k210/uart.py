@@ -5,6 +5,7 @@ are lost only where the firmware's own buffer overflows.
 """
 
 from collections import deque
+from functools import partial
 
 from kpukit.virtual.k210.bus import Bus, DmaPort, Peripheral, Register, Transfer
 from kpukit.virtual.port import FIFO_BYTES, Port
@@ -48,10 +49,11 @@ class _Line(Peripheral):
     def listen(self) -> None:
         """Start on the bytes that the PC has sent to this UART's pin, if there are any and the FIFO has room."""
         port = self.bus.board.port_heard_by(self._port)
-        count = min(port.waiting, FIFO_BYTES - len(self._received)) if port else 0
-        if count and not self._is_receiving:
+        if port is None or self._is_receiving:
+            return
+        if count := min(port.waiting, FIFO_BYTES - len(self._received)):
             self._is_receiving = True
-            self.at(self.clock.now + count * self._byte_time, lambda: self._arrive(port, count), " receiving")  # type: ignore[arg-type]
+            self.at(self.clock.now + count * self._byte_time, partial(self._arrive, port, count), " receiving")
 
     def flush(self) -> None:
         """Give the PC the bytes that have been gathered."""

@@ -9,12 +9,14 @@ from kpukit.virtual.maixpy.binding import Device, Members, Part, public, unsimul
 from kpukit.virtual.maixpy.mod_pins import FPIOA, GPIO
 from kpukit.virtual.maixpy.mod_time import CPU_HERTZ
 from kpukit.virtual.maixpy.state import BoardState
-from kpukit.virtual.pins import ANALOG_CHANNELS, BOOT_KEY, FUNCTIONS
+from kpukit.virtual.pins import ANALOG_CHANNELS, BOOT_KEY, FUNCTIONS, MAIXDUINO_PIN_NAMES
 
 _FLASH_READ_SINCE = (0, 5, 1)
 _CONFIG_FILE = "/flash/config.json"
 _ESP32_VERSION = "1.4.0"  # of Sipeed's firmware for it
-_ESP32_CS, _ESP32_RDY, _ESP32_MOSI, _ESP32_MISO, _ESP32_SCLK = 25, 9, 28, 26, 27  # the pins that it is wired to
+_ESP32_CS, _ESP32_RDY, _ESP32_MOSI, _ESP32_MISO, _ESP32_SCLK = (
+    MAIXDUINO_PIN_NAMES[f"ESP32_{line}"] for line in ("CS", "RDY", "MOSI", "MISO", "SCLK")
+)
 
 
 def maix_members(board: BoardState) -> Members:

@@ -67,23 +67,6 @@ class FatDisk:
         """The sorted paths of all that is on the card now. A folder's ends in a slash."""
         return sorted(path for path, _ in self._walk())
 
-    def read_file(self, path: str) -> bytes:
-        """A file as it is now. As on the board, the case of its path does not matter.
-
-        Raises:
-            KpukitError: There is no such file.
-        """
-        entry = _ROOT
-        for name in map(fat_directory.fold_case, path.split("/")):
-            children = self._children(entry) if entry.is_folder else []
-            matches = [child for child in children if fat_directory.fold_case(child.name) == name]
-            if not matches:
-                raise KpukitError(f"The SD card has no file {path}. Give a path from the card's root.")
-            entry = matches[0]
-        if entry.is_folder:
-            raise KpukitError(f"{path} is a folder on the SD card. Give the path of a file.")
-        return self._content(entry)
-
     def changed_files(self) -> dict[str, bytes]:
         """The files that are new, or whose bytes are not what they were, by path. A renamed file counts as new."""
         changed = {}

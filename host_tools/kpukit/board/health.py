@@ -207,7 +207,7 @@ def _build_advice(model_bytes: int, port: str) -> str:
 
 def _flash_advice(port: str, build: str = _ADVISED_BUILD) -> str:
     return (
-        "This downloads a suitable MaixPy and installs it, and keeps the models and files on the board:\n"
+        "The command below downloads and installs a suitable build, and keeps your models and files:\n"
         f"  kpukit flash {build} --port {quoted(port)}"
     )
 

@@ -45,7 +45,7 @@ def noise(shape, count, seed=0):
 def chain_output(chain, values):
     """The flat float output for one CHW input."""
     for stage in chain.stages:
-        values = stage.finish(stage.convolve(values))
+        values = stage.finish(stage.convolve(stage.windows(values)))
     if chain.cpu_pool:
         (_, height, width), size, stride = chain.cpu_pool
         taps = [values[:, y::stride, x::stride][:, :height, :width] for y, x in np.ndindex(size, size)]

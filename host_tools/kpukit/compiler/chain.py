@@ -122,24 +122,20 @@ class Stage:
         self.bias = self.bias * scale + shift
 
     def windows(self, maps: np.ndarray) -> np.ndarray:
-        """A view of one picture's CHW maps by channel, kernel row, kernel column, then row and column of the result."""
+        """What the filters read in one picture's CHW maps: by group and weight, then row and column of the result."""
         size = maps.shape[1:]
         if self.kernel > 1:
-            edges = (self.kernel // 2, self.kernel // 2)
-            maps = np.pad(maps, ((0, 0), edges, edges))
-        windows = sliding_window_view(maps, size, axis=(1, 2))
-        return windows[..., :: self.stride, :: self.stride]
+            maps = sliding_window_view(np.pad(maps, ((0, 0), (1, 1), (1, 1))), size, axis=(1, 2))
+        strided = maps[..., :: self.stride, :: self.stride]
+        return strided.reshape(self.groups, -1, *strided.shape[-2:])
 
-    def convolve(self, maps: np.ndarray) -> np.ndarray:
-        """One picture's sums: its maps before the activation, already strided."""
-        windows = self.windows(maps)
-        height, width = windows.shape[-2:]
-        filter_size = self.weights[0].size
-        weights = self.weights.astype(np.float32, copy=False)
-        filters = weights.reshape(self.groups, -1, filter_size)
-        sums = filters @ windows.reshape(self.groups, filter_size, -1)
-        bias = self.bias.astype(np.float32)
-        return sums.reshape(-1, height, width) + bias[:, None, None]
+    def convolve(self, windows: np.ndarray) -> np.ndarray:
+        """The sums of what `windows` gave: one picture's maps before the activation, already strided."""
+        groups, filter_size, height, width = windows.shape
+        filters = self.weights.astype(np.float32, copy=False).reshape(groups, -1, filter_size)
+        sums = (filters @ windows.reshape(groups, filter_size, -1)).reshape(-1, height, width)
+        sums += self.bias.astype(np.float32)[:, None, None]
+        return sums
 
     def finish(self, sums: np.ndarray) -> np.ndarray:
         """Apply the activation and the pool to what `convolve` gave."""

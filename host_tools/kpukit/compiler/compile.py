@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from kpukit.compiler.chain import Chain
 from kpukit.compiler.graph import to_onnx
@@ -14,6 +13,7 @@ from kpukit.compiler.nncase import compile_v5
 from kpukit.compiler.repack import repack
 from kpukit.compiler.scaling import fill_ranges
 from kpukit.core.errors import KpukitError
+from kpukit.core.parallel import one_blas_thread
 from kpukit.core.progress import SILENT, Reporter
 
 if TYPE_CHECKING:
@@ -67,8 +67,7 @@ def compile_chain(
         raise KpukitError(f"The output ranges do not fit. Give a low and a high for each of {channels} channels.")
 
     ends_in_logits = chain.average and not chain.dense
-    # The products are too small for BLAS's threads to gain, and on a busy computer they wait on each other.
-    with reporter.task("Calibrating"), threadpool_limits(1, "blas"):
+    with reporter.task("Calibrating"), one_blas_thread():
         scaled = fill_ranges(chain.stages, calibration, output_ranges, logits=ends_in_logits)
     graphs = [to_onnx(part.stages, chain.input) for part in replace(chain, stages=scaled.stages).parts()]
     v5_files = [compile_v5(graph.SerializeToString(), scaled.pictures, reporter) for graph in graphs]

@@ -18,26 +18,27 @@ _LEAST_STEP = 0.01 / _FULL_SCALE  # nncase's
 _STEP_BITS = 16  # few digits, to keep nncase's float32 sums exact
 
 _SAMPLES = 8192  # windows of the input, to learn how its values move together
+_DEPTHWISE_SAMPLES = 1024  # each of its filters has only nine inputs
 _DAMPING = 0.01
 _BLOCK = 64  # inputs that take up all earlier errors in one matrix product
 
 
-def sample_windows(stage: Stage, maps: list[np.ndarray]) -> np.ndarray:
-    """Some of the windows that `stage` sees in these maps, by group, input and sample."""
-    random = np.random.default_rng(0)
-    count = math.ceil(_SAMPLES / len(maps))
-    samples = []
-    for picture in maps:
-        windows = stage.windows(picture)
-        positions = random.integers(windows.shape[-2:], size=(count, 2))
-        rows, columns = positions.T
-        chosen = windows[..., rows, columns]
-        samples.append(chosen.reshape(stage.groups, -1, count))
-    return np.concatenate(samples, axis=2)
+def sample_windows(windows: np.ndarray, pictures: int, random: np.random.Generator) -> np.ndarray:
+    """One picture's share of the samples, by group, input and sample.
+
+    Args:
+        windows: What `Stage.windows` gave for it.
+        pictures: How many share the samples between them.
+        random: Chooses the places.
+    """
+    groups, inputs, height, width = windows.shape
+    total = _SAMPLES if groups == 1 else _DEPTHWISE_SAMPLES
+    rows, columns = random.integers((height, width), size=(math.ceil(total / pictures), 2)).T
+    return windows.reshape(groups, inputs, -1).take(rows * width + columns, axis=2)
 
 
 def round_weights(stage: Stage, windows: np.ndarray) -> Stage:
-    """The stage with weights that lie on nncase's levels. `windows` are those that `sample_windows` gave."""
+    """The stage with weights that lie on nncase's levels. `windows` are the samples of all the pictures."""
     weights = stage.weights.reshape(stage.groups, -1, windows.shape[1])
     step = _steps(weights)
     mean = windows.mean(axis=2, keepdims=True)

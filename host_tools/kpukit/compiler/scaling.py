@@ -20,6 +20,7 @@ HEADROOM = 255 / 222  # for unseen pictures; a whole level, so that a constant c
 LEAST_REACH = 0.15  # of a ReLU channel's depth below zero, kept above it: one that never fired may yet fire
 _RATIOS = np.geomspace(0.05, 4, 40)  # of a layer's depth below zero to its height above
 _BLOCK_SIDES = (2, 8)  # of the test patterns, in pixels
+_NEAR_ENOUGH = 0.02  # to a layer's most extreme value. Each picture that nncase must see costs it up to half a second
 
 
 @dataclass
@@ -66,8 +67,7 @@ def fill_ranges(
         stage = replace(original)
         mixed = mixed or stage.merged
         stage.rescale_inputs(scale, shift)
-        windows = sample_windows(stage, maps[:count])
-        lows, highs = _convolve_in_place(stage, maps)
+        lows, highs, windows = _convolve_in_place(stage, maps, count)
         low, high = _range(stage, lows[:count], highs[:count], input_floor)
 
         is_last = index == len(stages) - 1
@@ -100,19 +100,23 @@ def fill_ranges(
     return Scaled(scaled, scale, shift, pictures[chosen])
 
 
-def _convolve_in_place(stage: Stage, maps: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+def _convolve_in_place(stage: Stage, maps: list[np.ndarray], count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Replace each picture's maps by its sums, so that only one layer's are held at a time.
 
     Returns:
-        The lowest and the highest sum, by picture and channel.
+        The lowest and the highest sum, by picture and channel, and samples of the first `count` pictures' windows.
     """
-    lows, highs = [], []
+    stage = replace(stage, weights=stage.weights.astype(np.float32))
+    random = np.random.default_rng(0)
+    lows, highs, samples = [], [], []
     for number, picture in enumerate(maps):
-        sums = stage.convolve(picture)
-        maps[number] = sums
+        windows = stage.windows(picture)
+        sums = maps[number] = stage.convolve(windows)
         lows.append(sums.min(axis=(1, 2)))
         highs.append(sums.max(axis=(1, 2)))
-    return np.array(lows), np.array(highs)
+        if number < count:
+            samples.append(sample_windows(windows, count, random))
+    return np.array(lows), np.array(highs), np.concatenate(samples, axis=2)
 
 
 def _finish_in_place(stage: Stage, maps: list[np.ndarray], gain: np.ndarray, offset: np.ndarray) -> None:
@@ -120,7 +124,9 @@ def _finish_in_place(stage: Stage, maps: list[np.ndarray], gain: np.ndarray, off
     gain = gain.astype(np.float32)[:, None, None]
     offset = offset.astype(np.float32)[:, None, None]
     for number, sums in enumerate(maps):
-        maps[number] = stage.finish(sums * gain + offset)
+        sums *= gain
+        sums += offset
+        maps[number] = stage.finish(sums)
 
 
 def _test_patterns(shape: tuple[int, ...]) -> np.ndarray:
@@ -180,9 +186,9 @@ def _least_range(stage: Stage) -> np.ndarray:
 
 
 def _covering_pictures(reaches: np.ndarray) -> list[int]:
-    """A few pictures (columns) that between them reach as far as all do at each end of each layer (rows)."""
+    """A few pictures (columns) that between them reach nearly as far as all do at each end of each layer (rows)."""
     farthest = reaches.max(axis=1, keepdims=True)
-    uncovered = reaches >= farthest - 1e-3
+    uncovered = reaches >= farthest - _NEAR_ENOUGH
     chosen = []
     while len(uncovered):
         best = int(uncovered.sum(axis=0).argmax())

@@ -98,8 +98,8 @@ def test_a_regression_network_keeps_its_number_and_gets_no_card(run_cli, tmp_pat
     assert run_cli("predict", tmp_path / "net.kmodel", pictures).exit_code == 1
 
 
-def cards_of(path, labels=()):
-    data = kpukit.Dataset("classifier", "folders", path.parent, ("a", "b"), {})
+def cards_of(path, labels=(), folders=("a", "b")):
+    data = kpukit.Dataset("classifier", "folders", path.parent, folders, {})
     return [card.labels for card in likely_cards(open_network(path), data, labels, (), kpukit.Reporter())]
 
 
@@ -120,6 +120,22 @@ def test_several_numbers_are_no_classes_if_the_loss_says_so(tmp_path, loss, acti
     assert cards_of(tmp_path / "net.keras") == cards
 
 
+@pytest.mark.parametrize(
+    ("loss", "activation", "cards"),
+    [
+        (None, None, []),
+        (None, "softmax", [("0", "1")]),
+        (keras.losses.CategoricalCrossentropy(from_logits=True), None, [("0", "1")]),
+    ],
+)
+def test_with_no_class_folders_only_the_file_can_tell_of_classes(tmp_path, loss, activation, cards):
+    model = network((8, 8, 3), L.Conv2D(3, 1), L.GlobalAveragePooling2D(), L.Dense(2, activation))
+    if loss:
+        model.compile("sgd", loss)
+    model.save(tmp_path / "net.keras")
+    assert cards_of(tmp_path / "net.keras", folders=()) == cards
+
+
 def test_a_h5_file_names_its_loss_too_and_labels_overrule_it(tmp_path):
     model = network((8, 8, 3), L.Conv2D(3, 1), L.GlobalAveragePooling2D(), L.Dense(2))
     model.compile("sgd", ["mean_squared_error"])
@@ -130,7 +146,7 @@ def test_a_h5_file_names_its_loss_too_and_labels_overrule_it(tmp_path):
 
 def test_teachable_machines_head_means_pixels_from_minus_one():
     head = L.GlobalAveragePooling2D(), L.Dense(100, "relu"), L.Dense(2, "softmax", use_bias=False)
-    assert likely_scalings(open_network(network((4, 4, 3), L.Conv2D(1280, 1), *head)), None)[0] == "-1..1"
+    assert likely_scalings(open_network(network((4, 4, 3), L.Conv2D(1280, 1), *head)), None) == ["-1..1"]
 
 
 def test_an_export_brings_its_numbered_labels(tmp_path, pictures):
@@ -140,7 +156,8 @@ def test_an_export_brings_its_numbered_labels(tmp_path, pictures):
     (folder / "labels.txt").write_text("0 10 Rupees\n1 Class 2\n")
     files = folder / "keras_model.h5", folder / "labels.txt"
     assert network_and_labels(folder) == network_and_labels(files[0]) == files
-    compiled = kpukit.compile(shutil.make_archive(folder, "zip", folder), pictures)
+    samples = shutil.make_archive(pictures, "zip", pictures)  # as Teachable Machine's "Download Samples" gives
+    compiled = kpukit.compile(shutil.make_archive(folder, "zip", folder), samples)
     assert compiled.path == tmp_path / "converted_keras.kmodel"
     assert kpukit.load(compiled.path).card.labels == ("10 Rupees", "Class 2")
 

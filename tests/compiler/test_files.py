@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from onnx.helper import make_node
 
+import kpukit
 from kpukit.compiler import from_keras
 from kpukit.compiler.backend import tf
 from kpukit.compiler.conventions import likely_scalings
@@ -155,6 +156,40 @@ def test_onnx_with_a_fixed_batch_and_a_log_softmax_gives_probabilities(tmp_path,
     pictures = noise(source.input, 6)
     wanted = [chain_output(source.chain(), picture / np.float32(255)) for picture in pictures]
     np.testing.assert_allclose(source.outputs(pictures, 1, 0), wanted, 1e-3)
+
+
+def test_onnx_whose_one_number_has_no_axis(tmp_path):
+    head = AVERAGE, ("Flatten", [], {}), ("Gemm", [(4, 1)], {}), ("Squeeze", [[1]], {})
+    source = open_network(onnx_file(tmp_path / "net.onnx", (3, 8, 8), CONVOLUTION, *head))
+    pictures = noise(source.input, 2)
+    wanted = [chain_output(source.chain(), picture / np.float32(255)) for picture in pictures]
+    np.testing.assert_allclose(source.outputs(pictures, 1, 0), wanted, 1e-3)
+
+
+def two_numbers(path, weights, bias):
+    """An ONNX or TFLite file, which names no loss. Each number is the picture's brightness, scaled and shifted."""
+    kernel = np.ones((1, 1, 3, 2)) * weights / 3
+    if path.suffix == ".onnx":
+        convolution = "Conv", [kernel.transpose(3, 2, 0, 1), bias], {}
+        return onnx_file(path, (3, 16, 16), convolution, ("GlobalAveragePool", [], {}), ("Flatten", [], {}))
+    model = network((16, 16, 3), L.Conv2D(2, 1), L.GlobalAveragePooling2D())
+    model.set_weights([kernel, np.array(bias)])
+    return tflite(model, path)
+
+
+@pytest.mark.parametrize(("name", "folder"), [("net.tflite", "10"), ("net.onnx", ".")])
+def test_a_regression_file_gives_its_numbers_and_no_classes(run_cli, tmp_path, greys, name, folder):
+    net = two_numbers(tmp_path / name, [1.0, 2.0], [-0.5, 3.0])
+    result = run_cli("compile", net, "--data", greys / folder)
+    assert "regression network" in result.stderr and "same class" not in result.stdout
+    kmodel = kpukit.load(tmp_path / "net.kmodel")
+    assert kmodel.file.card is None
+    assert kmodel.run(np.full((3, 16, 16), 204, np.uint8)).ravel() == pytest.approx([0.3, 4.6], abs=0.02)
+
+
+def test_logits_that_tell_the_folders_apart_are_classes(tmp_path, greys):
+    compiled = kpukit.compile(two_numbers(tmp_path / "net.onnx", [1.0, -1.0], [-0.5, 0.5]), greys)
+    assert compiled.model.predict(greys / "10" / "0.png").label == "10"
 
 
 def test_an_onnx_operator_that_cannot_run_is_named(tmp_path):

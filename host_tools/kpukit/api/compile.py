@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from kpukit.compiler.compile import compile_chain
-from kpukit.compiler.conventions import PIXELS, best_convention, likely_cards, likely_scalings
+from kpukit.compiler.conventions import PIXELS, best_convention, fits_classes, likely_cards, likely_scalings
 from kpukit.compiler.environment import ensure_compiler
 from kpukit.compiler.libraries import check_tensorflow
 from kpukit.compiler.networks import Network, open_network
@@ -142,10 +142,13 @@ def compile(
             raise KpukitError("A run folder knows its labels, anchors and pixels. Leave those options out.")
         return _finish_run(path, data, out, reporter, overwrite=overwrite)
 
-    if data is None:
-        raise KpukitError("Quantising needs pictures like those that the network will see. Give `data`.")
     if path.suffix.lower() == ".kmodel":
         raise KpukitError(f"{path} is compiled already. Give the network that it was made from.")
+    if data is None:
+        raise KpukitError(
+            "The compiler needs pictures like those that the network will see, such as its training pictures. "
+            "Give `data`, a folder of them."
+        )
     out = out or (path / runs.KMODEL if path.is_dir() else path.with_name(f"{path.stem}.kmodel"))
     outputs = _kmodel_outputs(out, path, overwrite)
     file, labels_file = network_and_labels(path)
@@ -190,6 +193,8 @@ def _compile_file(
             threshold = _best_threshold(network, pixels, calibration, card)
         float_scores = comparison.score(float_outputs, card, threshold)
         scores = comparison.score(outputs, card, threshold)
+    if not labels and not fits_classes(network, float_scores, reporter):
+        card = float_scores = scores = None
     if card and comparison.has_labels_of(card):
         scores = _with_remark(scores, split, card)
         float_scores = float_scores if scores.images else None
@@ -201,7 +206,7 @@ def _compile_file(
         pixels=pixels,
         pictures=len(outputs),
         error=_relative_error(outputs, float_outputs),
-        agreement=_agreement(outputs, float_outputs),
+        agreement=_agreement(outputs, float_outputs) if card and card.task == "classifier" else None,
         float_scores=float_scores,
         scores=scores,
     )
@@ -228,10 +233,9 @@ def _relative_error(outputs: np.ndarray, float_outputs: np.ndarray) -> float:
     return float(np.sqrt(mean_square) / spread)
 
 
-def _agreement(outputs: np.ndarray, float_outputs: np.ndarray) -> float | None:
-    if float_outputs.ndim != 2 or float_outputs.shape[1] == 1:  # not a row of scores for each picture
-        return None
-    same_class = outputs.argmax(1) == float_outputs.argmax(1)
+def _agreement(outputs: np.ndarray, float_outputs: np.ndarray) -> float:
+    rows = len(outputs), -1
+    same_class = outputs.reshape(rows).argmax(1) == float_outputs.reshape(rows).argmax(1)
     return float(same_class.mean())
 
 

@@ -1,10 +1,11 @@
-"""What a network file does not say: how its pixels were scaled, and in which order its classes come.
+"""What a network file does not say: how its pixels were scaled, whether its outputs are classes, and in which order.
 
-Getting either wrong gives a model that runs and is wrong, so where the data has labels, the usual choices are tried on
-the float network.
+A wrong guess gives a model that runs and is wrong, so where the data has labels, the usual choices are tried on the
+float network.
 """
 
 import math
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -18,6 +19,7 @@ from kpukit.core.card import Card
 from kpukit.core.errors import KpukitError
 from kpukit.core.progress import Reporter
 from kpukit.data.dataset import Dataset
+from kpukit.evaluation.scores import Scores
 from kpukit.kmodel.card import new_card
 
 _IMAGENET_MEAN = np.array([0.485, 0.456, 0.406])
@@ -31,7 +33,12 @@ PIXELS: dict[str, tuple[Any, Any]] = {
     "imagenet": (1 / _IMAGENET_STD, -_IMAGENET_MEAN / _IMAGENET_STD),
 }
 
+# Keras's losses, by the names of their functions and of their classes.
+_REGRESSION_LOSS = re.compile(r"mse|mae|mape|msle|mean_?(squared|absolute)\w*error|huber(_loss)?|log_?cosh", re.I)
+_CLASS_LOSS = re.compile(r"\w*(crossentropy|hinge)", re.I)
+
 _RAW_OUTPUT = "kpukit.load(MODEL).run, or kpu.forward"
+_LEAST_SKILL = 0.25  # of the way from guessing to getting every class right. Any trained classifier does better
 _CLEAR_GAIN = 0.05  # in accuracy or mAP50, for the labels to overrule the first guess
 _SMALL_WEIGHTS = 0.04  # a first layer whose weights stay under this divides by 255 itself
 _HIGHEST_SIGNED = 1.5  # a quantised input that reaches further is not -1..1
@@ -53,6 +60,8 @@ def likely_scalings(network: Network, pixels: str | None) -> list[str]:
     likeliest = _likeliest_scaling(network)
     if pixels:
         return [pixels]
+    if is_teachable(network.plain):  # whatever the input's range, which its older quantised files give wrongly
+        return ["-1..1"]
     return sorted(possible, key=lambda scaling: scaling != likeliest)
 
 
@@ -73,7 +82,7 @@ def likely_cards(
         reporter: Warned of what the user could add.
 
     Returns:
-        The cards, the likeliest first. There is none for a regression network, or a map with no anchors.
+        The cards, the likeliest first. There is none for a map with no anchors, or for numbers that may be no classes.
 
     Raises:
         KpukitError: If the labels and anchors do not fit the network's output.
@@ -94,22 +103,18 @@ def likely_cards(
     elif output.area > 1:
         reporter.warn("The network gives a map, so it gets no card. If it is a YOLO detector, give its `anchors`.")
         orders = []
-    elif network.regression_loss and not network.plain.softmax:
-        reporter.warn(
-            f"The network was trained with the loss {network.regression_loss}, so it is a regression network and has "
-            f"no classes. It gets no card: read its {output.size} numbers with {_RAW_OUTPUT}. "
-            "If they are class scores after all, name the classes with `labels`."
-        )
+    elif _REGRESSION_LOSS.fullmatch(network.loss) and not network.plain.softmax:
+        _warn_of_numbers(network, f"was trained with the loss {network.loss}", reporter)
         orders = []
     elif dataset.task == "classifier" and len(dataset.labels) == output.size:
         text_order = tuple(sorted(dataset.labels))  # as Keras and torchvision number folders: 1, 10, 2
         orders = [text_order] if text_order == dataset.labels else [text_order, dataset.labels]
-    else:
-        advice = f"The data does not name the network's {output.size} classes. Name them with `labels`."
-        if not network.plain.softmax:
-            advice += f" If it is a regression network, pass over its card, and read its numbers with {_RAW_OUTPUT}."
-        reporter.warn(advice)
+    elif _is_classifier(network):
+        reporter.warn(f"The data does not name the network's {output.size} classes. Name them with `labels`.")
         orders = [tuple(map(str, range(output.size)))]
+    else:
+        _warn_of_numbers(network, f"ends in no softmax, and the data names no {output.size} classes", reporter)
+        orders = []
     return [new_card(network.input, output, order, anchors) for order in orders]
 
 
@@ -142,9 +147,39 @@ def best_convention(
     return best
 
 
+def fits_classes(network: Network, scores: Scores | None, reporter: Reporter) -> bool:
+    """Whether a network should keep the classes that it got from the data's folders.
+
+    A regression network may have as many outputs as there are folders. It then tells them apart no better than a guess.
+
+    Args:
+        network: The float network.
+        scores: Its scores with those classes, if the pictures can give any.
+        reporter: Warned if it should not.
+    """
+    if not scores or scores.accuracy is None or len(scores.classes) < 2 or _is_classifier(network):
+        return True
+    guessing = 1 / len(scores.labels)
+    if scores.overall.recall >= guessing + _LEAST_SKILL * (1 - guessing):
+        return True
+    _warn_of_numbers(network, "ends in no softmax, and does not tell the data's classes apart", reporter)
+    return False
+
+
+def _is_classifier(network: Network) -> bool:
+    """Whether its own file says so. Logits alone look just like a regression network's numbers."""
+    return network.plain.softmax or bool(_CLASS_LOSS.fullmatch(network.loss))
+
+
+def _warn_of_numbers(network: Network, evidence: str, reporter: Reporter) -> None:
+    reporter.warn(
+        f"The network {evidence}, so it is taken for a regression network. It gets no card: read its "
+        f"{network.plain.output.size} numbers with {_RAW_OUTPUT}. "
+        "If they are class scores after all, name the classes in their order with `labels`."
+    )
+
+
 def _likeliest_scaling(network: Network) -> str:
-    if is_teachable(network.plain):  # before the range, which its older quantised files give wrongly
-        return "-1..1"
     if network.input_range:
         low, high = network.input_range
         if high > _HIGHEST_NORMALISED:

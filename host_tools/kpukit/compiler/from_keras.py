@@ -2,7 +2,6 @@
 
 import json
 import math
-import re
 import sys
 from functools import partial
 from pathlib import Path
@@ -35,9 +34,6 @@ with h5py.File(sys.argv[1]) as file:
     read("", file)
     file.visititems(read)
 """
-
-# The losses that fit numbers and not classes, by the names of their functions and of their classes.
-_REGRESSION_LOSS = re.compile(r"mse|mae|mape|msle|mean_?(squared|absolute)\w*error|huber(_loss)?|log_?cosh", re.I)
 
 _ARITHMETIC_OPERATIONS = {
     "Add": "add",
@@ -76,7 +72,7 @@ class KerasNetwork(Network):
         _check_whole(path)
         old_model = None if path.suffix.lower() == ".keras" else load_keras2(path)
         network = cls(old_model or keras.models.load_model(path, compile=False, safe_mode=True))
-        network.regression_loss = _regression_loss(_training_config(path).get("loss"))
+        network.loss = _loss_name(_training_config(path).get("loss"))
         return network
 
     def add_layers(self, builder: Builder) -> None:
@@ -244,18 +240,18 @@ def _training_config(path: Path) -> dict[str, Any]:
         return json.loads(file.attrs.get("training_config", "{}")) or {}
 
 
-def _regression_loss(loss: Any) -> str | None:
-    """The name of a saved loss, if it is one that fits numbers."""
+def _loss_name(loss: Any) -> str:
+    """The name of a saved loss's function or class. It is empty if there is none, or several."""
     match loss:
         case str():
-            return loss if _REGRESSION_LOSS.fullmatch(loss) else None
+            return loss
         case {"class_name": "function", "config": name} | {"class_name": name}:
-            return _regression_loss(name)
+            return _loss_name(name)
         case dict():  # by the name of each output
-            return _regression_loss(list(loss.values()))
+            return _loss_name(list(loss.values()))
         case [only]:
-            return _regression_loss(only)
-    return None
+            return _loss_name(only)
+    return ""
 
 
 def _check_whole(path: Path) -> None:

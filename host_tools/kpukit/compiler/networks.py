@@ -52,7 +52,7 @@ class Network(ABC):
 
     path: Path | None = None  # of its file, if it came from one
     input_range: tuple[float, float] | None = None  # the values that it takes, if its file says
-    regression_loss: str | None = None  # the loss that it was trained with, if its file names one that fits numbers
+    loss: str = ""  # the name of the loss that it was trained with, if its file says
 
     def __init__(self, sides: tuple[Any, ...], channels_last: bool = True) -> None:
         """`sides` are the input's as the file has them, without the batch. A grey picture may have no channel axis."""
@@ -116,8 +116,7 @@ class Network(ABC):
                 batches.append(self.run(inputs.astype(np.float32)))
             outputs = np.concatenate(batches)
             self._check_outputs(outputs, len(pictures))
-        is_map = outputs[0].size > len(outputs[0])
-        if not is_map:
+        if self.plain.output.area == 1:  # a row of numbers, whatever axes the file gives it
             outputs = outputs.reshape(len(outputs), -1)
         if self.plain.softmax and outputs[0].size == 1:  # a sigmoid, which became two classes
             return np.column_stack([1 - outputs, outputs])

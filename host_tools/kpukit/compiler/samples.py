@@ -16,6 +16,7 @@ from kpukit.data.dataset import Dataset, Sample, has_objects
 from kpukit.data.holdout import Scan
 from kpukit.data.load import load_dataset
 from kpukit.data.problems import report_problems
+from kpukit.data.survey import survey
 from kpukit.evaluation.detector import FLOOR
 from kpukit.evaluation.scores import Scores
 from kpukit.evaluation.scoring import score_predictions
@@ -24,7 +25,6 @@ from kpukit.inference.decode import interpret
 from kpukit.kmodel.card import new_card
 from kpukit.kmodel.shapes import Shape
 from kpukit.media.camera import to_frame
-from kpukit.media.folders import pictures_under
 
 NO_SPLIT = (
     "No honest score can be had, as the data has no val or test split and the network may have learnt all of it. "
@@ -100,19 +100,16 @@ class SampleBatch:
 
 
 def open_data(data: Path, unlabelled_as_background: bool, reporter: Reporter) -> Dataset:
-    """Load a data set, or take a folder of pictures with no labels as one.
+    """Load a data set, or take a folder or a zip of pictures with no labels as one.
 
     Raises:
         KpukitError: If it holds no pictures, or labels that cannot be used.
     """
     try:
-        dataset = load_dataset(data, unlabelled_as_background=unlabelled_as_background)
+        dataset = load_dataset(data, unlabelled_as_background=unlabelled_as_background, reporter=reporter)
     except NoLabels:
-        paths = pictures_under(data) if data.is_dir() else []
-        if not paths:
-            raise
         reporter.say(f"{data} has no labels to score by, so its pictures are used alone.")
-        samples = [Sample(path, FRAME_SIZE) for path in paths]
+        samples = [Sample(path, FRAME_SIZE) for path in survey(data).tree.pictures]
         return Dataset("classifier", "pictures", data, (), {"train": samples})
     report_problems(dataset, reporter)
     return dataset

@@ -1,6 +1,7 @@
 import json
 import os
 import pickle
+from dataclasses import replace
 from pathlib import Path
 
 import cv2
@@ -8,6 +9,7 @@ import numpy as np
 import pytest
 
 import kpukit
+from kpukit.kmodel.card import with_card
 from kpukit.media.pictures import read_picture, write_picture
 from kpukit.media.video import Video, timed_frames
 from support.models import classifier, detector, squares
@@ -33,6 +35,13 @@ def predict(run_cli, tmp_path, monkeypatch):
         write_picture(Path(f"in/{number + 5}.png"), frame)
     video.release()
     return lambda *args: run_cli("predict", "m.kmodel", *args)
+
+
+def test_act_tracks_boxes_that_are_cut_off_at_the_frame_as_the_boards_are():
+    card = kpukit.Model(detector()).card
+    large_boxes = kpukit.Model(with_card(detector(), replace(card, anchors=((5.0, 5.0),) * 5)))
+    (decision,) = kpukit.act(large_boxes, [squares(("red", 0, 64))], settings=kpukit.Settings(track=True))
+    assert decision.prediction.xyxy.tolist() == [pytest.approx([0, 32, 48, 112], abs=1)]
 
 
 def test_ids_and_counts_in_python():

@@ -14,7 +14,7 @@ from kpukit.api.models import load
 from kpukit.board.ports import open_port
 from kpukit.core.counting import Counts, Crossing
 from kpukit.core.errors import KpukitError
-from kpukit.core.geometry import FRAME_SIZE, Picture, clip_boxes
+from kpukit.core.geometry import FRAME_SIZE, Picture
 from kpukit.core.predictions import Classification, Prediction
 from kpukit.core.progress import SILENT, Reporter
 from kpukit.device.settings import Settings
@@ -22,7 +22,7 @@ from kpukit.inference.capture import has_detail
 from kpukit.inference.model import Model
 from kpukit.inference.results import DetectorResult, result_of
 from kpukit.inference.streams import check_frames
-from kpukit.inference.tracking import Follower
+from kpukit.inference.tracking import Follower, board_boxes
 from kpukit.media import sources
 from kpukit.media.camera import to_frame
 from kpukit.media.draw import draw
@@ -117,7 +117,7 @@ def act(
     def decide(name: str, picture: Picture) -> Decision:
         upright = _flipped(picture, settings)
         frame = to_frame(upright)
-        prediction = loaded.predict_frame(frame, threshold, settings.iou)
+        prediction = loaded.predict_frame(frame, threshold, settings.iou, size=FRAME_SIZE)
         if follower.is_needed:
             followed = follower.follow(result_of(prediction, Input(name, frame), FRAME_SIZE))
             assert isinstance(followed, DetectorResult)
@@ -198,9 +198,4 @@ def _as_on_board(prediction: Prediction) -> list[tuple[int, ...]]:
     """A prediction in the firmware's whole numbers: class and percent, and for each box x, y, w and h too."""
     if isinstance(prediction, Classification):
         return [(prediction.index, round(prediction.score * 100))]
-    xyxy = clip_boxes(prediction.xyxy, FRAME_SIZE).tolist()
-    boxes = []
-    for index, score, (x1, y1, x2, y2) in zip(prediction.classes, prediction.scores.tolist(), xyxy, strict=True):
-        xywh = map(round, (x1, y1, x2 - x1, y2 - y1))
-        boxes.append((int(index), round(score * 100), *xywh))
-    return boxes
+    return board_boxes(prediction)

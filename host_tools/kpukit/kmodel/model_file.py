@@ -6,10 +6,13 @@ from typing import Self
 from kpukit.core.card import Card
 from kpukit.core.errors import KpukitError
 from kpukit.core.record import PictureRecord
+from kpukit.core.shell import quoted
 from kpukit.kmodel.card import read_card, read_record, record_start, with_card
 from kpukit.kmodel.conversion import as_v3
 from kpukit.kmodel.public import known_card
 from kpukit.kmodel.v3 import Kmodel, parse
+
+_UNNAMED = "The model"
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +38,7 @@ class ModelFile:
     v4: bytes | None = None
 
     @classmethod
-    def from_bytes(cls, data: bytes, name: str = "The model") -> Self:
+    def from_bytes(cls, data: bytes, name: str = _UNNAMED) -> Self:
         """Read a kmodel file. A v4 is converted to v3. The makers' face and 20-class models are given their cards.
 
         Raises:
@@ -73,10 +76,13 @@ class ModelFile:
             KpukitError: If there is none. The message says how to add one.
         """
         if self.card is None:
+            path = "MODEL" if self.name == _UNNAMED else quoted(self.name)
             advice = (
-                f"{self.name} has no card, so its labels and anchors are unknown. Give it one: "
-                "kpukit card MODEL --labels A,B --anchors 1.1,2.2,... --out NEW.kmodel (no anchors for a classifier), "
-                "or from its script: kpukit card MODEL --script boot.py --out NEW.kmodel"
+                f"{self.name} has no card, so its labels and anchors are unknown. "
+                "Make one from the script that came with it:\n"
+                f"  kpukit card {path} --script SCRIPT.py --out NEW.kmodel\n"
+                "Or give them yourself, with no anchors for a classifier:\n"
+                f"  kpukit card {path} --labels A,B --anchors 1.1,2.2,... --out NEW.kmodel"
             )
             raise KpukitError("\n".join([*self.notes, advice]))
         return self.card

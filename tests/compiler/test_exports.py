@@ -156,7 +156,7 @@ def test_an_export_brings_its_numbered_labels(tmp_path, pictures):
     (folder / "labels.txt").write_text("0 10 Rupees\n1 Class 2\n")
     files = folder / "keras_model.h5", folder / "labels.txt"
     assert network_and_labels(folder) == network_and_labels(files[0]) == files
-    samples = shutil.make_archive(pictures, "zip", pictures)  # as Teachable Machine's "Download Samples" gives
+    samples = shutil.make_archive(pictures, "zip", pictures)  # as Teachable Machine gives a class's samples
     compiled = kpukit.compile(shutil.make_archive(folder, "zip", folder), samples)
     assert compiled.path == tmp_path / "converted_keras.kmodel"
     assert kpukit.load(compiled.path).card.labels == ("10 Rupees", "Class 2")

@@ -10,7 +10,7 @@ from kpukit.device.builds import BUILDS, builds_with_room
 from kpukit.device.flashmap import MODELS
 from kpukit.device.models import read_model
 from kpukit.kmodel import limits
-from kpukit.kmodel.card import stock_decoder_fault, unused_outputs
+from kpukit.kmodel.card_fit import stock_decoder_fault, unused_outputs
 from kpukit.kmodel.conversion import NotConvertible
 from kpukit.kmodel.estimate import estimate, estimate_v4, layer_ms
 from kpukit.kmodel.layers import Convolution, Layer

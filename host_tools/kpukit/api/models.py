@@ -12,7 +12,8 @@ from kpukit.core.progress import SILENT, Reporter
 from kpukit.data.labels_and_anchors import GivenAnchors, GivenLabels, read_anchors, read_labels
 from kpukit.device.models import FoundModel, changed_card, find_model, has_own_card, read_model
 from kpukit.device.packing import without_card
-from kpukit.kmodel.card import unused_outputs, with_card
+from kpukit.kmodel.card import with_card
+from kpukit.kmodel.card_fit import unused_outputs
 from kpukit.kmodel.model_file import ModelFile
 
 if TYPE_CHECKING:  # it imports OpenCV, which `card`, `pack` and `flash` do not wait for

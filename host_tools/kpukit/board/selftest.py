@@ -11,7 +11,7 @@ from kpukit.board.repl import Repl
 from kpukit.board.storage import DOWNLOAD_PIECE_BYTES, buffer_equals, download_piece
 from kpukit.core.geometry import Picture
 from kpukit.inference.model import Model
-from kpukit.kmodel.card import gives_probabilities
+from kpukit.kmodel.card_fit import gives_probabilities
 from kpukit.kmodel.estimate import estimate
 from kpukit.kmodel.layers import F32, ChannelDequantize, Dequantize
 from kpukit.kmodel.model_file import ModelFile

@@ -141,7 +141,7 @@ def compare_command(runs: tuple[str, ...], as_json: bool) -> None:
 
 def show(trained: "Trained", as_json: bool) -> None:
     """Print a finished run: its scores, its cost on the board, its files and the verdict."""
-    from kpukit.kmodel.card import stock_decoder_fault
+    from kpukit.kmodel.card_fit import stock_decoder_fault
     from kpukit.training.run import REPORT
 
     summary = _summary(trained)

@@ -20,7 +20,7 @@ from kpukit.core.errors import KpukitError
 from kpukit.core.progress import Reporter
 from kpukit.data.dataset import Dataset
 from kpukit.evaluation.scores import Scores
-from kpukit.kmodel.card import new_card
+from kpukit.kmodel.card_fit import new_card
 
 _IMAGENET_MEAN = np.array([0.485, 0.456, 0.406])
 _IMAGENET_STD = np.array([0.229, 0.224, 0.225])

@@ -22,7 +22,7 @@ from kpukit.evaluation.scores import Scores
 from kpukit.evaluation.scoring import score_predictions
 from kpukit.inference.capture import capture
 from kpukit.inference.decode import interpret
-from kpukit.kmodel.card import new_card
+from kpukit.kmodel.card_fit import new_card
 from kpukit.kmodel.shapes import Shape
 from kpukit.media.camera import to_frame
 

@@ -16,7 +16,8 @@ from kpukit.core.shell import quoted
 from kpukit.device.flashmap import FLASH_SIZE
 from kpukit.device.kfpkg import LIST_NAME, is_package, read_package
 from kpukit.device.kinds import ENCRYPTED_MODEL, LOCKED_MODEL, kind_of
-from kpukit.kmodel.card import check_takes_picture, new_card, unused_outputs, with_card
+from kpukit.kmodel.card import with_card
+from kpukit.kmodel.card_fit import check_takes_picture, new_card, unused_outputs
 from kpukit.kmodel.model_file import ModelFile
 from kpukit.kmodel.public import PUBLIC_MODELS
 from kpukit.kmodel.v3 import LATER_MAGIC, V3_MAGIC, Kmodel

@@ -14,7 +14,7 @@ from kpukit.data.labels_and_anchors import read_anchors, read_labels
 from kpukit.device.scripts.cards import Findings, UsesYolo3, loads_file, read_traces
 from kpukit.device.scripts.syntax import script_text
 from kpukit.device.scripts.tracer import Trace, trace
-from kpukit.kmodel.card import new_card
+from kpukit.kmodel.card_fit import new_card
 from kpukit.kmodel.model_file import ModelFile
 
 _ENCRYPTED_SUFFIXES = (".smodel", ".emodel")

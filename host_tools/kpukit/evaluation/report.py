@@ -28,7 +28,7 @@ from kpukit.evaluation.scores import Scores, in_words
 from kpukit.evaluation.scoring import threshold_curves
 from kpukit.evaluation.verdict import RunVerdict
 from kpukit.inference.model import Model
-from kpukit.kmodel.card import stock_decoder_fault
+from kpukit.kmodel.card_fit import stock_decoder_fault
 from kpukit.kmodel.estimate import estimate
 from kpukit.media.camera import to_frame
 from kpukit.media.pictures import data_url, encode_jpeg

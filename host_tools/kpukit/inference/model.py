@@ -21,7 +21,7 @@ from kpukit.inference.engine import Engine, prepare_all
 from kpukit.inference.results import Result, Results, result_of
 from kpukit.inference.streams import check_frames, collected, result_stream, sources_to_run
 from kpukit.inference.tracking import CountLine, Follower, Only
-from kpukit.kmodel.card import gives_probabilities
+from kpukit.kmodel.card_fit import gives_probabilities
 from kpukit.kmodel.model_file import ModelFile
 from kpukit.media.camera import to_frame
 from kpukit.media.pictures import read_header

@@ -14,7 +14,7 @@ from kpukit.data.dataset import Dataset
 from kpukit.device.builds import builds_with_room
 from kpukit.device.settings import NOTHING
 from kpukit.kmodel import limits
-from kpukit.kmodel.card import STOCK_ANCHORS, STOCK_MAX_ENTRIES
+from kpukit.kmodel.card_fit import STOCK_ANCHORS, STOCK_MAX_ENTRIES
 from kpukit.kmodel.estimate import estimate_chain
 from kpukit.training import layers
 from kpukit.training.layers import THUMBNAIL, WIDTH, NetworkSize, PlannedLayer, PlannedLayers

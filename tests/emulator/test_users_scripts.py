@@ -10,6 +10,7 @@ import pytest
 import kpukit
 from kpukit.device.images import FirmwareImage
 from kpukit.virtual.board import SimulatedBoard
+from kpukit.virtual.emulator.calls import Calls
 from kpukit.virtual.emulator.placing import install
 from kpukit.virtual.k210.otp import MANUFACTURE_DATA
 from kpukit.virtual.parts.sd_folder import list_folder
@@ -248,3 +249,15 @@ def test_a_huge_or_unreadable_folder_leaves_flash_with_what_the_script_names(tmp
     assert len(board.files["/flash/words.txt"]) == 100_000
     assert len(board.files) < 60
     assert board.notes == ["film.avi cannot be read, or does not fit in /flash. To put it on an SD card, give `sd`."]
+
+
+def test_old_and_new_strings_are_read_without_searching_the_ram_for_each(tmp_path, monkeypatch):
+    searches = []
+    find_pools = Calls._find_pools
+    monkeypatch.setattr(Calls, "_find_pools", lambda calls: searches.append(1) or find_pools(calls))
+    script = (
+        "import lcd\nlcd.init()\nfor _ in range(20):\n lcd.draw_string(0, 0, 'print')\n lcd.draw_string(0, 0, 'zebra')"
+    )
+    result = run(tmp_path, {"text.py": script})
+    assert result.frames[-1].texts[-40:] == ("print", "zebra") * 20
+    assert len(searches) < 5

@@ -6,7 +6,7 @@ name, in MicroPython's own tables, and its pointer there is turned to a trap tha
 code is not changed. The layouts are those of py/qstr.h and py/obj.h.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 
 import numpy as np
@@ -37,7 +37,7 @@ class Calls:
         self._ram_words = np.frombuffer(chip.memory.ram[:MAIN_BYTES], "<u8")
         self._first_pool = 0
         self._hash_size = 0
-        self._last_pool = 0
+        self._pools: list[int] = []  # as the last search found them
 
     def watch(
         self,
@@ -117,15 +117,21 @@ class Calls:
         return None
 
     def _name_address(self, number: int) -> int:
-        """Where an interned string lies. Each pool points to the one before, so the next is found by a search."""
-        pool = self._last_pool if self._holds(self._last_pool, number) else self._first_pool
-        while pool and not self._holds(pool, number):
+        """Where an interned string lies."""
+        if not any(self._holds(pool, number) for pool in self._pools):
+            self._pools = list(self._find_pools())
+        pool = next((pool for pool in self._pools if self._holds(pool, number)), 0)
+        return self._word(pool, _POOL_HEADER_WORDS + number - self._word(pool, 1))
+
+    def _find_pools(self) -> Iterator[int]:
+        """Every pool of interned strings. Each points only to the one before, so the next takes a search of RAM."""
+        pool = self._first_pool
+        while pool:
+            yield pool
             names_so_far = self._word(pool, 1) + self._word(pool, 3)
             (pointers,) = np.nonzero(self._ram_words[:-1] == pool)
             later = [index for index in pointers if self._ram_words[index + 1] == names_so_far]
-            pool = RAM_BASE + _WORD * int(later[0]) if later else 0
-        self._last_pool = pool
-        return self._word(pool, _POOL_HEADER_WORDS + number - self._word(pool, 1))
+            pool = RAM_BASE + _WORD * int(later[0]) if later and self._word(pool, 3) else 0
 
     def _holds(self, pool: int, number: int) -> bool:
         return 0 <= number - self._word(pool, 1) < self._word(pool, 3)

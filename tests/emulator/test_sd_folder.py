@@ -7,8 +7,11 @@ import pytest
 
 from kpukit.core.errors import KpukitError
 from kpukit.core.progress import Reporter
+from kpukit.virtual.board import SimulatedBoard
+from kpukit.virtual.emulator.drives import Drives
 from kpukit.virtual.parts import sd_folder
 from kpukit.virtual.parts.fat import FatDisk
+from kpukit.virtual.parts.fat_layout import ROOT_CLUSTER, SECTOR, first_sector
 from kpukit.virtual.parts.sd_folder import list_folder
 
 
@@ -93,3 +96,17 @@ def test_what_is_not_a_folder_is_refused(tmp_path, name):
     make(tmp_path, "file")
     with pytest.raises(KpukitError, match=f"{name} cannot be read.*Give the folder"):
         list_folder(tmp_path / name)
+
+
+def test_a_card_with_many_files_is_not_read_back_after_each_frames_write(tmp_path):
+    make(tmp_path, *(f"{number}.jpg" for number in range(200)))
+    board = SimulatedBoard()
+    board.mount("/sd", tmp_path)
+    drives = Drives(board)
+    first_file = first_sector(ROOT_CLUSTER + 1)
+    for _ in range(10):
+        drives.write(first_file, b"x" * SECTOR)
+        board.clock.spend(1 / 30)
+    assert board.files == {}
+    board.clock.spend(0.1)
+    assert board.files == {"/sd/0.jpg": b"xxxxx"}

@@ -11,6 +11,8 @@ from kpukit.virtual.parts.fat import FatDisk
 from kpukit.virtual.parts.sd_folder import list_folder
 
 _SETTLE_SECONDS = 0.005  # after the last write, before the files are read back
+# Reading the SD card back looks at every name on it. So a fuller card must be left alone for longer first.
+_SETTLE_SECONDS_PER_NAME = 0.0005
 _IN_FLASH = slice(FILES.start, FILES.stop)
 
 
@@ -28,6 +30,7 @@ class Drives:
         self._board = board
         self._disk: FatDisk | None = None
         self.sectors = 0
+        self._sd_name_count = 0
         on_flash = board.files_on(FLASH_DRIVE)
         if not on_flash or on_flash != files_in_flash(board):
             board.flash[_IN_FLASH] = spiffs.pack(on_flash)
@@ -35,7 +38,9 @@ class Drives:
         if board.sd:
             folder = board.folders.get(SD_DRIVE)
             on_the_pc = list_folder(folder, board.reporter, is_hidden) if folder else {}
-            self._disk = FatDisk(_replaced(on_the_pc, self._given_to_sd), board.sd_free_bytes)
+            files = _replaced(on_the_pc, self._given_to_sd)
+            self._disk = FatDisk(files, board.sd_free_bytes)
+            self._sd_name_count = len(files)
             self.sectors = self._disk.sectors
 
     def read(self, sector: int) -> bytes:
@@ -47,7 +52,8 @@ class Drives:
         """Replace a sector of the SD card."""
         assert self._disk
         self._disk.write(sector, data)
-        self._board.clock.set_alarm(SD_DRIVE, _SETTLE_SECONDS, self._read_back_sd)
+        seconds = max(_SETTLE_SECONDS, self._sd_name_count * _SETTLE_SECONDS_PER_NAME)
+        self._board.clock.set_alarm(SD_DRIVE, seconds, self._read_back_sd)
 
     def on_flash_change(self, addresses: range) -> None:
         """The flash chip has been programmed or erased there."""
@@ -66,6 +72,7 @@ class Drives:
         if self._disk:
             with suppress(KpukitError):  # a file of the PC's has gone since the card was made
                 remaining = set(self._disk.names())
+                self._sd_name_count = len(remaining)
                 given = {name: data for name, data in self._given_to_sd.items() if name in remaining}
                 self._board.replace_files(SD_DRIVE, given | self._disk.changed_files())
 

@@ -258,10 +258,10 @@ def test_a_kpu_that_gives_no_numbers_can_be_reported_as_json(run_cli, model, mon
 
 
 def test_a_name_with_capitals_can_be_disabled():
-    with virtual_board(files={"/flash/Motor.py": b"pass"}) as virtual, open_repl(virtual.port) as repl:
-        assert Drive(repl).disable("Motor.py") == "/flash/Motor.py.off1"
-        Drive(repl).write("Motor.py", b"1")
-        assert Drive(repl).disable("Motor.py") == "/flash/Motor.py.off2"
+    with virtual_board(files={"/flash/Motor/__init__.py": b"pass"}) as virtual, open_repl(virtual.port) as repl:
+        assert Drive(repl).disable("Motor/__init__.py") == "/flash/Motor/__init__.py.off1"
+        Drive(repl).write("Motor/__init__.py", b"1")
+        assert Drive(repl).disable("Motor/__init__.py") == "/flash/Motor/__init__.py.off2"
 
 
 def test_check_camera_sets_a_flipped_camera_right_for_good(model):

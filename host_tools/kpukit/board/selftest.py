@@ -25,6 +25,7 @@ _MAX_PIECES = 32  # about 8 seconds of the serial line
 # In steps of the KPU's 8 bits. The vendor's own simulators differ by three, and either may be the chip's rounding.
 _TOLERANCE_STEPS = 4
 _MAX_PROBABILITY_TOLERANCE = 0.1
+_LARGEST_FLOAT = float(np.finfo(F32).max)  # stands for an output that is no number, since JSON has no infinity
 
 
 @dataclass(frozen=True)
@@ -90,7 +91,7 @@ def self_test(repl: Repl, model: ModelFile, address: int) -> SelfTest:
     repl.call(agent.read_output, output_address, expected.nbytes)
 
     differences = np.abs(_differences(repl, expected))
-    largest = float(np.nan_to_num(differences, nan=np.finfo(F32).max).max())  # JSON has no NaN, and no infinity
+    largest = float(np.nan_to_num(differences, nan=_LARGEST_FLOAT).max())
     return SelfTest(
         largest_difference=largest,
         values=len(differences),

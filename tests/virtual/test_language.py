@@ -213,6 +213,7 @@ PROBES = Table(
         ("class A(list):\n def __init__(self): list.__init__(self)\nA()", "AttributeError"),
         ("class A:\n def __init__(self): object.__init__(self); self.real = 1\nprint(A().real)", "1"),
         # Where the mock differs. docs/maixpy.md lists these.
+        ("with open('new3', 'w') as f: f.write('a'); f.flush()", "OSError: [Errno 5] EIO", ""),
         ("from collections import namedtuple; print(namedtuple('P', 'x y')(1, 2).index(2))", "AttributeError", "1"),
         (
             "print(list({'one': 1, 'two': 2, 'three': 3, 'four': 4}))",

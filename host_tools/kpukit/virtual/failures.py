@@ -30,6 +30,7 @@ _ADVICE = {
     r"ENODEV": "The script needs an SD card. Give the folder of its files with `sd`.",
     r"\] EIO": (
         "If that line opens a picture, the file is not there. Put it beside the script. "
+        "If it calls flush() on a file in /flash, close the file instead. "
         "If it talks to an I2C chip, try it on a board: only the camera answers here."
     ),
     r"ENOENT": "The script opens a file that is not there. Put it beside the script, or give a model with `model`.",

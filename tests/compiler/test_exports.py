@@ -162,6 +162,7 @@ def test_an_export_brings_its_numbered_labels(tmp_path, pictures):
     assert kpukit.load(compiled.path).card.labels == ("10 Rupees", "Class 2")
 
 
-def test_a_zip_with_no_network_says_what_to_export(pictures):
-    with pytest.raises(KpukitError, match="In Teachable Machine, export"):
-        kpukit.compile(shutil.make_archive(pictures, "zip", pictures), pictures)
+def test_a_zip_or_a_folder_with_no_network_says_what_to_export(pictures):
+    for source in (pictures, shutil.make_archive(pictures, "zip", pictures)):
+        with pytest.raises(KpukitError, match="In Teachable Machine, export"):
+            kpukit.compile(source, pictures)

@@ -13,7 +13,7 @@ from kpukit.compiler.environment import ensure_compiler
 from kpukit.compiler.libraries import check_tensorflow
 from kpukit.compiler.networks import Network, open_network
 from kpukit.compiler.samples import NO_SPLIT, SampleBatch, ScoringSplit, open_data, read_batches, scoring_split
-from kpukit.compiler.teachable import is_export, network_and_labels
+from kpukit.compiler.teachable import network_and_labels
 from kpukit.core.card import Card
 from kpukit.core.errors import KpukitError
 from kpukit.core.files import Outputs, locked
@@ -136,14 +136,14 @@ def compile(
     names, sizes = read_labels(labels), read_anchors(anchors)
     if not path.exists():
         raise KpukitError(f"{path} does not exist. Give a run folder, or a .keras, .h5, .tflite or .onnx file.")
-    is_network_folder = (path / "saved_model.pb").exists() or is_export(path)
-    if (path / runs.RECORD).exists() or (path.is_dir() and not is_network_folder):
+    if (path / runs.RECORD).exists():
         if names or sizes or pixels:
             raise KpukitError("A run folder knows its labels, anchors and pixels. Leave those options out.")
         return _finish_run(path, data, out, reporter, overwrite=overwrite)
 
     if path.suffix.lower() == ".kmodel":
         raise KpukitError(f"{path} is compiled already. Give the network that it was made from.")
+    file, labels_file = network_and_labels(path)
     if data is None:
         raise KpukitError(
             "The compiler needs pictures like those that the network will see, such as its training pictures. "
@@ -151,7 +151,6 @@ def compile(
         )
     out = out or (path / runs.KMODEL if path.is_dir() else path.with_name(f"{path.stem}.kmodel"))
     outputs = _kmodel_outputs(out, path, overwrite)
-    file, labels_file = network_and_labels(path)
     names = names or read_labels(labels_file)
     dataset = open_data(data, unlabelled_as_background, reporter)
     compiled = _compile_file(file, dataset, out, names, sizes, pixels, reporter)
@@ -249,7 +248,6 @@ def _warn(compiled: Compiled, reporter: Reporter) -> None:
 
 def _finish_run(folder: Path, data: Path | None, out: Path | None, reporter: Reporter, *, overwrite: bool) -> Trained:
     """Compile and score a trained run, perhaps one from another computer. `out` gets a copy of its kmodel."""
-    Run.open(folder)  # before locking makes a folder that is not there
     if out and out.resolve() == (folder / runs.KMODEL).resolve():
         out = None
     outputs = _kmodel_outputs(out, folder, overwrite) if out else None

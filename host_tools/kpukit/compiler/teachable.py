@@ -12,11 +12,6 @@ _HIDDEN_LAYER = (100, 1280)  # the weights of the first of the two Dense layers 
 _ADVICE = "In Teachable Machine, export the model as Tensorflow (Keras) or Tensorflow Lite"
 
 
-def is_export(folder: Path) -> bool:
-    """Whether a folder holds a network under a name that Teachable Machine gives."""
-    return any((folder / name).is_file() for name in _NETWORKS)
-
-
 def is_teachable(chain: Chain) -> bool:
     """Whether a network ends as Teachable Machine's do. They take pixels from -1 to 1, which no file of theirs says."""
     return chain.average and chain.softmax and len(chain.dense) == 2 and chain.dense[0].weights.shape == _HIDDEN_LAYER
@@ -32,16 +27,29 @@ def network_and_labels(source: Path) -> tuple[Path, Path | None]:
         The network's file, and its labels.txt if it is an export that has one.
 
     Raises:
-        KpukitError: If a zip is damaged, too large or no such export.
+        KpukitError: If a zip is damaged or too large, or it or a folder is no such export.
     """
     network = source
     if source.is_file() and source.suffix.lower() == ".zip":
         network = _only_export(source)
-    if is_export(network):
-        network = next(network / name for name in _NETWORKS if (network / name).is_file())
+    if network.is_dir():
+        network = _network_in(network)
     labels = network.parent / _LABELS
     has_labels = network.name in _NETWORKS and labels.is_file()
     return network, labels if has_labels else None
+
+
+def _network_in(folder: Path) -> Path:
+    """An export's network. A SavedModel is left for `open_network` to refuse."""
+    for name in _NETWORKS:
+        if (folder / name).is_file():
+            return folder / name
+    if (folder / "saved_model.pb").exists():
+        return folder
+    raise KpukitError(
+        f"{folder} is not a run folder, since it has no run.json, and it holds none of {', '.join(_NETWORKS)}. "
+        f"Give a folder that `kpukit train` made, or a network's own file. {_ADVICE}."
+    )
 
 
 def _only_export(archive: Path) -> Path:

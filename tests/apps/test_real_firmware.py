@@ -56,7 +56,7 @@ def test_the_counter_guide_reports_to_a_real_broker(shared, tmp_path, monkeypatc
         write_picture(Path(f"door/{number:03}.png"), astronaut_at(shared, x, 40))
     (wifi,) = blocks("counter.md", "text")
     Path("wifi.txt").write_text(wifi.replace("=door", f"={USER}").replace("my broker password", PASSWORD), "utf-8")
-    deploy, _, simulate = map(shlex.split, "".join(blocks("counter.md", "sh")).splitlines())
+    deploy, *_, simulate = map(shlex.split, "".join(blocks("counter.md", "sh")).splitlines())
     assert " ".join(deploy[2:]) in " ".join(simulate)
     arguments = [{"door.mp4": "door", "standard": real("standard")}.get(word, word) for word in simulate[1:]]
 

@@ -22,6 +22,7 @@ from kpukit.training.run import Run
 
 _CALIBRATION_PICTURES = 96
 _CALIBRATION_NEGATIVES = 12
+_BATCH = 8
 _BACKGROUND_LOGIT = -7.0  # all objectness below this means the same: nothing here
 _CANDIDATE_LOGIT = -3.5  # box and class values matter only where objectness is above this
 _CANDIDATE_QUANTILE = 0.999  # or is this high, if the network is sure of nothing
@@ -42,9 +43,13 @@ class FloatModel:
 
     def run(self, planes: NDArray[np.uint8]) -> NDArray[np.float32]:
         """The output for one input. Both have their channels first, as on the KPU."""
-        batch = planes.transpose(1, 2, 0)[None] / np.float32(255)
-        (output,) = infer(self._call, batch)
-        return np.moveaxis(output, -1, 0)
+        (output,) = self.run_batch(planes[None])
+        return output
+
+    def run_batch(self, inputs: NDArray[np.uint8]) -> NDArray[np.float32]:
+        """What `run` gives for each of several inputs, in about half the time."""
+        outputs = infer(self._call, inputs.transpose(0, 2, 3, 1) / np.float32(255))
+        return np.moveaxis(outputs, -1, 1)
 
     def predict_frame(self, frame: Picture, threshold: float, *, size: Size) -> Prediction:
         """Answer for a camera frame, as `Model.predict_frame` does."""
@@ -76,7 +81,8 @@ def compile_run(model: FloatModel, samples: Sequence[Sample], reporter: Reporter
 
 def _useful_ranges(model: FloatModel, calibration: NDArray[np.uint8]) -> Floats:
     """Low and high for each head channel. Over background, which is never decoded, logits run several times wider."""
-    outputs = np.stack([model.run(planes) for planes in calibration])
+    batches = np.split(calibration, range(_BATCH, len(calibration), _BATCH))
+    outputs = np.concatenate([model.run_batch(batch) for batch in batches])
     values_per_slot = BOX_VALUES + len(model.card.labels)
     slots = outputs.transpose(0, 2, 3, 1).reshape(-1, values_per_slot)
     objectness = slots[:, OBJECTNESS]

@@ -119,7 +119,8 @@ def link_line(baud: int) -> str:
 
 def ids_line(sequence: int, ids: "list[int]") -> str:
     """The id of each box on the frame's own line."""
-    return with_checksum("T,%d%s" % (sequence, ",%d" * len(ids) % tuple(ids)))
+    fields = "T,{}" + ",{}" * len(ids)
+    return with_checksum(fields.format(sequence, *ids))  # tuple(ids) is unsafe: see docs/dev/firmware.md
 
 
 def counts_fields(classes: "Iterable[int]", totals: "list[list[int]]") -> str:

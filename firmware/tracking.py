@@ -36,11 +36,13 @@ class Track:
     """One object. Its `class_id` is the class that it has had in most frames, and `box` is its latest box."""
 
     def __init__(self, track_id: int, box: "tuple[int, ...]") -> None:
-        class_id, _, x, y, w, h = self.box = box
+        # Keep this free of local variables. With many, a call needs the heap, and a garbage collection just then
+        # crashes MaixPy: see "Garbage collection" in docs/dev/firmware.md.
         self.id = track_id
-        self.class_id = class_id
-        self.votes = {class_id: 1}
-        self.motion = 16 * x + 8 * w, 16 * y + 8 * h, 0, 0, w, h  # centre, speed and size, when last seen
+        self.box = box
+        self.class_id = box[0]
+        self.votes = {self.class_id: 1}
+        self.motion = at_rest(box)  # centre, speed and size, when last seen
         self.seen = 1
         self.age = 0  # frames since it was last seen
         self.passage = None  # type: tuple[int, bool, bool, int, int] | None
@@ -73,6 +75,12 @@ class Track:
         votes[class_id] = votes.get(class_id, 0) + 1
         if votes[class_id] > votes[self.class_id]:
             self.class_id = class_id
+
+
+def at_rest(box: "tuple[int, ...]") -> "tuple[int, int, int, int, int, int]":
+    """The motion of an object that has been seen only in this box."""
+    _, _, x, y, w, h = box
+    return 16 * x + 8 * w, 16 * y + 8 * h, 0, 0, w, h
 
 
 class Tracker:

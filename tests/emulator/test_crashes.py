@@ -2,11 +2,13 @@
 
 import pytest
 
+import kpukit
 from kpukit.device.images import FirmwareImage
 from kpukit.virtual.board import SimulatedBoard
 from kpukit.virtual.emulator.power import Emulator
 from kpukit.virtual.halts import SOFT_RESET, WDT_RESET, Crash, Stopped, time_up
 from support.bench import DATA, DMAC, SYSCTL, UARTHS, program
+from support.real import real
 
 
 def store(address, value):
@@ -55,6 +57,15 @@ def test_a_crash_is_named_with_the_last_output(source, words):
     with pytest.raises(Crash, match=words) as crash:
         power_up(say(b"\x1b[0;31mfirst\x1b[0m\r\n\r\nunfinished") + source)
     assert str(crash.value).endswith("\nIts last output:\n  first\n  unfinished")
+
+
+def test_a_failed_assertion_is_named_though_it_goes_to_no_pin(tmp_path):
+    script = tmp_path / "objects.py"
+    script.write_text(
+        "import gc\nclass A:\n def __init__(self, x):\n  a = b = c = d = e = f = g = h = i = j = x\ngc.threshold(1)\nA(1)"
+    )
+    run = kpukit.simulate(script, firmware=real("standard"))
+    assert "An assertion failed in its function gc_free: ATB_GET_KIND(block) == AT_HEAD." in run.failure
 
 
 def test_the_second_core_can_crash_too():

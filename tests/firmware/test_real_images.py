@@ -21,6 +21,7 @@ from kpukit.kmodel.estimate import estimate
 from kpukit.kmodel.model_file import ModelFile
 from kpukit.onboard import protocol
 from support import models
+from support.apps import write_app
 from support.firmware import boot_main, commands, heard
 from support.real import images_for, real
 
@@ -183,3 +184,20 @@ for offset in (0, 8, 19, 24, 32, 56):
 def test_an_unknown_record_is_a_fault(tmp_path):
     text = main_py(Settings(**ROBOT)).replace("OUTPUT_ROWS_OFFSET=28", "OUTPUT_ROWS_OFFSET=32")
     assert_fault(run_text("canmv", text, tmp_path, models.detector(), [RED], seconds=4), "unknown-firmware")
+
+
+@BOTH
+def test_a_garbage_collection_at_any_moment_changes_nothing(image, tmp_path):
+    """MaixPy's collector frees what is held only in a register. A threshold of 1 makes it run at every allocation."""
+
+    def lines_with(threshold):
+        text = f"import gc\ndef on_frame(frame):\n    gc.threshold({threshold} if frame.number == 0 else -1)"
+        crowd = models.squares(*(("red", 64 * number, 48) for number in range(5)))
+        settings = ROBOT | {"count_line": (160, 0, 160, 240), "app": write_app(tmp_path, text)}
+        pictures = [models.squares(), crowd, RED]
+        run = kpukit.simulate(None, models.detector(), pictures, settings=settings, firmware=real(image))
+        run.check()
+        return [line for line in run.lines if line.startswith(("$T", "$N", "$D"))]
+
+    usual = lines_with(-1)
+    assert lines_with(1) == usual and len(usual) == 9

@@ -21,7 +21,7 @@ class Port:
 
     Attributes:
         sent: All that the board has written, unless another `listener` takes it.
-        recent: The last few thousand bytes of that, whoever took them.
+        recent: The last few thousand bytes of that, whoever took them, and even if they reached no pin.
         listener: Is called with whatever the board writes. The first adds it to `sent`.
         byte_time: The seconds that a byte takes on the wire.
         capacity: How many received bytes can wait to be read.
@@ -56,10 +56,14 @@ class Port:
 
     def write(self, data: bytes) -> None:
         """From the board to the host."""
-        self.recent += data
-        del self.recent[:-_RECENT_BYTES]
+        self.remember(data)
         with on_host():
             self.listener(data)
+
+    def remember(self, data: bytes) -> None:
+        """Add to `recent`."""
+        self.recent += data
+        del self.recent[:-_RECENT_BYTES]
 
     def feed(self, data: bytes) -> None:
         """From the host to the board, on any thread. There is no flow control: what does not fit is lost."""

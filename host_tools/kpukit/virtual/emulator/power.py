@@ -20,6 +20,7 @@ _CLOCKS = ("ticks_ms", "ticks_us", "ticks_cpu")
 _LAST_LINES = 8
 _LONGEST_LINE_SECONDS = 0.1
 _WORDS = re.compile(r"[^\W_V]")  # which the lines of a logo lack
+_ASSERTION = re.compile(r'assertion "(?P<test>.*)" failed: .*function: (?P<function>\w+)')
 _COLOUR_CODE = re.compile(r"\x1b\[[\d;]*m")
 
 
@@ -59,7 +60,7 @@ class Emulator:
                 cause = reset.cause
                 on_reset(reset)
         except Crash as crash:
-            raise Crash(f"{crash}{self.last_output()}") from None
+            raise Crash(f"{crash}{self._failed_assertion()}{self.last_output()}") from None
         finally:
             drives.read_back()
             self._board.screen.flush()
@@ -86,6 +87,11 @@ class Emulator:
                 except TimeUp:
                     _finish_line(board, chip)
                     raise
+
+    def _failed_assertion(self) -> str:
+        """The SDK prints one on UART3, which is on no pin, so a real board just goes silent."""
+        found = _ASSERTION.search(self._board.uarts[-1].recent.decode(errors="replace"))
+        return f" An assertion failed in its function {found['function']}: {found['test']}." if found else ""
 
     def last_output(self) -> str:
         """The console's last lines, to end a message with."""

@@ -59,9 +59,13 @@ class _Line(Peripheral):
         """Give the PC the bytes that have been gathered."""
         data = bytes(self._gathered)
         self._gathered.clear()
-        if data and (port := self.bus.board.port_fed_by(self._port)):
+        if not data:
+            return
+        if port := self.bus.board.port_fed_by(self._port):
             port.byte_time = self._byte_time
             port.write(data)
+        else:
+            self._port.remember(data)
 
     def _set_speed(self, cycles_per_bit: float, hz: float) -> None:
         self.flush()

@@ -19,6 +19,7 @@ _MODE_KEYS = (CTRL_A, CTRL_B, CTRL_D, _CTRL_E)  # which count only on an empty l
 _BOOT_PAUSE_SECONDS = 0.2  # in which Ctrl-C skips boot.py and main.py
 _DEFAULT_MAIN = b'import lcd\nlcd.init()\nlcd.draw_string(100, 116, "Welcome to MaixPy")\n'
 _CHUNK_BYTES = 256
+_MOST_WAITS = 50  # for each chunk, on a busy PC
 
 
 class _PowerOff(Exception):
@@ -40,6 +41,7 @@ class Console:
         self._board = board
         self._typed = threading.Event()
         self._raw = False
+        self._runs_code = False
         self._last_line = b""
         self.stopping = False
         board.run("pass")  # takes up a stop that was meant for the console before this one
@@ -64,8 +66,9 @@ class Console:
         """Take bytes from USB. A pty gives at once what a real line spreads out, so the board gets time to keep up."""
         port = self._board.console
         for start in range(0, len(data), _CHUNK_BYTES):
-            if port.waiting > port.capacity // 2:
-                time.sleep(2 * _CHUNK_BYTES * port.byte_time)
+            for _ in range(1 if self._runs_code else _MOST_WAITS):  # a script may never read, but the prompt will
+                if port.waiting > port.capacity // 2:
+                    time.sleep(2 * _CHUNK_BYTES * port.byte_time)
             port.feed(data[start : start + _CHUNK_BYTES])
             self._typed.set()
 
@@ -182,7 +185,9 @@ class Console:
 
     def _execute(self, source: bytes, name: str = "<stdin>", echo: bool = False) -> str:
         """Run source text, and give the traceback if there is one."""
+        self._runs_code = True
         end = self._board.run(source, name, echo=echo)
+        self._runs_code = False
         if end.kind == "stopped":
             raise _PowerOff
         if end.kind == "reset":

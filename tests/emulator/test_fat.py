@@ -5,6 +5,7 @@ import random
 import shutil
 import struct
 import subprocess
+import sys
 
 import pytest
 from hypothesis import given, settings
@@ -73,6 +74,8 @@ def patch(disk, sector, offset, data):
 
 
 def sparse_file(path, size):
+    if sys.platform == "win32" and size > 1 << 30:
+        pytest.skip("Windows would write all of a huge empty file")
     path.touch()
     os.truncate(path, size)
     return path

@@ -84,6 +84,7 @@ def test_the_limit_of_names(tmp_path, monkeypatch):
         list_folder(tmp_path)
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows would write all of a huge empty file")
 def test_the_limit_of_size(tmp_path):
     make(tmp_path, "video")
     os.truncate(tmp_path / "video", 8 << 30)

@@ -148,12 +148,12 @@ def test_a_picture_that_a_coco_file_only_lists_gets_boxes(photos):
 
 def test_the_page_has_every_picture_with_the_least_certain_first_and_text_stays_text(photos):
     disc_photos(photos, ["red", (190, 30, 30), None, "red"])
-    (photos / "3x.png").rename(photos / "<i>.png")
+    (photos / "3x.png").rename(photos / "&lt.png")
     kpukit.label(photos, find="<b>=red")
     page = (photos / "boxes.html").read_text()
     shown = re.findall(r'aria-label="(.*?)"', page)
-    assert (shown[:2], set(shown[2:])) == (["2x.png", "1x.png"], {"0x.png", "&lt;i&gt;.png"})
-    assert "&lt;b&gt; 0." in page and "<i>.png" not in page
+    assert (shown[:2], set(shown[2:])) == (["2x.png", "1x.png"], {"0x.png", "&amp;lt.png"})
+    assert "&lt;b&gt; 0." in page and "&lt.png" not in page
 
 
 def test_a_damaged_picture_is_named_and_the_rest_are_labelled(photos, run_cli):

@@ -165,6 +165,11 @@ def test_a_box_is_cut_to_the_frame_as_on_the_board(app, tmp_path, given_xywh, se
     assert app(file, [[("cup", 0.9, *given_xywh)]]).prints == [seen]
 
 
+def test_a_camera_with_no_pictures_is_named(app, tmp_path):
+    with pytest.raises(kpukit.KpukitError, match="`pictures` is empty"):
+        app(write_app(tmp_path, QUIET), [[]], pictures=[])
+
+
 @pytest.mark.parametrize(
     ("frames", "message"),
     [([], "`frames` is empty"), ([[], [("cup", 0.9, 320, 0, 9, 9)]], "Frame 1 .* covers none of the 320x240")],

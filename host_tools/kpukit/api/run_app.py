@@ -148,7 +148,9 @@ def run_app(
     task = "classifier" if is_classifier else "detector"
     card = {"task": task, "labels": known, "threshold": 0, "iou": 1, "crop": actions.WHOLE_FRAME, "model_crc": 0}
     rows = [[(known.index(label), *numbers) for label, *numbers in frame] for frame in seen]
-    shots = camera_shots(_chequered() if pictures is None else pictures)
+    shots = list(islice(cycle(camera_shots(_chequered() if pictures is None else pictures)), len(rows)))
+    if not shots:
+        raise KpukitError("`pictures` is empty. Give a picture or more, or leave it out.")
 
     def prepare(board: SimulatedBoard) -> None:
         board.sd = sd
@@ -158,7 +160,7 @@ def run_app(
     with tempfile.TemporaryDirectory() as folder:
         script = Path(folder, SCRIPT_NAME)
         script.write_text(rehearsal_py(settings.for_model(known, task)), "ascii")
-        source = (shot[1] if isinstance(shot, tuple) else shot for shot in islice(cycle(shots), len(rows)))
+        source = (shot[1] if isinstance(shot, tuple) else shot for shot in shots)
         simulation = simulate(script, source=source, upright=True, inputs=inputs, prepare=prepare)
     if check and simulation.failure:
         raise BoardFault(simulation.failure)

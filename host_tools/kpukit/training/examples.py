@@ -67,7 +67,7 @@ class Examples:
         picture_bytes = 3 * math.prod(plan.working_size)
         self._compressed = len(samples) * picture_bytes > RAW_BYTES
         self._items: list[Example] = []
-        with reporter.task("Reading pictures", len(samples)) as advance:
+        with reporter.task("Loading the training pictures", len(samples)) as advance:
             for example in on_all_cores(self._read, samples):
                 self._items.append(example)
                 advance(len(self._items))

@@ -2,7 +2,7 @@ import re
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageDraw
 
 import kpukit
 from kpukit.data.load import load_dataset
@@ -32,6 +32,14 @@ def test_two_signs_differ_only_by_direction_and_two_only_by_colour(signs):
     assert np.abs(left - right[:, ::-1]).mean() < 2 < np.abs(left - right).mean()
     assert ((red == 255).all(axis=2) == (green == 255).all(axis=2)).all()
     assert (red[250, 250].argmax(), green[250, 250].argmax()) == (0, 1)
+
+
+def test_paper_shows_inside_a_line_drawing_and_the_room_round_it(tmp_path):
+    ring = Image.new("RGBA", (320, 320))
+    ImageDraw.Draw(ring).ellipse((0, 0, 319, 319), outline="black", width=20)
+    (artwork,) = read_artwork(write_files(tmp_path, {"ring.png": ring}))["ring"]
+    middle, line, corner = (artwork.mipmaps[0][y, x].tolist() for x, y in ((160, 160), (10, 160), (30, 30)))
+    assert (middle, line, corner) == ([255, 255, 255, 255], [0, 0, 0, 255], [0, 0, 0, 0])
 
 
 def test_boxes_hug_the_sign_and_it_is_never_mirrored(tmp_path, bare):

@@ -18,6 +18,7 @@ MAX_PICTURES = 500
 _LARGEST = (320, 320)  # no sign is wider than the frame
 _REDUCTIONS = (1, 2, 4, 8, 16)
 _COLOUR_STEP = 97  # one pixel in so many gives a sample of the colours
+_SOFT_RIM = 5  # pixels about a sign's outline, where paper behind its soft edge would show as a halo
 _PAPER_LEVEL = 240  # a pixel whose red, green and blue all reach this is white, with room for JPEG's noise
 
 # The sheet, in pixels.
@@ -134,9 +135,8 @@ def _trimmed(path: Path) -> Image.Image:
 
 
 def _prepared(path: Path) -> Artwork:
-    image = ImageOps.contain(_trimmed(path), _LARGEST).convert("RGBa")
-    mipmaps = [np.asarray(image.reduce(factor)) for factor in _REDUCTIONS]
-    pixels = mipmaps[0]
+    image = ImageOps.contain(_trimmed(path), _LARGEST)
+    pixels = np.asarray(image.convert("RGBa"))
     alpha = pixels[..., 3]
     opaque = alpha >= alpha.max() / 2
 
@@ -144,4 +144,16 @@ def _prepared(path: Path) -> Artwork:
     hull = cv2.convexHull(points.astype(np.float32))[:, 0]
     outline = (hull + 0.5) / image.size
     colours = pixels[opaque][::_COLOUR_STEP, :3]
+    printed = _on_paper(image, hull.astype(np.int32)).convert("RGBa")
+    mipmaps = [np.asarray(printed.reduce(factor)) for factor in _REDUCTIONS]
     return Artwork(path, mipmaps, outline.astype(np.float32), colours)
+
+
+def _on_paper(image: Image.Image, hull: NDArray[np.int32]) -> Image.Image:
+    """White shows between the lines of a printed drawing. Were the room to show there, any ring would pass for an O."""
+    inside = np.zeros((image.height, image.width), np.uint8)
+    cv2.fillConvexPoly(inside, hull, (255,))
+    cv2.polylines(inside, [hull], isClosed=True, color=(0,), thickness=_SOFT_RIM)
+    paper = Image.new("RGBA", image.size, "white")
+    paper.putalpha(Image.fromarray(inside))
+    return Image.alpha_composite(paper, image)

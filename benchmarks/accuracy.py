@@ -14,6 +14,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
+from tables import print_table
 
 import kpukit
 from kpukit.core.geometry import Picture
@@ -136,8 +137,7 @@ def main() -> None:
     parser.add_argument("--photos", type=Path)
     arguments = parser.parse_args()
     rows = [measure(name, arguments.datasets, arguments.out, arguments.photos) for name in arguments.rows]
-    for row in [COLUMNS, ["---"] * len(COLUMNS), *rows]:
-        print(f"| {' | '.join(row)} |")
+    print_table(COLUMNS, rows)
 
 
 if __name__ == "__main__":

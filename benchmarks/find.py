@@ -19,6 +19,7 @@ from typing import Any
 
 import numpy as np
 from PIL import Image, ImageOps
+from tables import print_table
 
 import kpukit
 from kpukit import Detections, Sample
@@ -172,8 +173,7 @@ def main() -> None:
         measure(arguments, arguments.out / (arguments.name or arguments.data.stem))
     except kpukit.KpukitError as error:
         raise SystemExit(str(error)) from error
-    for row in [COLUMNS, ["---"] * len(COLUMNS), *map(cells, sorted(arguments.out.glob("*/row.json")))]:
-        print(f"| {' | '.join(row)} |")
+    print_table(COLUMNS, map(cells, sorted(arguments.out.glob("*/row.json"))))
 
 
 if __name__ == "__main__":

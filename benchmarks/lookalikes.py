@@ -7,10 +7,11 @@ threshold that the run chose.
 """
 
 import argparse
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
+from tables import print_table
 
 import kpukit
 from kpukit.core.geometry import FRAME_SIZE, Picture
@@ -33,8 +34,17 @@ def figures(model: FloatModel, test: Sequence[kpukit.Sample], frames: Sequence[P
     return [headline, f"{scores.overall.recall:.2f}", f"{alarms:.1%}"]
 
 
-def print_row(cells: list[str]) -> None:
-    print(f"| {' | '.join(cells)} |", flush=True)
+def rows(folders: Sequence[Path], frames: Sequence[Picture]) -> Iterator[list[str]]:
+    """Two rows for each run: with its filter, and with the filter's last layer at zero."""
+    for folder in folders:
+        run = Run.open(folder)
+        model = FloatModel(run)
+        test = kpukit.load_dataset(run.data).splits["test"]
+        threshold = kpukit.load(folder).card.threshold
+        yield [folder.name, "with", *figures(model, test, frames, threshold)]
+        correction = model.network.get_layer(run.plan.filter_layers[-1].name).kernel
+        correction.assign(np.zeros(correction.shape))
+        yield [folder.name, "without", *figures(model, test, frames, threshold)]
 
 
 def main() -> None:
@@ -43,17 +53,7 @@ def main() -> None:
     parser.add_argument("--photos", type=Path, required=True)
     arguments = parser.parse_args()
     frames = [read_frame(path) for path in pictures_under(arguments.photos)]
-    print_row(COLUMNS)
-    print_row(["---"] * len(COLUMNS))
-    for folder in arguments.runs:
-        run = Run.open(folder)
-        model = FloatModel(run)
-        test = kpukit.load_dataset(run.data).splits["test"]
-        threshold = kpukit.load(folder).card.threshold
-        print_row([folder.name, "with", *figures(model, test, frames, threshold)])
-        correction = model.network.get_layer(run.plan.filter_layers[-1].name).kernel
-        correction.assign(np.zeros(correction.shape))
-        print_row([folder.name, "without", *figures(model, test, frames, threshold)])
+    print_table(COLUMNS, rows(arguments.runs, frames))
 
 
 if __name__ == "__main__":

@@ -3,18 +3,19 @@
     python benchmarks/recipes.py DATA [DATA ...] [--candidates A,B] [--pictures 8000] [--seeds 2]
 
 Prints a table like those of docs/dev/recipe.md. The test split is never looked at.
-To try an idea, add it to CANDIDATES.
+To try an idea, add it to CANDIDATES. A classifier suits only "default", "frozen" and those named for it.
 """
 
 import argparse
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
+from tables import print_table
 
 import kpukit
 from kpukit.core.geometry import Size
@@ -101,8 +102,12 @@ def measure(dataset: Dataset, candidate: Candidate, pictures: int, seeds: int) -
     return [" / ".join(f"{score:.3f}" for score in scores), f"{board_ms:.1f}", f"{seconds:.0f}"]
 
 
-def print_row(cells: list[str]) -> None:
-    print(f"| {' | '.join(cells)} |", flush=True)
+def rows(paths: list[Path], candidates: dict[str, Candidate], pictures: int, seeds: int) -> Iterator[list[str]]:
+    """A row for each candidate on each data set."""
+    for path in paths:
+        dataset = new_division(kpukit.load_dataset(path), path, None, SILENT).dataset
+        for name, candidate in candidates.items():
+            yield [path.stem, name, *measure(dataset, candidate, pictures, seeds)]
 
 
 def main() -> None:
@@ -113,12 +118,7 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=2)
     arguments = parser.parse_args()
     candidates = {name: CANDIDATES[name] for name in arguments.candidates.split(",")}
-    print_row(COLUMNS)
-    print_row(["---"] * len(COLUMNS))
-    for path in arguments.data:
-        dataset = new_division(kpukit.load_dataset(path), path, None, SILENT).dataset
-        for name, candidate in candidates.items():
-            print_row([path.stem, name, *measure(dataset, candidate, arguments.pictures, arguments.seeds)])
+    print_table(COLUMNS, rows(arguments.data, candidates, arguments.pictures, arguments.seeds))
 
 
 if __name__ == "__main__":

@@ -61,9 +61,8 @@ def test_a_crash_is_named_with_the_last_output(source, words):
 
 def test_a_failed_assertion_is_named_though_it_goes_to_no_pin(tmp_path):
     script = tmp_path / "objects.py"
-    script.write_text(
-        "import gc\nclass A:\n def __init__(self, x):\n  a = b = c = d = e = f = g = h = i = j = x\ngc.threshold(1)\nA(1)"
-    )
+    many_variables = "class A:\n def __init__(self, x):\n  a = b = c = d = e = f = g = h = i = j = x"
+    script.write_text(f"import gc\n{many_variables}\ngc.threshold(1)\nA(1)")
     run = kpukit.simulate(script, firmware=real("standard"))
     assert "An assertion failed in its function gc_free: ATB_GET_KIND(block) == AT_HEAD." in run.failure
 

@@ -10,7 +10,7 @@ from PIL import Image
 
 import kpukit
 from kpukit.api.deploy import SettingsFields
-from kpukit.board import camera, selftest, startup
+from kpukit.board import camera, selftest, startup, storage
 from kpukit.board.repl import Repl, open_repl
 from kpukit.board.storage import Drive
 from kpukit.core.errors import KpukitError
@@ -51,6 +51,18 @@ def assert_same_boxes(seen, predicted):
     for box, expected in zip(seen["boxes"], predicted["boxes"], strict=True):
         assert box["score"] == pytest.approx(expected["score"], abs=0.006)
         assert [box[key] for key in "xywh"] == pytest.approx([expected[key] for key in "xywh"], abs=1)
+
+
+@pytest.mark.parametrize(("edit", "is_quick"), [((b"", b""), True), ((b"class Track:", b"class Truck:"), False)])
+def test_a_backup_of_other_settings_is_exact_though_its_code_is_not_sent(tmp_path, monkeypatch, edit, is_quick):
+    earlier = main_py(Settings(on=(("red", "GO"),), track=True)).encode().replace(*edit)
+    pieces = []
+    download_piece = storage.download_piece
+    monkeypatch.setattr(storage, "download_piece", lambda *call: pieces.append(call) or download_piece(*call))
+    with virtual_board(files={"/flash/main.py": earlier}) as virtual, open_repl(virtual.port) as repl:
+        startup.install_script(repl, main_py().encode(), tmp_path / "backups", Reporter())
+    assert [path.read_bytes() for path in tmp_path.glob("backups/*")] == [earlier]
+    assert (len(pieces) == 3) == is_quick
 
 
 def test_deploy_then_monitor_gives_the_boxes_of_predict(run_cli, model, tmp_path):

@@ -70,7 +70,7 @@ def install_script(repl: Repl, script: bytes, backups: Path, reporter: Reporter)
     for drive in drives(repl):
         if drive.has_content(SCRIPT_NAME, script):
             continue
-        earlier = drive.read(SCRIPT_NAME)
+        earlier = drive.read(SCRIPT_NAME, like=script)
         if earlier is not None:
             save_backup(backups, drive.path(SCRIPT_NAME), earlier, reporter)
         drive.write(SCRIPT_NAME, script)

@@ -15,6 +15,7 @@ FLASH_FOLDER = "/flash"
 SD_FOLDER = "/sd"
 DOWNLOAD_PIECE_BYTES = 2048
 _UPLOAD_PIECE_BYTES = 900  # in base 64 and inside its request, under the board's 2 KiB receive buffer
+_HEAD_BYTES, _TAIL_BYTES = 2 * DOWNLOAD_PIECE_BYTES, 128  # room for main.py's settings, and for its stamp
 _TEMPORARY_NAME = "kpukit.new"
 
 
@@ -56,14 +57,14 @@ class Drive:
         """Give a file's CRC-32, or None if there is no such file."""
         return self._repl.call(agent.checksum_file, self.path(name))
 
-    def read(self, name: str) -> bytes | None:
-        """Download a file. Gives None if there is no such file."""
-        return self.download(name) if self.find(name) else None
+    def read(self, name: str, like: bytes = b"") -> bytes | None:
+        """Download a file, as `download` does. Gives None if there is no such file."""
+        return self.download(name, like) if self.find(name) else None
 
-    def download(self, name: str) -> bytes:
-        """Download a file that exists."""
+    def download(self, name: str, like: bytes = b"") -> bytes:
+        """Download a file that exists. If it differs from `like` only near its ends, just those are sent."""
         self._repl.call(agent.read_file, self.path(name))
-        return download_buffer(self._repl)
+        return _rebuilt_buffer(self._repl, like) or download_buffer(self._repl)
 
     def write(self, name: str, content: bytes) -> None:
         """Write under another name, check, and only then rename, so that `name` is never half a file.
@@ -154,6 +155,19 @@ def download_buffer(repl: Repl) -> bytes:
 def download_piece(repl: Repl, offset: int) -> bytes:
     """Download up to `DOWNLOAD_PIECE_BYTES` of the agent's buffer."""
     return base64.b64decode(repl.call(agent.send_piece, offset, DOWNLOAD_PIECE_BYTES))
+
+
+def _rebuilt_buffer(repl: Repl, like: bytes) -> bytes | None:
+    """The buffer's two ends with the middle of `like` between them, if its CRC shows that to be the buffer."""
+    if not like:
+        return None
+    length, crc = repl.call(agent.checksum_buffer)
+    if not _HEAD_BYTES + _TAIL_BYTES < length <= _HEAD_BYTES + len(like):
+        return None
+    head = b"".join(download_piece(repl, offset) for offset in range(0, _HEAD_BYTES, DOWNLOAD_PIECE_BYTES))
+    tail = download_piece(repl, length - _TAIL_BYTES)
+    rebuilt = head + like[_HEAD_BYTES - length : -_TAIL_BYTES] + tail
+    return rebuilt if zlib.crc32(rebuilt) == crc else None
 
 
 def _upload_buffer(repl: Repl, data: bytes) -> None:

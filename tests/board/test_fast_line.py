@@ -3,7 +3,7 @@
 import sys
 import time
 from contextlib import closing
-from itertools import islice
+from itertools import islice, takewhile
 
 import pytest
 
@@ -78,10 +78,12 @@ def test_the_board_slows_down_by_itself_when_its_reader_is_killed():
 def test_watch_goes_on_when_the_board_restarts_on_the_fast_line():
     notes = Notes()
     with running() as virtual, closing(watch(virtual.port, PATIENCE, notes)) as stream:
-        next(frame for frame in stream if frame.number > 10 and baud_of(virtual) > 700_000)
+        deadline = time.monotonic() + PATIENCE
+        frames = takewhile(lambda _: time.monotonic() < deadline, stream)
+        before = next(frame for frame in frames if frame.number > 10 and baud_of(virtual) > 700_000)
         virtual.board.interrupt(Reset("The button.", SOFT_RESET))
-        next(frame for frame in stream if baud_of(virtual) < 700_000)
-        next(frame for frame in stream if baud_of(virtual) > 700_000)
+        next(frame for frame in frames if frame.number < before.number)  # the slow spell may be over by now
+        next(frame for frame in frames if baud_of(virtual) > 700_000)
     assert not notes.lines
 
 

@@ -3,7 +3,7 @@
 import sys
 import time
 from contextlib import closing
-from itertools import islice, takewhile
+from itertools import islice, pairwise, takewhile
 
 import pytest
 
@@ -36,6 +36,16 @@ def first_frames(link, count):
     while len(frames) < count and time.monotonic() < deadline:
         frames += reader.feed(link.read())
     return frames[:count]
+
+
+def comes_to_full_speed(steps, virtual):
+    """Whether ten frames in a row arrive on the fast line, given the steps between the frames' numbers."""
+    in_a_row = 0
+    for step in steps:
+        in_a_row = in_a_row + 1 if step == 1 and baud_of(virtual) > 700_000 else 0
+        if in_a_row == 10:
+            return True
+    return False
 
 
 @pytest.mark.parametrize("way", ["port", "socket", "standard"])
@@ -80,10 +90,11 @@ def test_watch_goes_on_when_the_board_restarts_on_the_fast_line():
     with running() as virtual, closing(watch(virtual.port, PATIENCE, notes)) as stream:
         deadline = time.monotonic() + PATIENCE
         frames = takewhile(lambda _: time.monotonic() < deadline, stream)
-        before = next(frame for frame in frames if frame.number > 10 and baud_of(virtual) > 700_000)
+        steps = (later.number - earlier.number for earlier, later in pairwise(frames))
+        assert comes_to_full_speed(steps, virtual)
         virtual.board.interrupt(Reset("The button.", SOFT_RESET))
-        next(frame for frame in frames if frame.number < before.number)  # the slow spell may be over by now
-        next(frame for frame in frames if baud_of(virtual) > 700_000)
+        assert any(step != 1 for step in steps)  # the new numbers may have passed the old before one is read
+        assert comes_to_full_speed(steps, virtual)
     assert not notes.lines
 
 

@@ -20,6 +20,12 @@ def test_a_row_of_labels(saved, text):
     assert read_labels(saved(text)) == ("cup", "red pen")
 
 
+@pytest.mark.parametrize("wrapped", ["sep=,\n{}\n", '"sep=,"\n{}\n', "```python\n{}\n```\n"])
+def test_lines_that_only_wrap_a_list_are_no_part_of_it(saved, wrapped):
+    assert read_labels(saved(wrapped.format("cup,red pen"))) == ("cup", "red pen")
+    assert read_anchors(saved(wrapped.format("1,1,2,3"))) == ((1, 1), (2, 3))
+
+
 def test_empty_rows_do_not_hide_that_anchors_are_given_twice(saved):
     assert read_anchors(saved("32,32,64,96\n1,1,2,3\n,,,\n")) == ((1, 1), (2, 3))
 

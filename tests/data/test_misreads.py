@@ -60,6 +60,8 @@ def said(dataset):
         ("__ignore__\n_background_\ncat\ndog", (1, 2)),
         ("__ignore__\n_background_\ncat\ndog", (2, 3)),
         ("cat, dog", (0, 1)),
+        ("sep=;\r\ncat;dog\r\n", (0, 1)),
+        ("```text\ncat\ndog\n```", (0, 1)),
         ("cat，dog", (0, 1)),
         ("cat,\ndog,\n", (0, 1)),
         ("labels = ['cat', \"dog\"]", (0, 1)),

@@ -13,7 +13,7 @@ from kpukit.core.errors import KpukitError
 from kpukit.core.shell import quoted
 from kpukit.core.text import decode_text
 from kpukit.data.formats import data_yaml
-from kpukit.data.formats.base import BadLabels, class_name, read_bytes, without_numbers
+from kpukit.data.formats.base import BadLabels, class_name, read_bytes, without_numbers, without_wrapping
 
 GivenLabels = str | Path | Sequence[str]
 GivenAnchors = str | Path | Sequence[float] | Sequence[Sequence[float]]
@@ -105,7 +105,7 @@ def _lines(text: str | Path) -> list[str]:
     """The lines of the file that `text` names, or else `text` itself. Empty ones and comments are left out."""
     if not _is_file(text):
         return [str(text)] if text else []
-    lines = decode_text(read_bytes(Path(text)), str(text)).splitlines()
+    lines = without_wrapping(decode_text(read_bytes(Path(text)), str(text)).splitlines())
     filled = [line.strip() for line in lines if _BETWEEN_CELLS.sub("", line).strip()]
     kept = [line for line in filled if not line.startswith("# ")]
     if not kept:

@@ -22,6 +22,7 @@ MAX_NAME = 255
 ONLY_LINES = "it has only points or lines; draw rectangles"
 ONLY_A_POINTER = "it is a Git LFS pointer, not the file itself; run `git lfs pull`"
 _NUMBERED = re.compile(r"(\d+)(\s*[:)]\s*|\.\s+|\s*,\s*|\s+)(\S.*)")  # 0 Cat, or 1. Cat
+_WRAPPING = re.compile(r'"?sep=.?"?|```\w*', re.IGNORECASE)
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
 _NEARLY_UPRIGHT = 1e-3  # radians
 
@@ -261,6 +262,11 @@ def class_name(value: Any) -> str:
     if len(name) > MAX_NAME or _UNPRINTABLE.search(name):
         raise BadLabels(f"the class {name!r:.60} must be one line of up to {MAX_NAME} printable characters")
     return unicodedata.normalize("NFC", re.sub(r"\s", " ", name))
+
+
+def without_wrapping(lines: Sequence[str]) -> list[str]:
+    """Drop the lines that only wrap a list: a spreadsheet's `sep=;`, and the fence round code that was pasted."""
+    return [line for line in lines if not _WRAPPING.fullmatch(line.strip())]
 
 
 def without_numbers(lines: Sequence[str]) -> list[str]:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from kpukit.core.errors import KpukitError
-from kpukit.data.formats.base import BadLabels, class_name, read_lines, without_numbers
+from kpukit.data.formats.base import BadLabels, class_name, read_lines, without_numbers, without_wrapping
 
 Names = dict[int, str]  # by class number
 
@@ -78,7 +78,8 @@ def _without_comments(content: str) -> list[str]:
 
 def _entries(lines: list[str]) -> list[str]:
     """One entry for each place in the list, with blank lines and comments between them still in their places."""
-    entries = [line.rstrip(_COMMAS).strip() or line for line in "\n".join(lines).strip().split("\n")]
+    trimmed = "\n".join(without_wrapping(lines)).strip().split("\n")
+    entries = [line.rstrip(_COMMAS).strip() or line for line in trimmed]
     written = [entry for entry in entries if _is_class(entry)]
 
     if len(written) > 1 and (unnumbered := without_numbers(written)) != written:

@@ -43,6 +43,8 @@ class _Limits(NamedTuple):
 _SMALL_OBJECTS = _Limits(zoom=1.3, tilt=3, stretch=1.1, mosaic_share=0.9, context=2)
 _LARGER_OBJECTS = _Limits(zoom=1.6, tilt=7, stretch=1.2, mosaic_share=0.7, context=1.5)
 _WHOLE_PICTURES = _Limits(zoom=1.2, tilt=12, stretch=1.1)
+# MobileNet learns a few photographs by heart with less. More tilt could turn one arrow into another.
+_WHOLE_PHOTOS = _Limits(zoom=1.5, tilt=15, stretch=1.25)
 
 
 class _Subject(NamedTuple):
@@ -208,7 +210,7 @@ def preview(samples: Sequence[Sample], plan: Plan) -> list[Example]:
 
 def _limits_for(plan: Plan) -> _Limits:
     if plan.card.task == "classifier":
-        return _WHOLE_PICTURES
+        return _WHOLE_PHOTOS if plan.pretrained else _WHOLE_PICTURES
     return _SMALL_OBJECTS if plan.cell_width < _FINE_CELL else _LARGER_OBJECTS
 
 

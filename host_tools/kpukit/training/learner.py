@@ -23,6 +23,7 @@ _PRETRAINED_RATE = 0.02  # of the learning rate. Faster, Adam spoils ImageNet's 
 _PRETRAINED_MUON_RATE = 0.04  # Muon learns fine detail that they lack
 _DETAIL_CELL = 24  # pixels: a grid of larger cells is for large objects, which need no such detail
 _HEAD_RATE = 0.5
+_WIDE_HEAD_RATE = 0.1  # straight after MobileNet, where a step moves the weights of a thousand features at once
 _INFERENCE_BATCH = 16
 
 
@@ -134,6 +135,7 @@ def _update_rules(network: Any, plan: Plan) -> list[UpdateRule]:
     kernel_decay = _WEIGHT_DECAY * decay_share
     needs_detail = plan.card.task == "detector" and plan.cell_width < _DETAIL_CELL
     muon_tunes_pretrained = needs_detail and not plan.has_mobilenet_v1  # whose checkpoints hold Adam's state
+    head_rate = _WIDE_HEAD_RATE if plan.layers[-1].pretrained else _HEAD_RATE
 
     rules = []
     for layer in network.layers:
@@ -145,7 +147,7 @@ def _update_rules(network: Any, plan: Plan) -> list[UpdateRule]:
         elif name in pretrained:
             muon, rate, decay = False, _PRETRAINED_RATE, 0.0
         elif name == "head":
-            muon, rate, decay = False, _HEAD_RATE, kernel_decay
+            muon, rate, decay = False, head_rate, kernel_decay
         else:
             muon, rate, decay = is_dense, 1.0, kernel_decay
         for weight in layer.trainable_weights:

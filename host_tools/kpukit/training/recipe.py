@@ -47,12 +47,13 @@ _FROZEN_COST = 0.5  # of a layer that learns
 _PICTURE_WORK = 8e6
 _PIXEL_WORK = 400
 _MOST_PASSES = {"detector": 250, "classifier": 100}  # over small data
-_MOST_PRETRAINED_PASSES = {"detector": 250, "classifier": 40}
 _FEWEST_PASSES = 5
 _EPOCHS = 20
 
 _NEGATIVE_SHARE = 0.1  # of the pictures
-_PRETRAINED_NEGATIVE_SHARE = 0.2  # ImageNet's features answer to far more of the world than the data shows
+# ImageNet's features answer to far more of the world than the data shows. But with this many, a classifier would
+# call its own unusual pictures `nothing`.
+_PRETRAINED_DETECTOR_NEGATIVE_SHARE = 0.2
 
 
 @dataclass(frozen=True)
@@ -116,7 +117,9 @@ def make_plan(dataset: Dataset, options: TrainOptions, pretrained: bool, earlier
         plan = replace(plan, filters_lookalikes=layers.can_be_filtered(plan.layers, len(labels)))
     _check_fits_board(plan)
 
-    plan = replace(plan, negative_share=_PRETRAINED_NEGATIVE_SHARE if plan.pretrained else _NEGATIVE_SHARE)
+    needs_more_negatives = plan.pretrained and dataset.task == "detector"
+    negative_share = _PRETRAINED_DETECTOR_NEGATIVE_SHARE if needs_more_negatives else _NEGATIVE_SHARE
+    plan = replace(plan, negative_share=negative_share)
     return _with_schedule(plan, len(dataset.splits["train"]), options)
 
 
@@ -240,8 +243,7 @@ def _with_schedule(plan: Plan, picture_count: int, options: TrainOptions) -> Pla
 
     task = plan.card.task
     affordable = _WORK * WIDTH[options.size] ** 2 / _work_per_picture(plan)
-    most_passes = _MOST_PRETRAINED_PASSES[task] if plan.pretrained else _MOST_PASSES[task]
-    pictures = min(affordable, most_passes * picture_count)
+    pictures = min(affordable, _MOST_PASSES[task] * picture_count)
     pictures = max(pictures, _FEWEST_PASSES * picture_count, FEWEST_PICTURES[task])
     epoch_steps = math.ceil(pictures / _EPOCHS / batch)
     return replace(plan, batch=batch, epochs=_EPOCHS, epoch_pictures=epoch_steps * batch)

@@ -40,8 +40,8 @@ def signs(tmp_path_factory):
 @pytest.fixture(scope="module")
 def detector(signs, tmp_path_factory, run_cli):
     folder = tmp_path_factory.mktemp("run")
-    result = run_cli(
-        "train", signs, "--out", folder, "--img", "80x60", "--weights", "none", "--epochs", 40, "--size", "s"
+    result = run_cli(  # with half the epochs, a CPU's rounding can decide whether left is told from right
+        "train", signs, "--out", folder, "--img", "80x60", "--weights", "none", "--epochs", 80, "--size", "s"
     )
     assert result.exit_code == 0, result.output
     return folder, result
@@ -66,7 +66,7 @@ def test_a_run_holds_all_that_the_board_needs(detector):
     assert {path.name for path in folder.iterdir()} == set(run.FILES) - {run.CHECKPOINT}
     (entry,) = read_package((folder / "model.kfpkg").read_bytes(), "package")
     assert (entry.address, entry.data) == (0x300000, (folder / "model.kmodel").read_bytes())
-    assert "Epoch 40/40  box" in result.stderr
+    assert "Epoch 80/80  box" in result.stderr
     assert f"kpukit deploy {folder / 'model.kmodel'}" in result.stdout
 
 
